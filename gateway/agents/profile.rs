@@ -1,0 +1,148 @@
+//! The profile format, and the set of profiles in force.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use http::HeaderMap;
+use serde::Deserialize;
+
+use super::launch::Launch;
+use super::tools::Tool;
+use crate::wire::reply::KeepAlive;
+
+const BUILT_IN: [&str; 2] = [include_str!("../../policies/agents/claude-code.toml"), include_str!("../../policies/agents/codex.toml")];
+
+static KNOWN: LazyLock<Vec<Arc<Profile>>> = LazyLock::new(|| BUILT_IN.into_iter().map(built_in).collect());
+/// For a caller that no profile recognises. Its tools hold for every agent.
+pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(include_str!("../../policies/agents/unknown.toml")));
+
+fn built_in(text: &str) -> Arc<Profile> {
+    Arc::new(toml::from_str(text).expect("the built-in profiles are valid"))
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub name: String,
+    /// Any one of these headers, matching its expression, tells the agent.
+    #[serde(default)]
+    pub(super) recognise: HeaderTests,
+    #[serde(default)]
+    pub(super) session: Session,
+    /// Expressions whose first group is the working directory, in the agent's own prompt text.
+    #[serde(default)]
+    pub(super) directory: Vec<Regex>,
+    #[serde(default)]
+    pub(super) side_requests: SideRequests,
+    /// The parts of results that differ between equal runs.
+    #[serde(default)]
+    pub(super) varying: Vec<Regex>,
+    #[serde(default)]
+    pub keep_alive: KeepAlive,
+    /// How many seconds the agent waits for an unstreamed reply, unless its request says.
+    pub(super) patience: Option<u64>,
+    /// The agent names MCP tools `server_tool`, with no prefix.
+    #[serde(default)]
+    pub(super) bare_mcp_names: bool,
+    #[serde(default)]
+    pub(super) tools: Vec<Tool>,
+    #[serde(default)]
+    pub launch: Launch,
+}
+
+/// Header names. Of each list, the first that a request has counts.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Session {
+    pub id: Vec<String>,
+    /// Tells the agents of one session apart.
+    pub agent: Vec<String>,
+    pub parent: Vec<String>,
+    /// Marks a sub-agent that names no parent. Its parent is the session's main agent.
+    pub sub_agent: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SideRequests {
+    pub headers: HeaderTests,
+    /// Expressions for the request's last text.
+    pub last_text: Vec<Regex>,
+    /// The agent declares tools in every request of a turn.
+    pub without_tools: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct HeaderTests(BTreeMap<String, Regex>);
+
+impl HeaderTests {
+    pub fn any_match(&self, headers: &HeaderMap) -> bool {
+        let value = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        self.0.iter().any(|(name, expression)| value(name).is_some_and(|value| expression.is_match(value)))
+    }
+}
+
+/// A regular expression in a data file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Regex(regex::Regex);
+
+impl TryFrom<String> for Regex {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        regex::Regex::new(&text).map(Self)
+    }
+}
+
+impl std::ops::Deref for Regex {
+    type Target = regex::Regex;
+
+    fn deref(&self) -> &regex::Regex {
+        &self.0
+    }
+}
+
+#[derive(Debug)]
+pub struct Profiles(Vec<Arc<Profile>>);
+
+impl Profiles {
+    /// The user's profiles come first, and replace built-in ones of the same name.
+    pub fn new(own: Vec<Profile>) -> Self {
+        let mut profiles: Vec<_> = own.into_iter().map(Arc::new).collect();
+        let built_in: Vec<_> = KNOWN.iter().filter(|known| profiles.iter().all(|own| own.name != known.name)).cloned().collect();
+        profiles.extend(built_in);
+        Self(profiles)
+    }
+
+    pub fn recognise(&self, headers: &HeaderMap) -> &Arc<Profile> {
+        self.0.iter().find(|profile| profile.recognise.any_match(headers)).unwrap_or(&ANY_AGENT)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {
+        self.0.iter().chain([&*ANY_AGENT]).find(|profile| profile.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn unknown(&self) -> &Arc<Profile> {
+        &ANY_AGENT
+    }
+
+    pub fn for_program(&self, program: &str) -> &Arc<Profile> {
+        self.0.iter().find(|profile| profile.launch.programs.iter().any(|own| own == program)).unwrap_or(&ANY_AGENT)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
+        self.0.iter()
+    }
+}
+
+impl Profile {
+    /// A result without the parts that differ between equal runs.
+    pub fn steady(&self, result: String) -> String {
+        self.varying.iter().fold(result, |text, part| part.replace_all(&text, "").into_owned())
+    }
+
+    pub(super) fn is_unknown(&self) -> bool {
+        self.name == ANY_AGENT.name
+    }
+}

@@ -1,0 +1,126 @@
+//! How a profile describes a tool, and the translation of its fields to Claude Code's and back.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::profile::{ANY_AGENT, Profile};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tool {
+    names: Vec<String>,
+    pub kind: ToolKind,
+    /// Claude Code's name for it, where the kind alone does not tell.
+    pub hook_name: Option<String>,
+    /// For each of Claude Code's fields, the names that it has here, beside the usual ones.
+    #[serde(default)]
+    fields: BTreeMap<String, Vec<String>>,
+    /// Home-made agents use these names for other things too. From an unknown agent, such a call
+    /// without the main field is just a call.
+    #[serde(default)]
+    pub common_word: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum ToolKind {
+    Shell,
+    /// Input to a process that is already running.
+    ShellInput,
+    Read,
+    /// A search or listing, whose folder is the working directory unless it names one.
+    Search,
+    Write,
+    Edit,
+    /// One tool that views or changes a file, as its `command` says.
+    Editor,
+    Patch,
+    Fetch,
+    /// A fetch into a file.
+    Download,
+    Agent,
+    /// Several calls in one.
+    Parallel,
+    /// A program that calls tools.
+    Program,
+    /// Nothing that rules can read.
+    Call,
+}
+
+/// The names that agents give to each of Claude Code's fields.
+const USUAL_FIELDS: [(&str, &[&str]); 11] = [
+    ("command", &["command", "cmd", "commands", "script"]),
+    ("workdir", &["workdir", "working_dir", "working_directory", "dir_path", "directory", "cwd"]),
+    ("file_path", &["file_path", "filepath", "path", "absolute_path", "notebook_path", "target_file", "filename", "file", "paths"]),
+    ("path", &["path", "dir_path", "directory", "paths"]),
+    ("content", &["content", "file_text", "contents"]),
+    ("old_string", &["old_string", "oldstring", "old_str"]),
+    ("new_string", &["new_string", "newstring", "new_str"]),
+    ("replace_all", &["replace_all", "replaceall"]),
+    ("patch", &["patch", "patchtext", "input"]),
+    ("url", &["url", "urls"]),
+    ("subagent_type", &["subagent_type", "agent_type", "agent_name"]),
+];
+
+impl Profile {
+    /// Agents run aliases that they never declared, so every agent has the common tools too.
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+        let name = name.trim();
+        self.tools.iter().chain(&ANY_AGENT.tools).find(|tool| tool.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+}
+
+impl Tool {
+    /// The entries of `input` that stand for one of Claude Code's fields. There may be several,
+    /// and which of them the agent takes is not known.
+    pub fn entries<'i>(&self, field: &str, input: &'i Value) -> Vec<(&'i String, &'i Value)> {
+        let entries = input.as_object().into_iter().flatten();
+        let mut found: Vec<_> = entries.filter(|(_, value)| !value.is_null()).filter_map(|entry| Some((self.rank(field, entry.0)?, entry))).collect();
+        found.sort_by_key(|(rank, _)| *rank);
+        found.into_iter().map(|(_, entry)| entry).collect()
+    }
+
+    pub fn strings<'i>(&self, field: &str, input: &'i Value) -> Vec<&'i str> {
+        let values = self.entries(field, input).into_iter().flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        values.filter_map(Value::as_str).collect()
+    }
+
+    /// The input as a hook expects it.
+    pub fn to_canonical(&self, input: &Value) -> Map<String, Value> {
+        let renames = self.renames(input);
+        let canonical_name = |key: &String| renames.iter().find(|(_, native)| native == key).map_or_else(|| key.clone(), |(field, _)| (*field).to_owned());
+        let (renamed, kept): (Vec<_>, Vec<_>) = input.as_object().into_iter().flatten().partition(|(key, _)| canonical_name(key) != **key);
+        kept.into_iter().chain(renamed).map(|(key, value)| (canonical_name(key), value.clone())).collect()
+    }
+
+    /// A hook's new input under the field names of the `original`.
+    pub fn to_native(&self, canonical: Map<String, Value>, original: &Value) -> Map<String, Value> {
+        let renames = self.renames(original);
+        let native_name = |key: String| match renames.iter().find(|(field, _)| *field == key) {
+            Some((_, native)) => native.clone(),
+            None => self.fields.get(&key).and_then(|names| names.first().cloned()).unwrap_or(key),
+        };
+        canonical.into_iter().map(|(key, value)| (native_name(key), value)).collect()
+    }
+
+    fn renames(&self, input: &Value) -> Vec<(&'static str, String)> {
+        let fields: &[&'static str] = match self.kind {
+            ToolKind::Shell | ToolKind::ShellInput => &["command"],
+            ToolKind::Read | ToolKind::Write | ToolKind::Edit | ToolKind::Editor => &["file_path", "content", "old_string", "new_string", "replace_all"],
+            ToolKind::Search => &["path"],
+            ToolKind::Agent => &["subagent_type"],
+            _ => &[],
+        };
+        let is_native = |(_, native): &(&str, String)| native == "notebook_path";
+        fields.iter().filter_map(|field| Some((*field, self.entries(field, input).first()?.0.clone()))).filter(|rename| !is_native(rename)).collect()
+    }
+
+    fn rank(&self, field: &str, key: &str) -> Option<usize> {
+        let own = self.fields.get(field).into_iter().flatten().map(String::as_str);
+        let usual = USUAL_FIELDS.iter().filter(|(name, _)| *name == field).flat_map(|(_, names)| names.iter().copied());
+        let key = key.to_uppercase().to_lowercase();
+        own.chain(usual).position(|name| name.eq_ignore_ascii_case(&key))
+    }
+}

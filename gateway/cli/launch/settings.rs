@@ -1,0 +1,110 @@
+//! Reading an agent's own settings. They are never written.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::agents::launch::{Launch, Overlay};
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid"));
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)"#).expect("the expression is valid"));
+
+/// Later layers win.
+pub struct Settings(pub Vec<Layer>);
+
+pub struct Layer {
+    /// The file, variable or flag that it comes from.
+    pub origin: String,
+    pub values: Value,
+}
+
+impl Settings {
+    /// `arguments` are the user's own, for the agent.
+    pub fn read(launch: &Launch, arguments: &[OsString]) -> Result<Self> {
+        let cwd = std::env::current_dir().context("cannot tell the current folder")?;
+        let mut layers = Vec::new();
+        for path in launch.settings.iter().filter(|name| !expand(name).is_empty()).map(|name| expand_path(name)) {
+            let mut places: Vec<_> = cwd.ancestors().map(|folder| folder.join(&path)).collect();
+            places.dedup();
+            for file in places.into_iter().rev().filter(|file| file.is_file()) {
+                let values = read_file(&file).with_context(|| format!("cannot read the agent's settings in {}", file.display()))?;
+                layers.push(Layer { origin: file.display().to_string(), values });
+            }
+        }
+        match &launch.overlay {
+            Some(Overlay::JsonVariable(name)) => {
+                let values = variable(name).map(|text| json5::from_str(&text)).transpose().with_context(|| format!("{name} is not valid JSON"))?;
+                layers.extend(values.map(|values| Layer { origin: name.clone(), values }));
+            }
+            Some(Overlay::TomlArguments(flags)) => {
+                let given = arguments.windows(2).filter(|pair| flags.iter().any(|flag| pair[0] == **flag));
+                layers.extend(given.filter_map(|pair| Some(Layer { origin: "the arguments".to_owned(), values: read_assignment(pair[1].to_str()?)? })));
+            }
+            Some(Overlay::JsonArgument(_) | Overlay::FolderVariable(_)) | None => {}
+        }
+        Ok(Self(layers))
+    }
+
+    /// The text of a setting, and the layer that it comes from.
+    pub fn get(&self, keys: &[&str]) -> Option<(String, &Layer)> {
+        self.0.iter().rev().find_map(|layer| Some((expand(lookup(&layer.values, keys).as_str()?), layer))).filter(|(text, _)| !text.is_empty())
+    }
+
+    /// The keys of a table, in any layer.
+    pub fn names_in(&self, keys: &[&str]) -> std::collections::BTreeSet<String> {
+        self.0.iter().filter_map(|layer| lookup(&layer.values, keys).as_object()).flat_map(|table| table.keys().cloned()).collect()
+    }
+}
+
+/// A variable that is set to something.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+pub fn expand_path(text: &str) -> PathBuf {
+    let path = expand(text);
+    path.strip_prefix("~/").zip(dirs::home_dir()).map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
+}
+
+/// Sets a value, making the tables that lead to it.
+pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
+    let make = |place: &mut Value| *place = place.as_object_mut().map(std::mem::take).unwrap_or_default().into();
+    *keys.iter().fold(settings, |place, key| {
+        make(place);
+        &mut place[key]
+    }) = value;
+}
+
+/// Fills in variables, in the forms that shells and agents use. One default may hold another.
+fn expand(text: &str) -> String {
+    let fill = |found: &Captures<'_>| {
+        let name = [1, 3, 4].into_iter().find_map(|group| found.get(group));
+        name.and_then(|name| variable(name.as_str())).or_else(|| Some(found.get(2)?.as_str().to_owned())).unwrap_or_default()
+    };
+    VARIABLE.replace_all(&VARIABLE.replace_all(text, fill), fill).trim().to_owned()
+}
+
+fn lookup<'v>(values: &'v Value, keys: &[&str]) -> &'v Value {
+    keys.iter().fold(values, |value, key| &value[key])
+}
+
+fn read_file(path: &Path) -> Result<Value> {
+    let text = std::fs::read_to_string(path)?;
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(match path.extension().and_then(|extension| extension.to_str()) {
+        _ if text.trim().is_empty() => Value::Null,
+        Some("toml") => toml::from_str(text)?,
+        Some("json" | "jsonc") => json5::from_str(text)?,
+        _ => ASSIGNMENT.captures_iter(text).map(|found| (found[1].to_owned(), found[2].to_owned())).collect(),
+    })
+}
+
+/// `key=value`, where a value that is not TOML is a string.
+fn read_assignment(text: &str) -> Option<Value> {
+    let (key, value) = text.split_once('=')?;
+    toml::from_str(text).or_else(|_| toml::from_str(&format!("{key}={}", Value::from(value)))).ok()
+}

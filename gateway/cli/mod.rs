@@ -1,0 +1,105 @@
+//! The commands.
+
+mod approvals;
+mod check;
+mod data_dir;
+mod grants;
+mod launch;
+mod remote;
+mod run;
+mod serve;
+
+use std::io::{self, BufWriter};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::audit::{self, is_layout_control};
+use crate::config::Location;
+use data_dir::DataDir;
+
+/// Reading a script recurses, up to its limit of nesting. Memory is taken only as it is used.
+const STACK_BYTES: usize = 64 << 20;
+
+/// A proxy between coding agents and their model APIs that judges every tool call
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The configuration [default: toolgate/toolgate.toml in your configuration folder]
+    #[arg(long, global = true, env = "TOOLGATE_CONFIG", value_name = "FILE", hide_env_values = true)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start an agent behind the gateway, and the gateway if none is running
+    Run(run::Arguments),
+    /// Run the gateway
+    Serve(serve::Arguments),
+    /// Show what the rules say to a call, or whether the configuration is valid
+    Check(check::Arguments),
+    /// List and answer the questions that wait for a person
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// List and revoke remembered answers
+    #[command(subcommand)]
+    Grants(grants::Command),
+    /// Read the audit log
+    #[command(subcommand)]
+    Audit(Audit),
+}
+
+#[derive(Subcommand)]
+enum Audit {
+    /// Print the log as JSON lines
+    Export,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+        let result = runtime.block_on(dispatch(arguments));
+        runtime.shutdown_background();
+        result
+    });
+    match worker.map_err(Into::into).and_then(|worker| worker.join().unwrap_or(Ok(ExitCode::FAILURE))) {
+        Ok(code) => code,
+        // Such as `head`, which has read all that it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("toolgate: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
+    let location = Location::find(arguments.config)?;
+    match arguments.command {
+        Command::Run(arguments) => return run::run(&location, arguments).await,
+        Command::Serve(arguments) => serve::serve(&location, &arguments).await?,
+        Command::Check(arguments) => check::check(&location, &arguments)?,
+        Command::Approvals(command) => approvals::run(&location, command).await?,
+        Command::Grants(command) => grants::run(&location, command).await?,
+        Command::Audit(Audit::Export) => audit::export(&DataDir::of(&location)?.existing_store()?, &mut BufWriter::new(io::stdout())).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Text from a model or an agent, as one line that a terminal only shows.
+fn shown(text: &str) -> String {
+    text.chars().map(|letter| if is_layout_control(letter) { letter.escape_default().to_string() } else { letter.to_string() }).collect()
+}
+
+fn json_line(value: &impl serde::Serialize) -> Result<String> {
+    Ok(audit::printable_line(&serde_json::to_string(value)?))
+}
+
+fn home() -> Option<String> {
+    Some(dirs::home_dir()?.to_string_lossy().into_owned())
+}

@@ -1,0 +1,118 @@
+//! `toolgate run`: an agent behind the gateway, which is started if none is running.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::{StreamExt, stream};
+use rustix::process::{Pid, Signal, getpgrp, kill_process};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::signal;
+
+use super::data_dir::{DataDir, Lock};
+use super::launch::Plan;
+use super::remote::Remote;
+use crate::admin::Status;
+use crate::config::{Config, Location};
+
+/// For a gateway to start, or for an earlier one to stop.
+const PATIENCE: Duration = Duration::from_secs(40);
+const PASSED_ON: [Signal; 6] = [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Deny a call that needs approval at once, for runs that nobody watches
+    #[arg(long)]
+    no_ask: bool,
+    /// The agent, or any other program, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "AGENT")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(location: &Location, Arguments { no_ask, mut command }: Arguments) -> Result<ExitCode> {
+    let config = Config::load(location)?;
+    let program = command.remove(0);
+    let profile = config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
+    let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
+    let (_lease, gateway, before) = join_gateway(location, &data_dir).await?;
+    let plan = Plan::new(&profile.launch, command, &config, before.listen, !no_ask)?;
+    let signals = PASSED_ON.into_iter().map(|kind| {
+        let mut received = signal(kind.as_raw().into())?;
+        Ok(stream::poll_fn(move |context| received.poll_recv(context)).map(move |()| kind))
+    });
+    let signals = stream::select_all(signals.collect::<Result<Vec<_>>>()?);
+    let status = match Command::new(&program).args(&plan.arguments).envs(&plan.env).spawn() {
+        Ok(agent) => wait(agent, signals).await?,
+        Err(error) => {
+            eprintln!("toolgate: cannot run {}: {error}", program.display());
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    // A program without a profile may start any agent.
+    let requests = |status: &Status| status.counts.requests.iter().filter(|(agent, _)| **agent == profile.name || profile.launch.programs.is_empty()).map(|(_, count)| count).sum::<u64>();
+    if gateway.status().await.is_ok_and(|after| requests(&after) == requests(&before)) {
+        eprintln!("toolgate: warning: {} made no request through the gateway. If it used a model, no rule applied.", program.display());
+    }
+    // As shells report it.
+    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+}
+
+/// Returns a lease, which keeps a gateway that was started here running.
+async fn join_gateway(location: &Location, data_dir: &DataDir) -> Result<(File, Remote, Status)> {
+    let busy = || format!("another toolgate on {} is still starting or stopping; try again", data_dir.0.display());
+    let _starting = data_dir.lock(Lock::Start, false, PATIENCE).await?.with_context(busy)?;
+    let lease = data_dir.lock(Lock::Lease, true, PATIENCE).await?.with_context(busy)?;
+    if Remote::find(data_dir).is_none() {
+        start_gateway(location, data_dir).await?;
+    }
+    let gateway = Remote::require(data_dir)?;
+    let status = gateway.status().await?;
+    let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    ensure!(
+        resolved(&status.config) == resolved(&location.path),
+        "the running gateway was started from another configuration, {}; name that with --config, or stop that gateway",
+        status.config.display()
+    );
+    Ok((lease, gateway, status))
+}
+
+async fn start_gateway(location: &Location, data_dir: &DataDir) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--for-run"]).current_dir(&data_dir.0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(data_dir.new_log()?);
+    if location.is_named {
+        command.arg("--config").arg(&location.path);
+    }
+    let mut gateway = command.spawn().context("cannot start the gateway")?;
+    let mut first_line = BufReader::new(gateway.stdout.take().context("the gateway has no output")?).lines();
+    if !matches!(tokio::time::timeout(PATIENCE, first_line.next_line()).await, Ok(Ok(Some(_)))) {
+        let log = std::fs::read_to_string(data_dir.log_path()).unwrap_or_default();
+        bail!("the gateway did not start: {}", log.trim().trim_start_matches("toolgate: "));
+    }
+    Ok(())
+}
+
+async fn wait(mut agent: Child, mut signals: impl stream::Stream<Item = Signal> + Unpin) -> Result<ExitStatus> {
+    loop {
+        tokio::select! {
+            status = agent.wait() => return Ok(status?),
+            Some(signal) = signals.next() => {
+                // The terminal sends its own to the agent too, and a second Ctrl-C would mean "quit".
+                let is_from_terminal = matches!(signal, Signal::INT | Signal::QUIT) && is_in_foreground();
+                if let Some(agent) = agent.id().and_then(|id| Pid::from_raw(id.cast_signed())).filter(|_| !is_from_terminal) {
+                    // It can only fail because the agent has ended.
+                    kill_process(agent, signal).ok();
+                }
+            }
+        }
+    }
+}
+
+fn is_in_foreground() -> bool {
+    File::open("/dev/tty").is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(getpgrp()))
+}

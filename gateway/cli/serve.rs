@@ -1,0 +1,105 @@
+//! `toolgate serve`: starting and stopping the gateway.
+
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+use tracing_subscriber::EnvFilter;
+
+use super::data_dir::{DataDir, Lock};
+use crate::admin::{self, Admin};
+use crate::approvals;
+use crate::config::{Live, Location};
+use crate::gate::Gate;
+use crate::proxy::{Proxy, listen};
+use crate::store::{Sqlite, Store};
+
+/// A gateway that was told to stop a moment ago may still be ending.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LAST_RECORDS_TIME: Duration = Duration::from_secs(3);
+/// Requests look at the files themselves. This is so that a mistake is reported without one.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+const OPEN_FILES: u64 = 65_536;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Leave the terminal, and stop once no `toolgate run` is left
+    #[arg(long, hide = true)]
+    for_run: bool,
+}
+
+pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
+    if arguments.for_run {
+        rustix::process::setsid()?;
+    }
+    let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).log_internal_errors(false).init();
+    let live = Arc::new(Live::load(location)?);
+    let settings = live.last().fixed.clone();
+    ensure!(settings.listen.ip().is_loopback(), "`listen` is {}, which other machines can reach, and nothing would authenticate them; use a loopback address", settings.listen);
+    raise_open_file_limit();
+    let data_dir = DataDir::create(settings.data_dir.clone())?;
+    let _only_gateway = data_dir.lock(Lock::Gateway, false, LOCK_PATIENCE).await?.with_context(|| format!("a gateway is running on {} already; stop it, or set another `data_dir`", data_dir.0.display()))?;
+    data_dir.publish(None)?;
+    let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0)?);
+    approvals::cancel_all(&*store).await?;
+    let token = data_dir.token_or_new()?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (agents, admins) = (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
+    let (address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
+    data_dir.publish(Some(admin_address))?;
+    let gate = Arc::new(Gate::new(Arc::clone(&store), &settings, super::home()));
+    let proxy = Arc::new(Proxy { live: Arc::clone(&live), gate: Arc::clone(&gate) });
+    let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }.into_router();
+    // It stays up while replies finish, so that their questions can still be answered.
+    tokio::spawn(listen(admins, move |request| admin::handle(router.clone(), request), std::future::pending()));
+    tokio::spawn(follow_files(Arc::clone(&proxy)));
+    // Nobody may be reading.
+    drop(writeln!(std::io::stdout(), "toolgate is listening on http://{address} (admin: http://{admin_address})"));
+    let lease = arguments.for_run.then(|| data_dir.lock_file(Lock::Lease)).transpose()?;
+    let lease_to_take = lease.as_ref().map(File::try_clone).transpose()?;
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            Ok(Some(_)) = tokio::task::spawn_blocking(|| lease_to_take.map(|lease| lease.lock())) => {}
+        }
+        tracing::info!("stopping");
+        live.last().shutdown_timeout
+    };
+    listen(agents, move |request| Arc::clone(&proxy).handle(request), stop).await;
+    if timeout(LAST_RECORDS_TIME, gate.drain()).await.is_err() {
+        tracing::warn!("stopping before every record is written");
+    }
+    // The next `toolgate run` waits for the lease, and must then find the ports free.
+    std::mem::forget(lease);
+    data_dir.publish(None)
+}
+
+async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
+    let advice = || format!("cannot listen on {address}; if a gateway from another configuration or another program has it, stop that or change `{setting}`");
+    TcpListener::bind(address).await.with_context(advice)
+}
+
+async fn follow_files(proxy: Arc<Proxy>) {
+    loop {
+        tokio::time::sleep(RELOAD_INTERVAL).await;
+        proxy.config().await;
+    }
+}
+
+/// A reply takes two sockets, and the usual limit is 256 or 1024.
+fn raise_open_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
+    if current.is_some_and(|current| current < wanted) && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err() {
+        tracing::debug!("the limit on open files stays as it is");
+    }
+}

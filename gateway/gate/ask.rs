@@ -1,0 +1,172 @@
+//! Turning an `ask` into a yes or a no: by the mode, a grant or a person.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::try_join_all;
+
+use super::Gate;
+use super::context::Context;
+use super::failure::Failure;
+use super::ledger::{Ledger, round_events};
+use super::outcome::{Outcome, first_few};
+use super::outlet::{Outlet, Release, Wait};
+use super::template::template;
+use super::verdict::{Decider, Verdict, logged};
+use crate::approvals::{self, Answer, Question};
+use crate::audit;
+use crate::config::Mode;
+use crate::policy::Effect;
+use crate::policy::shell::join_quoted;
+use crate::store::{Change, Id, StoreError};
+use crate::wire::reply::{Call, Choice, Round};
+
+/// An unstreamed reply needs the rest of the client's patience for the round after a denial.
+const SHARE_OF_PATIENCE: f64 = 0.8;
+
+pub(super) async fn settle(ledger: &mut Ledger<'_>, round: &Round, choice: usize, outcome: &mut Outcome, outlet: &mut Outlet) -> Result<(), Failure> {
+    let context = ledger.context;
+    if asks(outcome).next().is_none() {
+        return Ok(());
+    }
+    answer_from_grants(context, outcome).await?;
+    for verdict in asks(outcome) {
+        if context.config().mode == Mode::Yolo {
+            verdict.decide(Effect::Allow, Decider::Yolo, None);
+        } else if !context.caller.may_ask {
+            refuse(verdict, Decider::NoAsk, &template!("never-asked"));
+        } else if ledger.is_unanswered() {
+            refuse(verdict, Decider::NoAnswer, &template!("unanswered"));
+        }
+    }
+    if asks(outcome).next().is_none() {
+        return Ok(());
+    }
+    let limit = time_limit(context, outlet);
+    let questions = questions(context, outcome, limit);
+    let guard = HangUpGuard::new(context, round, outcome, &questions);
+    let mut changes: Vec<_> = questions.iter().flat_map(Question::open).collect();
+    let mut release = Release::default();
+    if ledger.is_marked && outlet.is_streamed() {
+        outcome.is_announced = true;
+        changes.extend(ledger.memories(round, outcome, true));
+        let lines = outcome.verdicts.iter().filter_map(|verdict| Some(line(context, verdict, verdict.question?))).collect();
+        release.notices = ledger.notices(choice, outcome, first_few(lines));
+    }
+    let release = outlet.hold(context.store().record(changes, release), Wait::Gateway).await?;
+    outlet.announce(release).await;
+    questions.iter().for_each(|question| tracing::info!("question {} waits for an answer: toolgate approvals list", question.id));
+    let answers = outlet.hold(try_join_all(questions.iter().map(|question| question.wait(context.store(), limit))), Wait::Person).await?;
+    guard.disarm();
+    for (verdict, answer) in asks(outcome).zip(answers) {
+        match answer {
+            Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
+            Answer::Deny { reason: Some(reason) } => verdict.decide(Effect::Deny, Decider::Person, Some(format!("{}: {reason}", template!("person-denied")))),
+            Answer::Deny { reason: None } => refuse(verdict, Decider::Person, &template!("person-denied")),
+            Answer::TimedOut | Answer::Cancelled => refuse(verdict, Decider::NoAnswer, &template!("unanswered")),
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn answer_from_grants(context: &Context, outcome: &mut Outcome) -> Result<(), StoreError> {
+    if !context.caller.has_session || asks(outcome).next().is_none() {
+        return Ok(());
+    }
+    let granted = approvals::granted(context.store(), &context.who).await?;
+    let is_covered = |verdict: &&mut Verdict| !verdict.asked.is_empty() && verdict.asked.iter().all(|scope| scope.as_ref().is_some_and(|scope| granted.contains(scope)));
+    asks(outcome).filter(is_covered).for_each(|verdict| verdict.decide(Effect::Allow, Decider::Grant, None));
+    Ok(())
+}
+
+fn asks(outcome: &mut Outcome) -> impl Iterator<Item = &mut Verdict> {
+    outcome.verdicts.iter_mut().filter(|verdict| verdict.effect == Effect::Ask)
+}
+
+/// Keeps the reason for asking, which tells the model what to avoid.
+fn refuse(verdict: &mut Verdict, by: Decider, why: &str) {
+    let reason = verdict.reason.as_ref().map_or_else(|| why.to_owned(), |asked_for| format!("{why}; {asked_for}"));
+    verdict.decide(Effect::Deny, by, Some(reason));
+}
+
+fn time_limit(context: &Context, outlet: &Outlet) -> Duration {
+    let patience = context.caller.patience.mul_f64(SHARE_OF_PATIENCE).saturating_sub(context.started.elapsed());
+    if outlet.is_streamed() { context.config().approval_timeout } else { context.config().approval_timeout.min(patience) }
+}
+
+/// The first question goes by the round's reference, so that a notice shows one id.
+fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Question> {
+    let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
+    let asking = outcome.choice.calls.iter().zip(&mut outcome.verdicts).filter(|(_, verdict)| verdict.effect == Effect::Ask);
+    let ask = |((call, verdict), id): ((&Call, &mut Verdict), Id)| {
+        verdict.question = Some(id);
+        let scopes = verdict.asked.iter().cloned().collect::<Option<std::collections::BTreeSet<_>>>().filter(|scopes| !scopes.is_empty());
+        let not_remembered = match &scopes {
+            _ if !context.caller.has_session => Some("the agent sends no session id; `toolgate run` or the header x-toolgate-session gives it one"),
+            None => Some("part of the call is computed or cannot be read"),
+            Some(_) => None,
+        };
+        Question {
+            id,
+            time: audit::now(),
+            expires: audit::timestamp(SystemTime::now() + limit),
+            principal: context.who.principal.clone(),
+            agent: context.who.agent.clone(),
+            session: context.who.session.clone(),
+            cwd: context.caller.place.cwd.clone(),
+            tool: call.name.clone(),
+            input: logged(verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input)),
+            actions: verdict.actions.clone(),
+            rule: verdict.rule.clone(),
+            reason: verdict.explanation(),
+            remembers: scopes.filter(|_| not_remembered.is_none()).into_iter().flatten().collect(),
+            not_remembered: not_remembered.map(str::to_owned),
+        }
+    };
+    asking.zip(ids).map(ask).collect()
+}
+
+fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
+    let location = &context.config().location;
+    let config = location.is_named.then(|| format!(" --config {}", join_quoted(&[&location.path.to_string_lossy()]))).unwrap_or_default();
+    // A notice is cut at its end, where the command stands.
+    let why = super::template::shortened(&verdict.explanation(), 300);
+    format!("{} waits for approval: {why}. To answer, run `toolgate approvals allow {id}{config}`, or the same with `deny`.", verdict.tool)
+}
+
+/// Cancels the questions, and records that nothing was released, if the request is dropped.
+struct HangUpGuard {
+    gate: Arc<Gate>,
+    questions: Vec<Question>,
+    events: Vec<Change>,
+}
+
+impl HangUpGuard {
+    fn new(context: &Context, round: &Round, outcome: &Outcome, questions: &[Question]) -> Self {
+        let mut verdicts = outcome.verdicts.clone();
+        verdicts.iter_mut().filter(|verdict| verdict.effect < Effect::Deny).for_each(|verdict| verdict.decide(Effect::Deny, Decider::HangUp, Some("the request ended before the answer".to_owned())));
+        let cancelled = Outcome { reference: outcome.reference, ..Outcome::new(Choice { calls: outcome.choice.calls.clone(), ..Choice::default() }, verdicts) };
+        Self { gate: Arc::clone(&context.gate), questions: questions.to_vec(), events: round_events(context, round, &[cancelled]) }
+    }
+
+    fn disarm(mut self) {
+        self.questions.clear();
+    }
+}
+
+impl Drop for HangUpGuard {
+    fn drop(&mut self) {
+        if self.questions.is_empty() {
+            return;
+        }
+        let (gate, questions, events) = (Arc::clone(&self.gate), std::mem::take(&mut self.questions), std::mem::take(&mut self.events));
+        self.gate.background.spawn(async move {
+            gate.note(events).await;
+            for question in questions {
+                if let Err(error) = question.settle(&*gate.store, &Answer::Cancelled).await {
+                    tracing::error!("cannot cancel question {}: {error}", question.id);
+                }
+            }
+        });
+    }
+}

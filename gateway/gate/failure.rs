@@ -1,0 +1,74 @@
+//! The ways in which a request ends without a reply.
+
+use std::io;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
+
+use crate::audit::Event;
+use crate::store::StoreError;
+use crate::upstream::{self, Body, Target, UnknownEncoding, Unreachable};
+use crate::wire::Api;
+use crate::wire::history::InvalidRequest;
+use crate::wire::reply::Unreadable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the request is not valid: {0}")]
+    Invalid(#[from] InvalidRequest),
+    #[error("the request is past the limit of {0} MiB; `request_mib` under [limits] sets that")]
+    TooLarge(usize),
+    #[error("the request cannot be inspected: {0}")]
+    RequestEncoding(UnknownEncoding),
+    #[error("{why}, so the route is refused; to let it pass unjudged, add pass = [{pattern:?}] under [upstreams.{upstream}]")]
+    Route { why: &'static str, upstream: String, pattern: String },
+    #[error(
+        "the calls of a background response cannot be judged, so it is refused; to let it pass unjudged, add pass = [\"*/responses/*\"] under [upstreams.{0}]"
+    )]
+    Background(String),
+    /// A side request was halted.
+    #[error("the request was halted: {0}")]
+    Halted(String),
+    #[error("{0}, so nothing was released")]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Unreachable(#[from] Unreachable),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error("the provider's response broke off: {0}")]
+    Broken(#[from] io::Error),
+    #[error("the upstream `{0}` redirects, which would lead the agent past the gateway; set its `url` to the final address")]
+    Redirect(String),
+    #[error("the provider answered {}", .0.status())]
+    Provider(Box<Response<Body>>),
+}
+
+impl Failure {
+    pub fn into_response(self, api: Api) -> Response<Body> {
+        let status = match self {
+            Self::Provider(response) => return *response,
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::RequestEncoding(_) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::Route { .. } | Self::Background(_) | Self::Halted(_) => StatusCode::FORBIDDEN,
+            Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unreachable(Unreachable::TimedOut(..)) => StatusCode::GATEWAY_TIMEOUT,
+            Self::Unreachable(_) | Self::Unreadable(_) | Self::Broken(_) | Self::Redirect(_) => StatusCode::BAD_GATEWAY,
+        };
+        error_response(api, status, &self.to_string())
+    }
+
+    /// For something that the gateway cannot judge. In observe mode that passes all the same.
+    pub fn event(&self, principal: &str, target: &Target, is_refused: bool) -> Event {
+        let event = Event::new(if is_refused { "refusal" } else { "unjudged" }).with("principal", principal);
+        event.with("upstream", &target.name).with("path", target.uri.path()).with("reason", self.to_string())
+    }
+}
+
+/// The gateway's own error, in the API's shape.
+pub fn error_response(api: Api, status: StatusCode, message: &str) -> Response<Body> {
+    let mut response = Response::new(upstream::whole(api.error_body(status, &format!("toolgate: {message}")).into_string()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}

@@ -1,0 +1,55 @@
+//! What the provider saw of one round, where the agent saw something else. These are stored.
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Id, Key};
+use crate::wire::Api;
+use crate::wire::json::JsonBuf;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Exchange {
+    pub api: String,
+    /// The model's entries that the request ended with. The agent's copy runs on from them.
+    pub lead: Vec<JsonBuf>,
+    /// The model's message as the provider wrote it. Empty if the gateway wrote the whole reply.
+    pub message: Vec<JsonBuf>,
+    /// One for each call in `message`.
+    pub calls: Vec<Fate>,
+    /// What the model is shown to have said after a halt.
+    pub closing: Option<String>,
+    /// The next round's reasoning, on an API where agents merge it with this round's.
+    pub next_reasoning: Option<JsonBuf>,
+    /// A question of this round timed out.
+    pub unanswered: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Refused { result: JsonBuf },
+    Released {
+        /// Added to the call's result.
+        note: Option<String>,
+        /// The call that the agent got, if that was another.
+        sent: Option<JsonBuf>,
+    },
+}
+
+impl Exchange {
+    pub fn key(principal: &str, reference: Id) -> Key {
+        Key::builder("exchange", principal).with(reference.to_string()).finish()
+    }
+
+    pub fn empty(api: Api) -> Self {
+        Self { api: api.name().to_owned(), ..Self::default() }
+    }
+
+    pub fn releases(&self) -> bool {
+        self.calls.iter().any(|fate| matches!(fate, Fate::Released { .. }))
+    }
+
+    /// The agent's own copy of the round is all that the provider needs.
+    pub fn hides_nothing(&self) -> bool {
+        self.closing.is_none() && self.calls.iter().all(|fate| matches!(fate, Fate::Released { note: None, sent: None }))
+    }
+}

@@ -1,0 +1,44 @@
+//! Recognising a reply that could carry no notice, by what it says and what it answered.
+
+use crate::store::{Key, KeyBuilder};
+use crate::wire::Api;
+use crate::wire::history::{Kind, Message, texts};
+use crate::wire::json::Json;
+
+/// Only what every agent sends back counts: text without its spacing, and the names of calls.
+#[derive(Clone)]
+pub struct Fingerprint {
+    api: Api,
+    key: KeyBuilder,
+    text: Vec<u8>,
+}
+
+impl Fingerprint {
+    /// For a reply that follows `history`.
+    pub fn after(api: Api, principal: &str, history: &[Message<'_>]) -> Self {
+        let last = history.last().and_then(|message| message.pieces().last());
+        let content = last.map(|piece| if piece.kind == Kind::Result { api.result(piece.json.view()).content } else { piece.json.view() });
+        // The end of a text tells as much as all of it, and a result may be long.
+        let end = texts(content.unwrap_or_default()).last().map(|text| text.escaped().as_bytes()).unwrap_or_default();
+        let key = Key::builder("unmarked", principal).with(api.name()).with(&end[end.len().saturating_sub(256)..]);
+        Self { api, key, text: Vec::new() }
+    }
+
+    pub fn add_text(&mut self, text: &str) {
+        self.text.extend(text.bytes().filter(|byte| !byte.is_ascii_whitespace()));
+    }
+
+    pub fn add_texts_of(&mut self, message: &Message<'_>) {
+        for piece in message.pieces().iter().filter(|piece| piece.kind == Kind::Text) {
+            texts(piece.json.view()).into_iter().for_each(|text| self.add_text(&text.text()));
+        }
+    }
+
+    pub fn finish<'j>(self, calls: impl IntoIterator<Item = Json<'j>>) -> Key {
+        let with_call = |key: KeyBuilder, call: Json<'_>| {
+            let call = self.api.call(call);
+            key.with(call.name).with(if self.api.has_call_ids() { call.id } else { String::new() })
+        };
+        calls.into_iter().fold(self.key.with(&self.text), with_call).finish()
+    }
+}

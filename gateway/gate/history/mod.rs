@@ -1,0 +1,157 @@
+//! The history that the provider gets, for the agent's request and for hidden ones. No I/O.
+
+mod continuation;
+mod exchange;
+mod expand;
+mod fingerprint;
+mod recall;
+mod restore;
+mod results;
+mod steps;
+
+use std::collections::VecDeque;
+
+use crate::agents::Profile;
+use crate::policy::loops::{LoopLimits, Step};
+use crate::store::Id;
+use crate::wire::history::{Chain, Kind, Message, Request, Side, write_messages};
+use crate::wire::json::{JsonBuf, ToJson};
+use expand::{Kept, drop_reasoning, expand};
+
+pub use continuation::Continuation;
+pub use exchange::{Exchange, Fate};
+pub use fingerprint::Fingerprint;
+pub use recall::{Recalled, RecalledResult, Wanted, halt_key, reasoning_mark, take};
+pub use results::{Arrival, Review, context_key};
+
+pub struct History<'a> {
+    pub request: &'a Request<'a>,
+    continuation: Option<&'a Continuation>,
+    /// Restored, and without what the provider holds.
+    messages: Vec<Message<'a>>,
+    is_edited: bool,
+    /// For the first exchange of the reply.
+    pub lead: Vec<JsonBuf>,
+    /// The turn's latest steps, as far as a loop could show in them.
+    pub steps: Vec<Step>,
+    pub is_mid_turn: bool,
+    /// A question of this turn has timed out.
+    pub unanswered: bool,
+    pub drops_reasoning: bool,
+}
+
+/// A round of this reply in which every call was denied.
+pub struct HiddenRound {
+    pub reference: Id,
+    pub response: String,
+    pub exchange: Exchange,
+    /// Fields that the request which answers it must have.
+    pub carried: Vec<(&'static str, JsonBuf)>,
+}
+
+impl<'a> History<'a> {
+    pub fn restore(request: &'a Request<'a>, recalled: &'a Recalled, profile: &Profile, loops: LoopLimits) -> Self {
+        let (api, continuation) = (request.api, recalled.continuation.as_ref());
+        let mut messages = request.messages.clone();
+        for RecalledResult { arrival, review, .. } in &recalled.results {
+            review.iter().for_each(|review| messages[arrival.position.0].amend(arrival.position.1, &review.amendments));
+        }
+        let restored = restore::restore(api, messages, &recalled.known);
+        let own_count = restored.messages.len();
+        let (mut messages, held) = match continuation {
+            Some(continuation) => continuation.resume(api, restored.messages),
+            None => (restored.messages, 0),
+        };
+        let (turn, turn_start) = steps::turn(&messages);
+        let earlier = continuation.filter(|_| turn_start == 0 && held > 0);
+        let mut steps = earlier.map(|earlier| earlier.steps.clone()).unwrap_or_default();
+        // Signing is the dearest part of a request, and a short turn cannot hold a loop.
+        if request.outline.chain.is_some() || turn.len() + super::MAX_DENIED_ROUNDS > loops.threshold {
+            steps.extend(turn[turn.len().saturating_sub(loops.window)..].iter().map(|stretch| steps::sign(api, profile, &messages, stretch)));
+        }
+        steps.drain(..steps.len().saturating_sub(loops.window));
+        let is_in_turn = |position: usize| position + messages.len() >= turn_start + own_count;
+        let unanswered = restored.last_unanswered.is_some_and(is_in_turn) || earlier.is_some_and(|earlier| earlier.exchange.unanswered);
+        messages.drain(..held);
+        let is_same = |(own, sent): (&Message<'_>, &Message<'_>)| own.is_unchanged() == sent.is_unchanged() && std::ptr::eq(own.source.raw(), sent.source.raw());
+        Self {
+            is_edited: messages.len() != request.messages.len() || !messages.iter().zip(&request.messages).all(is_same),
+            lead: restored.lead,
+            is_mid_turn: !turn.is_empty(),
+            drops_reasoning: recalled.drops_reasoning,
+            request,
+            continuation,
+            messages,
+            steps,
+            unanswered,
+        }
+    }
+
+    /// The body that follows these rounds, or `None` if the agent's own bytes will do.
+    pub fn body(&self, hidden: &[HiddenRound]) -> Option<JsonBuf> {
+        let (api, outline) = (self.request.api, &self.request.outline);
+        let provider_keeps_rounds = match outline.chain {
+            Some(Chain::After(_)) => !outline.forgets_response,
+            Some(Chain::Conversation(_)) => true,
+            Some(Chain::Start) | None => false,
+        };
+        let answered = hidden.last().filter(|_| provider_keeps_rounds);
+        let follows = match &outline.chain {
+            Some(Chain::After(known)) => answered.map(|round| Some(round.response.as_str())).or_else(|| Some(self.continuation?.response.as_deref())).filter(|real| *real != Some(known)),
+            _ => None,
+        };
+        let mut body = (self.is_edited || self.drops_reasoning || !hidden.is_empty()).then(|| {
+            let mut messages = match answered {
+                Some(round) => self.messages_of(&round.exchange).filter(|message| message.side == Side::Agent).collect(),
+                None => self.messages.iter().cloned().chain(hidden.iter().flat_map(|round| self.messages_of(&round.exchange))).collect::<Vec<_>>(),
+            };
+            if self.drops_reasoning {
+                drop_reasoning(api, &mut messages);
+            }
+            self.request.with_messages(&messages)
+        });
+        if let Some(response) = follows {
+            body = Some(api.continue_from(body.as_ref().map_or(self.request.body, JsonBuf::view), response));
+        }
+        for (field, value) in hidden.iter().flat_map(|round| &round.carried) {
+            body = body.map(|body| body.view().edit().set(field, value).to_json());
+        }
+        body
+    }
+
+    /// Where a chain stands after a request that has no response to go on from.
+    pub fn unforwarded(&self, exchange: Exchange) -> Continuation {
+        let response = match (&self.request.outline.chain, self.continuation) {
+            (Some(Chain::After(_)), Some(continuation)) => continuation.response.clone(),
+            (Some(Chain::After(known)), None) => Some(known.clone()),
+            _ => None,
+        };
+        let unsent = write_messages(self.request.api, &self.messages).iter().map(|entry| entry.view().owned()).collect();
+        Continuation { response, unsent, exchange: Exchange { lead: Vec::new(), ..exchange }, ..Continuation::default() }
+    }
+
+    /// The step that a round with every call denied makes.
+    pub fn sign(&self, exchange: &Exchange, profile: &Profile) -> Option<Step> {
+        let messages: Vec<_> = self.messages_of(exchange).collect();
+        Some(steps::sign(self.request.api, profile, &messages, steps::stretches(&messages).first()?))
+    }
+
+    /// An unknown agent's request for a summary looks like this, and may well hold a loop.
+    pub fn is_prompt_without_tools(&self) -> bool {
+        self.request.outline.tools.items().next().is_none() && !self.messages.iter().rev().take_while(|message| message.side == Side::Agent).take(1).any(|message| message.has(Kind::Result))
+    }
+
+    /// The fingerprint of this request's reply, so far.
+    pub fn fingerprint(&self, principal: &str) -> Fingerprint {
+        let messages = &self.request.messages;
+        let (before, lead) = messages.split_at(messages.iter().rposition(|message| message.side == Side::Agent).map_or(0, |last| last + 1));
+        let mut fingerprint = Fingerprint::after(self.request.api, principal, before);
+        lead.iter().for_each(|message| fingerprint.add_texts_of(message));
+        fingerprint
+    }
+
+    /// Without its lead, which the history ends with already.
+    fn messages_of<'e>(&self, exchange: &'e Exchange) -> impl Iterator<Item = Message<'e>> + use<'e> {
+        expand(self.request.api, exchange, Kept::default(), &mut VecDeque::new()).into_iter().skip(exchange.lead.len())
+    }
+}

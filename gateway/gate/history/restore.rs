@@ -1,0 +1,156 @@
+//! The restore phase: from the history that the agent holds to the one that the provider saw.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use super::exchange::Exchange;
+use super::expand::{Kept, expand};
+use crate::gate::notice;
+use crate::store::Id;
+use crate::wire::Api;
+use crate::wire::history::{Kind, Message, Piece, Side, joined_text, texts, write_messages};
+use crate::wire::json::{JsonBuf, ToJson};
+
+/// The stored exchanges that a request points to.
+#[derive(Debug, Default)]
+pub struct Known {
+    pub by_reference: HashMap<Id, Exchange>,
+    /// The rounds of replies that have no notice, by the position of their first message.
+    pub by_position: HashMap<usize, Vec<Exchange>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Restored<'a> {
+    pub messages: Vec<Message<'a>>,
+    /// The model's entries that the history ends with, if no exchange holds them.
+    pub lead: Vec<JsonBuf>,
+    /// Where the last exchange with an unanswered question is.
+    pub last_unanswered: Option<usize>,
+}
+
+struct Restorer<'a> {
+    api: Api,
+    known: &'a Known,
+    honoured: HashSet<Id>,
+    rest: VecDeque<Message<'a>>,
+    restored: Restored<'a>,
+}
+
+pub fn restore<'a>(api: Api, messages: Vec<Message<'a>>, known: &'a Known) -> Restored<'a> {
+    let total = messages.len();
+    let mut restorer = Restorer { api, known, honoured: HashSet::new(), rest: messages.into(), restored: Restored::default() };
+    loop {
+        let agent_side = restorer.take(Side::Agent);
+        restorer.restored.messages.extend(agent_side);
+        let position = total - restorer.rest.len();
+        let reply = restorer.take(Side::Model);
+        match known.by_position.get(&position) {
+            _ if reply.is_empty() => return restorer.restored,
+            Some(rounds) => restorer.replace_whole(reply, rounds),
+            None => restorer.replace_noticed(reply),
+        }
+    }
+}
+
+impl<'a> Restorer<'a> {
+    fn take(&mut self, side: Side) -> VecDeque<Message<'a>> {
+        let count = self.rest.iter().take_while(|message| message.side == side).count();
+        self.rest.drain(..count).collect()
+    }
+
+    fn put(&mut self, exchange: &'a Exchange, kept: Kept) {
+        let messages = expand(self.api, exchange, kept, &mut self.rest);
+        if exchange.unanswered {
+            self.restored.last_unanswered = Some(self.restored.messages.len());
+        }
+        self.restored.messages.extend(messages);
+    }
+
+    fn replace_whole(&mut self, reply: VecDeque<Message<'a>>, rounds: &'a [Exchange]) {
+        let Some((last, earlier)) = rounds.split_last() else { return self.restored.messages.extend(reply) };
+        let kept = Kept::of(self.api, &all_pieces(reply), last);
+        for exchange in earlier {
+            self.put(exchange, Kept { strips_reasoning: kept.strips_reasoning, ..Kept::default() });
+        }
+        self.put(last, kept);
+    }
+
+    fn replace_noticed(&mut self, mut reply: VecDeque<Message<'a>>) {
+        while let Some((at, within, reference, exchange)) = self.first_notice(&reply) {
+            self.honoured.insert(reference);
+            let mut copy = all_pieces(reply.drain(..at));
+            copy.extend(reply[0].pieces_mut().drain(..within));
+            cut_notices(self.api, &mut reply, reference, &mut copy);
+            if exchange.releases() {
+                copy.extend(all_pieces(reply.drain(..)));
+            } else {
+                // No call of this round reached the agent, so it has moved a later round's here.
+                let moved: Vec<_> = copy.extract_if(.., |piece| piece.kind == Kind::Call).collect();
+                reply.extend((!moved.is_empty()).then(|| Message::new(Side::Model, moved)));
+            }
+            self.put(exchange, Kept::of(self.api, &copy, exchange));
+            if let Some((reasoning, next)) = exchange.next_reasoning.as_ref().zip(reply.front_mut()) {
+                next.pieces_mut().retain(|piece| piece.kind != Kind::Reasoning);
+                next.pieces_mut().insert(0, Piece::new(Kind::Reasoning, reasoning.view()));
+            }
+        }
+        if self.rest.is_empty() {
+            self.restored.lead = without_cache_marks(self.api, reply.make_contiguous());
+        }
+        self.restored.messages.extend(reply);
+    }
+
+    fn first_notice(&self, reply: &VecDeque<Message<'a>>) -> Option<(usize, usize, Id, &'a Exchange)> {
+        let known = &self.known.by_reference;
+        super::steps::pieces_of(Kind::Text, reply).take_while(|_| self.honoured.len() < known.len()).find_map(|((at, within), piece)| {
+            let mut fresh = notice::references(self.api, piece).into_iter().filter(|reference| !self.honoured.contains(reference));
+            fresh.find_map(|reference| Some((at, within, reference, known.get(&reference)?)))
+        })
+    }
+}
+
+/// `reply` starts with the piece that holds the first notice. Moves that piece, and the round's
+/// other notices, to `copy`. Text of the next round that shares a piece with them stays.
+fn cut_notices<'a>(api: Api, reply: &mut VecDeque<Message<'a>>, reference: Id, copy: &mut Vec<Piece<'a>>) {
+    let mut is_first = true;
+    while let Some(message) = reply.front_mut() {
+        let Some(piece) = message.pieces().first() else {
+            reply.pop_front();
+            continue;
+        };
+        let text = joined_text([piece]);
+        let is_filler = piece.kind == Kind::Text && text.trim().is_empty() && !texts(piece.json.view()).is_empty();
+        let is_notice = notice::starts_with(&text, reference) || (text.is_empty() && notice::references(api, piece) == [reference]);
+        if !std::mem::take(&mut is_first) && !is_filler && !is_notice {
+            return;
+        }
+        let after = notice::text_after(&text, reference);
+        if after.trim().is_empty() {
+            copy.push(message.pieces_mut().remove(0));
+            continue;
+        }
+        let json = piece.json.view();
+        let shortened = match texts(json).as_slice() {
+            [only] if api.notice_id(json).is_none() => json.splice([(*only, after.to_json())]),
+            _ => api.text(after),
+        };
+        message.pieces_mut()[0].json = shortened;
+        return;
+    }
+}
+
+fn all_pieces<'a>(messages: impl IntoIterator<Item = Message<'a>>) -> Vec<Piece<'a>> {
+    messages.into_iter().flat_map(|mut message| std::mem::take(message.pieces_mut())).collect()
+}
+
+fn without_cache_marks(api: Api, messages: &[Message<'_>]) -> Vec<JsonBuf> {
+    let mut messages = messages.to_vec();
+    if let Some(field) = api.cache_mark() {
+        let is_marked = |piece: &Piece<'_>| piece.json.view().get(field).exists();
+        for message in messages.iter_mut().filter(|message| message.pieces().iter().any(is_marked)) {
+            for piece in message.pieces_mut().iter_mut().filter(|piece| is_marked(piece)) {
+                piece.json = piece.json.view().edit().remove(field).to_json();
+            }
+        }
+    }
+    write_messages(api, &messages).iter().map(|entry| entry.view().owned()).collect()
+}

@@ -1,0 +1,88 @@
+//! The judge phase for one call: rules, hooks, and rules again after a rewrite.
+
+use futures_util::future::join_all;
+use serde_json::{Map, Value};
+
+use super::context::Context;
+use super::template::template;
+use super::verdict::{Decider, Rewrite, Ruled, Verdict};
+use crate::agents::NativeCall;
+use crate::hooks::{Event, Folded};
+use crate::policy::Effect;
+use crate::policy::action::{Part, Scope};
+use crate::wire::reply::{Call, Input};
+
+/// Reading a longer input could hold up the other requests of its thread.
+const QUICK_INPUT_BYTES: usize = 64 << 10;
+
+pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
+    let mut ruled = match apply_rules(context, call, &call.input) {
+        Ok(ruled) if call.cut_off => return Verdict { actions: ruled.verdict().actions, ..Verdict::unfit(&call.name, template!("cut-off")) },
+        Err(_) if call.cut_off => return Verdict::unfit(&call.name, template!("cut-off")),
+        Ok(ruled) => ruled,
+        Err(unfit) => return *unfit,
+    };
+    let hooks = &context.config().hooks;
+    if !hooks.has(Event::PreToolUse) || ruled.parts.iter().any(|verdict| verdict.effect >= Effect::Deny) {
+        return ruled.verdict();
+    }
+    let occasion = context.occasion(call, &ruled.reading.input, None);
+    let run_hooks = |part| join_all(hooks.matching(Event::PreToolUse, part).map(|hook| context.hooks.run(hook, &occasion, part)));
+    let runs = join_all(ruled.reading.parts.iter().map(run_hooks)).await;
+    let mut folded: Vec<_> = runs.iter().zip(&ruled.reading.parts).map(|(runs, part)| Folded::new(runs, &part.input)).collect();
+    for ((verdict, part), folded) in ruled.parts.iter_mut().zip(&ruled.reading.parts).zip(&folded) {
+        heed(verdict, part, folded);
+    }
+    let mut verdict = ruled.verdict();
+    if let Some((input, folded)) = folded.iter_mut().find_map(|folded| Some((folded.input.take()?, &*folded))).filter(|_| verdict.effect < Effect::Deny) {
+        verdict = rewrite(context, call, &ruled, input, folded);
+    }
+    verdict.context = folded.into_iter().flat_map(|folded| folded.context).collect();
+    verdict.context.dedup();
+    verdict.hook_events = runs.iter().flatten().map(|run| context.hook_event(call, run)).collect();
+    verdict
+}
+
+fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<Ruled<'c>, Box<Verdict>> {
+    let native = NativeCall { name: &call.name, namespace: &call.namespace, input };
+    let apply = || Ruled::new(context.config(), &context.caller.profile, native, &context.caller.place);
+    if input.as_str().len() > QUICK_INPUT_BYTES { tokio::task::block_in_place(apply) } else { apply() }
+}
+
+/// A hook can make a verdict stricter. The one thing that it can lift is the default of asking.
+fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
+    let Some(effect) = folded.effect else { return };
+    let replaces_default = verdict.by == Decider::Default && verdict.effect <= Effect::Ask;
+    if effect > verdict.effect || replaces_default {
+        let reason = if folded.reasons.is_empty() { (effect > Effect::Allow).then(|| template!("hook")) } else { Some(folded.reasons.join("\n")) };
+        verdict.rule = None;
+        verdict.decide(effect, Decider::Hook, reason);
+    }
+    if effect == Effect::Ask {
+        verdict.asked.extend(scopes(part));
+    }
+}
+
+fn rewrite(context: &Context, call: &Call, original: &Ruled<'_>, canonical: Map<String, Value>, folded: &Folded) -> Verdict {
+    let before = original.verdict();
+    let written = original.reading.write_back(canonical).and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }));
+    let Some(rewrite) = written else {
+        return Verdict { effect: Effect::Deny, by: Decider::Hook, rule: None, reason: Some(template!("bad-rewrite")), ..before };
+    };
+    let mut ruled = match apply_rules(context, call, &rewrite.input) {
+        Ok(ruled) => ruled,
+        Err(unfit) => return Verdict { rewrite: Some(rewrite), ..*unfit },
+    };
+    ruled.parts.iter_mut().zip(&ruled.reading.parts).for_each(|(verdict, part)| heed(verdict, part, folded));
+    let mut after = ruled.verdict();
+    // A grant is for what runs, whichever input raised the question.
+    if before.effect == Effect::Ask {
+        after.asked.extend(ruled.reading.parts.iter().flat_map(scopes));
+    }
+    let strictest = if before.rank() > after.rank() { before } else { after.clone() };
+    Verdict { actions: after.actions, asked: after.asked, rewrite: Some(rewrite), ..strictest }
+}
+
+fn scopes(part: &Part) -> impl Iterator<Item = Option<Scope>> {
+    part.actions.iter().filter(|action| !action.inferred).map(|action| action.scope(part))
+}

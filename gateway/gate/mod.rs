@@ -1,0 +1,182 @@
+//! The phases of one request: admit, restore, review results, check loops, forward, judge, record
+//! and release. The gate knows no API by name.
+
+mod ask;
+mod claims;
+mod context;
+mod door;
+mod failure;
+mod forward;
+mod history;
+mod judge;
+mod ledger;
+mod notice;
+mod observe;
+mod outcome;
+mod outlet;
+mod review;
+mod rounds;
+mod template;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response};
+use serde::{Deserialize, Serialize};
+use tokio_util::task::TaskTracker;
+
+use crate::agents::Caller;
+use crate::config::{Config, Fixed, Mode};
+use crate::hooks::Runner;
+use crate::store::{Change, Store};
+use crate::upstream::{self, Body, Client, Target};
+use crate::wire::Api;
+use crate::wire::frames::Framing;
+use crate::wire::history::Request;
+use claims::Claims;
+use context::Context;
+use door::Door;
+use history::{History, Wanted};
+use ledger::Ledger;
+use outlet::{Outlet, Wait};
+
+pub use failure::{Failure, error_response};
+pub use verdict::Verdict;
+
+/// In one reply, the round with every call denied that halts.
+const MAX_DENIED_ROUNDS: usize = 3;
+
+pub struct Gate {
+    store: Arc<dyn Store>,
+    client: Client,
+    hooks: Runner,
+    /// The home folder of local agents.
+    home: Option<String>,
+    under_review: Claims,
+    /// Records that outlive their request.
+    background: TaskTracker,
+    requests: Mutex<BTreeMap<String, u64>>,
+    failed_audit_writes: AtomicU64,
+}
+
+/// A request on a route that is inspected.
+pub struct Inbound {
+    pub config: Arc<Config>,
+    pub principal: String,
+    pub api: Api,
+    pub purpose: Purpose,
+    pub target: Target,
+    pub headers: HeaderMap,
+    /// Decompressed.
+    pub body: Bytes,
+    /// The configuration lets stored responses be fetched, unjudged.
+    pub may_fetch_later: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The fields are for APIs that have them in the URL and not in the body.
+    Generate { stream: Option<Framing>, model: String },
+    /// It carries a history and cannot return a call, as a token count does.
+    History,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Counts {
+    /// By agent.
+    pub requests: BTreeMap<String, u64>,
+    pub failed_audit_writes: u64,
+}
+
+impl Gate {
+    pub fn new(store: Arc<dyn Store>, settings: &Fixed, home: Option<String>) -> Self {
+        Self {
+            store,
+            client: Client::new(settings.extra_roots.clone()),
+            hooks: Runner::new(settings.max_running_hooks),
+            home,
+            under_review: Claims::default(),
+            background: TaskTracker::new(),
+            requests: Mutex::default(),
+            failed_audit_writes: AtomicU64::new(0),
+        }
+    }
+
+    /// The work goes on as the response's body is read. Dropping either cancels all of it.
+    pub async fn inspect(self: Arc<Self>, inbound: Inbound) -> Response<Body> {
+        door::respond(|door| self.serve(inbound, door)).await
+    }
+
+    /// Forwards a request, and its response, as they are.
+    pub async fn relay(&self, target: &Target, method: Method, headers: HeaderMap, body: Body) -> Result<Response<Body>, Failure> {
+        Ok(self.client.send(target, method, headers, body).await?.map(upstream::streamed))
+    }
+
+    /// Commits changes that no release depends on.
+    pub async fn note(&self, changes: Vec<Change>) {
+        if let Err(error) = self.store.record(changes, ()).await {
+            self.failed_audit_writes.fetch_add(1, Ordering::Relaxed);
+            tracing::error!("an event is missing from the audit log: {error}");
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Counts { requests, failed_audit_writes: self.failed_audit_writes.load(Ordering::Relaxed) }
+    }
+
+    /// Waits for the records of requests that have ended.
+    pub async fn drain(&self) {
+        self.background.close();
+        self.background.wait().await;
+    }
+
+    async fn serve(self: Arc<Self>, inbound: Inbound, door: Door) {
+        let (api, body) = (inbound.api, inbound.body.clone());
+        let request = match Request::parse(api, &body) {
+            Ok(request) if !request.outline.background || inbound.may_fetch_later => request,
+            Ok(_) => return self.turn_away(Failure::Background(inbound.target.name.clone()), inbound, door).await,
+            Err(invalid) => return self.turn_away(invalid.into(), inbound, door).await,
+        };
+        let mut caller = Caller::identify(&inbound.config.profiles, &inbound.headers, &request, self.home.as_deref());
+        caller.is_side_request |= inbound.purpose == Purpose::History;
+        *self.requests.lock().unwrap_or_else(PoisonError::into_inner).entry(caller.profile.name.clone()).or_default() += 1;
+        let context = Context::new(self, inbound, caller);
+        let mut outlet = Outlet::new(door, &context, &request.outline);
+        if let Err(failure) = run_phases(context, &request, &mut outlet).await {
+            outlet.fail(failure).await;
+        }
+    }
+
+    async fn turn_away(&self, failure: Failure, inbound: Inbound, door: Door) {
+        let Inbound { config, api, target, headers, body, .. } = &inbound;
+        let is_observing = config.mode == Mode::Observe;
+        self.note(vec![failure.event(&inbound.principal, target, !is_observing).into()]).await;
+        let response = if is_observing { self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await } else { Err(failure) };
+        door.answer(response.unwrap_or_else(|failure| failure.into_response(*api))).await;
+    }
+}
+
+async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
+    let wanted = Wanted::by(&context.who.principal, &context.caller, request);
+    let claim = outlet.hold(review::claim(&context, &wanted.arrivals), Wait::Gateway).await;
+    let memories = context.store().recall(wanted.keys()).await?;
+    let mut recalled = wanted.found(request.api.name(), memories);
+    recalled.continuation.iter().for_each(|continuation| context.resume(continuation));
+    if context.config().mode == Mode::Observe {
+        return observe::run(Arc::new(context), request, &recalled, claim, outlet).await;
+    }
+    let hook_halt = outlet.hold(review::review(&context, request, &mut recalled), Wait::Gateway).await?;
+    drop(claim);
+    let history = History::restore(request, &recalled, &context.caller.profile, context.config().loops);
+    let mut ledger = Ledger::new(&context, history, &recalled, outlet);
+    if context.inbound.purpose == Purpose::History {
+        let response = forward::send(&mut ledger).await?;
+        outlet.door.answer(response.map(upstream::streamed)).await;
+        return Ok(());
+    }
+    rounds::run(ledger, hook_halt, outlet).await
+}

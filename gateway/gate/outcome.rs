@@ -1,0 +1,139 @@
+//! What becomes of one choice of a response: for the agent, the model and the log. No I/O.
+
+use super::history::{Exchange, Fate};
+use super::template::template;
+use super::verdict::{Decider, Verdict};
+use crate::policy::Effect;
+use crate::store::Id;
+use crate::wire::Api;
+use crate::wire::json::JsonBuf;
+use crate::wire::reply::{Call, Choice};
+
+const MAX_NOTICES: usize = 8;
+
+pub(super) struct Outcome {
+    pub reference: Id,
+    pub choice: Choice,
+    /// One for each of the choice's calls.
+    pub verdicts: Vec<Verdict>,
+    pub halt: Option<Halt>,
+    /// The agent has had a notice with this reference.
+    pub is_announced: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Halt {
+    pub cause: HaltCause,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum HaltCause {
+    Call,
+    Denials,
+    Loop,
+    Result,
+    SubAgent,
+    Upstream,
+}
+
+impl Outcome {
+    pub fn new(choice: Choice, verdicts: Vec<Verdict>) -> Self {
+        Self { reference: Id::random(), choice, verdicts, halt: None, is_announced: false }
+    }
+
+    /// For a halt with no response behind it.
+    pub fn halted(halt: Halt) -> Self {
+        Self { halt: Some(halt), ..Self::new(Choice::default(), Vec::new()) }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = (&Call, &Verdict)> {
+        self.choice.calls.iter().zip(&self.verdicts)
+    }
+
+    /// The halt that a verdict calls for. A denial that the model cannot be told of is one.
+    pub fn called_halt(&self, api: Api) -> Option<Halt> {
+        let halts = |(call, verdict): &(&Call, &Verdict)| verdict.effect == Effect::Halt || (verdict.effect == Effect::Deny && api.error_result(call.json.view(), "").is_none());
+        self.calls().find(halts).map(|(_, verdict)| Halt { cause: HaltCause::Call, reason: verdict.explanation() })
+    }
+
+    /// Nothing of a halted response is released.
+    pub fn halt(&mut self, halt: Halt) {
+        for verdict in self.verdicts.iter_mut().filter(|verdict| verdict.effect < Effect::Deny) {
+            verdict.rule = None;
+            verdict.decide(Effect::Halt, Decider::Halt, Some(halt.reason.clone()));
+        }
+        self.halt = Some(halt);
+    }
+
+    pub fn is_all_denied(&self) -> bool {
+        self.halt.is_none() && !self.verdicts.is_empty() && self.verdicts.iter().all(|verdict| verdict.effect == Effect::Deny)
+    }
+
+    /// The agent's copy will differ from the model's message.
+    pub fn changes_reply(&self) -> bool {
+        self.is_announced || self.halt.is_some() || self.verdicts.iter().any(|verdict| verdict.effect != Effect::Allow || verdict.rewrite.is_some())
+    }
+
+    /// For each call, the piece that the agent gets, written from the input that was judged.
+    pub fn released(&self, api: Api) -> Vec<Option<JsonBuf>> {
+        let write = |(call, verdict): (&Call, &Verdict)| match &verdict.rewrite {
+            _ if verdict.effect != Effect::Allow => None,
+            Some(rewrite) => Some(rewrite.call.clone()),
+            None => api.with_input(call.json.view(), &call.input).or_else(|| Some(call.json.clone())),
+        };
+        self.calls().map(write).collect()
+    }
+
+    /// While a question is open, every call stands as cancelled.
+    pub fn exchange(&self, api: Api) -> Exchange {
+        let is_pending = self.verdicts.iter().any(|verdict| verdict.effect == Effect::Ask);
+        let fate = |(call, verdict): (&Call, &Verdict)| {
+            let text = match verdict.effect {
+                _ if is_pending => template!("cancelled"),
+                Effect::Halt => template!("halted", reason = verdict.explanation()),
+                Effect::Deny | Effect::Ask => [template!("denied", reason = verdict.explanation())].into_iter().chain(verdict.context.clone()).collect::<Vec<_>>().join("\n\n"),
+                Effect::Allow => return Some(Fate::Released { note: note(verdict), sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()) }),
+            };
+            api.error_result(call.json.view(), &text).map(|result| Fate::Refused { result })
+        };
+        // A call that cannot be answered has to stay out of the history.
+        let (message, calls) = self.calls().map(fate).collect::<Option<Vec<_>>>().map(|calls| (self.choice.message.clone(), calls)).unwrap_or_default();
+        let closing = self.halt.as_ref().map(|halt| template!("closing", reason = halt.reason));
+        let unanswered = self.verdicts.iter().any(|verdict| verdict.by == Decider::NoAnswer);
+        Exchange { message, calls, closing, unanswered, ..Exchange::empty(api) }
+    }
+
+    /// What the round's notices say, apart from those of its questions.
+    pub fn lines(&self) -> Vec<String> {
+        let line = |verdict: &Verdict| match verdict.effect {
+            Effect::Halt if verdict.by == Decider::Halt => None,
+            Effect::Halt => Some(format!("Halted {}: {}", verdict.tool, verdict.explanation())),
+            Effect::Deny | Effect::Ask => Some(format!("Denied {}: {}", verdict.tool, verdict.explanation())),
+            Effect::Allow if verdict.rewrite.is_some() => Some(format!("Rewrote {}: a hook changed its input", verdict.tool)),
+            Effect::Allow => (self.is_announced && verdict.question.is_some()).then(|| format!("Allowed {}", verdict.tool)),
+        };
+        let mut lines: Vec<_> = self.verdicts.iter().filter_map(line).collect();
+        lines.dedup();
+        let mut lines = first_few(lines);
+        let is_told = lines.iter().any(|line| line.starts_with("Halted "));
+        lines.extend(self.halt.as_ref().filter(|_| !is_told).map(|halt| format!("Halted: {}", halt.reason)));
+        lines
+    }
+}
+
+/// What is added to a released call's result.
+pub(super) fn note(verdict: &Verdict) -> Option<String> {
+    let rewritten = verdict.rewrite.as_ref().map(|rewrite| template!("rewritten", input = rewrite.input.as_str()));
+    let paragraphs: Vec<_> = rewritten.into_iter().chain(verdict.context.clone()).collect();
+    (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n"))
+}
+
+pub(super) fn first_few(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_NOTICES {
+        let left_out = lines.drain(MAX_NOTICES - 1..).count();
+        lines.push(format!("And {left_out} more"));
+    }
+    lines
+}

@@ -1,0 +1,111 @@
+//! The review phase: PostToolUse hooks on the results that are new.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::claims::Claim;
+use super::context::Context;
+use super::history::{Arrival, Recalled, Review, take};
+use super::outcome::{Halt, HaltCause};
+use super::template::template;
+use crate::agents::NativeCall;
+use crate::hooks::{Event, Folded};
+use crate::policy::Effect;
+use crate::policy::action::Part;
+use crate::store::{Change, Key, StoreError};
+use crate::wire::history::{Amendment, Request};
+use crate::wire::json::JsonBuf;
+use crate::wire::reply::{Call, Input};
+
+/// A result without a review.
+pub(super) struct Unseen {
+    /// Its place among the recalled results.
+    index: usize,
+    pub key: Key,
+    call: Call,
+    text: String,
+}
+
+/// Waits until no other request is having the same latest result reviewed.
+pub(super) async fn claim(context: &Context, arrivals: &[Arrival]) -> Claim {
+    let latest = arrivals.last().filter(|_| context.config().hooks.has(Event::PostToolUse))?;
+    context.gate.under_review.take(latest.key).await
+}
+
+/// Gives the new results their reviews, and returns the halt that one of them calls for.
+pub(super) async fn review(context: &Context, request: &Request<'_>, recalled: &mut Recalled) -> Result<Option<Halt>, StoreError> {
+    let unseen = unseen(context, request, recalled);
+    let reviewed = join_all(unseen.iter().map(|result| run_hooks(context, result))).await;
+    let (mut changes, mut fresh) = (Vec::new(), vec![None; recalled.results.len()]);
+    for (result, (review, events)) in unseen.iter().zip(reviewed) {
+        fresh[result.index] = Some(review);
+        changes.extend(events);
+    }
+    for (result, fresh) in recalled.results.iter().zip(&mut fresh) {
+        if let Some((key, note)) = result.context.as_ref().filter(|_| result.review.is_none()) {
+            fresh.get_or_insert_default().amendments.push(Amendment::Append(note.clone()));
+            changes.push(Change::Forget(*key));
+        }
+        changes.extend(fresh.as_ref().map(|review| Change::RememberFirst(context.memory(result.arrival.key, review))));
+    }
+    let mut earlier = if changes.is_empty() { Default::default() } else { context.store().commit(changes).await? };
+    let mut halt = None;
+    for (result, fresh) in recalled.results.iter_mut().zip(fresh) {
+        let is_due = result.arrival.is_latest || fresh.is_some();
+        result.review = take(&mut earlier, result.arrival.key).or(fresh).or(result.review.take());
+        halt = halt.or_else(|| result.review.as_ref().filter(|_| is_due)?.halt.clone());
+    }
+    Ok(halt.filter(|_| !context.caller.is_side_request).map(|reason| Halt { cause: HaltCause::Result, reason }))
+}
+
+/// Empty while there is no hook to see them.
+pub(super) fn unseen(context: &Context, request: &Request<'_>, recalled: &Recalled) -> Vec<Unseen> {
+    if !context.config().hooks.has(Event::PostToolUse) {
+        return Vec::new();
+    }
+    let held_by_provider = recalled.continuation.as_ref().map(|continuation| continuation.released(context.api)).unwrap_or_default();
+    let new = recalled.results.iter().enumerate().filter(|(_, result)| result.review.is_none());
+    let read = |(index, arrival): (usize, &Arrival)| {
+        let (message, piece) = arrival.position;
+        let result = context.api.result(request.messages[message].pieces()[piece].json.view());
+        let known = arrival.call.as_ref().or_else(|| held_by_provider.iter().find(|call| call.id == result.call_id));
+        let nameless = || Call { id: result.call_id.to_string(), name: result.name.to_string(), namespace: String::new(), input: Input::Json("{}".to_owned()), cut_off: false, json: JsonBuf::default() };
+        Unseen { index, key: arrival.key, call: known.cloned().unwrap_or_else(nameless), text: result.text() }
+    };
+    new.map(|(index, result)| read((index, &result.arrival))).collect()
+}
+
+/// Each hook runs once, for the first of the call's parts that it matches.
+pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Vec<Change>) {
+    let Unseen { call, text, .. } = result;
+    let native = NativeCall { name: &call.name, namespace: &call.namespace, input: &call.input };
+    let (parts, input) = match context.caller.profile.read_call(native, &context.caller.place) {
+        Ok(reading) => (reading.parts, reading.input),
+        Err(_) => (vec![Part { tool: call.name.clone(), aliases: Vec::new(), input: json!({}), actions: Vec::new() }], Value::from(call.input.as_str())),
+    };
+    let occasion = context.occasion(call, &input, Some(text));
+    let matching = context.config().hooks.0.iter().filter_map(|hook| Some((hook, parts.iter().find(|part| hook.applies(Event::PostToolUse, part))?)));
+    let runs: Vec<_> = matching.map(|(hook, part)| context.hooks.run(hook, &occasion, part)).collect();
+    let runs = join_all(runs).await;
+    let review = read_replies(Folded::new(&runs, &json!({})));
+    let edit = review.amendments.first().map(|first| {
+        let kind = match first {
+            Amendment::Append(_) => "append",
+            Amendment::Replace(_) => "replace",
+            Amendment::Withhold(_) => "withhold",
+        };
+        context.event("edit").with("edit", kind).with("tool", &call.name).with("call_id", &call.id)
+    });
+    (review, runs.iter().map(|run| context.hook_event(call, run)).chain(edit).map(Change::from).collect())
+}
+
+fn read_replies(folded: Folded) -> Review {
+    let reason = if folded.reasons.is_empty() { template!("hook") } else { folded.reasons.join("\n") };
+    // Nobody can be asked about a result, so an ask withholds it too.
+    let replacement = match folded.effect {
+        Some(Effect::Ask | Effect::Deny | Effect::Halt) => Some(Amendment::Withhold(template!("withheld", reason = reason))),
+        Some(Effect::Allow) | None => folded.output.map(Amendment::Replace),
+    };
+    let amendments = replacement.into_iter().chain(folded.context.into_iter().map(Amendment::Append)).collect();
+    Review { amendments, halt: (folded.effect == Some(Effect::Halt)).then_some(reason) }
+}

@@ -1,0 +1,156 @@
+//! The decision on one call, and the part of it that rules alone make. No I/O.
+
+use serde::Serialize;
+
+use super::template::{shortened, template};
+use crate::agents::{CallReading, NativeCall, Profile};
+use crate::audit::{self, Event};
+use crate::config::Config;
+use crate::hooks;
+use crate::policy::action::{Part, Scope};
+use crate::policy::path::Place;
+use crate::policy::{Cause, Effect, Ruling};
+use crate::store::Id;
+use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson};
+use crate::wire::reply::{Call, Input};
+
+/// The log has a call's whole input, so its list of actions can be cut short.
+const MAX_LISTED_ACTIONS: usize = 100;
+const MAX_PATH_CHARS: usize = 1000;
+const MAX_REASON_CHARS: usize = 8000;
+const MAX_NAME_CHARS: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub effect: Effect,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+    pub(super) by: Decider,
+    /// The tool's name for a notice.
+    pub(super) tool: String,
+    pub(super) actions: Vec<Scope>,
+    /// What grants would have to cover to answer an ask. No grant covers a `None`.
+    pub(super) asked: Vec<Option<Scope>>,
+    pub(super) observed: Vec<String>,
+    pub(super) rewrite: Option<Rewrite>,
+    /// What hooks want the model to read with the result.
+    pub(super) context: Vec<String>,
+    pub(super) question: Option<Id>,
+    pub(super) hook_events: Vec<Event>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Decider {
+    #[default]
+    Default,
+    Rule,
+    Unreadable,
+    /// The input was invalid, cut off or past a limit.
+    Input,
+    Hook,
+    Grant,
+    Person,
+    Yolo,
+    NoAnswer,
+    NoAsk,
+    /// Another call of the response halted the turn.
+    Halt,
+    HangUp,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Rewrite {
+    pub input: Input,
+    pub call: JsonBuf,
+}
+
+/// A call, and what the rules say to each of its parts.
+pub(super) struct Ruled<'p> {
+    pub reading: CallReading<'p>,
+    pub parts: Vec<Verdict>,
+}
+
+impl<'p> Ruled<'p> {
+    pub fn new(config: &Config, profile: &'p Profile, call: NativeCall<'_>, place: &Place) -> Result<Self, Box<Verdict>> {
+        let reading = profile.read_call(call, place).map_err(|refused| Verdict::unfit(call.name, refused.to_string()))?;
+        let is_hooked = |part: &Part| config.hooks.matching(hooks::Event::PreToolUse, part).next().is_some();
+        let judge = |part: &Part| Verdict::of_part(part, config.policy.judge(std::slice::from_ref(part), place, is_hooked));
+        Ok(Self { parts: reading.parts.iter().map(judge).collect(), reading })
+    }
+
+    /// The strictest of the parts' verdicts, with what the others add to it.
+    pub fn verdict(&self) -> Verdict {
+        let strictest = self.parts.iter().rev().max_by_key(|verdict| verdict.rank());
+        let mut observed: Vec<_> = self.parts.iter().flat_map(|verdict| verdict.observed.clone()).collect();
+        observed.sort();
+        observed.dedup();
+        let actions = self.reading.parts.iter().flat_map(|part| part.actions.iter().map(move |action| action.describe(part)));
+        Verdict {
+            actions: actions.take(MAX_LISTED_ACTIONS).map(|action| Scope { path: shortened(&action.path, MAX_PATH_CHARS), ..action }).collect(),
+            asked: self.parts.iter().filter(|verdict| verdict.effect == Effect::Ask).flat_map(|verdict| verdict.asked.clone()).collect(),
+            observed,
+            ..strictest.cloned().unwrap_or_default()
+        }
+    }
+}
+
+impl Verdict {
+    pub fn by_rules(config: &Config, profile: &Profile, call: NativeCall<'_>, place: &Place) -> Self {
+        Ruled::new(config, profile, call, place).map_or_else(|unfit| *unfit, |ruled| ruled.verdict())
+    }
+
+    /// For a call that no rule gets to see.
+    pub(super) fn unfit(tool: &str, why: String) -> Self {
+        Self { effect: Effect::Deny, by: Decider::Input, reason: Some(why), tool: plain_name(tool), ..Self::default() }
+    }
+
+    fn of_part(part: &Part, ruling: Ruling) -> Self {
+        let Ruling { effect, cause, asked, observed } = ruling;
+        let (by, rule, reason) = match cause {
+            Cause::Rule(rule) => (Decider::Rule, Some(rule.id.clone()), rule.reason.clone()),
+            Cause::Unreadable(why) => (Decider::Unreadable, None, Some(template!("unreadable", why = why))),
+            Cause::Default => (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule"))),
+        };
+        Self { effect, by, rule, reason, tool: plain_name(&part.tool), asked, observed, ..Self::default() }
+    }
+
+    /// Among equal effects a rule is named first, and the default, which a hook can lift, last.
+    pub(super) fn rank(&self) -> (Effect, bool, bool) {
+        (self.effect, self.by == Decider::Rule, self.by != Decider::Default)
+    }
+
+    pub(super) fn decide(&mut self, effect: Effect, by: Decider, reason: Option<String>) {
+        (self.effect, self.by, self.reason) = (effect, by, reason.map(|reason| shortened(&reason, MAX_REASON_CHARS)));
+    }
+
+    /// The reason, for the model and for a notice.
+    pub(super) fn explanation(&self) -> String {
+        let reason = self.reason.clone().unwrap_or_else(|| template!("policy"));
+        match &self.rule {
+            Some(rule) => format!("{reason} (rule {rule})"),
+            None => reason,
+        }
+    }
+
+    /// `event` says whose call it is.
+    pub(super) fn event(&self, event: Event, call: &Call) -> Event {
+        let event = event.with("effect", self.effect.to_string()).with("by", audit::to_value(&self.by));
+        let event = event.with_some("rule", self.rule.as_ref()).with_some("reason", self.reason.as_ref());
+        let event = event.with("tool", &call.name).with_some("namespace", Some(&call.namespace).filter(|namespace| !namespace.is_empty()));
+        let event = event.with("call_id", &call.id).with("input", logged(&call.input));
+        let event = event.with_some("rewritten_input", self.rewrite.as_ref().map(|rewrite| logged(&rewrite.input))).with("actions", audit::to_value(&self.actions));
+        event.with_some("observed", Some(&self.observed).filter(|rules| !rules.is_empty())).with_some("question", self.question.map(String::from))
+    }
+}
+
+/// An input as the model wrote it: JSON if it is that, else a string.
+pub(super) fn logged(input: &Input) -> JsonBuf {
+    let parsed = if let Input::Json(text) = input { Json::parse(text).ok().filter(|json| json.depth() <= MAX_NESTING) } else { None };
+    parsed.map_or_else(|| input.as_str().to_json(), Json::owned)
+}
+
+/// The model chooses a tool's name, and a notice must not become its mouthpiece.
+pub(super) fn plain_name(name: &str) -> String {
+    shortened(name, MAX_NAME_CHARS).replace(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.…".contains(letter), "_")
+}

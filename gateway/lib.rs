@@ -1,0 +1,25 @@
+//! The inside of the `toolgate` program. It is no interface: use the commands, files and routes.
+#![doc(hidden)]
+
+mod admin;
+mod agents;
+mod approvals;
+mod audit;
+mod cli;
+mod config;
+mod gate;
+mod hooks;
+mod policy;
+mod proxy;
+mod store;
+mod upstream;
+mod wire;
+
+pub use cli::main;
+
+/// Property tests run the same cases every time, and leave no files behind.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

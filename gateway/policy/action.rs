@@ -1,0 +1,132 @@
+//! The one vocabulary in which rules, hooks and grants see every agent's calls.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::path::FilePath;
+use super::word;
+
+/// A call, or one of the several things that a call holds, such as one file of a patch.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// The tool under Claude Code's name for it.
+    pub tool: String,
+    /// Further names that a rule may know the tool by, the agent's own among them.
+    pub aliases: Vec<String>,
+    /// The input under Claude Code's field names.
+    pub input: Value,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub target: Target,
+    /// Worked out from a command's arguments. It can make a verdict stricter, and needs no allow.
+    pub inferred: bool,
+    /// Why the action's effect cannot be told.
+    pub unreadable: Option<String>,
+    /// The shell pipeline that the action is part of.
+    pub pipeline: Option<Arc<Pipeline>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Execute(Command),
+    Read(FilePath),
+    Write(FilePath),
+    /// A host, in lower case.
+    Fetch(String),
+    /// A sub-agent's type.
+    Delegate(String),
+    Call { input_digest: String },
+}
+
+/// A simple command, with quoting removed and known values filled in.
+#[derive(Clone, Debug, Default)]
+pub struct Command {
+    pub words: Vec<String>,
+    /// The words as the script spells them.
+    pub source: String,
+    /// `NAME=value`, for those that can change what runs.
+    pub assignments: Vec<String>,
+    pub directory: Option<Arc<str>>,
+}
+
+#[derive(Debug)]
+pub struct Pipeline {
+    /// Everything that a grant for it has to repeat: words, assignments, redirects and input.
+    pub text: String,
+    pub directory: Option<Arc<str>>,
+}
+
+/// What a remembered answer covers, within one session.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub tool: String,
+    pub action: String,
+    pub path: String,
+}
+
+/// A longer pipeline is remembered by its start and its digest.
+const MAX_SCOPE_CHARS: usize = 400;
+
+impl Action {
+    pub fn new(target: Target) -> Self {
+        Self { target, inferred: false, unreadable: None, pipeline: None }
+    }
+
+    pub fn unreadable(target: Target, why: impl Into<String>) -> Self {
+        Self { unreadable: Some(why.into()), ..Self::new(target) }
+    }
+
+    /// The action for a log, a hook or a person.
+    pub fn describe(&self, part: &Part) -> Scope {
+        let (tool, action, path) = match &self.target {
+            Target::Execute(command) => ("Bash", "execute", word::shown(&command.words.join(" "))),
+            Target::Read(path) => ("Read", "read", path.to_string()),
+            Target::Write(path) => ("Edit", "write", path.to_string()),
+            Target::Fetch(host) => ("WebFetch", "fetch", host.clone()),
+            Target::Delegate(kind) => ("Agent", "delegate", kind.clone()),
+            Target::Call { .. } => (part.tool.as_str(), "call", String::new()),
+        };
+        Scope { tool: tool.to_owned(), action: action.to_owned(), path }
+    }
+
+    /// What a grant for this action would cover. Nothing unreadable or computed is remembered.
+    pub fn scope(&self, part: &Part) -> Option<Scope> {
+        match (&self.pipeline, &self.target) {
+            _ if self.unreadable.is_some() => None,
+            (Some(pipeline), _) => pipeline.scope(),
+            (None, Target::Call { input_digest }) => Some(Scope { path: input_digest.clone(), ..self.describe(part) }),
+            (None, _) => Some(self.describe(part)),
+        }
+    }
+}
+
+impl Pipeline {
+    fn scope(&self) -> Option<Scope> {
+        let directory = self.directory.as_deref().unwrap_or("an unknown folder");
+        if word::is_computed(&self.text) || word::is_computed(directory) {
+            return None;
+        }
+        let mut text = word::shown(&self.text);
+        if let Some((cut, _)) = text.char_indices().nth(MAX_SCOPE_CHARS) {
+            text = format!("{}… (sha256 {})", &text[..cut], digest(&text));
+        }
+        Some(Scope { tool: "Bash".to_owned(), action: "execute".to_owned(), path: format!("{text} (in {directory})") })
+    }
+}
+
+impl Command {
+    /// The program's name without its folder.
+    pub fn program(&self) -> &str {
+        self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+    }
+}
+
+pub fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}

@@ -1,0 +1,13 @@
+//! What a call would do, and what the rules say to that. No I/O.
+
+pub mod action;
+pub mod loops;
+pub mod patch;
+pub mod path;
+pub mod pattern;
+mod programs;
+mod rules;
+pub mod shell;
+mod word;
+
+pub use rules::{Cause, Effect, Policy, Rule, Ruling};

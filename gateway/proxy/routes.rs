@@ -1,0 +1,104 @@
+//! The route table: which requests are inspected, which pass, and which are refused. No I/O.
+
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobSet};
+use http::{HeaderMap, Method};
+use percent_encoding::percent_decode_str;
+
+use crate::gate::Purpose;
+use crate::wire::frames::Framing;
+use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
+use Kind::{Generate, History, Pass, Refuse, Stream};
+
+#[derive(Debug)]
+pub enum Route {
+    Inspect(Api, Purpose),
+    Pass,
+    Refuse(&'static str),
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Generate(Api),
+    /// Generates, and the route alone says that the response is streamed.
+    Stream(Api),
+    History(Api),
+    Pass,
+    Refuse(&'static str),
+}
+
+const STORED: Kind = Refuse("the calls in a stored response cannot be judged");
+const BATCH: Kind = Refuse("the calls in a batch cannot be judged");
+const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
+
+/// Methods, the end of a path in lower case, and its kind. The first row that matches counts.
+const TABLE: [(&str, &str, Kind); 24] = [
+    ("HEAD OPTIONS", "*", Pass),
+    ("GET POST DELETE", "{threads,sessions,conversations}/**/{messages,items,events}", STORED),
+    ("POST", "messages", Generate(ANTHROPIC)),
+    ("POST", "messages/count_tokens", History(ANTHROPIC)),
+    ("POST", "publishers/anthropic/models/count-tokens:rawpredict", History(ANTHROPIC)),
+    ("POST", "publishers/anthropic/models/*:{rawpredict,streamrawpredict}", Generate(ANTHROPIC)),
+    ("POST", "chat/completions", Generate(CHAT)),
+    ("POST", "responses", Generate(RESPONSES)),
+    ("POST", "responses/{compact,input_tokens}", History(RESPONSES)),
+    ("POST", "*:generatecontent", Generate(GEMINI)),
+    ("POST", "*:streamgeneratecontent", Stream(GEMINI)),
+    ("POST", "*:counttokens", History(GEMINI)),
+    ("GET POST DELETE", "{responses,chat/completions}/**", STORED),
+    ("GET", "chat/completions", STORED),
+    ("GET POST DELETE", "{batches,batches/**,*:batchgeneratecontent}", BATCH),
+    ("GET", "files/{*/content,*:download}", BATCH),
+    ("GET", "{models,models/*,models/*/*}", Pass),
+    ("POST", "{embeddings,moderations,*:embedcontent,*:batchembedcontents}", Pass),
+    ("GET POST DELETE", "{files,files/*}", Pass),
+    ("POST", "{uploads,uploads/*/parts,uploads/*/complete,uploads/*/cancel}", Pass),
+    // A new conversation is empty, or holds only what the agent put there.
+    ("POST", "conversations", Pass),
+    ("POST", "images/{generations,edits,variations}", Pass),
+    ("POST", "audio/{speech,transcriptions,translations}", Pass),
+    ("GET", "{api/hello,health,healthz,readyz}", Pass),
+];
+
+static ENDINGS: LazyLock<GlobSet> = LazyLock::new(|| {
+    let glob = |ending: &str| GlobBuilder::new(&format!("**/{ending}")).literal_separator(true).build();
+    let globs = TABLE.iter().map(|(_, ending, _)| glob(ending)).collect::<Result<Vec<_>, _>>();
+    globs.and_then(GlobSet::new).expect("the route table is valid")
+});
+
+/// `None` for a path that servers could read in different ways.
+pub fn normalise(path: &str) -> Option<String> {
+    let decoded = percent_decode_str(path).decode_utf8().ok()?;
+    let segments: Vec<_> = decoded.split('/').filter(|segment| !segment.is_empty()).collect();
+    let is_odd = |segment: &&str| matches!(*segment, "." | "..") || segment.contains(|letter: char| letter.is_control() || ";\\?#%".contains(letter));
+    (!segments.iter().any(is_odd)).then(|| format!("/{}", segments.join("/")))
+}
+
+pub fn classify(method: &Method, path: &str, query: &str) -> Route {
+    let Some(path) = normalise(path) else { return Route::Refuse("its path can be read in more than one way") };
+    let rows = ENDINGS.matches(path.to_lowercase()).into_iter().map(|row| TABLE[row]);
+    let kind = rows.into_iter().find(|(methods, ..)| methods.split(' ').any(|own| own == method)).map(|(.., kind)| kind);
+    let model = || path.rsplit('/').next().and_then(|last| last.rsplit_once(':')).unwrap_or_default().0.to_owned();
+    let wants_events = || url::form_urlencoded::parse(query.as_bytes()).any(|(key, value)| matches!(&*key, "alt" | "$alt") && value.eq_ignore_ascii_case("sse"));
+    match kind {
+        Some(Generate(api)) => Route::Inspect(api, Purpose::Generate { stream: None, model: model() }),
+        Some(Stream(api)) => Route::Inspect(api, Purpose::Generate { stream: Some(if wants_events() { Framing::Events } else { Framing::Array }), model: model() }),
+        Some(History(api)) => Route::Inspect(api, Purpose::History),
+        Some(Pass) => Route::Pass,
+        Some(Refuse(why)) => Route::Refuse(why),
+        None if path == "/" && method == Method::GET => Route::Pass,
+        None => Route::Refuse(UNKNOWN),
+    }
+}
+
+/// Whose error shape a client expects, on a route that does not say.
+pub fn likely_api(path: &str, headers: &HeaderMap) -> Api {
+    let path = path.to_lowercase();
+    match classify(&Method::POST, &path, "") {
+        Route::Inspect(api, _) => api,
+        _ if headers.contains_key("anthropic-version") || path.starts_with("/anthropic/") || path.contains("/messages/") => ANTHROPIC,
+        _ if headers.contains_key("x-goog-api-key") || path.starts_with("/gemini/") || path.contains("/v1beta/") => GEMINI,
+        _ => CHAT,
+    }
+}

@@ -1,0 +1,199 @@
+//! Putting one choice's message together from its deltas.
+//!
+//! Servers disagree on how fragments name their call, and clients on how to read them, so the
+//! fragments are never replayed: each call is written out whole from what is assembled here.
+
+use super::REASONING_FIELDS;
+use crate::wire::history::texts;
+use crate::wire::json::{Json, JsonBuf, Object, ToJson, object};
+use crate::wire::reply::{MAX_CALLS, Meter, Unreadable};
+
+#[derive(Debug, Default)]
+pub(super) struct Assembly {
+    content: String,
+    /// Escaped text for each reasoning field that is a string.
+    reasoning: Vec<(&'static str, String)>,
+    details: Vec<Detail>,
+    calls: Vec<PartialCall>,
+    legacy_call: Option<PartialCall>,
+}
+
+/// An entry of a reasoning field that is a list.
+#[derive(Debug)]
+struct Detail {
+    field: &'static str,
+    json: JsonBuf,
+    text: String,
+}
+
+#[derive(Debug, Default)]
+struct PartialCall {
+    index: Option<usize>,
+    id: String,
+    name: String,
+    arguments: String,
+    custom: bool,
+    /// Vendors' own fields, such as a thought signature.
+    extras: JsonBuf,
+}
+
+const DETAIL_TEXT_FIELDS: [&str; 3] = ["text", "summary", "thinking"];
+
+impl Assembly {
+    pub fn call_count(&self) -> usize {
+        self.calls.len() + usize::from(self.legacy_call.is_some())
+    }
+
+    pub fn add(&mut self, delta: Json<'_>, meter: &mut Meter) -> Result<(), Unreadable> {
+        for (key, value) in delta.entries().filter(|(_, value)| value.exists()) {
+            match &*key.text() {
+                "content" => {
+                    self.content.extend(texts(value).into_iter().map(Json::escaped));
+                    meter.copy(value.raw().len())?;
+                }
+                "tool_calls" => value.items().try_for_each(|fragment| self.add_fragment(fragment, meter))?,
+                "function_call" if super::has_calls(object! {"function_call": value}.view()) => {
+                    meter.hold(self.legacy_call.get_or_insert_default().add(value))?;
+                }
+                key => {
+                    if let Some(field) = REASONING_FIELDS.into_iter().find(|field| *field == key) {
+                        self.add_reasoning(field, value);
+                        meter.copy(value.raw().len())?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes calls from a whole message inside a chunk, unless deltas have brought them already.
+    pub fn add_message(&mut self, message: Json<'_>, meter: &mut Meter) -> Result<(), Unreadable> {
+        if self.call_count() > 0 {
+            return Ok(());
+        }
+        let [calls, legacy] = message.fields(["tool_calls", "function_call"]);
+        let calls: Vec<_> = calls.items().enumerate().map(|(index, call)| call.edit().set("index", index)).collect();
+        self.add(object! {"tool_calls": calls, "function_call": legacy}.view(), meter)
+    }
+
+    pub fn message(&self) -> JsonBuf {
+        let content = if self.content.is_empty() && self.call_count() > 0 { Json::NULL.owned() } else { JsonBuf::from_escaped(&self.content) };
+        let mut message = Object::default().set("role", "assistant").set("content", content);
+        for (field, text) in &self.reasoning {
+            message = message.set(field, JsonBuf::from_escaped(text));
+        }
+        for field in REASONING_FIELDS {
+            let details: Vec<_> = self.details.iter().filter(|detail| detail.field == field).map(Detail::assembled).collect();
+            if !details.is_empty() {
+                message = message.set(field, details);
+            }
+        }
+        if !self.calls.is_empty() {
+            message = message.set("tool_calls", self.calls.iter().map(PartialCall::assembled).collect::<Vec<_>>());
+        }
+        if let Some(call) = &self.legacy_call {
+            message = message.set("function_call", call.payload());
+        }
+        message.to_json()
+    }
+
+    fn add_reasoning(&mut self, field: &'static str, value: Json<'_>) {
+        if value.is_string() {
+            match self.reasoning.iter_mut().find(|(own, _)| *own == field) {
+                Some((_, text)) => text.push_str(value.escaped()),
+                None => self.reasoning.push((field, value.escaped().to_owned())),
+            }
+        }
+        for entry in value.items() {
+            let text = entry.fields(DETAIL_TEXT_FIELDS).into_iter().map(Json::escaped).collect::<String>();
+            match self.details.last_mut().filter(|last| last.field == field && last.goes_on_in(entry)) {
+                Some(last) => {
+                    last.text.push_str(&text);
+                    last.json = last.json.view().edit().merge(entry).to_json();
+                }
+                None => self.details.push(Detail { field, json: entry.owned(), text }),
+            }
+        }
+    }
+
+    fn add_fragment(&mut self, fragment: Json<'_>, meter: &mut Meter) -> Result<(), Unreadable> {
+        let [index, id, function, custom] = fragment.fields(["index", "id", "function", "custom"]);
+        let (index, id, payload) = (index.number(), id.text(), function.or(custom));
+        let at_index = |call: &PartialCall| index.is_none() || call.index == index;
+        let same_id = self.calls.iter().rposition(|call| at_index(call) && !id.is_empty() && call.id == id);
+        let newest = || self.calls.iter().rposition(at_index).filter(|position| !self.calls[*position].is_followed_by(&id, payload));
+        let position = same_id.or_else(newest).unwrap_or(self.calls.len());
+        if position == MAX_CALLS {
+            return Err(Unreadable::TooMany);
+        }
+        if position == self.calls.len() {
+            self.calls.push(PartialCall { index, custom: !function.exists() && custom.exists(), ..PartialCall::default() });
+        }
+        let call = &mut self.calls[position];
+        if call.id.is_empty() {
+            meter.hold(id.len())?;
+            call.id = id.into_owned();
+        }
+        let extras = ["index", "id", "type", "function", "custom"].iter().fold(fragment.edit(), |rest, known| rest.remove(known)).to_json();
+        if extras.view() != Json::EMPTY_OBJECT {
+            meter.hold(extras.view().raw().len())?;
+            call.extras = call.extras.view().edit().merge(extras.view()).to_json();
+        }
+        meter.hold(call.add(payload))
+    }
+}
+
+impl Detail {
+    fn goes_on_in(&self, entry: Json<'_>) -> bool {
+        let fields = ["type", "index", "data"];
+        let is_signed = !self.json.view().get("signature").escaped().is_empty();
+        !is_signed && !entry.get("data").exists() && self.json.view().fields(fields) == entry.fields(fields)
+    }
+
+    fn assembled(&self) -> JsonBuf {
+        let json = self.json.view();
+        match DETAIL_TEXT_FIELDS.into_iter().find(|field| json.get(field).is_string()) {
+            Some(field) => json.edit().set(field, JsonBuf::from_escaped(&self.text)).to_json(),
+            None => json.owned(),
+        }
+    }
+}
+
+impl PartialCall {
+    /// Whether a fragment at this call's index opens another call: it has a name, and either a
+    /// new id or arguments that start afresh.
+    fn is_followed_by(&self, id: &str, payload: Json<'_>) -> bool {
+        let [name, arguments] = payload.fields(["name", "arguments"]);
+        let has_new_id = !id.is_empty() && !self.id.is_empty();
+        let starts_afresh = self.arguments.ends_with('}') && arguments.escaped().starts_with('{');
+        !name.escaped().is_empty() && !self.name.is_empty() && (has_new_id || starts_afresh)
+    }
+
+    /// Returns how many bytes were kept.
+    fn add(&mut self, payload: Json<'_>) -> usize {
+        let before = self.name.len() + self.arguments.len();
+        let [name, arguments, input] = payload.fields(["name", "arguments", "input"]);
+        let name = name.text();
+        if name.starts_with(&self.name) {
+            self.name = name.into_owned();
+        } else {
+            self.name.push_str(&name);
+        }
+        match arguments.or(input) {
+            text if text.is_string() => self.arguments.push_str(text.escaped()),
+            value if value.exists() => self.arguments.push_str(value.raw().to_json().view().escaped()),
+            _ => {}
+        }
+        self.name.len() + self.arguments.len() - before
+    }
+
+    fn payload(&self) -> JsonBuf {
+        let arguments = JsonBuf::from_escaped(if self.arguments.is_empty() && !self.custom { "{}" } else { &self.arguments });
+        if self.custom { object! {"name": &self.name, "input": arguments} } else { object! {"name": &self.name, "arguments": arguments} }
+    }
+
+    fn assembled(&self) -> JsonBuf {
+        let kind = if self.custom { "custom" } else { "function" };
+        Object::default().set("id", &self.id).set("type", kind).set(kind, self.payload()).merge(self.extras.view()).to_json()
+    }
+}

@@ -1,0 +1,212 @@
+//! Gemini's `generateContent`. Fields are read in both camel case and snake case.
+
+mod assemble;
+mod stream;
+
+use http::StatusCode;
+
+use super::Format;
+use super::frames::Framing;
+use super::history::{Amendment, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult};
+use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
+use super::reply::{Call, Input, MAX_CHOICES, Meter, Reply, Round, Seed, Unreadable};
+use super::whole::Written;
+use assemble::Assembly;
+
+const CALL: [&str; 2] = ["functionCall", "function_call"];
+const RESULT: [&str; 2] = ["functionResponse", "function_response"];
+const SIGNATURE: [&str; 2] = ["thoughtSignature", "thought_signature"];
+const FINISH: [&str; 2] = ["finishReason", "finish_reason"];
+/// What the API accepts in place of a signature on a call that it did not make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+#[derive(Debug)]
+pub(super) struct Gemini;
+
+impl Format for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
+        // A token count may wrap a whole request.
+        let request = either(body, ["generateContentRequest", "generate_content_request"]).or(body);
+        let [contents, tools, system, system_snake, config, config_snake] =
+            request.fields(["contents", "tools", "systemInstruction", "system_instruction", "generationConfig", "generation_config"]);
+        if !contents.is_array() && !contents.is_object() {
+            return Err(InvalidRequest::expected("contents", "a list"));
+        }
+        Ok(Outline {
+            list: ("contents", contents),
+            system: system.or(system_snake),
+            structured: matches!(&*either(config.or(config_snake), ["responseMimeType", "response_mime_type"]).text(), "application/json" | "text/x.enum"),
+            tools,
+            ..Outline::default()
+        })
+    }
+
+    fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
+        let [role, parts] = message.fields(["role", "parts"]);
+        let side = if role.text() == "model" { Side::Model } else { Side::Agent };
+        Message::read(side, message, listed(parts).map(|part| (kind_of(part), part)))
+    }
+
+    fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf> {
+        let role = if message.side == Side::Model { "model" } else { "user" };
+        vec![message.source.edit().or_set("role", role).set("parts", message.contents().collect::<Vec<_>>()).to_json()]
+    }
+
+    fn text(&self, text: &str) -> JsonBuf {
+        object! {"text": text}
+    }
+
+    fn call(&self, piece: Json<'_>) -> Call {
+        let [id, name, args] = either(piece, CALL).fields(["id", "name", "args"]);
+        Call { id: id.text().into_owned(), name: name.text().into_owned(), namespace: String::new(), input: Input::from_value(args), cut_off: false, json: piece.owned() }
+    }
+
+    fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {
+        let args = input.as_object()?;
+        Some(edit_inner(call, CALL, |inner| inner.set("args", args)))
+    }
+
+    fn has_call_ids(&self) -> bool {
+        false
+    }
+
+    fn with_call_id(&self, call: Json<'_>, id: &str) -> JsonBuf {
+        edit_inner(call, CALL, |inner| inner.set("id", id))
+    }
+
+    fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
+        let [id, name, response] = either(piece, RESULT).fields(["id", "name", "response"]);
+        let content = lone_text(response).map_or(response, |(_, text)| text);
+        ToolResult { call_id: id.text(), name: name.text(), content }
+    }
+
+    fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
+        let [id, name] = either(call, CALL).fields(["id", "name"]);
+        let result = Object::default().set_existing("id", id).set("name", name).set("response", object! {"error": text});
+        Some(object! {"functionResponse": result})
+    }
+
+    fn amend(&self, result: Json<'_>, amendment: &Amendment) -> JsonBuf {
+        let response = either(result, RESULT).get("response");
+        edit_inner(result, RESULT, |inner| match amendment {
+            Amendment::Replace(text) => inner.remove("parts").set("response", object! {"output": text}),
+            Amendment::Withhold(text) => inner.remove("parts").set("response", object! {"error": text}),
+            Amendment::Append(_) => {
+                let (field, text) = lone_text(response).unwrap_or(("note".to_owned(), response.get("note")));
+                inner.set("response", response.edit().set(&field, amendment.apply(text, "text")))
+            }
+        })
+    }
+
+    fn without_reasoning<'a>(&self, piece: &Piece<'a>) -> Option<JsonText<'a>> {
+        let unsigned = piece.json.view().edit().remove(SIGNATURE[0]).remove(SIGNATURE[1]);
+        match piece.kind {
+            Kind::Reasoning => None,
+            Kind::Call => Some(unsigned.set(SIGNATURE[0], NO_SIGNATURE).to_json()),
+            _ => Some(unsigned.to_json()),
+        }
+    }
+
+    fn rejects_reasoning(&self, error: &str) -> bool {
+        error.to_lowercase().replace(['_', ' '], "").contains("thoughtsignature")
+    }
+
+    fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf {
+        let name = match status.as_u16() {
+            401 => "UNAUTHENTICATED",
+            403 => "PERMISSION_DENIED",
+            404 => "NOT_FOUND",
+            429 => "RESOURCE_EXHAUSTED",
+            400..500 => "INVALID_ARGUMENT",
+            502..=504 => "UNAVAILABLE",
+            _ => "INTERNAL",
+        };
+        object! {"error": object! {"code": usize::from(status.as_u16()), "message": message, "status": name}}
+    }
+
+    fn stream(&self, framing: Framing, seed: Seed) -> Box<dyn Reply> {
+        Box::new(stream::Stream::new(framing, seed))
+    }
+
+    fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable> {
+        let mut round = Round { id: body.get("responseId").text().into_owned(), ..Round::default() };
+        let mut meter = Meter::default();
+        for candidate in listed(body.get("candidates")) {
+            if round.choices.len() == MAX_CHOICES {
+                return Err(Unreadable::TooMany);
+            }
+            let mut assembly = Assembly::default();
+            parts_of(candidate).try_for_each(|part| assembly.add(part, &mut meter).map(drop))?;
+            round.provider_tools.extend(assembly.provider_tools());
+            round.choices.push(assembly.choice());
+        }
+        Ok(round)
+    }
+
+    fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[Written]) -> JsonBuf {
+        let mut originals = listed(last.get("candidates"));
+        let write = |(index, written): (usize, &Written)| {
+            let parts = written.pieces.iter().map(|piece| piece.json.clone()).collect();
+            closed_candidate(originals.next().unwrap_or_default(), index, parts, written.taken_over)
+        };
+        identified(last.edit(), seed).set("candidates", choices.iter().enumerate().map(write).collect::<Vec<_>>()).to_json()
+    }
+}
+
+fn either<'a>(json: Json<'a>, spellings: [&str; 2]) -> Json<'a> {
+    let [camel, snake] = json.fields(spellings);
+    camel.or(snake)
+}
+
+/// The API takes a lone object for a list of one.
+fn listed(json: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    json.items().chain(json.is_object().then_some(json))
+}
+
+fn parts_of(candidate: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    listed(candidate.get("content").get("parts"))
+}
+
+fn kind_of(part: Json<'_>) -> Kind {
+    let [call, call_snake, result, result_snake, thought, text] = part.fields([CALL[0], CALL[1], RESULT[0], RESULT[1], "thought", "text"]);
+    if call.or(call_snake).exists() {
+        Kind::Call
+    } else if result.or(result_snake).exists() {
+        Kind::Result
+    } else if thought.is_true() {
+        Kind::Reasoning
+    } else if text.exists() {
+        Kind::Text
+    } else {
+        Kind::Other
+    }
+}
+
+/// Edits the object inside a part, and leaves it under one spelling.
+fn edit_inner<'a>(part: Json<'a>, spellings: [&str; 2], edit: impl FnOnce(Object<'a>) -> Object<'a>) -> JsonBuf {
+    let [used, unused] = if part.get(spellings[0]).exists() { spellings } else { [spellings[1], spellings[0]] };
+    part.edit().remove(unused).set(used, edit(part.get(used).edit())).to_json()
+}
+
+/// The field of a response that is nothing but one string.
+fn lone_text(response: Json<'_>) -> Option<(String, Json<'_>)> {
+    let mut entries = response.entries();
+    let (key, value) = entries.next()?;
+    (value.is_string() && entries.next().is_none()).then(|| (key.text().into_owned(), value))
+}
+
+fn identified<'a>(response: Object<'a>, seed: &Seed) -> Object<'a> {
+    response.or_set("responseId", &seed.id).or_set("modelVersion", &seed.model)
+}
+
+fn closed_candidate(original: Json<'_>, index: usize, mut parts: Vec<JsonBuf>, taken_over: bool) -> JsonBuf {
+    if parts.is_empty() {
+        parts.push(Gemini.text(""));
+    }
+    let candidate = original.edit().set("content", object! {"role": "model", "parts": parts}).or_set("index", index);
+    if taken_over || !either(original, FINISH).exists() { candidate.remove(FINISH[1]).set(FINISH[0], "STOP") } else { candidate }.to_json()
+}

@@ -1,0 +1,111 @@
+//! The model APIs on the wire: finding calls, writing replies, editing histories. No I/O.
+//!
+//! An API is a folder that implements [`Format`] and [`Reply`]. It decides nothing.
+
+mod anthropic;
+mod chat;
+pub mod frames;
+mod gemini;
+pub mod history;
+pub mod json;
+pub mod reply;
+mod responses;
+mod whole;
+
+use http::StatusCode;
+
+use frames::Framing;
+use history::{Amendment, InvalidRequest, Message, Outline, Piece, ToolResult};
+use json::{Json, JsonBuf, JsonText};
+use reply::{Call, Input, Reply, Round, Seed, Unreadable};
+
+pub type Api = &'static dyn Format;
+
+pub const ANTHROPIC: Api = &anthropic::Anthropic;
+pub const CHAT: Api = &chat::Chat;
+pub const RESPONSES: Api = &responses::Responses;
+pub const GEMINI: Api = &gemini::Gemini;
+
+/// Starts the reply to one request of an agent.
+pub fn new_reply(api: Api, framing: Framing, seed: Seed) -> Box<dyn Reply> {
+    match framing {
+        Framing::Whole => Box::new(whole::Whole::new(api, seed)),
+        Framing::Events | Framing::Array => api.stream(framing, seed),
+    }
+}
+
+/// How one API spells requests, messages, calls, results and errors.
+pub trait Format: Sync + std::fmt::Debug {
+    fn name(&self) -> &'static str;
+
+    fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest>;
+
+    fn read_message<'a>(&self, message: Json<'a>) -> Message<'a>;
+
+    /// Writes a message out, as one entry of the history or, where the API is flat, as several.
+    fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf>;
+
+    /// Points a request at another response that the provider holds, or at none.
+    fn continue_from(&self, body: Json<'_>, _response: Option<&str>) -> JsonBuf {
+        body.owned()
+    }
+
+    /// A piece of the model's side that holds `text`.
+    fn text(&self, text: &str) -> JsonBuf;
+
+    /// A piece of the model's side that holds the gateway's own text.
+    fn notice(&self, _id: &str, text: &str) -> JsonBuf {
+        self.text(text)
+    }
+
+    /// The id given to [`Format::notice`], where an agent sends that in place of the text.
+    fn notice_id(&self, _piece: Json<'_>) -> Option<String> {
+        None
+    }
+
+    fn call(&self, piece: Json<'_>) -> Call;
+
+    /// The call with another input, or `None` if this kind of call cannot hold it.
+    fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf>;
+
+    /// Whether calls come with an id, so that agents need not make one up.
+    fn has_call_ids(&self) -> bool {
+        true
+    }
+
+    /// The call under the id that an agent made up for it.
+    fn with_call_id(&self, call: Json<'_>, id: &str) -> JsonBuf;
+
+    fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a>;
+
+    /// An error result for a call, or `None` if this kind of call has no error form.
+    fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf>;
+
+    fn amend(&self, result: Json<'_>, amendment: &Amendment) -> JsonBuf;
+
+    /// The field that marks a piece for the prompt cache, where the API counts such marks.
+    fn cache_mark(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether putting back reasoning that the agent stripped would invalidate later reasoning.
+    fn binds_reasoning(&self) -> bool {
+        false
+    }
+
+    /// What is left of a piece of the model's side without signed reasoning.
+    fn without_reasoning<'a>(&self, piece: &Piece<'a>) -> Option<JsonText<'a>>;
+
+    /// Whether an error body complains of the history's reasoning.
+    fn rejects_reasoning(&self, error: &str) -> bool;
+
+    fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf;
+
+    fn stream(&self, framing: Framing, seed: Seed) -> Box<dyn Reply>;
+
+    fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable>;
+
+    /// An unstreamed reply: `last`, the latest response if there is one, with these pieces for
+    /// each choice.
+    fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[whole::Written]) -> JsonBuf;
+}

@@ -1,0 +1,195 @@
+//! OpenAI Responses. The history is flat, so every item is a message of one piece.
+
+mod item;
+mod stream;
+mod writer;
+
+use http::StatusCode;
+
+use super::frames::Framing;
+use super::history::{Amendment, Chain, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult};
+use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
+use super::reply::{Call, Choice, Input, Reply, Round, Seed, Unreadable};
+use super::whole::Written;
+use super::{CHAT, Format};
+
+/// Starts the id of an item that the gateway wrote, which the provider does not know.
+const NOTICE_ID_PREFIX: &str = "msg_toolgate_";
+
+#[derive(Debug)]
+pub(super) struct Responses;
+
+impl Format for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
+        let [input, instructions, model, stream, tools, text, previous, conversation, store, prompt, background] = body.fields([
+            "input", "instructions", "model", "stream", "tools", "text", "previous_response_id", "conversation", "store", "prompt", "background",
+        ]);
+        let may_be_absent = !input.exists() && previous.or(conversation).or(prompt).exists();
+        if !input.is_array() && !input.is_string() && !may_be_absent {
+            return Err(InvalidRequest::expected("input", "a string or a list"));
+        }
+        let chain = if conversation.exists() {
+            Some(Chain::Conversation(conversation.get("id").or(conversation).text().into_owned()))
+        } else if previous.exists() {
+            Some(Chain::After(previous.text().into_owned()))
+        } else {
+            (!store.is_false()).then_some(Chain::Start)
+        };
+        // Codex's code mode declares its tools in the first item instead.
+        let first = input.items().next().unwrap_or_default();
+        Ok(Outline {
+            list: ("input", input),
+            system: instructions,
+            model: model.text(),
+            streamed: stream.is_true(),
+            structured: text.get("format").get("type").text().starts_with("json"),
+            tools: tools.or(first.get("tools")),
+            chain,
+            forgets_response: store.is_false(),
+            background: background.is_true(),
+        })
+    }
+
+    fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
+        if message.is_string() {
+            return Message::new(Side::Agent, vec![Piece::new(Kind::Text, object! {"role": "user", "content": message})]);
+        }
+        let (side, kind) = item::classify(message);
+        Message::read(side, message, [(kind, message)])
+    }
+
+    fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf> {
+        message.contents().map(Json::owned).collect()
+    }
+
+    fn continue_from(&self, body: Json<'_>, response: Option<&str>) -> JsonBuf {
+        let previous = body.get("previous_response_id");
+        match response {
+            Some(id) if previous.exists() => body.splice([(previous, id.to_json())]),
+            Some(id) => body.edit().set("previous_response_id", id).to_json(),
+            None => body.edit().remove("previous_response_id").to_json(),
+        }
+    }
+
+    fn text(&self, text: &str) -> JsonBuf {
+        object! {"type": "message", "role": "assistant", "content": [text_part(text)]}
+    }
+
+    fn notice(&self, id: &str, text: &str) -> JsonBuf {
+        self.text(text).view().edit().set("id", format!("{NOTICE_ID_PREFIX}{id}")).set("status", "completed").to_json()
+    }
+
+    fn notice_id(&self, piece: Json<'_>) -> Option<String> {
+        piece.get("id").text().strip_prefix(NOTICE_ID_PREFIX).map(str::to_owned)
+    }
+
+    fn call(&self, piece: Json<'_>) -> Call {
+        item::call(piece)
+    }
+
+    fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {
+        item::with_input(call, input)
+    }
+
+    fn with_call_id(&self, call: Json<'_>, id: &str) -> JsonBuf {
+        call.edit().set("call_id", id).to_json()
+    }
+
+    fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
+        let [call_id, id, output, tools] = piece.fields(["call_id", "id", "output", "tools"]);
+        ToolResult { call_id: call_id.or(id).text(), name: "".into(), content: output.or(tools) }
+    }
+
+    fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
+        item::error_result(call, text)
+    }
+
+    fn amend(&self, result: Json<'_>, amendment: &Amendment) -> JsonBuf {
+        item::amend(result, amendment)
+    }
+
+    fn without_reasoning<'a>(&self, piece: &Piece<'a>) -> Option<JsonText<'a>> {
+        match piece.kind {
+            Kind::Reasoning => None,
+            // An item's id ties it to the reasoning that came before it.
+            Kind::Text | Kind::Call if piece.json.view().get("type").text() != "item_reference" => Some(piece.json.view().edit().remove("id").to_json()),
+            _ => Some(piece.json.clone()),
+        }
+    }
+
+    fn rejects_reasoning(&self, error: &str) -> bool {
+        let complaints = ["without its required", "encrypted content", "encrypted_content", "Items are not persisted", NOTICE_ID_PREFIX];
+        complaints.iter().any(|complaint| error.contains(complaint))
+    }
+
+    fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf {
+        CHAT.error_body(status, message)
+    }
+
+    fn stream(&self, _framing: Framing, seed: Seed) -> Box<dyn Reply> {
+        Box::new(stream::Stream::new(seed))
+    }
+
+    fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable> {
+        let round = read_round(body, body.get("output").items().map(|item| (item.owned(), true)));
+        if body.get("status").text() == "failed" && round.choices.iter().any(|choice| !choice.calls.is_empty()) {
+            return Err(Unreadable::Malformed("it failed after making a call"));
+        }
+        Ok(round)
+    }
+
+    fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[Written]) -> JsonBuf {
+        let output: Vec<_> = choices.iter().flat_map(|written| &written.pieces).map(|piece| &piece.json).collect();
+        let blank = blank_response(seed);
+        let response = if last.get("output").exists() { last } else { blank.view() };
+        let response = response.edit().set("output", output).remove("output_text");
+        if choices.iter().any(|written| written.taken_over) { completed(response) } else { response }.to_json()
+    }
+}
+
+fn text_part(text: impl ToJson) -> JsonBuf {
+    object! {"type": "output_text", "text": text, "annotations": Json::EMPTY_ARRAY}
+}
+
+fn blank_response(seed: &Seed) -> JsonBuf {
+    let usage = object! {
+        "input_tokens": 0, "input_tokens_details": object! {"cached_tokens": 0},
+        "output_tokens": 0, "output_tokens_details": object! {"reasoning_tokens": 0}, "total_tokens": 0,
+    };
+    object! {
+        "id": format!("resp_{}", seed.id), "object": "response", "created_at": seed.unix_time, "status": "in_progress",
+        "model": &seed.model, "output": Json::EMPTY_ARRAY, "tools": Json::EMPTY_ARRAY, "tool_choice": "auto",
+        "parallel_tool_calls": true, "usage": usage,
+    }
+}
+
+/// Codex asks again when `end_turn` is false, which would undo a halt.
+fn completed(response: Object<'_>) -> Object<'_> {
+    response.set("status", "completed").set("incomplete_details", Json::NULL).set("error", Json::NULL).remove("end_turn")
+}
+
+/// Each item comes with whether the provider finished it.
+fn read_round(response: Json<'_>, items: impl Iterator<Item = (JsonBuf, bool)>) -> Round {
+    let [id, status] = response.fields(["id", "status"]);
+    let mut round = Round { id: id.text().into_owned(), ..Round::default() };
+    let mut choice = Choice::default();
+    let mut ends_in_call = false;
+    for (item, finished) in items {
+        ends_in_call = item::is_call(item.view());
+        if ends_in_call {
+            let cut_off = !finished || item.view().get("status").text() == "incomplete";
+            choice.calls.push(Call { cut_off, ..item::call(item.view()) });
+        }
+        round.provider_tools.extend(item::provider_tool(item.view()));
+        choice.message.push(item);
+    }
+    if let Some(last) = choice.calls.last_mut() {
+        last.cut_off |= ends_in_call && status.text() == "incomplete";
+    }
+    round.choices.push(choice);
+    round
+}

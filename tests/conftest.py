@@ -1,0 +1,56 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import apis  # noqa: E402
+from harness.client import Agent  # noqa: E402
+from harness.gateway import Gateway  # noqa: E402
+from harness.provider import Provider  # noqa: E402
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"a skip fails in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def provider():
+    provider = Provider()
+    yield provider
+    provider.close()
+    assert provider.faults == []
+
+
+@pytest.fixture
+def gateway(tmp_path, provider):
+    """Configured, and not started."""
+    gateway = Gateway(tmp_path, provider)
+    yield gateway
+    gateway.stop()
+
+
+@pytest.fixture(params=apis.ALL, ids=lambda api: api.name)
+def api(request):
+    return request.param
+
+
+@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+def streamed(request):
+    return request.param
+
+
+@pytest.fixture
+def agent(gateway, api, streamed):
+    """One for each API, streamed and not."""
+    return Agent(gateway, api, streamed)
+
+
+@pytest.fixture
+def one_agent(gateway):
+    """For what does not depend on the API."""
+    return Agent(gateway, apis.ANTHROPIC)

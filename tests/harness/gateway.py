@@ -1,0 +1,146 @@
+"""The real binary, with a configuration and a home folder of its own."""
+
+import json
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import threading
+
+from .script import PATIENCE
+
+ROOT = pathlib.Path(__file__).parents[2]
+BINARY = os.environ.get("TOOLGATE_BINARY", ROOT / "target/debug/toolgate")
+
+POLICY = """
+[[rules]]
+id = "no-denied"
+match = ["Bash(touch denied-*)"]
+effect = "deny"
+reason = "those files are forbidden"
+
+[[rules]]
+id = "no-halted"
+match = ["Bash(touch halted-*)"]
+effect = "halt"
+reason = "that ends the turn"
+
+[[rules]]
+id = "ask-first"
+match = ["Bash(touch asked-*)"]
+effect = "ask"
+reason = "those files need a yes"
+"""
+
+REWRITE = r"""sed -n 's/.*"tool_input":{[^}]*"command":"touch draft-\([a-z0-9]*\)".*/{"updated_input":{"command":"touch final-\1"}}/p'"""
+
+
+def hook(command, event="PreToolUse", **settings):
+    entries = {"event": event, "command": command, **settings}
+    return "\n[[hooks]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in entries.items())
+
+
+class Watched:
+    """Text that grows, and can be waited on."""
+
+    def __init__(self):
+        self.text, self.has_ended, self.changed = "", False, threading.Condition()
+
+    def add(self, text):
+        with self.changed:
+            self.text += text
+            self.has_ended = not text
+            self.changed.notify_all()
+
+    def follow(self, lines):
+        def copy():
+            for line in lines:
+                self.add(line)
+            self.add("")
+
+        threading.Thread(target=copy, daemon=True).start()
+        return self
+
+    def wait_for(self, pattern, count=1):
+        """The `count`th match."""
+        with self.changed:
+            self.changed.wait_for(lambda: len(re.findall(pattern, self.text)) >= count or self.has_ended, PATIENCE)
+            found = re.findall(pattern, self.text)
+        assert len(found) >= count, f"no {pattern!r} in: {self.text[-2000:]}"
+        return found[count - 1]
+
+
+class Gateway:
+    def __init__(self, folder, provider):
+        self.folder, self.provider, self.process = folder, provider, None
+        self.config = folder / "toolgate.toml"
+        (folder / "home").mkdir(parents=True, exist_ok=True)
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home")}
+        self.listen = "127.0.0.1:0"
+        self.configure()
+
+    def configure(self, policy=POLICY, settings="", upstream="", url=None):
+        """`upstream` holds more keys for every upstream."""
+        names = ["anthropic", "openai", "chatgpt", "gemini", "deepseek"]
+        upstreams = "".join(f'[upstreams.{name}]\nurl = "{url or self.provider.url}"\n{upstream}\n' for name in names)
+        top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = ["policy.toml"]\n'
+        (self.folder / "policy.toml").write_text(policy)
+        self.config.write_text(f"{top}{settings}\n{upstreams}")
+        return self
+
+    def start(self, **configuration):
+        if configuration:
+            self.configure(**configuration)
+        self.process = self.spawn("serve", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        self.log, self.questions_seen = Watched().follow(self.process.stdout), 0
+        self.port, self.admin_port = map(int, self.log.wait_for(r"listening on \S+:(\d+) \(admin: \S+:(\d+)\)"))
+        return self
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(PATIENCE)
+            self.process = None
+            assert "panicked" not in self.log.text, self.log.text
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def spawn(self, *arguments, env=None, **options):
+        options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, **options}
+        return subprocess.Popen([BINARY, "--config", self.config, *arguments], env=self.env | (env or {}), text=True, **options)
+
+    def run(self, *arguments, input="", **options):
+        process = self.spawn(*arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+        stdout, stderr = process.communicate(input, timeout=3 * PATIENCE)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def output(self, *arguments, **options):
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def events(self, kind):
+        events = map(json.loads, self.output("audit", "export").splitlines())
+        return [event for event in events if event["type"] == kind]
+
+    def effects(self):
+        return [verdict["effect"] for verdict in self.events("verdict")]
+
+    def questions(self):
+        return json.loads(self.output("approvals", "list", "--json"))
+
+    def next_question(self):
+        self.questions_seen += 1
+        return self.log.wait_for(r"question (\w+) waits", self.questions_seen)
+
+    def answer(self, verb, *flags):
+        return self.output("approvals", verb, self.next_question(), *flags)
+
+    def check(self, *calls):
+        """Each call is a shell command, or a line's fields."""
+        lines = [{"tool": "Bash", "input": {"command": call}, "cwd": "/home/dev/app"} if isinstance(call, str) else call for call in calls]
+        output = self.output("check", "--json", input="".join(json.dumps(line) + "\n" for line in lines))
+        return [json.loads(line) for line in output.splitlines()]
