@@ -37,9 +37,10 @@ pub struct Caller {
 impl Caller {
     /// `home` is the agent user's home folder, where the gateway can know it.
     pub fn identify(profiles: &Profiles, headers: &HeaderMap, request: &Request<'_>, home: Option<&str>) -> Self {
-        let profile = Arc::clone(profiles.recognise(headers));
+        let profile = Arc::clone(profiles.recognise(headers, request));
         let header = |name: &str| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(str::trim).filter(|value| !value.is_empty());
-        let first_of = |names: &[String]| names.iter().find_map(|name| header(name)).map(bounded);
+        let in_body = |path: &str| Some(path.strip_prefix('/')?.split('/').fold(request.body, Json::get).text()).filter(|text| !text.is_empty());
+        let first_of = |names: &[String]| names.iter().find_map(|name| in_body(name).or_else(|| header(name).map(Into::into))).map(|id| bounded(&id));
         let own_session = first_of(&profile.session.id);
         // The main agent goes by the session's own id in some agents, and by none in others.
         let within_session = |id: String| if Some(&id) == own_session.as_ref() { String::new() } else { id };

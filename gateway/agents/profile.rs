@@ -8,9 +8,18 @@ use serde::Deserialize;
 
 use super::launch::Launch;
 use super::tools::Tool;
+use crate::wire::history::{Request, texts};
+use crate::wire::json::Json;
 use crate::wire::reply::KeepAlive;
 
-const BUILT_IN: [&str; 2] = [include_str!("../../policies/agents/claude-code.toml"), include_str!("../../policies/agents/codex.toml")];
+const BUILT_IN: [&str; 6] = [
+    include_str!("../../policies/agents/claude-code.toml"),
+    include_str!("../../policies/agents/codex.toml"),
+    include_str!("../../policies/agents/crush.toml"),
+    include_str!("../../policies/agents/dsh.toml"),
+    include_str!("../../policies/agents/gemini-cli.toml"),
+    include_str!("../../policies/agents/opencode.toml"),
+];
 
 static KNOWN: LazyLock<Vec<Arc<Profile>>> = LazyLock::new(|| BUILT_IN.into_iter().map(built_in).collect());
 /// For a caller that no profile recognises. Its tools hold for every agent.
@@ -27,6 +36,9 @@ pub struct Profile {
     /// Any one of these headers, matching its expression, tells the agent.
     #[serde(default)]
     pub(super) recognise: HeaderTests,
+    /// Expressions for the system prompt, for when no header tells.
+    #[serde(default)]
+    pub(super) recognise_prompt: Vec<Regex>,
     #[serde(default)]
     pub(super) session: Session,
     /// Expressions whose first group is the working directory, in the agent's own prompt text.
@@ -50,7 +62,7 @@ pub struct Profile {
     pub launch: Launch,
 }
 
-/// Header names. Of each list, the first that a request has counts.
+/// Header names, or paths into the body such as `/a/b`. Of each list, the first that a request has counts.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Session {
@@ -115,8 +127,13 @@ impl Profiles {
         Self(profiles)
     }
 
-    pub fn recognise(&self, headers: &HeaderMap) -> &Arc<Profile> {
-        self.0.iter().find(|profile| profile.recognise.any_match(headers)).unwrap_or(&ANY_AGENT)
+    pub fn recognise(&self, headers: &HeaderMap, request: &Request<'_>) -> &Arc<Profile> {
+        let by_prompt = || {
+            let first = request.messages.first().and_then(|message| message.pieces().first()).map(|piece| piece.json.view());
+            let prompts: Vec<_> = texts(request.outline.system.or(first.unwrap_or_default())).into_iter().map(Json::text).collect();
+            self.0.iter().find(|profile| profile.recognise_prompt.iter().any(|expression| prompts.iter().any(|text| expression.is_match(text))))
+        };
+        self.0.iter().find(|profile| profile.recognise.any_match(headers)).or_else(by_prompt).unwrap_or(&ANY_AGENT)
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {

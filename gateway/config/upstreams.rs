@@ -10,10 +10,11 @@ use toml::Spanned;
 
 use super::source::{Invalid, Source, Time};
 
-const PREDEFINED: [(&str, &str); 4] = [
+const PREDEFINED: [(&str, &str); 5] = [
     ("anthropic", "https://api.anthropic.com"),
     ("openai", "https://api.openai.com"),
     ("chatgpt", "https://chatgpt.com"),
+    ("deepseek", "https://api.deepseek.com"),
     ("gemini", "https://generativelanguage.googleapis.com"),
 ];
 /// Providers let one unstreamed response take this long.

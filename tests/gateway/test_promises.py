@@ -7,7 +7,7 @@ import sqlite3
 
 from harness.client import send
 from harness.gateway import POLICY, REWRITE, hook
-from harness.script import Call, Pause, Text, Think, bash
+from harness.script import PATIENCE, Call, Pause, Text, Think, bash
 
 NOTICE = r"\n\n\[toolgate [0-9A-Z]{12}\] [^\n]+\n\n"
 
@@ -25,7 +25,7 @@ def test_no_byte_of_a_call_comes_before_its_verdict_is_stored(gateway, provider,
     pause = Pause()
     provider.says([Text("Looking."), bash("ls unique"), pause])
     exchange = agent.begin("go")
-    assert pause.reached.wait(60)
+    assert pause.reached.wait(PATIENCE)
     if agent.streamed:
         exchange.seen.wait_for("ing\\.")
     assert "unique" not in exchange.seen.text and gateway.effects() == []

@@ -12,7 +12,7 @@ import sys
 import threading
 
 from . import apis
-from .script import PATIENCE, Call, Pause, Prompt, Raw, Refused, Result, Text, Think, parsed, require
+from .script import PATIENCE, Call, Head, Pause, Prompt, Raw, Refused, Result, Text, Think, parsed, require
 
 
 @dataclasses.dataclass
@@ -100,7 +100,7 @@ class Provider:
             else:
                 is_same_message = not isinstance(entry, Prompt) and not isinstance(previous, Result)
                 require(not waiting or is_same_message, f"No tool output found for {waiting}")
-                waiting += [entry.id] * isinstance(entry, Call)
+                waiting += [entry.id] if isinstance(entry, Call) else []
             previous = entry
         require(not waiting, f"No tool output found for {waiting}")
         before = self.sent.get(repr(entries[0]), [])
@@ -124,11 +124,11 @@ class Provider:
         self.stored[request.body.get("conversation") or id] = history
         if self.expects_answers and request.entries:
             self.sent[repr(history[0])] = history
-        tokens = 100 + len(self.requests)
+        head = Head(id, request.body.get("model", "m"), tokens=100 + len(self.requests))
         if api.is_streamed(request.path, request.body):
-            return Raw(list(api.stream(id, written, tokens)))
+            return Raw(list(api.stream(head, written)))
         pauses = [piece for piece in written if isinstance(piece, Pause)]
-        return Raw([*pauses, json.dumps(api.whole(id, written, tokens)).encode()], content_type="application/json")
+        return Raw([*pauses, json.dumps(api.whole(head, written)).encode()], content_type="application/json")
 
 
 class Server(http.server.ThreadingHTTPServer):

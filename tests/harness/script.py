@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import threading
 from dataclasses import dataclass, field
 
-PATIENCE = 60
+# How many seconds any one wait may take.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 60))
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,15 @@ class Result:
     id: str
     text: str
     failed: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a response holds besides its pieces."""
+
+    id: str = "resp_0"
+    model: str = "m"
+    tokens: int = 100
 
 
 @dataclass

@@ -111,7 +111,7 @@ pub fn reasoning_mark(principal: &str, reference: Id) -> Key {
 
 /// Where a sub-agent's halt waits for the agent that started it.
 pub fn halt_key(principal: &str, session: &str, agent_id: &str) -> Key {
-    Key::builder("halt", principal).with(session).with(agent_id).finish()
+    Key::builder("halt", principal).with(if agent_id.is_empty() { session } else { agent_id }).finish()
 }
 
 /// A memory that cannot be read counts as gone, so that its conversation can go on.

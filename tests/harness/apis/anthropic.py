@@ -64,14 +64,14 @@ class Anthropic:
             case Call(name, input, id):
                 return {"type": "tool_use", "id": id, "name": name, "input": input}
 
-    def whole(self, id, pieces, tokens):
+    def whole(self, head, pieces):
         stop = "tool_use" if any(isinstance(piece, Call) for piece in pieces) else "end_turn"
         content = [self.block(piece) for piece in pieces if not isinstance(piece, Pause)]
-        usage = {"input_tokens": tokens, "output_tokens": 5}
-        return {"id": id, "type": "message", "role": "assistant", "model": "m", "content": content, "stop_reason": stop, "stop_sequence": None, "usage": usage}
+        usage = {"input_tokens": head.tokens, "output_tokens": 5}
+        return {"id": head.id, "type": "message", "role": "assistant", "model": head.model, "content": content, "stop_reason": stop, "stop_sequence": None, "usage": usage}
 
-    def stream(self, id, pieces, tokens):
-        whole, index = self.whole(id, pieces, tokens), 0
+    def stream(self, head, pieces):
+        whole, index = self.whole(head, pieces), 0
         yield event({"type": "message_start", "message": {**whole, "content": [], "stop_reason": None}}, True)
         for piece in pieces:
             match piece:

@@ -36,7 +36,7 @@ class Chat:
                     entries.append(Call(call["function"]["name"], parsed(call["function"]["arguments"]), call["id"]))
         return entries
 
-    def whole(self, id, pieces, tokens):
+    def whole(self, head, pieces):
         def joined(kind):
             return "".join(piece.text for piece in pieces if isinstance(piece, kind))
 
@@ -44,18 +44,18 @@ class Chat:
         message = {"role": "assistant", "content": joined(Text) or None}
         message |= {key: value for key, value in {"reasoning_content": joined(Think), "tool_calls": calls}.items() if value}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
-        usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
-        return {"id": id, "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+        usage = {"prompt_tokens": head.tokens, "completion_tokens": 5, "total_tokens": head.tokens + 5}
+        return {"id": head.id, "object": "chat.completion", "created": 1, "model": head.model, "choices": [choice], "usage": usage}
 
     def call(self, call, arguments):
         return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
-    def stream(self, id, pieces, tokens):
-        whole, index = self.whole(id, pieces, tokens), 0
-        head = {"id": id, "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    def stream(self, head, pieces):
+        whole, index = self.whole(head, pieces), 0
+        envelope = {"id": head.id, "object": "chat.completion.chunk", "created": 1, "model": head.model}
 
         def chunk(delta, finish=None):
-            return event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+            return event(envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
         yield chunk({"role": "assistant", "content": ""})
         for piece in pieces:
@@ -71,7 +71,7 @@ class Chat:
                     yield from (chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]}) for part in halves(piece.arguments))
                     index += 1
         yield chunk({}, whole["choices"][0]["finish_reason"])
-        yield event(head | {"choices": [], "usage": whole["usage"]})
+        yield event(envelope | {"choices": [], "usage": whole["usage"]})
         yield b"data: [DONE]\n\n"
 
     def error(self, message):

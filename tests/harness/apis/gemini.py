@@ -64,18 +64,19 @@ class Gemini:
                     yield {"functionCall": {"name": name, "args": input}, **signature}
                     signature = {}
 
-    def chunk(self, id, parts, tokens=None):
+    def chunk(self, head, parts, is_last=False):
+        tokens = head.tokens if is_last else None
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ({"finishReason": "STOP"} if tokens else {})
         usage = {"usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 5, "totalTokenCount": tokens + 5}} if tokens else {}
-        return {"candidates": [candidate], **usage, "modelVersion": "m", "responseId": id}
+        return {"candidates": [candidate], **usage, "modelVersion": head.model, "responseId": head.id}
 
-    def whole(self, id, pieces, tokens):
-        return self.chunk(id, [part for part in self.parts(pieces) if not isinstance(part, Pause)], tokens)
+    def whole(self, head, pieces):
+        return self.chunk(head, [part for part in self.parts(pieces) if not isinstance(part, Pause)], True)
 
-    def stream(self, id, pieces, tokens):
+    def stream(self, head, pieces):
         for part in self.parts(pieces):
-            yield part if isinstance(part, Pause) else f"data: {json.dumps(self.chunk(id, [part]))}\r\n\r\n".encode()
-        yield f"data: {json.dumps(self.chunk(id, [{'text': ''}], tokens))}\r\n\r\n".encode()
+            yield part if isinstance(part, Pause) else f"data: {json.dumps(self.chunk(head, [part]))}\r\n\r\n".encode()
+        yield f"data: {json.dumps(self.chunk(head, [{'text': ''}], True))}\r\n\r\n".encode()
 
     def error(self, message):
         return {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}

@@ -53,14 +53,14 @@ class Responses:
             case Call(name, _, call_id):
                 return {"type": "function_call", "id": f"fc_{id}", "status": "completed", "call_id": call_id, "name": name, "arguments": piece.arguments}
 
-    def whole(self, id, pieces, tokens):
-        output = [self.item(piece, f"{id}_{at}") for at, piece in enumerate(pieces) if not isinstance(piece, Pause)]
+    def whole(self, head, pieces):
+        output = [self.item(piece, f"{head.id}_{at}") for at, piece in enumerate(pieces) if not isinstance(piece, Pause)]
         details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
-        usage = {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5, **details}
-        return {"id": id, "object": "response", "created_at": 1, "model": "m", "status": "completed", "output": output, "usage": usage}
+        usage = {"input_tokens": head.tokens, "output_tokens": 5, "total_tokens": head.tokens + 5, **details}
+        return {"id": head.id, "object": "response", "created_at": 1, "model": head.model, "status": "completed", "output": output, "usage": usage}
 
-    def stream(self, id, pieces, tokens):
-        whole = self.whole(id, pieces, tokens)
+    def stream(self, head, pieces):
+        whole = self.whole(head, pieces)
         numbers, items = iter(range(10**9)), enumerate(whole["output"])
 
         def write(kind, **fields):
