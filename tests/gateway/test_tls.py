@@ -1,0 +1,93 @@
+"""Reaching a provider: TLS, HTTP/2 and `HTTPS_PROXY`."""
+
+import contextlib
+import select
+import socket
+import socketserver
+import ssl
+import threading
+
+import h2.config
+import h2.connection
+import h2.events
+import pytest
+import trustme
+
+from harness import apis
+from harness.provider import Provider
+from harness.script import Head, Text, bash
+
+EXTRA_CA = 'extra_ca = "ca.pem"'
+
+
+@pytest.fixture
+def tls(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost", "provider.test").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context
+
+
+@pytest.fixture
+def provider(tls):
+    with contextlib.closing(Provider(tls)) as provider:
+        yield provider
+
+
+@contextlib.contextmanager
+def serving(handle):
+    """A server that gives each connection's socket to `handle`."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda connection, *_: handle(connection)) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server.server_address[1]
+        server.shutdown()
+
+
+def test_a_certificate_needs_a_platform_root_or_the_extra_ca(gateway, provider, one_agent):
+    url = f"https://localhost:{provider.port}"
+    gateway.start(url=url)
+    assert one_agent.begin("go").done().status == 502 and provider.requests == []
+    provider.says([Text("Extra.")], [Text("Platform.")])
+    assert gateway.configure(url=url, settings=EXTRA_CA).restart() and one_agent.step().text == "Extra."
+    gateway.env["SSL_CERT_FILE"] = str(gateway.folder / "ca.pem")
+    assert gateway.configure(url=url).restart() and one_agent.step("again").text == "Platform."
+
+
+def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
+    tls.set_alpn_protocols(["h2"])
+    script, streams = [[bash("touch denied-1")], [bash("ls")]], []
+
+    def speak_http2(connection):
+        connection, peer = tls.wrap_socket(connection, server_side=True), h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        peer.initiate_connection()
+        with connection, contextlib.suppress(OSError):
+            while received := connection.recv(65536):
+                for ended in (event for event in peer.receive_data(received) if isinstance(event, h2.events.StreamEnded)):
+                    streams.append(ended.stream_id)
+                    peer.send_headers(ended.stream_id, [(":status", "200"), ("content-type", "text/event-stream")])
+                    peer.send_data(ended.stream_id, b"".join(apis.ANTHROPIC.stream(Head(), script.pop(0))), end_stream=True)
+                connection.sendall(peer.data_to_send())
+
+    with serving(speak_http2) as port:
+        gateway.start(url=f"https://localhost:{port}", settings=EXTRA_CA)
+        assert one_agent.step("go").commands == ["ls"] and streams == [1, 3]
+
+
+@pytest.mark.parametrize(("host", "no_proxy", "tunnels"), [("provider.test", "other.test", 1), ("localhost", "localhost", 0)])
+def test_https_proxy_is_used_unless_no_proxy_names_the_host(gateway, provider, one_agent, host, no_proxy, tunnels):
+    requests = []
+
+    def tunnel(client):
+        requests.append(client.recv(65536).decode())
+        with socket.create_connection(("127.0.0.1", provider.port)) as server, contextlib.suppress(OSError):
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if ready is client else client).sendall(data)
+
+    with serving(tunnel) as port:
+        gateway.env |= {"HTTPS_PROXY": f"http://dev:made-up@127.0.0.1:{port}", "NO_PROXY": no_proxy}
+        gateway.start(url=f"https://{host}:{provider.port}", settings=EXTRA_CA)
+        provider.says([Text("Through.")])
+        assert one_agent.step("go").text == "Through."
+    assert [request.startswith(f"CONNECT {host}:") and "Basic " in request for request in requests] == [True] * tunnels
