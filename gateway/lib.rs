@@ -11,6 +11,9 @@ mod gate;
 mod hooks;
 mod policy;
 mod proxy;
+#[cfg(test)]
+#[path = "../tests/recordings.rs"]
+mod recordings;
 mod store;
 mod upstream;
 mod wire;

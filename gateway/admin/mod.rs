@@ -72,11 +72,27 @@ pub async fn handle(mut router: Router, request: http::Request<Incoming>) -> htt
     response.map(|body| body.map_err(io::Error::other).boxed_unsync())
 }
 
-async fn authorise(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Result<Response, Refusal> {
-    admin.live.last().callers.admit(&request).map_err(|foreign| Refusal(StatusCode::FORBIDDEN, foreign.to_string()))?;
-    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer ")).unwrap_or_default();
+async fn authorise(
+    State(admin): State<Arc<Admin>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    admin
+        .live
+        .last()
+        .callers
+        .admit(&request)
+        .map_err(|foreign| Refusal(StatusCode::FORBIDDEN, foreign.to_string()))?;
+    let given = request
+        .headers()
+        .get(AUTHORIZATION)
+        .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "))
+        .unwrap_or_default();
     if !bool::from(given.ct_eq(admin.token.as_bytes())) {
-        return Err(Refusal(StatusCode::UNAUTHORIZED, "send the file admin-token from `data_dir` as a bearer token".to_owned()));
+        return Err(Refusal(
+            StatusCode::UNAUTHORIZED,
+            "send the file admin-token from `data_dir` as a bearer token".to_owned(),
+        ));
     }
     Ok(next.run(request).await)
 }
@@ -102,9 +118,16 @@ async fn questions(State(admin): State<Arc<Admin>>) -> Result<Json<Vec<Question>
     Ok(Json(approvals::waiting(&*admin.store).await?))
 }
 
-async fn answer(State(admin): State<Arc<Admin>>, Path(id): Path<Id>, body: Result<Json<Answer>, JsonRejection>) -> Result<Json<Question>, Refusal> {
+async fn answer(
+    State(admin): State<Arc<Admin>>,
+    Path(id): Path<Id>,
+    body: Result<Json<Answer>, JsonRejection>,
+) -> Result<Json<Question>, Refusal> {
     let Ok(Json(answer @ (Answer::Allow { .. } | Answer::Deny { .. }))) = body else {
-        return Err(Refusal(StatusCode::BAD_REQUEST, r#"send {"answer":"allow"} or {"answer":"deny"} as application/json"#.to_owned()));
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            r#"send {"answer":"allow"} or {"answer":"deny"} as application/json"#.to_owned(),
+        ));
     };
     match approvals::answer(&*admin.store, id, &answer).await {
         Ok(question) => Ok(Json(question)),

@@ -36,21 +36,44 @@ pub struct Caller {
 
 impl Caller {
     /// `home` is the agent user's home folder, where the gateway can know it.
-    pub fn identify(profiles: &Profiles, headers: &HeaderMap, request: &Request<'_>, home: Option<&str>) -> Self {
+    pub fn identify(
+        profiles: &Profiles,
+        headers: &HeaderMap,
+        request: &Request<'_>,
+        home: Option<&str>,
+    ) -> Self {
         let profile = Arc::clone(profiles.recognise(headers, request));
-        let header = |name: &str| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(str::trim).filter(|value| !value.is_empty());
-        let in_body = |path: &str| Some(path.strip_prefix('/')?.split('/').fold(request.body, Json::get).text()).filter(|text| !text.is_empty());
-        let first_of = |names: &[String]| names.iter().find_map(|name| in_body(name).or_else(|| header(name).map(Into::into))).map(|id| bounded(&id));
+        let header = |name: &str| {
+            headers
+                .get(name)
+                .and_then(|value| str::from_utf8(value.as_bytes()).ok())
+                .map(str::trim)
+                .filter(|value| !value.is_empty())
+        };
+        let in_body = |path: &str| {
+            Some(path.strip_prefix('/')?.split('/').fold(request.body, Json::get).text())
+                .filter(|text| !text.is_empty())
+        };
+        let first_of = |names: &[String]| {
+            names
+                .iter()
+                .find_map(|name| in_body(name).or_else(|| header(name).map(Into::into)))
+                .map(|id| bounded(&id))
+        };
         let own_session = first_of(&profile.session.id);
         // The main agent goes by the session's own id in some agents, and by none in others.
         let within_session = |id: String| if Some(&id) == own_session.as_ref() { String::new() } else { id };
         let agent_id = first_of(&profile.session.agent).map(within_session).unwrap_or_default();
-        let parent = first_of(&profile.session.parent).map(within_session).or_else(|| first_of(&profile.session.sub_agent).map(|_| String::new()));
+        let parent = first_of(&profile.session.parent)
+            .map(within_session)
+            .or_else(|| first_of(&profile.session.sub_agent).map(|_| String::new()));
         let session = header("x-toolgate-session").map(bounded).or(own_session);
         let directories = directories(&profile, request);
         let (first, last) = (directories.first().map(String::as_str), directories.last().map(String::as_str));
         let stated = header("x-toolgate-cwd");
-        let seconds = ["x-stainless-timeout", "x-stainless-read-timeout", "x-server-timeout"].into_iter().find_map(|name| header(name)?.parse().ok());
+        let seconds = ["x-stainless-timeout", "x-stainless-read-timeout", "x-server-timeout"]
+            .into_iter()
+            .find_map(|name| header(name)?.parse().ok());
         Self {
             has_session: session.is_some(),
             session: session.unwrap_or_else(|| opening_digest(request)),
@@ -59,7 +82,9 @@ impl Caller {
             place: Place::new(stated.or(first), stated.or(last), home),
             is_side_request: is_side_request(&profile, headers, request),
             may_ask: !header("x-toolgate-ask").is_some_and(|value| value.eq_ignore_ascii_case("never")),
-            patience: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::from_secs(profile.patience.unwrap_or(USUAL_PATIENCE))),
+            patience: seconds
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .unwrap_or(Duration::from_secs(profile.patience.unwrap_or(USUAL_PATIENCE))),
             profile,
         }
     }
@@ -75,20 +100,43 @@ fn directories(profile: &Profile, request: &Request<'_>) -> Vec<String> {
     if profile.directory.is_empty() {
         return Vec::new();
     }
-    let prompts = request.messages.iter().filter(|message| message.side == Side::Agent).flat_map(|message| message.pieces());
+    let prompts = request
+        .messages
+        .iter()
+        .filter(|message| message.side == Side::Agent)
+        .flat_map(|message| message.pieces());
     let prompts = prompts.filter(|piece| piece.kind == Kind::Text).map(|piece| piece.json.view());
     let mut found = Vec::new();
     for text in std::iter::once(request.outline.system).chain(prompts).flat_map(texts).map(Json::text) {
         let in_text = profile.directory.iter().filter_map(|expression| expression.captures(&text)?.get(1));
-        found.extend(in_text.map(|directory| directory.as_str().trim_end().replace("&lt;", "<").replace("&gt;", ">").replace("&apos;", "'").replace("&quot;", "\"").replace("&amp;", "&")));
+        found.extend(in_text.map(|directory| {
+            directory
+                .as_str()
+                .trim_end()
+                .replace("&lt;", "<")
+                .replace("&gt;", ">")
+                .replace("&apos;", "'")
+                .replace("&quot;", "\"")
+                .replace("&amp;", "&")
+        }));
     }
     found
 }
 
 fn is_side_request(profile: &Profile, headers: &HeaderMap, request: &Request<'_>) -> bool {
     let side = &profile.side_requests;
-    let prompts = request.messages.iter().rev().take_while(|message| message.side == Side::Agent).flat_map(|message| message.pieces().last());
-    let has_side_text = || prompts.take(2).map(|piece| joined_text([piece])).any(|text| side.last_text.iter().any(|expression| expression.is_match(&text)));
+    let prompts = request
+        .messages
+        .iter()
+        .rev()
+        .take_while(|message| message.side == Side::Agent)
+        .flat_map(|message| message.pieces().last());
+    let has_side_text = || {
+        prompts
+            .take(2)
+            .map(|piece| joined_text([piece]))
+            .any(|text| side.last_text.iter().any(|expression| expression.is_match(&text)))
+    };
     let ends_in_result = request.messages.last().is_some_and(|message| message.has(Kind::Result));
     side.headers.any_match(headers)
         || (side.without_tools && !ends_in_result && request.outline.tools.items().next().is_none())
@@ -96,6 +144,10 @@ fn is_side_request(profile: &Profile, headers: &HeaderMap, request: &Request<'_>
 }
 
 fn opening_digest(request: &Request<'_>) -> String {
-    let opening = request.messages.iter().take_while(|message| message.side == Side::Agent).flat_map(|message| message.pieces());
+    let opening = request
+        .messages
+        .iter()
+        .take_while(|message| message.side == Side::Agent)
+        .flat_map(|message| message.pieces());
     format!("opening-{}", &digest(&joined_text(opening))[..16])
 }

@@ -21,6 +21,8 @@ pub struct Launch {
     /// Variables that make the agent ignore its base URL.
     pub bypasses: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// The lasting settings, for a person. `{gateway}` stands for its address.
+    pub instructions: String,
 }
 
 /// How settings are laid over the agent's files.

@@ -23,7 +23,8 @@ const BUILT_IN: [&str; 6] = [
 
 static KNOWN: LazyLock<Vec<Arc<Profile>>> = LazyLock::new(|| BUILT_IN.into_iter().map(built_in).collect());
 /// For a caller that no profile recognises. Its tools hold for every agent.
-pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(include_str!("../../policies/agents/unknown.toml")));
+pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> =
+    LazyLock::new(|| built_in(include_str!("../../policies/agents/unknown.toml")));
 
 fn built_in(text: &str) -> Arc<Profile> {
     Arc::new(toml::from_str(text).expect("the built-in profiles are valid"))
@@ -122,18 +123,35 @@ impl Profiles {
     /// The user's profiles come first, and replace built-in ones of the same name.
     pub fn new(own: Vec<Profile>) -> Self {
         let mut profiles: Vec<_> = own.into_iter().map(Arc::new).collect();
-        let built_in: Vec<_> = KNOWN.iter().filter(|known| profiles.iter().all(|own| own.name != known.name)).cloned().collect();
+        let built_in: Vec<_> =
+            KNOWN.iter().filter(|known| profiles.iter().all(|own| own.name != known.name)).cloned().collect();
         profiles.extend(built_in);
         Self(profiles)
     }
 
     pub fn recognise(&self, headers: &HeaderMap, request: &Request<'_>) -> &Arc<Profile> {
         let by_prompt = || {
-            let first = request.messages.first().and_then(|message| message.pieces().first()).map(|piece| piece.json.view());
-            let prompts: Vec<_> = texts(request.outline.system.or(first.unwrap_or_default())).into_iter().map(Json::text).collect();
-            self.0.iter().find(|profile| profile.recognise_prompt.iter().any(|expression| prompts.iter().any(|text| expression.is_match(text))))
+            let first = request
+                .messages
+                .first()
+                .and_then(|message| message.pieces().first())
+                .map(|piece| piece.json.view());
+            let prompts: Vec<_> = texts(request.outline.system.or(first.unwrap_or_default()))
+                .into_iter()
+                .map(Json::text)
+                .collect();
+            self.0.iter().find(|profile| {
+                profile
+                    .recognise_prompt
+                    .iter()
+                    .any(|expression| prompts.iter().any(|text| expression.is_match(text)))
+            })
         };
-        self.0.iter().find(|profile| profile.recognise.any_match(headers)).or_else(by_prompt).unwrap_or(&ANY_AGENT)
+        self.0
+            .iter()
+            .find(|profile| profile.recognise.any_match(headers))
+            .or_else(by_prompt)
+            .unwrap_or(&ANY_AGENT)
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {
@@ -145,7 +163,10 @@ impl Profiles {
     }
 
     pub fn for_program(&self, program: &str) -> &Arc<Profile> {
-        self.0.iter().find(|profile| profile.launch.programs.iter().any(|own| own == program)).unwrap_or(&ANY_AGENT)
+        self.0
+            .iter()
+            .find(|profile| profile.launch.programs.iter().any(|own| own == program))
+            .unwrap_or(&ANY_AGENT)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {

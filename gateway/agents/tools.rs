@@ -53,7 +53,20 @@ pub(super) enum ToolKind {
 const USUAL_FIELDS: [(&str, &[&str]); 11] = [
     ("command", &["command", "cmd", "commands", "script"]),
     ("workdir", &["workdir", "working_dir", "working_directory", "dir_path", "directory", "cwd"]),
-    ("file_path", &["file_path", "filepath", "path", "absolute_path", "notebook_path", "target_file", "filename", "file", "paths"]),
+    (
+        "file_path",
+        &[
+            "file_path",
+            "filepath",
+            "path",
+            "absolute_path",
+            "notebook_path",
+            "target_file",
+            "filename",
+            "file",
+            "paths",
+        ],
+    ),
     ("path", &["path", "dir_path", "directory", "paths"]),
     ("content", &["content", "file_text", "contents"]),
     ("old_string", &["old_string", "oldstring", "old_str"]),
@@ -68,7 +81,10 @@ impl Profile {
     /// Agents run aliases that they never declared, so every agent has the common tools too.
     pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
         let name = name.trim();
-        self.tools.iter().chain(&ANY_AGENT.tools).find(|tool| tool.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        self.tools
+            .iter()
+            .chain(&ANY_AGENT.tools)
+            .find(|tool| tool.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
     }
 }
 
@@ -77,21 +93,33 @@ impl Tool {
     /// and which of them the agent takes is not known.
     pub fn entries<'i>(&self, field: &str, input: &'i Value) -> Vec<(&'i String, &'i Value)> {
         let entries = input.as_object().into_iter().flatten();
-        let mut found: Vec<_> = entries.filter(|(_, value)| !value.is_null()).filter_map(|entry| Some((self.rank(field, entry.0)?, entry))).collect();
+        let mut found: Vec<_> = entries
+            .filter(|(_, value)| !value.is_null())
+            .filter_map(|entry| Some((self.rank(field, entry.0)?, entry)))
+            .collect();
         found.sort_by_key(|(rank, _)| *rank);
         found.into_iter().map(|(_, entry)| entry).collect()
     }
 
     pub fn strings<'i>(&self, field: &str, input: &'i Value) -> Vec<&'i str> {
-        let values = self.entries(field, input).into_iter().flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        let values = self
+            .entries(field, input)
+            .into_iter()
+            .flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
         values.filter_map(Value::as_str).collect()
     }
 
     /// The input as a hook expects it.
     pub fn to_canonical(&self, input: &Value) -> Map<String, Value> {
         let renames = self.renames(input);
-        let canonical_name = |key: &String| renames.iter().find(|(_, native)| native == key).map_or_else(|| key.clone(), |(field, _)| (*field).to_owned());
-        let (renamed, kept): (Vec<_>, Vec<_>) = input.as_object().into_iter().flatten().partition(|(key, _)| canonical_name(key) != **key);
+        let canonical_name = |key: &String| {
+            renames
+                .iter()
+                .find(|(_, native)| native == key)
+                .map_or_else(|| key.clone(), |(field, _)| (*field).to_owned())
+        };
+        let (renamed, kept): (Vec<_>, Vec<_>) =
+            input.as_object().into_iter().flatten().partition(|(key, _)| canonical_name(key) != **key);
         kept.into_iter().chain(renamed).map(|(key, value)| (canonical_name(key), value.clone())).collect()
     }
 
@@ -108,18 +136,27 @@ impl Tool {
     fn renames(&self, input: &Value) -> Vec<(&'static str, String)> {
         let fields: &[&'static str] = match self.kind {
             ToolKind::Shell | ToolKind::ShellInput => &["command"],
-            ToolKind::Read | ToolKind::Write | ToolKind::Edit | ToolKind::Editor => &["file_path", "content", "old_string", "new_string", "replace_all"],
+            ToolKind::Read | ToolKind::Write | ToolKind::Edit | ToolKind::Editor => {
+                &["file_path", "content", "old_string", "new_string", "replace_all"]
+            }
             ToolKind::Search => &["path"],
             ToolKind::Agent => &["subagent_type"],
             _ => &[],
         };
         let is_native = |(_, native): &(&str, String)| native == "notebook_path";
-        fields.iter().filter_map(|field| Some((*field, self.entries(field, input).first()?.0.clone()))).filter(|rename| !is_native(rename)).collect()
+        fields
+            .iter()
+            .filter_map(|field| Some((*field, self.entries(field, input).first()?.0.clone())))
+            .filter(|rename| !is_native(rename))
+            .collect()
     }
 
     fn rank(&self, field: &str, key: &str) -> Option<usize> {
         let own = self.fields.get(field).into_iter().flatten().map(String::as_str);
-        let usual = USUAL_FIELDS.iter().filter(|(name, _)| *name == field).flat_map(|(_, names)| names.iter().copied());
+        let usual = USUAL_FIELDS
+            .iter()
+            .filter(|(name, _)| *name == field)
+            .flat_map(|(_, names)| names.iter().copied());
         let key = key.to_uppercase().to_lowercase();
         own.chain(usual).position(|name| name.eq_ignore_ascii_case(&key))
     }

@@ -56,7 +56,10 @@ pub enum AnswerError {
 impl Question {
     /// The changes that put the question before people.
     pub fn open(&self) -> [Change; 2] {
-        let event = Event::about("question", &self.who()).with("question", self.id.to_string()).with("tool", &self.tool).with("input", &self.input);
+        let event = Event::about("question", &self.who())
+            .with("question", self.id.to_string())
+            .with("tool", &self.tool)
+            .with("input", &self.input);
         let event = event.with_some("rule", self.rule.as_ref()).with("reason", &self.reason);
         [Change::Ask { id: self.id, question: to_text(self) }, event.into()]
     }
@@ -71,9 +74,24 @@ impl Question {
 
     /// The first answer wins. Returns that one, if this is not it.
     pub async fn settle(&self, store: &dyn Store, answer: &Answer) -> Result<Option<Answer>, StoreError> {
-        let mut changes = vec![Event::about("answer", &self.who()).with("question", self.id.to_string()).with_fields(answer).into()];
-        for Scope { tool, action, path } in self.remembers.iter().filter(|_| *answer == Answer::Allow { remember: true }).cloned() {
-            let grant = Grant { id: Id::random(), time: audit::now(), principal: self.principal.clone(), session: self.session.clone(), tool, action, path };
+        let mut changes = vec![
+            Event::about("answer", &self.who())
+                .with("question", self.id.to_string())
+                .with_fields(answer)
+                .into(),
+        ];
+        for Scope { tool, action, path } in
+            self.remembers.iter().filter(|_| *answer == Answer::Allow { remember: true }).cloned()
+        {
+            let grant = Grant {
+                id: Id::random(),
+                time: audit::now(),
+                principal: self.principal.clone(),
+                session: self.session.clone(),
+                tool,
+                action,
+                path,
+            };
             changes.extend([Event::new("grant").with_fields(&grant).into(), Change::Grant(grant)]);
         }
         match store.settle(self.id, to_text(answer), changes).await? {
@@ -83,7 +101,12 @@ impl Question {
     }
 
     fn who(&self) -> Who {
-        Who { principal: self.principal.clone(), agent: self.agent.clone(), session: self.session.clone(), sub_agent: String::new() }
+        Who {
+            principal: self.principal.clone(),
+            agent: self.agent.clone(),
+            session: self.session.clone(),
+            sub_agent: String::new(),
+        }
     }
 }
 
@@ -92,7 +115,11 @@ pub async fn waiting(store: &dyn Store) -> Result<Vec<Question>, StoreError> {
 }
 
 pub async fn answer(store: &dyn Store, id: Id, answer: &Answer) -> Result<Question, AnswerError> {
-    let question = waiting(store).await?.into_iter().find(|question| question.id == id).ok_or(AnswerError::NotWaiting(id))?;
+    let question = waiting(store)
+        .await?
+        .into_iter()
+        .find(|question| question.id == id)
+        .ok_or(AnswerError::NotWaiting(id))?;
     match question.settle(store, answer).await? {
         None => Ok(question),
         Some(_) => Err(AnswerError::NotWaiting(id)),
@@ -114,8 +141,17 @@ pub async fn granted(store: &dyn Store, who: &Who) -> Result<Vec<Scope>, StoreEr
 }
 
 pub async fn revoke(store: &dyn Store, grants: &[Grant]) -> Result<(), StoreError> {
-    let event = |grant: &Grant| Event::new("revocation").with_fields(grant).with("id", Id::random().to_string()).with("time", audit::now()).with("grant", grant.id.to_string());
-    store.commit(grants.iter().flat_map(|grant| [Change::Revoke(grant.id), event(grant).into()]).collect()).await.map(drop)
+    let event = |grant: &Grant| {
+        Event::new("revocation")
+            .with_fields(grant)
+            .with("id", Id::random().to_string())
+            .with("time", audit::now())
+            .with("grant", grant.id.to_string())
+    };
+    store
+        .commit(grants.iter().flat_map(|grant| [Change::Revoke(grant.id), event(grant).into()]).collect())
+        .await
+        .map(drop)
 }
 
 fn to_text(value: &impl Serialize) -> String {

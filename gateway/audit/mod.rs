@@ -42,7 +42,10 @@ impl Event {
     /// Adds every field of a struct that has a value.
     pub fn with_fields(self, fields: &impl Serialize) -> Self {
         let Value::Object(fields) = to_value(fields) else { return self };
-        fields.into_iter().filter(|(_, value)| !value.is_null()).fold(self, |event, (field, value)| event.with(&field, value))
+        fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .fold(self, |event, (field, value)| event.with(&field, value))
     }
 }
 

@@ -39,11 +39,18 @@ pub enum Command {
 pub async fn run(location: &Location, command: Command) -> Result<()> {
     let gateway = Remote::require(&DataDir::of(location)?)?;
     let (id, answer) = match command {
-        Command::List { json } => return list(&gateway.call::<Vec<Question>>(Method::GET, "questions", String::new()).await?, json),
+        Command::List { json } => {
+            return list(
+                &gateway.call::<Vec<Question>>(Method::GET, "questions", String::new()).await?,
+                json,
+            );
+        }
         Command::Allow { id, remember } => (id, Answer::Allow { remember }),
         Command::Deny { id, reason } => (id, Answer::Deny { reason }),
     };
-    let question: Question = gateway.call(Method::POST, &format!("questions/{id}/answer"), serde_json::to_string(&answer)?).await?;
+    let question: Question = gateway
+        .call(Method::POST, &format!("questions/{id}/answer"), serde_json::to_string(&answer)?)
+        .await?;
     let outcome = match (answer, &question.not_remembered) {
         (Answer::Allow { remember: false }, _) => "Allowed".to_owned(),
         (Answer::Allow { .. }, None) => "Allowed, and remembered for this session".to_owned(),
@@ -64,8 +71,18 @@ fn list(questions: &[Question], as_json: bool) -> Result<()> {
         if let Some(cwd) = &question.cwd {
             writeln!(out, "  in       {}", shown(cwd))?;
         }
-        writeln!(out, "  asked as {}\n  session  {}\n  expires  {}\n", shown(&question.reason), shown(&question.session), question.expires)?;
+        writeln!(
+            out,
+            "  asked as {}\n  session  {}\n  expires  {}\n",
+            shown(&question.reason),
+            shown(&question.session),
+            question.expires
+        )?;
     }
-    let footer = if questions.is_empty() { "No question is waiting." } else { "Answer with `toolgate approvals allow ID [--remember]` or `toolgate approvals deny ID [--reason TEXT]`." };
+    let footer = if questions.is_empty() {
+        "No question is waiting."
+    } else {
+        "Answer with `toolgate approvals allow ID [--remember]` or `toolgate approvals deny ID [--reason TEXT]`."
+    };
     Ok(writeln!(out, "{footer}")?)
 }

@@ -31,8 +31,7 @@ pub fn check(location: &Location, arguments: &Arguments) -> Result<()> {
         return check_lines(&config);
     }
     let Some(command) = &arguments.command else {
-        let source = if location.path.exists() { format!("{} is valid", location.path.display()) } else { format!("There is no {}, so the defaults hold", location.path.display()) };
-        return Ok(writeln!(io::stdout(), "{source}. Rules: {}. Hooks: {}. Mode: {}.", config.policy.rules.len(), config.hooks.0.len(), config.mode)?);
+        return Ok(writeln!(io::stdout(), "{}", config.summary())?);
     };
     let cwd = std::env::current_dir().context("cannot tell the current folder")?;
     let input = Input::Json(json!({"command": command}).to_string());
@@ -54,7 +53,9 @@ fn check_lines(config: &Config) -> Result<()> {
         }
         let answer = match check_line(config, &line) {
             Ok(None) => continue,
-            Ok(Some(Verdict { effect, rule, reason, .. })) => json!({"effect": effect, "rule": rule, "reason": reason}),
+            Ok(Some(Verdict { effect, rule, reason, .. })) => {
+                json!({"effect": effect, "rule": rule, "reason": reason})
+            }
             // Each call still gets its line, so that the answers stay in step.
             Err(error) => {
                 let reason = format!("line {number}: {error:#}");
@@ -73,14 +74,27 @@ fn check_line(config: &Config, line: &[u8]) -> Result<Option<Verdict>> {
     if line.is_empty() {
         return Ok(None);
     }
-    let [agent, tool, input, cwd] = Json::parse(line).context("it is not valid JSON")?.fields(["agent", "tool", "input", "cwd"]);
+    let [agent, tool, input, cwd] =
+        Json::parse(line).context("it is not valid JSON")?.fields(["agent", "tool", "input", "cwd"]);
     ensure!(tool.is_string(), "it needs `tool`, a string");
     ensure!(input.exists(), "it needs `input`, an object or a string");
     let profile = if agent.exists() { config.profiles.named(&agent.text()) } else { None };
-    let input = if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
-    Ok(Some(judge(config, profile.unwrap_or(config.profiles.unknown()), &tool.text(), &input, Some(&*cwd.text()).filter(|cwd| !cwd.is_empty()))))
+    let input =
+        if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
+    Ok(Some(judge(
+        config,
+        profile.unwrap_or(config.profiles.unknown()),
+        &tool.text(),
+        &input,
+        Some(&*cwd.text()).filter(|cwd| !cwd.is_empty()),
+    )))
 }
 
 fn judge(config: &Config, profile: &Profile, name: &str, input: &Input, cwd: Option<&str>) -> Verdict {
-    Verdict::by_rules(config, profile, NativeCall { name, namespace: "", input }, &Place::new(None, cwd, super::home().as_deref()))
+    Verdict::by_rules(
+        config,
+        profile,
+        NativeCall { name, namespace: "", input },
+        &Place::new(None, cwd, super::home().as_deref()),
+    )
 }

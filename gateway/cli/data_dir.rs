@@ -33,12 +33,20 @@ impl DataDir {
     }
 
     pub fn create(folder: PathBuf) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(|| format!("cannot make the `data_dir` {}", folder.display()))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)
+            .with_context(|| format!("cannot make the `data_dir` {}", folder.display()))?;
         Ok(Self(folder))
     }
 
     pub fn existing_store(&self) -> Result<Sqlite> {
-        ensure!(self.0.join(Sqlite::FILE).exists(), "there is no store in {}; no gateway has run with this configuration, so name another with --config", self.0.display());
+        ensure!(
+            self.0.join(Sqlite::FILE).exists(),
+            "there is no store in {}; no gateway has run with this configuration, so name another with --config",
+            self.0.display()
+        );
         Sqlite::open(&self.0)
     }
 
@@ -55,7 +63,9 @@ impl DataDir {
     /// `None` if another process holds it for all of `patience`.
     pub async fn lock(&self, lock: Lock, is_shared: bool, patience: Duration) -> Result<Option<File>> {
         let file = self.lock_file(lock)?;
-        let locking = tokio::task::spawn_blocking(move || if is_shared { file.lock_shared() } else { file.lock() }.map(|()| file));
+        let locking = tokio::task::spawn_blocking(move || {
+            if is_shared { file.lock_shared() } else { file.lock() }.map(|()| file)
+        });
         let Ok(locked) = tokio::time::timeout(patience, locking).await else { return Ok(None) };
         Ok(Some(locked?.with_context(|| format!("cannot lock a file in {}", self.0.display()))?))
     }
@@ -96,11 +106,16 @@ impl DataDir {
 
     fn write(&self, name: &str, line: &str) -> Result<()> {
         let mut file = self.open(name, OpenOptions::new().write(true).truncate(true))?;
-        file.write_all(format!("{line}\n").as_bytes()).with_context(|| format!("cannot write {}", self.0.join(name).display()))
+        file.write_all(format!("{line}\n").as_bytes())
+            .with_context(|| format!("cannot write {}", self.0.join(name).display()))
     }
 
     fn open(&self, name: &str, options: &mut OpenOptions) -> Result<File> {
         let path = self.0.join(name);
-        options.create(true).mode(0o600).open(&path).with_context(|| format!("cannot open {}", path.display()))
+        options
+            .create(true)
+            .mode(0o600)
+            .open(&path)
+            .with_context(|| format!("cannot open {}", path.display()))
     }
 }

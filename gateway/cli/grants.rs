@@ -45,7 +45,10 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
         Command::List { .. } => grants.iter().map(describe).collect::<Vec<_>>().join("\n"),
         Command::Revoke { id, all, .. } => {
             grants.retain(|grant| id.is_none_or(|id| id == grant.id));
-            ensure!(all || !grants.is_empty(), "there is no such grant; `toolgate grants list` shows those that there are");
+            ensure!(
+                all || !grants.is_empty(),
+                "there is no such grant; `toolgate grants list` shows those that there are"
+            );
             approvals::revoke(&store, &grants).await?;
             format!("Revoked {}.", grants.len())
         }

@@ -2,7 +2,9 @@
 
 mod approvals;
 mod check;
+mod connect;
 mod data_dir;
+mod doctor;
 mod grants;
 mod launch;
 mod remote;
@@ -40,6 +42,10 @@ enum Command {
     Run(run::Arguments),
     /// Run the gateway
     Serve(serve::Arguments),
+    /// Print the lasting settings for an agent, and a service that keeps the gateway running
+    Connect(connect::Arguments),
+    /// Check the configuration, store, ports, hooks and upstreams, and which agents are connected
+    Doctor,
     /// Show what the rules say to a call, or whether the configuration is valid
     Check(check::Arguments),
     /// List and answer the questions that wait for a person
@@ -62,7 +68,10 @@ enum Audit {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(STACK_BYTES)
+            .build()?;
         let result = runtime.block_on(dispatch(arguments));
         runtime.shutdown_background();
         result
@@ -70,7 +79,13 @@ pub fn main() -> ExitCode {
     match worker.map_err(Into::into).and_then(|worker| worker.join().unwrap_or(Ok(ExitCode::FAILURE))) {
         Ok(code) => code,
         // Such as `head`, which has read all that it wants.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             eprintln!("toolgate: {error:#}");
             ExitCode::FAILURE
@@ -83,17 +98,32 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command {
         Command::Run(arguments) => return run::run(&location, arguments).await,
         Command::Serve(arguments) => serve::serve(&location, &arguments).await?,
+        Command::Connect(arguments) => connect::connect(&location, &arguments)?,
+        Command::Doctor => return doctor::doctor(&location).await,
         Command::Check(arguments) => check::check(&location, &arguments)?,
         Command::Approvals(command) => approvals::run(&location, command).await?,
         Command::Grants(command) => grants::run(&location, command).await?,
-        Command::Audit(Audit::Export) => audit::export(&DataDir::of(&location)?.existing_store()?, &mut BufWriter::new(io::stdout())).await?,
+        Command::Audit(Audit::Export) => {
+            audit::export(&DataDir::of(&location)?.existing_store()?, &mut BufWriter::new(io::stdout()))
+                .await?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Text from a model or an agent, as one line that a terminal only shows.
 fn shown(text: &str) -> String {
-    text.chars().map(|letter| if is_layout_control(letter) { letter.escape_default().to_string() } else { letter.to_string() }).collect()
+    text.chars()
+        .map(
+            |letter| {
+                if is_layout_control(letter) {
+                    letter.escape_default().to_string()
+                } else {
+                    letter.to_string()
+                }
+            },
+        )
+        .collect()
 }
 
 fn json_line(value: &impl serde::Serialize) -> Result<String> {

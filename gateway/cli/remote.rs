@@ -1,15 +1,17 @@
 //! The commands' client for a running gateway's admin API.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::de::DeserializeOwned;
 
 use super::data_dir::DataDir;
 use crate::admin::{Problem, Status};
+use crate::config::Location;
 use crate::upstream::{self, Client, Target};
 
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -34,18 +36,44 @@ impl Remote {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: String) -> Result<T> {
-        let target = Target { name: "admin".to_owned(), uri: format!("http://{}/api/{path}", self.reachable()).parse()?, timeout: PATIENCE };
-        let headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", self.token).parse()?), (CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let target = Target {
+            name: "admin".to_owned(),
+            uri: format!("http://{}/api/{path}", self.reachable()).parse()?,
+            timeout: PATIENCE,
+        };
+        let headers = HeaderMap::from_iter([
+            (AUTHORIZATION, format!("Bearer {}", self.token).parse()?),
+            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        ]);
         let response = Client::new(Vec::new()).send(&target, method, headers, upstream::whole(body)).await;
-        let mut response = response.ok().with_context(|| format!("the gateway does not answer on {}", self.address))?;
+        let mut response =
+            response.ok().with_context(|| format!("the gateway does not answer on {}", self.address))?;
         let body = upstream::read_to_end(response.body_mut(), MAX_RESPONSE_BYTES).await?.unwrap_or_default();
         if !response.status().is_success() {
-            bail!(serde_json::from_slice(&body).map_or_else(|_| format!("the gateway answered {}", response.status()), |Problem { error }| error));
+            bail!(serde_json::from_slice(&body).map_or_else(
+                |_| format!("the gateway answered {}", response.status()),
+                |Problem { error }| error
+            ));
         }
-        serde_json::from_slice(&body).context("the gateway's answer cannot be read; is it another version of toolgate?")
+        serde_json::from_slice(&body)
+            .context("the gateway's answer cannot be read; is it another version of toolgate?")
     }
 
     fn reachable(&self) -> SocketAddr {
-        if self.address.ip().is_unspecified() { (std::net::Ipv4Addr::LOCALHOST, self.address.port()).into() } else { self.address }
+        if self.address.ip().is_unspecified() {
+            (std::net::Ipv4Addr::LOCALHOST, self.address.port()).into()
+        } else {
+            self.address
+        }
     }
+}
+
+pub fn ensure_same_configuration(status: &Status, location: &Location) -> Result<()> {
+    let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    ensure!(
+        resolved(&status.config) == resolved(&location.path),
+        "the running gateway was started from another configuration, {}; name that with --config, or stop that gateway",
+        status.config.display()
+    );
+    Ok(())
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -17,13 +17,14 @@ use tokio::signal::unix::signal;
 
 use super::data_dir::{DataDir, Lock};
 use super::launch::Plan;
-use super::remote::Remote;
+use super::remote::{Remote, ensure_same_configuration};
 use crate::admin::Status;
 use crate::config::{Config, Location};
 
 /// For a gateway to start, or for an earlier one to stop.
 const PATIENCE: Duration = Duration::from_secs(40);
-const PASSED_ON: [Signal; 6] = [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
+const PASSED_ON: [Signal; 6] =
+    [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,7 +39,8 @@ pub struct Arguments {
 pub async fn run(location: &Location, Arguments { no_ask, mut command }: Arguments) -> Result<ExitCode> {
     let config = Config::load(location)?;
     let program = command.remove(0);
-    let profile = config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
+    let profile =
+        config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
     let (_lease, gateway, before) = join_gateway(location, &data_dir).await?;
     let plan = Plan::new(&profile.launch, command, &config, before.listen, !no_ask)?;
@@ -55,17 +57,35 @@ pub async fn run(location: &Location, Arguments { no_ask, mut command }: Argumen
         }
     };
     // A program without a profile may start any agent.
-    let requests = |status: &Status| status.counts.requests.iter().filter(|(agent, _)| **agent == profile.name || profile.launch.programs.is_empty()).map(|(_, count)| count).sum::<u64>();
+    let requests = |status: &Status| {
+        status
+            .counts
+            .requests
+            .iter()
+            .filter(|(agent, _)| **agent == profile.name || profile.launch.programs.is_empty())
+            .map(|(_, count)| count)
+            .sum::<u64>()
+    };
     if gateway.status().await.is_ok_and(|after| requests(&after) == requests(&before)) {
-        eprintln!("toolgate: warning: {} made no request through the gateway. If it used a model, no rule applied.", program.display());
+        eprintln!(
+            "toolgate: warning: {} made no request through the gateway. If it used a model, no rule applied.",
+            program.display()
+        );
     }
     // As shells report it.
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+    Ok(ExitCode::from(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .and_then(|code| u8::try_from(code).ok())
+            .unwrap_or(1),
+    ))
 }
 
 /// Returns a lease, which keeps a gateway that was started here running.
 async fn join_gateway(location: &Location, data_dir: &DataDir) -> Result<(File, Remote, Status)> {
-    let busy = || format!("another toolgate on {} is still starting or stopping; try again", data_dir.0.display());
+    let busy =
+        || format!("another toolgate on {} is still starting or stopping; try again", data_dir.0.display());
     let _starting = data_dir.lock(Lock::Start, false, PATIENCE).await?.with_context(busy)?;
     let lease = data_dir.lock(Lock::Lease, true, PATIENCE).await?.with_context(busy)?;
     if Remote::find(data_dir).is_none() {
@@ -73,18 +93,18 @@ async fn join_gateway(location: &Location, data_dir: &DataDir) -> Result<(File, 
     }
     let gateway = Remote::require(data_dir)?;
     let status = gateway.status().await?;
-    let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    ensure!(
-        resolved(&status.config) == resolved(&location.path),
-        "the running gateway was started from another configuration, {}; name that with --config, or stop that gateway",
-        status.config.display()
-    );
+    ensure_same_configuration(&status, location)?;
     Ok((lease, gateway, status))
 }
 
 async fn start_gateway(location: &Location, data_dir: &DataDir) -> Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["serve", "--for-run"]).current_dir(&data_dir.0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(data_dir.new_log()?);
+    command
+        .args(["serve", "--for-run"])
+        .current_dir(&data_dir.0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(data_dir.new_log()?);
     if location.is_named {
         command.arg("--config").arg(&location.path);
     }
@@ -97,7 +117,10 @@ async fn start_gateway(location: &Location, data_dir: &DataDir) -> Result<()> {
     Ok(())
 }
 
-async fn wait(mut agent: Child, mut signals: impl stream::Stream<Item = Signal> + Unpin) -> Result<ExitStatus> {
+async fn wait(
+    mut agent: Child,
+    mut signals: impl stream::Stream<Item = Signal> + Unpin,
+) -> Result<ExitStatus> {
     loop {
         tokio::select! {
             status = agent.wait() => return Ok(status?),

@@ -40,29 +40,49 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         rustix::process::setsid()?;
     }
     let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).log_internal_errors(false).init();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
     let live = Arc::new(Live::load(location)?);
     let settings = live.last().fixed.clone();
-    ensure!(settings.listen.ip().is_loopback(), "`listen` is {}, which other machines can reach, and nothing would authenticate them; use a loopback address", settings.listen);
+    ensure_loopback(settings.listen)?;
     raise_open_file_limit();
     let data_dir = DataDir::create(settings.data_dir.clone())?;
-    let _only_gateway = data_dir.lock(Lock::Gateway, false, LOCK_PATIENCE).await?.with_context(|| format!("a gateway is running on {} already; stop it, or set another `data_dir`", data_dir.0.display()))?;
+    let _only_gateway = data_dir.lock(Lock::Gateway, false, LOCK_PATIENCE).await?.with_context(|| {
+        format!(
+            "a gateway is running on {} already; stop it, or set another `data_dir`",
+            data_dir.0.display()
+        )
+    })?;
     data_dir.publish(None)?;
     let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0)?);
     approvals::cancel_all(&*store).await?;
     let token = data_dir.token_or_new()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (agents, admins) = (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
+    let (agents, admins) =
+        (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
     let (address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
     data_dir.publish(Some(admin_address))?;
     let gate = Arc::new(Gate::new(Arc::clone(&store), &settings, super::home()));
     let proxy = Arc::new(Proxy { live: Arc::clone(&live), gate: Arc::clone(&gate) });
-    let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }.into_router();
+    let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }
+        .into_router();
     // It stays up while replies finish, so that their questions can still be answered.
-    tokio::spawn(listen(admins, move |request| admin::handle(router.clone(), request), std::future::pending()));
+    tokio::spawn(listen(
+        admins,
+        move |request| admin::handle(router.clone(), request),
+        std::future::pending(),
+    ));
     tokio::spawn(follow_files(Arc::clone(&proxy)));
     // Nobody may be reading.
-    drop(writeln!(std::io::stdout(), "toolgate is listening on http://{address} (admin: http://{admin_address})"));
+    drop(writeln!(
+        std::io::stdout(),
+        "toolgate is listening on http://{address} (admin: http://{admin_address})"
+    ));
     let lease = arguments.for_run.then(|| data_dir.lock_file(Lock::Lease)).transpose()?;
     let lease_to_take = lease.as_ref().map(File::try_clone).transpose()?;
     let stop = async {
@@ -83,8 +103,20 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     data_dir.publish(None)
 }
 
-async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
-    let advice = || format!("cannot listen on {address}; if a gateway from another configuration or another program has it, stop that or change `{setting}`");
+pub fn ensure_loopback(listen: SocketAddr) -> Result<()> {
+    ensure!(
+        listen.ip().is_loopback(),
+        "`listen` is {listen}, which other machines can reach, and nothing would authenticate them; use a loopback address"
+    );
+    Ok(())
+}
+
+pub async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
+    let advice = || {
+        format!(
+            "cannot listen on {address}; if a gateway from another configuration or another program has it, stop that or change `{setting}`"
+        )
+    };
     TcpListener::bind(address).await.with_context(advice)
 }
 
@@ -99,7 +131,9 @@ async fn follow_files(proxy: Arc<Proxy>) {
 fn raise_open_file_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
-    if current.is_some_and(|current| current < wanted) && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err() {
+    if current.is_some_and(|current| current < wanted)
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err()
+    {
         tracing::debug!("the limit on open files stays as it is");
     }
 }

@@ -23,12 +23,22 @@ pub enum Foreign {
 
 impl Callers {
     pub fn admit<B>(&self, request: &Request<B>) -> Result<(), Foreign> {
-        let values = |name| request.headers().get_all(name).iter().map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-        if !values(HOST).chain(request.uri().authority().map(Authority::as_str)).all(|host| self.has_host(host)) {
+        let values = |name| {
+            request
+                .headers()
+                .get_all(name)
+                .iter()
+                .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
+        };
+        if !values(HOST)
+            .chain(request.uri().authority().map(Authority::as_str))
+            .all(|host| self.has_host(host))
+        {
             return Err(Foreign::Host);
         }
         // A page's GET has no Origin, and browsers mark it in this way.
-        let is_from_page = request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site") && values(ORIGIN).next().is_none();
+        let is_from_page = request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site")
+            && values(ORIGIN).next().is_none();
         if is_from_page || !values(ORIGIN).all(|origin| self.has_origin(origin)) {
             return Err(Foreign::Origin);
         }
@@ -37,15 +47,24 @@ impl Callers {
 
     fn has_host(&self, text: &str) -> bool {
         let is_listed = |name: &str| self.hosts.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name));
-        text.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host()) || is_listed(authority.host()) || is_listed(text))
+        text.parse::<Authority>().is_ok_and(|authority| {
+            is_loopback(authority.host()) || is_listed(authority.host()) || is_listed(text)
+        })
     }
 
     fn has_origin(&self, text: &str) -> bool {
-        let is_local = text.parse::<Uri>().is_ok_and(|origin| origin.scheme().is_some() && origin.host().is_some_and(is_loopback));
-        is_local || self.origins.iter().any(|listed| listed.trim().trim_end_matches('/').eq_ignore_ascii_case(text))
+        let is_local = text
+            .parse::<Uri>()
+            .is_ok_and(|origin| origin.scheme().is_some() && origin.host().is_some_and(is_loopback));
+        is_local
+            || self
+                .origins
+                .iter()
+                .any(|listed| listed.trim().trim_end_matches('/').eq_ignore_ascii_case(text))
     }
 }
 
 fn is_loopback(host: &str) -> bool {
-    host.trim_end_matches('.').eq_ignore_ascii_case("localhost") || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    host.trim_end_matches('.').eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

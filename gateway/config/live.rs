@@ -43,7 +43,10 @@ struct Stamps(Vec<(PathBuf, Option<[i64; 4]>)>);
 impl Live {
     pub fn load(location: &Location) -> Result<Self, Invalid> {
         let (stamps, config) = load_stamped(location);
-        Ok(Self { state: ArcSwap::from_pointee(State { config: Arc::new(config?), stamps, problem: None }), reloading: Mutex::default() })
+        Ok(Self {
+            state: ArcSwap::from_pointee(State { config: Arc::new(config?), stamps, problem: None }),
+            reloading: Mutex::default(),
+        })
     }
 
     /// The configuration as last loaded.
@@ -68,13 +71,17 @@ impl Live {
         }
         // A file that was there and is gone must not bring back the defaults.
         let location = &old.config.location;
-        let has_vanished = old.stamps.0.first().is_some_and(|(_, stamp)| stamp.is_some()) && !location.path.exists();
+        let has_vanished =
+            old.stamps.0.first().is_some_and(|(_, stamp)| stamp.is_some()) && !location.path.exists();
         let location = Location { is_named: location.is_named || has_vanished, ..location.clone() };
         let (stamps, loaded) = load_settled(&location).await;
         let (config, reload) = match loaded {
             Ok(config) => {
                 let needs_restart = config.fixed != old.config.fixed;
-                (Arc::new(Config { fixed: old.config.fixed.clone(), ..config }), Reload::Applied { needs_restart })
+                (
+                    Arc::new(Config { fixed: old.config.fixed.clone(), ..config }),
+                    Reload::Applied { needs_restart },
+                )
             }
             Err(error) => (Arc::clone(&old.config), Reload::Failed(error)),
         };

@@ -127,8 +127,11 @@ impl Location {
     pub fn find(named: Option<PathBuf>) -> Result<Self, Invalid> {
         let is_named = named.is_some();
         let path = named.or_else(|| Some(dirs::config_dir()?.join("toolgate/toolgate.toml")));
-        let path = path.ok_or_else(|| Invalid("there is no home folder to find the configuration in; name it with --config".to_owned()))?;
-        let path = std::path::absolute(&path).map_err(|error| Invalid(format!("cannot find {}: {error}", path.display())))?;
+        let path = path.ok_or_else(|| {
+            Invalid("there is no home folder to find the configuration in; name it with --config".to_owned())
+        })?;
+        let path = std::path::absolute(&path)
+            .map_err(|error| Invalid(format!("cannot find {}: {error}", path.display())))?;
         Ok(Self { path, is_named })
     }
 
@@ -142,8 +145,10 @@ impl Location {
     }
 
     fn read(&self) -> Result<(File, Source), Invalid> {
-        let is_absent = !self.is_named && self.path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-        let source = if is_absent { Source::new("", "") } else { Source::read(&self.path).map_err(Invalid)? };
+        let is_absent = !self.is_named
+            && self.path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        let source =
+            if is_absent { Source::new("", "") } else { Source::read(&self.path).map_err(Invalid)? };
         Ok((source.parse()?, source))
     }
 
@@ -153,7 +158,11 @@ impl Location {
     }
 
     fn data_dir_of(&self, file: &File) -> Result<PathBuf, Invalid> {
-        let folder = file.data_dir.as_ref().map(|folder| self.resolve(folder)).or_else(|| Some(dirs::data_dir()?.join("toolgate")));
+        let folder = file
+            .data_dir
+            .as_ref()
+            .map(|folder| self.resolve(folder))
+            .or_else(|| Some(dirs::data_dir()?.join("toolgate")));
         folder.ok_or_else(|| Invalid("there is no home folder to keep data in; set `data_dir`".to_owned()))
     }
 }
@@ -161,6 +170,22 @@ impl Location {
 impl Config {
     pub fn load(location: &Location) -> Result<Self, Invalid> {
         Self::load_noting(location, &mut |_| {})
+    }
+
+    /// For a person who wants to know what is in force.
+    pub fn summary(&self) -> String {
+        let path = self.location.path.display();
+        let source = if self.location.path.exists() {
+            format!("{path} is valid")
+        } else {
+            format!("There is no {path}, so the defaults hold")
+        };
+        format!(
+            "{source}. Rules: {}. Hooks: {}. Mode: {}.",
+            self.policy.rules.len(),
+            self.hooks.0.len(),
+            self.mode
+        )
     }
 
     /// `note` is told of each file just before it is read.
@@ -174,24 +199,40 @@ impl Config {
         };
         let mut policies = Policies::default();
         for name in file.policies.as_deref().unwrap_or(&[Spanned::new(0..0, PACKS[0].0.to_owned())]) {
-            let (policy, path) = match PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref())) {
-                Some((pack, text)) => (Source::new(pack, text), location.path.clone()),
-                None if name.get_ref().starts_with("builtin:") => {
-                    let remedy = suggest(name.get_ref(), PACKS.map(|(pack, _)| pack)).unwrap_or_default();
-                    return Err(source.error_with(name.span(), &format!("there is no pack `{name}`"), &remedy));
-                }
-                None => read_listed(name)?,
-            };
+            let (policy, path) =
+                match PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref())) {
+                    Some((pack, text)) => (Source::new(pack, text), location.path.clone()),
+                    None if name.get_ref().starts_with("builtin:") => {
+                        let remedy = suggest(name.get_ref(), PACKS.map(|(pack, _)| pack)).unwrap_or_default();
+                        return Err(source.error_with(
+                            name.span(),
+                            &format!("there is no pack `{name}`"),
+                            &remedy,
+                        ));
+                    }
+                    None => read_listed(name)?,
+                };
             policies.add(&policy, path.parent().unwrap_or(&path))?;
         }
         let (policy, hooks) = policies.finish(&file.overrides, &source)?;
-        let profiles = file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
-        let local = |address: &Option<Address>, port: u16| address.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |address| address.0);
+        let profiles =
+            file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
+        let local = |address: &Option<Address>, port: u16| {
+            address.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |address| address.0)
+        };
         let fixed = Fixed {
             listen: local(&file.listen, 8787),
             admin_listen: local(&file.admin_listen, 8788),
             data_dir: location.data_dir_of(&file)?,
-            extra_roots: file.extra_ca.as_ref().map(|name| read_roots(&location.resolve(name.get_ref())).map_err(|error| source.error(name.span(), &error))).transpose()?.unwrap_or_default(),
+            extra_roots: file
+                .extra_ca
+                .as_ref()
+                .map(|name| {
+                    read_roots(&location.resolve(name.get_ref()))
+                        .map_err(|error| source.error(name.span(), &error))
+                })
+                .transpose()?
+                .unwrap_or_default(),
             max_running_hooks: file.limits.running_hooks.map_or(64, NonZeroU16::get).into(),
         };
         Ok(Self {
@@ -214,17 +255,26 @@ impl Config {
 fn loop_limits(loops: &Spanned<Loops>, source: &Source) -> Result<LoopLimits, Invalid> {
     const MAX_WINDOW: usize = 1000;
     let (given, usual) = (loops.get_ref(), LoopLimits::default());
-    let (window, threshold) = (given.window.map_or(usual.window, NonZeroUsize::get), given.threshold.map_or(usual.threshold, NonZeroUsize::get));
+    let (window, threshold) = (
+        given.window.map_or(usual.window, NonZeroUsize::get),
+        given.threshold.map_or(usual.threshold, NonZeroUsize::get),
+    );
     if threshold >= window || window > MAX_WINDOW {
         let remedy = format!("make `window` larger than `threshold`, and at most {MAX_WINDOW}");
-        return Err(source.error_with(loops.span(), &format!("cannot look for more than {threshold} repeats in {window} steps"), &remedy));
+        return Err(source.error_with(
+            loops.span(),
+            &format!("cannot look for more than {threshold} repeats in {window} steps"),
+            &remedy,
+        ));
     }
     Ok(LoopLimits { window, threshold })
 }
 
 fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(roots) if roots.is_empty() => Err(format!("{} holds no certificate in PEM format", path.display())),
+        Ok(roots) if roots.is_empty() => {
+            Err(format!("{} holds no certificate in PEM format", path.display()))
+        }
         roots => roots.map_err(|error| format!("cannot read {}: {error}", path.display())),
     }
 }

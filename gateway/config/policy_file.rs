@@ -13,7 +13,8 @@ use crate::hooks::{Event, Hook, Hooks, Matcher, OnError};
 use crate::policy::pattern::Pattern;
 use crate::policy::{Effect, Policy, Rule};
 
-pub(super) const PACKS: [(&str, &str); 1] = [("builtin:baseline", include_str!("../../policies/baseline.toml"))];
+pub(super) const PACKS: [(&str, &str); 1] =
+    [("builtin:baseline", include_str!("../../policies/baseline.toml"))];
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default, Deserialize)]
@@ -21,6 +22,7 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 struct File {
     default: Option<Fallback>,
     unreadable: Option<Effect>,
+    refuse_provider_tools: Vec<String>,
     rules: Vec<RuleEntry>,
     hooks: Vec<HookEntry>,
 }
@@ -73,6 +75,7 @@ pub(super) enum Override {
 pub(super) struct Policies {
     default: Option<Effect>,
     unreadable: Option<Effect>,
+    refused_provider_tools: Vec<String>,
     rules: Vec<Rule>,
     hooks: Hooks,
 }
@@ -83,10 +86,16 @@ impl Policies {
         let file: File = source.parse()?;
         self.default = self.default.max(file.default.map(Effect::from));
         self.unreadable = self.unreadable.max(file.unreadable);
+        self.refused_provider_tools
+            .extend(file.refuse_provider_tools.iter().map(|kind| kind.trim().to_lowercase()));
         let mut ids = HashSet::new();
         for entry in file.rules {
             if let Some(id) = entry.id.as_ref().filter(|id| !ids.insert(id.get_ref().clone())) {
-                return Err(source.error_with(id.span(), &format!("duplicate rule id `{id}`"), "give each rule an id of its own"));
+                return Err(source.error_with(
+                    id.span(),
+                    &format!("duplicate rule id `{id}`"),
+                    "give each rule an id of its own",
+                ));
             }
             self.rules.push(entry.into_rule(source)?);
         }
@@ -95,16 +104,31 @@ impl Policies {
                 return Err(source.error(command.span(), "the hook's command is empty"));
             }
             let timeout = timeout.map_or(HOOK_TIMEOUT, |time| time.0);
-            self.hooks.0.push(Arc::new(Hook { event, matcher, command: command.into_inner(), folder: folder.to_owned(), timeout, on_error }));
+            self.hooks.0.push(Arc::new(Hook {
+                event,
+                matcher,
+                command: command.into_inner(),
+                folder: folder.to_owned(),
+                timeout,
+                on_error,
+            }));
         }
         Ok(())
     }
 
     /// `source` is the configuration that holds the `overrides`.
-    pub fn finish(mut self, overrides: &BTreeMap<Spanned<String>, Override>, source: &Source) -> Result<(Policy, Hooks), Invalid> {
+    pub fn finish(
+        mut self,
+        overrides: &BTreeMap<Spanned<String>, Override>,
+        source: &Source,
+    ) -> Result<(Policy, Hooks), Invalid> {
         if let Some(id) = overrides.keys().find(|id| self.rules.iter().all(|rule| rule.id != *id.get_ref())) {
             let remedy = suggest(id.get_ref(), self.rules.iter().map(|rule| rule.id.as_str()));
-            return Err(source.error_with(id.span(), &format!("no rule in `policies` has the id `{id}`"), &remedy.unwrap_or_default()));
+            return Err(source.error_with(
+                id.span(),
+                &format!("no rule in `policies` has the id `{id}`"),
+                &remedy.unwrap_or_default(),
+            ));
         }
         self.rules.retain_mut(|rule| {
             match overrides.get(rule.id.as_str()) {
@@ -119,16 +143,30 @@ impl Policies {
             true
         });
         let rules = self.rules.into_iter().map(Arc::new).collect();
-        Ok((Policy { rules, default: self.default.unwrap_or(Effect::Allow), unreadable: self.unreadable.unwrap_or(Effect::Deny) }, self.hooks))
+        Ok((
+            Policy {
+                rules,
+                refused_provider_tools: self.refused_provider_tools,
+                default: self.default.unwrap_or(Effect::Allow),
+                unreadable: self.unreadable.unwrap_or(Effect::Deny),
+            },
+            self.hooks,
+        ))
     }
 }
 
 impl RuleEntry {
     fn into_rule(self, source: &Source) -> Result<Rule, Invalid> {
         let Some(first) = self.patterns.get_ref().first() else {
-            return Err(source.error_with(self.patterns.span(), "the rule has no pattern", r#"add one, such as "Bash(git push *)""#));
+            return Err(source.error_with(
+                self.patterns.span(),
+                "the rule has no pattern",
+                r#"add one, such as "Bash(git push *)""#,
+            ));
         };
-        let parse = |text: &Spanned<String>| text.get_ref().parse::<Pattern>().map_err(|error| source.error(text.span(), &error.to_string()));
+        let parse = |text: &Spanned<String>| {
+            text.get_ref().parse::<Pattern>().map_err(|error| source.error(text.span(), &error.to_string()))
+        };
         Ok(Rule {
             id: self.id.as_ref().unwrap_or(first).get_ref().clone(),
             effect: self.effect,

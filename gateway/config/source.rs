@@ -31,13 +31,18 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
         toml::from_str(&self.text).map_err(|error| {
-            let message = error.message().replacen("unknown field", "unknown key", 1).replacen("unknown variant", "unknown value", 1).replacen("missing field", "missing key", 1);
+            let message = error
+                .message()
+                .replacen("unknown field", "unknown key", 1)
+                .replacen("unknown variant", "unknown value", 1)
+                .replacen("missing field", "missing key", 1);
             let span = error.span().unwrap_or_default();
             // serde lists what it expected only in words: "unknown field `a`, expected `b` or `c`".
             match message.split_once("`, expected ").filter(|_| message.starts_with("unknown ")) {
                 Some((unknown, expected)) => {
                     let given = unknown.split_once('`').unwrap_or_default().1;
-                    let remedy = suggest(given, expected.split('`').skip(1).step_by(2)).unwrap_or_else(|| format!("expected {expected}"));
+                    let remedy = suggest(given, expected.split('`').skip(1).step_by(2))
+                        .unwrap_or_else(|| format!("expected {expected}"));
                     self.error_with(span, &format!("{unknown}`"), &remedy)
                 }
                 None => self.error(span, &message),
@@ -51,8 +56,11 @@ impl Source {
 
     pub fn error_with(&self, span: Range<usize>, message: &str, remedy: &str) -> Invalid {
         let span = self.text.floor_char_boundary(span.start)..self.text.ceil_char_boundary(span.end);
-        let snippet = Snippet::source(&self.text).path(&self.name).annotation(AnnotationKind::Primary.span(span).label(remedy));
-        let report = Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)]);
+        let snippet = Snippet::source(&self.text)
+            .path(&self.name)
+            .annotation(AnnotationKind::Primary.span(span).label(remedy));
+        let report =
+            Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)]);
         Invalid(report)
     }
 }
@@ -60,7 +68,10 @@ impl Source {
 /// Names the closest of `known`, if one is close.
 pub(super) fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), &name.to_lowercase());
-    let closest = known.into_iter().filter(|name| likeness(name) > 0.8).max_by(|one, other| likeness(one).total_cmp(&likeness(other)))?;
+    let closest = known
+        .into_iter()
+        .filter(|name| likeness(name) > 0.8)
+        .max_by(|one, other| likeness(one).total_cmp(&likeness(other)))?;
     Some(format!("did you mean `{closest}`?"))
 }
 
@@ -76,7 +87,9 @@ impl TryFrom<toml::Value> for Time {
         const YEAR: Duration = Duration::from_hours(24 * 366);
         // To the parser a capital M is a month, which nobody means here.
         match value.as_str().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok()) {
-            Some(time) if time.is_zero() || time > YEAR => Err("the time must be more than zero, and at most a year"),
+            Some(time) if time.is_zero() || time > YEAR => {
+                Err("the time must be more than zero, and at most a year")
+            }
             Some(time) => Ok(Self(time)),
             None => Err(r#"a time is written in quotes with its unit, such as "500ms", "30s" or "10m""#),
         }

@@ -25,6 +25,8 @@ pub struct Upstream {
     /// Without a final slash.
     pub url: String,
     pub timeout: Duration,
+    /// The configuration has an entry for it.
+    pub is_configured: bool,
     pass: Vec<Route>,
 }
 
@@ -51,17 +53,40 @@ impl Upstream {
     }
 }
 
-pub(super) fn resolve(entries: BTreeMap<Spanned<String>, Entry>, source: &Source) -> Result<BTreeMap<String, Upstream>, Invalid> {
-    let predefined = |(name, url): (&str, &str)| (name.to_owned(), Upstream { url: url.to_owned(), timeout: TIMEOUT, pass: Vec::new() });
+pub(super) fn resolve(
+    entries: BTreeMap<Spanned<String>, Entry>,
+    source: &Source,
+) -> Result<BTreeMap<String, Upstream>, Invalid> {
+    let predefined = |(name, url): (&str, &str)| {
+        (
+            name.to_owned(),
+            Upstream { url: url.to_owned(), timeout: TIMEOUT, is_configured: false, pass: Vec::new() },
+        )
+    };
     let mut upstreams = BTreeMap::from(PREDEFINED.map(predefined));
     for (name, Entry { url, timeout, pass }) in entries {
-        if name.get_ref().is_empty() || !name.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter)) {
-            return Err(source.error_with(name.span(), "an upstream's name is part of a URL", "use letters, digits, `-` and `_`"));
+        if name.get_ref().is_empty()
+            || !name.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+        {
+            return Err(source.error_with(
+                name.span(),
+                "an upstream's name is part of a URL",
+                "use letters, digits, `-` and `_`",
+            ));
         }
         let key = name.get_ref().to_lowercase();
         let url = url.map(|url| url.0).or_else(|| Some(upstreams.remove(&key)?.url));
-        let url = url.ok_or_else(|| source.error_with(name.span(), &format!("the upstream `{name}` has no `url`"), r#"add url = "https://…""#))?;
-        upstreams.insert(key, Upstream { url, timeout: timeout.map_or(TIMEOUT, |time| time.0), pass });
+        let url = url.ok_or_else(|| {
+            source.error_with(
+                name.span(),
+                &format!("the upstream `{name}` has no `url`"),
+                r#"add url = "https://…""#,
+            )
+        })?;
+        upstreams.insert(
+            key,
+            Upstream { url, timeout: timeout.map_or(TIMEOUT, |time| time.0), is_configured: true, pass },
+        );
     }
     Ok(upstreams)
 }
@@ -70,10 +95,14 @@ impl TryFrom<String> for Url {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let uri = text.trim().parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri =
+            text.trim().parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.ok_or("the url must be a whole address that starts with https:// or http://")?;
-        if uri.query().is_some() || uri.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-            return Err("the url cannot hold a query or a password; the agent's own credentials are passed on");
+        if uri.query().is_some() || uri.authority().is_some_and(|authority| authority.as_str().contains('@'))
+        {
+            return Err(
+                "the url cannot hold a query or a password; the agent's own credentials are passed on",
+            );
         }
         Ok(Self(uri.to_string().trim_end_matches('/').to_owned()))
     }
@@ -83,7 +112,8 @@ impl TryFrom<String> for Route {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, globset::Error> {
-        let glob = GlobBuilder::new(&format!("/{}", text.trim_matches('/'))).case_insensitive(true).build()?;
+        let glob =
+            GlobBuilder::new(&format!("/{}", text.trim_matches('/'))).case_insensitive(true).build()?;
         Ok(Self(glob.compile_matcher()))
     }
 }

@@ -24,7 +24,13 @@ use crate::wire::reply::{Call, Choice, Round};
 /// An unstreamed reply needs the rest of the client's patience for the round after a denial.
 const SHARE_OF_PATIENCE: f64 = 0.8;
 
-pub(super) async fn settle(ledger: &mut Ledger<'_>, round: &Round, choice: usize, outcome: &mut Outcome, outlet: &mut Outlet) -> Result<(), Failure> {
+pub(super) async fn settle(
+    ledger: &mut Ledger<'_>,
+    round: &Round,
+    choice: usize,
+    outcome: &mut Outcome,
+    outlet: &mut Outlet,
+) -> Result<(), Failure> {
     let context = ledger.context;
     if asks(outcome).next().is_none() {
         return Ok(());
@@ -50,20 +56,37 @@ pub(super) async fn settle(ledger: &mut Ledger<'_>, round: &Round, choice: usize
     if ledger.is_marked && outlet.is_streamed() {
         outcome.is_announced = true;
         changes.extend(ledger.memories(round, outcome, true));
-        let lines = outcome.verdicts.iter().filter_map(|verdict| Some(line(context, verdict, verdict.question?))).collect();
+        let lines = outcome
+            .verdicts
+            .iter()
+            .filter_map(|verdict| Some(line(context, verdict, verdict.question?)))
+            .collect();
         release.notices = ledger.notices(choice, outcome, first_few(lines));
     }
     let release = outlet.hold(context.store().record(changes, release), Wait::Gateway).await?;
     outlet.announce(release).await;
-    questions.iter().for_each(|question| tracing::info!("question {} waits for an answer: toolgate approvals list", question.id));
-    let answers = outlet.hold(try_join_all(questions.iter().map(|question| question.wait(context.store(), limit))), Wait::Person).await?;
+    questions.iter().for_each(|question| {
+        tracing::info!("question {} waits for an answer: toolgate approvals list", question.id)
+    });
+    let answers = outlet
+        .hold(
+            try_join_all(questions.iter().map(|question| question.wait(context.store(), limit))),
+            Wait::Person,
+        )
+        .await?;
     guard.disarm();
     for (verdict, answer) in asks(outcome).zip(answers) {
         match answer {
             Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
-            Answer::Deny { reason: Some(reason) } => verdict.decide(Effect::Deny, Decider::Person, Some(format!("{}: {reason}", template!("person-denied")))),
+            Answer::Deny { reason: Some(reason) } => verdict.decide(
+                Effect::Deny,
+                Decider::Person,
+                Some(format!("{}: {reason}", template!("person-denied"))),
+            ),
             Answer::Deny { reason: None } => refuse(verdict, Decider::Person, &template!("person-denied")),
-            Answer::TimedOut | Answer::Cancelled => refuse(verdict, Decider::NoAnswer, &template!("unanswered")),
+            Answer::TimedOut | Answer::Cancelled => {
+                refuse(verdict, Decider::NoAnswer, &template!("unanswered"))
+            }
         }
     }
     Ok(())
@@ -74,7 +97,10 @@ pub(super) async fn answer_from_grants(context: &Context, outcome: &mut Outcome)
         return Ok(());
     }
     let granted = approvals::granted(context.store(), &context.who).await?;
-    let is_covered = |verdict: &&mut Verdict| !verdict.asked.is_empty() && verdict.asked.iter().all(|scope| scope.as_ref().is_some_and(|scope| granted.contains(scope)));
+    let is_covered = |verdict: &&mut Verdict| {
+        !verdict.asked.is_empty()
+            && verdict.asked.iter().all(|scope| scope.as_ref().is_some_and(|scope| granted.contains(scope)))
+    };
     asks(outcome).filter(is_covered).for_each(|verdict| verdict.decide(Effect::Allow, Decider::Grant, None));
     Ok(())
 }
@@ -85,24 +111,42 @@ fn asks(outcome: &mut Outcome) -> impl Iterator<Item = &mut Verdict> {
 
 /// Keeps the reason for asking, which tells the model what to avoid.
 fn refuse(verdict: &mut Verdict, by: Decider, why: &str) {
-    let reason = verdict.reason.as_ref().map_or_else(|| why.to_owned(), |asked_for| format!("{why}; {asked_for}"));
+    let reason =
+        verdict.reason.as_ref().map_or_else(|| why.to_owned(), |asked_for| format!("{why}; {asked_for}"));
     verdict.decide(Effect::Deny, by, Some(reason));
 }
 
 fn time_limit(context: &Context, outlet: &Outlet) -> Duration {
-    let patience = context.caller.patience.mul_f64(SHARE_OF_PATIENCE).saturating_sub(context.started.elapsed());
-    if outlet.is_streamed() { context.config().approval_timeout } else { context.config().approval_timeout.min(patience) }
+    let patience =
+        context.caller.patience.mul_f64(SHARE_OF_PATIENCE).saturating_sub(context.started.elapsed());
+    if outlet.is_streamed() {
+        context.config().approval_timeout
+    } else {
+        context.config().approval_timeout.min(patience)
+    }
 }
 
 /// The first question goes by the round's reference, so that a notice shows one id.
 fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Question> {
     let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
-    let asking = outcome.choice.calls.iter().zip(&mut outcome.verdicts).filter(|(_, verdict)| verdict.effect == Effect::Ask);
+    let asking = outcome
+        .choice
+        .calls
+        .iter()
+        .zip(&mut outcome.verdicts)
+        .filter(|(_, verdict)| verdict.effect == Effect::Ask);
     let ask = |((call, verdict), id): ((&Call, &mut Verdict), Id)| {
         verdict.question = Some(id);
-        let scopes = verdict.asked.iter().cloned().collect::<Option<std::collections::BTreeSet<_>>>().filter(|scopes| !scopes.is_empty());
+        let scopes = verdict
+            .asked
+            .iter()
+            .cloned()
+            .collect::<Option<std::collections::BTreeSet<_>>>()
+            .filter(|scopes| !scopes.is_empty());
         let not_remembered = match &scopes {
-            _ if !context.caller.has_session => Some("the agent sends no session id; `toolgate run` or the header x-toolgate-session gives it one"),
+            _ if !context.caller.has_session => Some(
+                "the agent sends no session id; `toolgate run` or the header x-toolgate-session gives it one",
+            ),
             None => Some("part of the call is computed or cannot be read"),
             Some(_) => None,
         };
@@ -128,10 +172,16 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
 
 fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
     let location = &context.config().location;
-    let config = location.is_named.then(|| format!(" --config {}", join_quoted(&[&location.path.to_string_lossy()]))).unwrap_or_default();
+    let config = match location.is_named {
+        true => format!(" --config {}", join_quoted(&[&location.path.to_string_lossy()])),
+        false => String::new(),
+    };
     // A notice is cut at its end, where the command stands.
     let why = super::template::shortened(&verdict.explanation(), 300);
-    format!("{} waits for approval: {why}. To answer, run `toolgate approvals allow {id}{config}`, or the same with `deny`.", verdict.tool)
+    format!(
+        "{} waits for approval: {why}. To answer, run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
+        verdict.tool
+    )
 }
 
 /// Cancels the questions, and records that nothing was released, if the request is dropped.
@@ -144,9 +194,22 @@ struct HangUpGuard {
 impl HangUpGuard {
     fn new(context: &Context, round: &Round, outcome: &Outcome, questions: &[Question]) -> Self {
         let mut verdicts = outcome.verdicts.clone();
-        verdicts.iter_mut().filter(|verdict| verdict.effect < Effect::Deny).for_each(|verdict| verdict.decide(Effect::Deny, Decider::HangUp, Some("the request ended before the answer".to_owned())));
-        let cancelled = Outcome { reference: outcome.reference, ..Outcome::new(Choice { calls: outcome.choice.calls.clone(), ..Choice::default() }, verdicts) };
-        Self { gate: Arc::clone(&context.gate), questions: questions.to_vec(), events: round_events(context, round, &[cancelled]) }
+        verdicts.iter_mut().filter(|verdict| verdict.effect < Effect::Deny).for_each(|verdict| {
+            verdict.decide(
+                Effect::Deny,
+                Decider::HangUp,
+                Some("the request ended before the answer".to_owned()),
+            )
+        });
+        let cancelled = Outcome {
+            reference: outcome.reference,
+            ..Outcome::new(Choice { calls: outcome.choice.calls.clone(), ..Choice::default() }, verdicts)
+        };
+        Self {
+            gate: Arc::clone(&context.gate),
+            questions: questions.to_vec(),
+            events: round_events(context, round, &[cancelled]),
+        }
     }
 
     fn disarm(mut self) {
@@ -159,12 +222,14 @@ impl Drop for HangUpGuard {
         if self.questions.is_empty() {
             return;
         }
-        let (gate, questions, events) = (Arc::clone(&self.gate), std::mem::take(&mut self.questions), std::mem::take(&mut self.events));
+        let (gate, questions, events) =
+            (Arc::clone(&self.gate), std::mem::take(&mut self.questions), std::mem::take(&mut self.events));
         self.gate.background.spawn(async move {
             gate.note(events).await;
             for question in questions {
-                if let Err(error) = question.settle(&*gate.store, &Answer::Cancelled).await {
-                    tracing::error!("cannot cancel question {}: {error}", question.id);
+                match question.settle(&*gate.store, &Answer::Cancelled).await {
+                    Ok(_) => tracing::info!("question {} is cancelled", question.id),
+                    Err(error) => tracing::error!("cannot cancel question {}: {error}", question.id),
                 }
             }
         });

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::history::Continuation;
 use super::template::shortened;
-use super::{Gate, Inbound};
+use super::{Failure, Gate, Inbound};
 use crate::agents::Caller;
 use crate::audit::{Event, Who};
 use crate::config::{Config, Mode};
@@ -18,7 +18,8 @@ use crate::store::{Key, Memory, Store};
 use crate::wire::Api;
 use crate::wire::reply::Call;
 
-const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-toolgate-key"];
+const CREDENTIAL_HEADERS: [&str; 5] =
+    ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-toolgate-key"];
 const MAX_STDERR_CHARS: usize = 2000;
 
 pub(super) struct Context {
@@ -33,15 +34,30 @@ pub(super) struct Context {
 
 impl Context {
     pub fn new(gate: Arc<Gate>, inbound: Inbound, caller: Caller) -> Self {
-        let who = Who { principal: inbound.principal.clone(), agent: caller.profile.name.clone(), session: caller.session.clone(), sub_agent: caller.agent_id.clone() };
-        Self { hooks: gate.hooks.turnstile(credentials(&inbound)), api: inbound.api, started: Instant::now(), gate, inbound, caller, who }
+        let who = Who {
+            principal: inbound.principal.clone(),
+            agent: caller.profile.name.clone(),
+            session: caller.session.clone(),
+            sub_agent: caller.agent_id.clone(),
+        };
+        Self {
+            hooks: gate.hooks.turnstile(credentials(&inbound)),
+            api: inbound.api,
+            started: Instant::now(),
+            gate,
+            inbound,
+            caller,
+            who,
+        }
     }
 
     /// Where the provider holds the history, the request no longer shows how it began.
     pub fn resume(&mut self, earlier: &Continuation) {
         let place = &self.caller.place;
-        let (root, cwd) = (earlier.root.as_ref().or(place.root.as_ref()), place.cwd.as_ref().or(earlier.cwd.as_ref()));
-        self.caller.place = Place::new(root.map(String::as_str), cwd.map(String::as_str), self.gate.home.as_deref());
+        let (root, cwd) =
+            (earlier.root.as_ref().or(place.root.as_ref()), place.cwd.as_ref().or(earlier.cwd.as_ref()));
+        self.caller.place =
+            Place::new(root.map(String::as_str), cwd.map(String::as_str), self.gate.home.as_deref());
         if !self.caller.has_session {
             self.who.session.clone_from(&earlier.session);
         }
@@ -60,32 +76,75 @@ impl Context {
         Event::about(kind, &self.who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
     }
 
+    /// Logs something that cannot be judged.
+    pub fn note_unjudgeable(
+        &self,
+        failure: &Failure,
+        is_refused: bool,
+    ) -> impl Future<Output = ()> + use<'_> {
+        let event =
+            failure.event(&self.who.principal, &self.inbound.target, is_refused).with_fields(&self.who);
+        self.gate.note(vec![event.into()])
+    }
+
     pub fn memory(&self, key: Key, value: &impl Serialize) -> Memory {
         let value = serde_json::to_string(value).expect("memories hold valid JSON and have only text keys");
         Memory { key, principal: self.who.principal.clone(), value }
     }
 
-    pub fn occasion<'a>(&'a self, call: &'a Call, native_input: &'a Value, response: Option<&'a str>) -> Occasion<'a> {
+    pub fn occasion<'a>(
+        &'a self,
+        call: &'a Call,
+        native_input: &'a Value,
+        response: Option<&'a str>,
+    ) -> Occasion<'a> {
         let Who { principal, agent, session, sub_agent } = &self.who;
         let cwd = self.caller.place.cwd.as_deref();
-        Occasion { principal, agent, session, sub_agent, cwd, call_id: &call.id, native_name: &call.name, native_input, response }
+        Occasion {
+            principal,
+            agent,
+            session,
+            sub_agent,
+            cwd,
+            call_id: &call.id,
+            native_name: &call.name,
+            native_input,
+            response,
+        }
     }
 
     pub fn hook_event(&self, call: &Call, run: &Run) -> Event {
-        let event = self.event("hook").with("event", format!("{:?}", run.hook.event)).with("command", &run.hook.command);
-        let event = event.with("tool", &call.name).with("call_id", &call.id).with("duration_ms", usize::try_from(run.time.as_millis()).unwrap_or(usize::MAX));
+        let event = self
+            .event("hook")
+            .with("event", format!("{:?}", run.hook.event))
+            .with("command", &run.hook.command);
+        let event = event
+            .with("tool", &call.name)
+            .with("call_id", &call.id)
+            .with("duration_ms", usize::try_from(run.time.as_millis()).unwrap_or(usize::MAX));
         match &run.reply {
             Ok(reply) => event.with_some("decision", reply.effect.map(|effect| effect.to_string())),
             Err(failure) => {
                 tracing::warn!("the hook `{}` failed: {failure}", run.hook.command);
-                event.with("error", failure.to_string()).with("ignored", run.hook.on_error == OnError::Ignore).with("stderr", shortened(&run.stderr, MAX_STDERR_CHARS))
+                event
+                    .with("error", failure.to_string())
+                    .with("ignored", run.hook.on_error == OnError::Ignore)
+                    .with("stderr", shortened(&run.stderr, MAX_STDERR_CHARS))
             }
         }
     }
 }
 
 fn credentials(inbound: &Inbound) -> Vec<String> {
-    let in_headers = CREDENTIAL_HEADERS.into_iter().filter_map(|name| inbound.headers.get(name)?.to_str().ok()?.rsplit(' ').next());
-    let in_query = inbound.target.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("key="));
+    let in_headers = CREDENTIAL_HEADERS
+        .into_iter()
+        .filter_map(|name| inbound.headers.get(name)?.to_str().ok()?.rsplit(' ').next());
+    let in_query = inbound
+        .target
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.strip_prefix("key="));
     in_headers.chain(in_query).map(str::to_owned).collect()
 }

@@ -19,7 +19,9 @@ enum Output {
 }
 
 /// No task is spawned, so a slow reader slows the work, and a hang-up drops it.
-pub(super) async fn respond<F: Future<Output = ()> + Send + 'static>(work: impl FnOnce(Door) -> F) -> Response<Body> {
+pub(super) async fn respond<F: Future<Output = ()> + Send + 'static>(
+    work: impl FnOnce(Door) -> F,
+) -> Response<Body> {
     let (sender, mut receiver) = mpsc::channel(1);
     let work = work(Door(sender)).boxed().into_stream().filter_map(|()| ready(None));
     let written = stream::poll_fn(move |context| receiver.poll_recv(context));
@@ -28,7 +30,9 @@ pub(super) async fn respond<F: Future<Output = ()> + Send + 'static>(work: impl 
     match outputs.next().await {
         Some(Output::Whole(response)) => response,
         Some(Output::Head(head)) => {
-            let chunks = outputs.filter_map(|output| ready(if let Output::Chunk(chunk) = output { Some(chunk) } else { None }));
+            let chunks = outputs.filter_map(|output| {
+                ready(if let Output::Chunk(chunk) = output { Some(chunk) } else { None })
+            });
             head.map(|()| upstream::streamed(chunks.boxed()))
         }
         Some(Output::Chunk(_)) | None => unreachable!("the gate answers every request, head first"),

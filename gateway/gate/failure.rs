@@ -20,12 +20,18 @@ pub enum Failure {
     TooLarge(usize),
     #[error("the request cannot be inspected: {0}")]
     RequestEncoding(UnknownEncoding),
-    #[error("{why}, so the route is refused; to let it pass unjudged, add pass = [{pattern:?}] under [upstreams.{upstream}]")]
+    #[error(
+        "{why}, so the route is refused; to let it pass unjudged, add pass = [{pattern:?}] under [upstreams.{upstream}]"
+    )]
     Route { why: &'static str, upstream: String, pattern: String },
     #[error(
         "the calls of a background response cannot be judged, so it is refused; to let it pass unjudged, add pass = [\"*/responses/*\"] under [upstreams.{0}]"
     )]
     Background(String),
+    #[error(
+        "the request declares `{0}`, which the provider would run unjudged, and the policy's `refuse_provider_tools` forbids that; turn the tool off in the agent"
+    )]
+    ProviderTool(String),
     /// A side request was halted.
     #[error("the request was halted: {0}")]
     Halted(String),
@@ -37,7 +43,9 @@ pub enum Failure {
     Unreadable(#[from] Unreadable),
     #[error("the provider's response broke off: {0}")]
     Broken(#[from] io::Error),
-    #[error("the upstream `{0}` redirects, which would lead the agent past the gateway; set its `url` to the final address")]
+    #[error(
+        "the upstream `{0}` redirects, which would lead the agent past the gateway; set its `url` to the final address"
+    )]
     Redirect(String),
     #[error("the provider answered {}", .0.status())]
     Provider(Box<Response<Body>>),
@@ -50,10 +58,14 @@ impl Failure {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::RequestEncoding(_) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Self::Route { .. } | Self::Background(_) | Self::Halted(_) => StatusCode::FORBIDDEN,
+            Self::Route { .. } | Self::Background(_) | Self::ProviderTool(_) | Self::Halted(_) => {
+                StatusCode::FORBIDDEN
+            }
             Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Unreachable(Unreachable::TimedOut(..)) => StatusCode::GATEWAY_TIMEOUT,
-            Self::Unreachable(_) | Self::Unreadable(_) | Self::Broken(_) | Self::Redirect(_) => StatusCode::BAD_GATEWAY,
+            Self::Unreachable(_) | Self::Unreadable(_) | Self::Broken(_) | Self::Redirect(_) => {
+                StatusCode::BAD_GATEWAY
+            }
         };
         error_response(api, status, &self.to_string())
     }
@@ -67,7 +79,8 @@ impl Failure {
 
 /// The gateway's own error, in the API's shape.
 pub fn error_response(api: Api, status: StatusCode, message: &str) -> Response<Body> {
-    let mut response = Response::new(upstream::whole(api.error_body(status, &format!("toolgate: {message}")).into_string()));
+    let mut response =
+        Response::new(upstream::whole(api.error_body(status, &format!("toolgate: {message}")).into_string()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

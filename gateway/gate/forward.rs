@@ -25,10 +25,13 @@ pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Fa
     let mut delays = HIDDEN_RETRY_DELAYS.into_iter().filter(|_| is_hidden);
     loop {
         let body = ledger.history.body(&ledger.hidden);
-        let may_drop_reasoning = !ledger.history.drops_reasoning && (body.is_some() || ledger.first_reference().is_some());
+        let may_drop_reasoning =
+            !ledger.history.drops_reasoning && (body.is_some() || ledger.first_reference().is_some());
         let failure = match post(context, body, is_hidden).await {
             Ok(response) if response.status().is_success() => return Ok(response),
-            Ok(response) if response.status().is_redirection() => return Err(Failure::Redirect(context.inbound.target.name.clone())),
+            Ok(response) if response.status().is_redirection() => {
+                return Err(Failure::Redirect(context.inbound.target.name.clone()));
+            }
             Ok(response) if response.status() == StatusCode::BAD_REQUEST && may_drop_reasoning => {
                 let response = read_error(response).await?;
                 if context.api.rejects_reasoning(&String::from_utf8_lossy(response.body())) {
@@ -48,7 +51,11 @@ pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Fa
 }
 
 /// `edited` takes the place of the agent's body.
-pub(super) async fn post(context: &Context, edited: Option<JsonBuf>, is_hidden: bool) -> Result<Response<Chunks>, Unreachable> {
+pub(super) async fn post(
+    context: &Context,
+    edited: Option<JsonBuf>,
+    is_hidden: bool,
+) -> Result<Response<Chunks>, Unreachable> {
     let mut headers = context.inbound.headers.clone();
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     if is_hidden {
@@ -70,10 +77,16 @@ async fn read_error(response: Response<Chunks>) -> Result<Response<Bytes>, Failu
 }
 
 fn retry_delay(failure: &Failure, usual: Duration) -> Option<Duration> {
-    let Failure::Provider(response) = failure else { return matches!(failure, Failure::Unreachable(Unreachable::Failed(..))).then_some(usual) };
+    let Failure::Provider(response) = failure else {
+        return matches!(failure, Failure::Unreachable(Unreachable::Failed(..))).then_some(usual);
+    };
     let header = |name: &str| response.headers().get(name)?.to_str().ok();
-    let seconds = |name: &str, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
-    let delay = seconds("retry-after-ms", 0.001).or_else(|| seconds(RETRY_AFTER.as_str(), 1.0)).unwrap_or(usual);
-    let may_pass = matches!(response.status().as_u16(), 408 | 409 | 429 | 500..) && header("x-should-retry") != Some("false");
+    let seconds = |name: &str, unit: f64| {
+        Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok()
+    };
+    let delay =
+        seconds("retry-after-ms", 0.001).or_else(|| seconds(RETRY_AFTER.as_str(), 1.0)).unwrap_or(usual);
+    let may_pass = matches!(response.status().as_u16(), 408 | 409 | 429 | 500..)
+        && header("x-should-retry") != Some("false");
     (may_pass && delay <= MAX_RETRY_AFTER).then_some(delay)
 }

@@ -17,7 +17,12 @@ const QUICK_INPUT_BYTES: usize = 64 << 10;
 
 pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
     let mut ruled = match apply_rules(context, call, &call.input) {
-        Ok(ruled) if call.cut_off => return Verdict { actions: ruled.verdict().actions, ..Verdict::unfit(&call.name, template!("cut-off")) },
+        Ok(ruled) if call.cut_off => {
+            return Verdict {
+                actions: ruled.verdict().actions,
+                ..Verdict::unfit(&call.name, template!("cut-off"))
+            };
+        }
         Err(_) if call.cut_off => return Verdict::unfit(&call.name, template!("cut-off")),
         Ok(ruled) => ruled,
         Err(unfit) => return *unfit,
@@ -27,14 +32,21 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
         return ruled.verdict();
     }
     let occasion = context.occasion(call, &ruled.reading.input, None);
-    let run_hooks = |part| join_all(hooks.matching(Event::PreToolUse, part).map(|hook| context.hooks.run(hook, &occasion, part)));
+    let run_hooks = |part| {
+        join_all(hooks.matching(Event::PreToolUse, part).map(|hook| context.hooks.run(hook, &occasion, part)))
+    };
     let runs = join_all(ruled.reading.parts.iter().map(run_hooks)).await;
-    let mut folded: Vec<_> = runs.iter().zip(&ruled.reading.parts).map(|(runs, part)| Folded::new(runs, &part.input)).collect();
+    let mut folded: Vec<_> =
+        runs.iter().zip(&ruled.reading.parts).map(|(runs, part)| Folded::new(runs, &part.input)).collect();
     for ((verdict, part), folded) in ruled.parts.iter_mut().zip(&ruled.reading.parts).zip(&folded) {
         heed(verdict, part, folded);
     }
     let mut verdict = ruled.verdict();
-    if let Some((input, folded)) = folded.iter_mut().find_map(|folded| Some((folded.input.take()?, &*folded))).filter(|_| verdict.effect < Effect::Deny) {
+    if let Some((input, folded)) = folded
+        .iter_mut()
+        .find_map(|folded| Some((folded.input.take()?, &*folded)))
+        .filter(|_| verdict.effect < Effect::Deny)
+    {
         verdict = rewrite(context, call, &ruled, input, folded);
     }
     verdict.context = folded.into_iter().flat_map(|folded| folded.context).collect();
@@ -54,7 +66,11 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
     let Some(effect) = folded.effect else { return };
     let replaces_default = verdict.by == Decider::Default && verdict.effect <= Effect::Ask;
     if effect > verdict.effect || replaces_default {
-        let reason = if folded.reasons.is_empty() { (effect > Effect::Allow).then(|| template!("hook")) } else { Some(folded.reasons.join("\n")) };
+        let reason = if folded.reasons.is_empty() {
+            (effect > Effect::Allow).then(|| template!("hook"))
+        } else {
+            Some(folded.reasons.join("\n"))
+        };
         verdict.rule = None;
         verdict.decide(effect, Decider::Hook, reason);
     }
@@ -63,11 +79,26 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
     }
 }
 
-fn rewrite(context: &Context, call: &Call, original: &Ruled<'_>, canonical: Map<String, Value>, folded: &Folded) -> Verdict {
+fn rewrite(
+    context: &Context,
+    call: &Call,
+    original: &Ruled<'_>,
+    canonical: Map<String, Value>,
+    folded: &Folded,
+) -> Verdict {
     let before = original.verdict();
-    let written = original.reading.write_back(canonical).and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }));
+    let written = original
+        .reading
+        .write_back(canonical)
+        .and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }));
     let Some(rewrite) = written else {
-        return Verdict { effect: Effect::Deny, by: Decider::Hook, rule: None, reason: Some(template!("bad-rewrite")), ..before };
+        return Verdict {
+            effect: Effect::Deny,
+            by: Decider::Hook,
+            rule: None,
+            reason: Some(template!("bad-rewrite")),
+            ..before
+        };
     };
     let mut ruled = match apply_rules(context, call, &rewrite.input) {
         Ok(ruled) => ruled,

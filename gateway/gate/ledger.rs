@@ -2,7 +2,9 @@
 //! hears of the next.
 
 use super::context::Context;
-use super::history::{Continuation, Exchange, HiddenRound, History, Recalled, context_key, halt_key, reasoning_mark};
+use super::history::{
+    Continuation, Exchange, HiddenRound, History, Recalled, context_key, halt_key, reasoning_mark,
+};
 use super::notice;
 use super::outcome::{self, Halt, HaltCause, Outcome};
 use super::outlet::{Notice, Outlet};
@@ -30,9 +32,22 @@ pub(super) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(context: &'a Context, history: History<'a>, recalled: &'a Recalled, outlet: &Outlet) -> Self {
-        let own_reply = history.request.outline.chain.as_ref().map(|_| context.api.write_whole(&outlet.seed, Json::EMPTY_OBJECT, &[]));
+        let own_reply = history
+            .request
+            .outline
+            .chain
+            .as_ref()
+            .map(|_| context.api.write_whole(&outlet.seed, Json::EMPTY_OBJECT, &[]));
         let reply_id = own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default();
-        Self { context, history, recalled, hidden: Vec::new(), is_marked: !outlet.seed.structured, reply_id, notices_written: 0 }
+        Self {
+            context,
+            history,
+            recalled,
+            hidden: Vec::new(),
+            is_marked: !outlet.seed.structured,
+            reply_id,
+            notices_written: 0,
+        }
     }
 
     /// Of the conversation's first notice.
@@ -50,16 +65,25 @@ impl<'a> Ledger<'a> {
         if self.context.caller.is_side_request || self.history.is_prompt_without_tools() {
             return None;
         }
-        let steps: Vec<_> = self.history.steps.iter().cloned().chain(next.and_then(|exchange| self.sign(exchange))).collect();
+        let steps: Vec<_> =
+            self.history.steps.iter().cloned().chain(next.and_then(|exchange| self.sign(exchange))).collect();
         let (step, count) = self.context.config().loops.find(&steps)?;
-        Some(Halt { cause: HaltCause::Loop, reason: template!("loop", tool = plain_name(&step.tool), count = count) })
+        Some(Halt {
+            cause: HaltCause::Loop,
+            reason: template!("loop", tool = plain_name(&step.tool), count = count),
+        })
     }
 
     /// From now on the conversation goes on without its signed reasoning.
     pub async fn drop_reasoning(&mut self) -> Result<(), StoreError> {
         let context = self.context;
-        let marks = self.recalled.reasoning_marks.iter().copied().chain(self.first_reference().map(|reference| reasoning_mark(&context.who.principal, reference)));
-        let changes = marks.map(|key| Change::Remember(context.memory(key, &true))).chain([context.event("reasoning_dropped").into()]);
+        let marks =
+            self.recalled.reasoning_marks.iter().copied().chain(
+                self.first_reference().map(|reference| reasoning_mark(&context.who.principal, reference)),
+            );
+        let changes = marks
+            .map(|key| Change::Remember(context.memory(key, &true)))
+            .chain([context.event("reasoning_dropped").into()]);
         context.store().commit(changes.collect()).await?;
         self.history.drops_reasoning = true;
         Ok(())
@@ -73,7 +97,12 @@ impl<'a> Ledger<'a> {
     pub fn hide(&mut self, round: Round, outcome: &Outcome) {
         let exchange = self.exchange(outcome);
         self.history.steps.extend(self.sign(&exchange));
-        self.hidden.push(HiddenRound { reference: outcome.reference, response: round.id, exchange, carried: round.carried });
+        self.hidden.push(HiddenRound {
+            reference: outcome.reference,
+            response: round.id,
+            exchange,
+            carried: round.carried,
+        });
     }
 
     pub fn notices(&mut self, choice: usize, outcome: &Outcome, lines: Vec<String>) -> Vec<Notice> {
@@ -92,10 +121,14 @@ impl<'a> Ledger<'a> {
     /// The audit events of a decided round.
     pub fn events(&self, round: &Round, outcomes: &[Outcome]) -> Vec<Change> {
         let mut changes = round_events(self.context, round, outcomes);
-        if let Some((halt, reference)) = outcomes.iter().find_map(|outcome| Some((outcome.halt.as_ref()?, outcome.reference))) {
+        if let Some((halt, reference)) =
+            outcomes.iter().find_map(|outcome| Some((outcome.halt.as_ref()?, outcome.reference)))
+        {
             changes.push(halt_event(self.context, halt).with("ref", reference.to_string()).into());
             let caller = &self.context.caller;
-            let parent = caller.parent.as_ref().filter(|_| caller.has_session && !caller.is_side_request && halt.cause != HaltCause::Upstream);
+            let parent = caller.parent.as_ref().filter(|_| {
+                caller.has_session && !caller.is_side_request && halt.cause != HaltCause::Upstream
+            });
             let key = parent.map(|parent| halt_key(&self.context.who.principal, &caller.session, parent));
             changes.extend(key.map(|key| Change::Remember(self.context.memory(key, &halt.reason))));
         }
@@ -111,23 +144,44 @@ impl<'a> Ledger<'a> {
         let exchange = (is_changed || continues).then(|| self.exchange(outcome));
         let mut memories = Vec::new();
         match &exchange {
-            Some(exchange) if self.is_marked && outcome.changes_reply() => memories.push(context.memory(Exchange::key(principal, outcome.reference), exchange)),
+            Some(exchange) if self.is_marked && outcome.changes_reply() => {
+                memories.push(context.memory(Exchange::key(principal, outcome.reference), exchange))
+            }
             Some(exchange) if !self.is_marked && is_changed => {
-                let rounds: Vec<_> = self.hidden.iter().map(|round| &round.exchange).chain([exchange]).collect();
+                let rounds: Vec<_> =
+                    self.hidden.iter().map(|round| &round.exchange).chain([exchange]).collect();
                 let mut fingerprint = self.history.fingerprint(principal);
-                let shown = self.hidden.iter().filter(|_| is_streamed).flat_map(|round| &round.exchange.message).chain(&outcome.choice.message);
+                let shown = self
+                    .hidden
+                    .iter()
+                    .filter(|_| is_streamed)
+                    .flat_map(|round| &round.exchange.message)
+                    .chain(&outcome.choice.message);
                 shown.for_each(|entry| fingerprint.add_texts_of(&api.read_message(entry.view())));
                 outcome.halt.iter().for_each(|halt| fingerprint.add_text(&unmarked_halt(halt)));
-                memories.push(context.memory(fingerprint.finish(outcome.released(api).iter().flatten().map(|call| call.view())), &rounds));
+                memories.push(context.memory(
+                    fingerprint.finish(outcome.released(api).iter().flatten().map(|call| call.view())),
+                    &rounds,
+                ));
             }
             // With nothing to recognise the reply by, a hook's context waits for the call's result.
             _ => {
-                let notes = outcome.calls().filter(|(_, verdict)| verdict.effect == Effect::Allow).filter_map(|(call, verdict)| Some((call, outcome::note(verdict)?)));
-                memories.extend(notes.map(|(call, note)| context.memory(context_key(api, principal, &context.caller, call), &note)));
+                let notes = outcome
+                    .calls()
+                    .filter(|(_, verdict)| verdict.effect == Effect::Allow)
+                    .filter_map(|(call, verdict)| Some((call, outcome::note(verdict)?)));
+                memories.extend(notes.map(|(call, note)| {
+                    context.memory(context_key(api, principal, &context.caller, call), &note)
+                }));
             }
         }
-        if let Some((earlier, reasoning)) = self.hidden.last().filter(|_| self.is_marked).zip(outcome.choice.merged_reasoning.clone()) {
-            memories.push(context.memory(Exchange::key(principal, earlier.reference), &Exchange { next_reasoning: Some(reasoning), ..earlier.exchange.clone() }));
+        if let Some((earlier, reasoning)) =
+            self.hidden.last().filter(|_| self.is_marked).zip(outcome.choice.merged_reasoning.clone())
+        {
+            memories.push(context.memory(
+                Exchange::key(principal, earlier.reference),
+                &Exchange { next_reasoning: Some(reasoning), ..earlier.exchange.clone() },
+            ));
         }
         if let Some((key, exchange)) = self.continuation_key().filter(|_| continues).zip(exchange) {
             memories.push(context.memory(key, &self.continuation(round, exchange)));
@@ -146,37 +200,61 @@ impl<'a> Ledger<'a> {
 
     fn needs_continuation(&self, is_eventful: bool) -> bool {
         let outline = &self.history.request.outline;
-        let has_more_to_tell = self.context.caller.place.cwd.is_some() || self.recalled.continuation.is_some();
+        let has_more_to_tell =
+            self.context.caller.place.cwd.is_some() || self.recalled.continuation.is_some();
         outline.chain.is_some() && !outline.forgets_response && (is_eventful || has_more_to_tell)
     }
 
     fn continuation_key(&self) -> Option<crate::store::Key> {
         match self.history.request.outline.chain.as_ref()? {
-            conversation @ Chain::Conversation(_) => Continuation::key(&self.context.who.principal, conversation),
-            Chain::Start | Chain::After(_) => Continuation::key(&self.context.who.principal, &Chain::After(self.reply_id.clone())),
+            conversation @ Chain::Conversation(_) => {
+                Continuation::key(&self.context.who.principal, conversation)
+            }
+            Chain::Start | Chain::After(_) => {
+                Continuation::key(&self.context.who.principal, &Chain::After(self.reply_id.clone()))
+            }
         }
     }
 
     fn continuation(&self, round: &Round, exchange: Exchange) -> Continuation {
         let api = self.context.api;
         let stands_at = match self.hidden.last() {
-            _ if !exchange.message.is_empty() || (exchange.closing.is_none() && !round.id.is_empty()) => Continuation::after(api, &round.id, &exchange),
-            Some(last) => Continuation::after(api, &last.response, &Exchange { closing: exchange.closing, ..last.exchange.clone() }),
+            _ if !exchange.message.is_empty() || (exchange.closing.is_none() && !round.id.is_empty()) => {
+                Continuation::after(api, &round.id, &exchange)
+            }
+            Some(last) => Continuation::after(
+                api,
+                &last.response,
+                &Exchange { closing: exchange.closing, ..last.exchange.clone() },
+            ),
             None => self.history.unforwarded(exchange),
         };
         let place = &self.context.caller.place;
         let steps = self.history.steps.clone();
-        Continuation { steps, session: self.context.who.session.clone(), root: place.root.clone(), cwd: place.cwd.clone(), ..stands_at }
+        Continuation {
+            steps,
+            session: self.context.who.session.clone(),
+            root: place.root.clone(),
+            cwd: place.cwd.clone(),
+            ..stands_at
+        }
     }
 }
 
 pub(super) fn round_events(context: &Context, round: &Round, outcomes: &[Outcome]) -> Vec<Change> {
-    let mut events: Vec<_> = round.provider_tools.iter().map(|tool| context.event("provider_tool").with("tool", tool)).collect();
+    let mut events: Vec<_> =
+        round.provider_tools.iter().map(|tool| context.event("provider_tool").with("tool", tool)).collect();
     for outcome in outcomes {
         for (call, verdict) in outcome.calls() {
             events.extend_from_slice(&verdict.hook_events);
-            let event = verdict.event(context.event("verdict"), call).with("ref", outcome.reference.to_string());
-            events.push(event.with_some("cwd", context.caller.place.cwd.as_ref()).with("api", context.api.name()).with("upstream", &context.inbound.target.name));
+            let event =
+                verdict.event(context.event("verdict"), call).with("ref", outcome.reference.to_string());
+            events.push(
+                event
+                    .with_some("cwd", context.caller.place.cwd.as_ref())
+                    .with("api", context.api.name())
+                    .with("upstream", &context.inbound.target.name),
+            );
         }
     }
     events.into_iter().map(Change::from).collect()

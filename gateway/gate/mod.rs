@@ -111,7 +111,13 @@ impl Gate {
     }
 
     /// Forwards a request, and its response, as they are.
-    pub async fn relay(&self, target: &Target, method: Method, headers: HeaderMap, body: Body) -> Result<Response<Body>, Failure> {
+    pub async fn relay(
+        &self,
+        target: &Target,
+        method: Method,
+        headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response<Body>, Failure> {
         Ok(self.client.send(target, method, headers, body).await?.map(upstream::streamed))
     }
 
@@ -137,13 +143,18 @@ impl Gate {
     async fn serve(self: Arc<Self>, inbound: Inbound, door: Door) {
         let (api, body) = (inbound.api, inbound.body.clone());
         let request = match Request::parse(api, &body) {
-            Ok(request) if !request.outline.background || inbound.may_fetch_later => request,
-            Ok(_) => return self.turn_away(Failure::Background(inbound.target.name.clone()), inbound, door).await,
+            Ok(request) => request,
             Err(invalid) => return self.turn_away(invalid.into(), inbound, door).await,
         };
-        let mut caller = Caller::identify(&inbound.config.profiles, &inbound.headers, &request, self.home.as_deref());
+        let mut caller =
+            Caller::identify(&inbound.config.profiles, &inbound.headers, &request, self.home.as_deref());
         caller.is_side_request |= inbound.purpose == Purpose::History;
-        *self.requests.lock().unwrap_or_else(PoisonError::into_inner).entry(caller.profile.name.clone()).or_default() += 1;
+        *self
+            .requests
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(caller.profile.name.clone())
+            .or_default() += 1;
         let context = Context::new(self, inbound, caller);
         let mut outlet = Outlet::new(door, &context, &request.outline);
         if let Err(failure) = run_phases(context, &request, &mut outlet).await {
@@ -155,12 +166,17 @@ impl Gate {
         let Inbound { config, api, target, headers, body, .. } = &inbound;
         let is_observing = config.mode == Mode::Observe;
         self.note(vec![failure.event(&inbound.principal, target, !is_observing).into()]).await;
-        let response = if is_observing { self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await } else { Err(failure) };
+        let response = if is_observing {
+            self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await
+        } else {
+            Err(failure)
+        };
         door.answer(response.unwrap_or_else(|failure| failure.into_response(*api))).await;
     }
 }
 
 async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
+    admit(&context, request).await?;
     let wanted = Wanted::by(&context.who.principal, &context.caller, request);
     let claim = outlet.hold(review::claim(&context, &wanted.arrivals), Wait::Gateway).await;
     let memories = context.store().recall(wanted.keys()).await?;
@@ -179,4 +195,22 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
         return Ok(());
     }
     rounds::run(ledger, hook_halt, outlet).await
+}
+
+/// Refuses a request whose tools would run where the gateway cannot judge them.
+async fn admit(context: &Context, request: &Request<'_>) -> Result<(), Failure> {
+    let (Inbound { target, may_fetch_later, .. }, policy) = (&context.inbound, &context.config().policy);
+    let declared = if policy.refused_provider_tools.is_empty() {
+        Vec::new()
+    } else {
+        request.api.declared_provider_tools(request)
+    };
+    let failure = match declared.iter().find(|kind| policy.refuses_provider_tool(kind)) {
+        Some(kind) => Failure::ProviderTool(verdict::plain_name(kind)),
+        None if request.outline.background && !may_fetch_later => Failure::Background(target.name.clone()),
+        None => return Ok(()),
+    };
+    let is_refused = context.config().mode != Mode::Observe;
+    context.note_unjudgeable(&failure, is_refused).await;
+    if is_refused { Err(failure) } else { Ok(()) }
 }

@@ -23,13 +23,27 @@ use crate::wire::history::Request;
 use crate::wire::new_reply;
 use crate::wire::reply::{MAX_CALLS, Progress, Reply, Round, Unreadable};
 
-pub(super) async fn run(context: Arc<Context>, request: &Request<'_>, recalled: &Recalled, claim: Claim, outlet: &mut Outlet) -> Result<(), Failure> {
+pub(super) async fn run(
+    context: Arc<Context>,
+    request: &Request<'_>,
+    recalled: &Recalled,
+    claim: Claim,
+    outlet: &mut Outlet,
+) -> Result<(), Failure> {
     let history = History::restore(request, recalled, &context.caller.profile, context.config().loops);
     let mut ledger = Ledger::new(&context, history, recalled, outlet);
     let events = ledger.find_loop(None).map(|halt| halt_event(&context, &halt).into()).into_iter().collect();
-    context.gate.background.spawn(record_results(Arc::clone(&context), review::unseen(&context, request, recalled), events, claim));
+    context.gate.background.spawn(record_results(
+        Arc::clone(&context),
+        review::unseen(&context, request, recalled),
+        events,
+        claim,
+    ));
     let response = match forward::send(&mut ledger).await? {
-        response if context.inbound.purpose == Purpose::History => return Ok(outlet.door.answer(response.map(upstream::streamed)).await),
+        response if context.inbound.purpose == Purpose::History => {
+            outlet.door.answer(response.map(upstream::streamed)).await;
+            return Ok(());
+        }
         response => response,
     };
     let (mut head, body) = response.into_parts();
@@ -39,7 +53,8 @@ pub(super) async fn run(context: Arc<Context>, request: &Request<'_>, recalled: 
         Err(_) => (body, Err(Unreadable::Malformed("its content encoding is unknown"))),
     };
     outlet.door.open(Response::from_parts(head, ())).await;
-    let mut reader = Reader { context: Arc::clone(&context), framer: Framer::new(framing), reply: Some(reply) };
+    let mut reader =
+        Reader { context: Arc::clone(&context), framer: Framer::new(framing), reply: Some(reply) };
     let broken = loop {
         match body.try_next().await {
             Ok(Some(chunk)) => {
@@ -85,7 +100,9 @@ impl Reader {
 
     /// Hooks may be slow, and nothing is held for them.
     async fn record(&mut self) {
-        if let Some(recording) = self.start_recording().filter(|_| !self.context.config().hooks.has(Event::PreToolUse)) {
+        if let Some(recording) =
+            self.start_recording().filter(|_| !self.context.config().hooks.has(Event::PreToolUse))
+        {
             drop(recording.await);
         }
     }
@@ -108,25 +125,38 @@ impl Drop for Reader {
 }
 
 async fn record_round(context: Arc<Context>, round: Result<Round, Unreadable>) {
-    let has_too_many = |round: &Round| round.choices.iter().map(|choice| choice.calls.len()).sum::<usize>() > MAX_CALLS;
-    let events = match round.and_then(|round| if has_too_many(&round) { Err(Unreadable::TooMany) } else { Ok(round) }) {
+    let has_too_many =
+        |round: &Round| round.choices.iter().map(|choice| choice.calls.len()).sum::<usize>() > MAX_CALLS;
+    let events = match round
+        .and_then(|round| if has_too_many(&round) { Err(Unreadable::TooMany) } else { Ok(round) })
+    {
         Ok(mut round) => {
             let mut outcomes = judge_choices(&context, std::mem::take(&mut round.choices)).await;
             spread_halt(&context, &mut outcomes);
             for outcome in &mut outcomes {
-                ask::answer_from_grants(&context, outcome).await.unwrap_or_else(|error| tracing::error!("cannot look for grants: {error}"));
+                ask::answer_from_grants(&context, outcome)
+                    .await
+                    .unwrap_or_else(|error| tracing::error!("cannot look for grants: {error}"));
             }
             round_events(&context, &round, &outcomes)
         }
         Err(Unreadable::Reported(_)) => Vec::new(),
-        Err(unreadable) => vec![Failure::from(unreadable).event(&context.who.principal, &context.inbound.target, false).with_fields(&context.who).into()],
+        Err(unreadable) => return context.note_unjudgeable(&unreadable.into(), false).await,
     };
     context.gate.note(events).await;
 }
 
 /// Each result is stored as seen and unedited, which is how the provider got it.
 async fn record_results(context: Arc<Context>, unseen: Vec<Unseen>, mut changes: Vec<Change>, claim: Claim) {
-    context.gate.note(unseen.iter().map(|result| Change::RememberFirst(context.memory(result.key, &Review::default()))).collect()).await;
+    context
+        .gate
+        .note(
+            unseen
+                .iter()
+                .map(|result| Change::RememberFirst(context.memory(result.key, &Review::default())))
+                .collect(),
+        )
+        .await;
     drop(claim);
     let reviewed = join_all(unseen.iter().map(|result| review::run_hooks(&context, result))).await;
     changes.extend(reviewed.into_iter().flat_map(|(_, events)| events));

@@ -54,8 +54,13 @@ impl Outcome {
 
     /// The halt that a verdict calls for. A denial that the model cannot be told of is one.
     pub fn called_halt(&self, api: Api) -> Option<Halt> {
-        let halts = |(call, verdict): &(&Call, &Verdict)| verdict.effect == Effect::Halt || (verdict.effect == Effect::Deny && api.error_result(call.json.view(), "").is_none());
-        self.calls().find(halts).map(|(_, verdict)| Halt { cause: HaltCause::Call, reason: verdict.explanation() })
+        let halts = |(call, verdict): &(&Call, &Verdict)| {
+            verdict.effect == Effect::Halt
+                || (verdict.effect == Effect::Deny && api.error_result(call.json.view(), "").is_none())
+        };
+        self.calls()
+            .find(halts)
+            .map(|(_, verdict)| Halt { cause: HaltCause::Call, reason: verdict.explanation() })
     }
 
     /// Nothing of a halted response is released.
@@ -68,12 +73,19 @@ impl Outcome {
     }
 
     pub fn is_all_denied(&self) -> bool {
-        self.halt.is_none() && !self.verdicts.is_empty() && self.verdicts.iter().all(|verdict| verdict.effect == Effect::Deny)
+        self.halt.is_none()
+            && !self.verdicts.is_empty()
+            && self.verdicts.iter().all(|verdict| verdict.effect == Effect::Deny)
     }
 
     /// The agent's copy will differ from the model's message.
     pub fn changes_reply(&self) -> bool {
-        self.is_announced || self.halt.is_some() || self.verdicts.iter().any(|verdict| verdict.effect != Effect::Allow || verdict.rewrite.is_some())
+        self.is_announced
+            || self.halt.is_some()
+            || self
+                .verdicts
+                .iter()
+                .any(|verdict| verdict.effect != Effect::Allow || verdict.rewrite.is_some())
     }
 
     /// For each call, the piece that the agent gets, written from the input that was judged.
@@ -93,13 +105,27 @@ impl Outcome {
             let text = match verdict.effect {
                 _ if is_pending => template!("cancelled"),
                 Effect::Halt => template!("halted", reason = verdict.explanation()),
-                Effect::Deny | Effect::Ask => [template!("denied", reason = verdict.explanation())].into_iter().chain(verdict.context.clone()).collect::<Vec<_>>().join("\n\n"),
-                Effect::Allow => return Some(Fate::Released { note: note(verdict), sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()) }),
+                Effect::Deny | Effect::Ask => [template!("denied", reason = verdict.explanation())]
+                    .into_iter()
+                    .chain(verdict.context.clone())
+                    .collect::<Vec<_>>()
+                    .join("\n\n"),
+                Effect::Allow => {
+                    return Some(Fate::Released {
+                        note: note(verdict),
+                        sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()),
+                    });
+                }
             };
             api.error_result(call.json.view(), &text).map(|result| Fate::Refused { result })
         };
         // A call that cannot be answered has to stay out of the history.
-        let (message, calls) = self.calls().map(fate).collect::<Option<Vec<_>>>().map(|calls| (self.choice.message.clone(), calls)).unwrap_or_default();
+        let (message, calls) = self
+            .calls()
+            .map(fate)
+            .collect::<Option<Vec<_>>>()
+            .map(|calls| (self.choice.message.clone(), calls))
+            .unwrap_or_default();
         let closing = self.halt.as_ref().map(|halt| template!("closing", reason = halt.reason));
         let unanswered = self.verdicts.iter().any(|verdict| verdict.by == Decider::NoAnswer);
         Exchange { message, calls, closing, unanswered, ..Exchange::empty(api) }
@@ -111,8 +137,12 @@ impl Outcome {
             Effect::Halt if verdict.by == Decider::Halt => None,
             Effect::Halt => Some(format!("Halted {}: {}", verdict.tool, verdict.explanation())),
             Effect::Deny | Effect::Ask => Some(format!("Denied {}: {}", verdict.tool, verdict.explanation())),
-            Effect::Allow if verdict.rewrite.is_some() => Some(format!("Rewrote {}: a hook changed its input", verdict.tool)),
-            Effect::Allow => (self.is_announced && verdict.question.is_some()).then(|| format!("Allowed {}", verdict.tool)),
+            Effect::Allow if verdict.rewrite.is_some() => {
+                Some(format!("Rewrote {}: a hook changed its input", verdict.tool))
+            }
+            Effect::Allow => {
+                (self.is_announced && verdict.question.is_some()).then(|| format!("Allowed {}", verdict.tool))
+            }
         };
         let mut lines: Vec<_> = self.verdicts.iter().filter_map(line).collect();
         lines.dedup();
@@ -125,7 +155,8 @@ impl Outcome {
 
 /// What is added to a released call's result.
 pub(super) fn note(verdict: &Verdict) -> Option<String> {
-    let rewritten = verdict.rewrite.as_ref().map(|rewrite| template!("rewritten", input = rewrite.input.as_str()));
+    let rewritten =
+        verdict.rewrite.as_ref().map(|rewrite| template!("rewritten", input = rewrite.input.as_str()));
     let paragraphs: Vec<_> = rewritten.into_iter().chain(verdict.context.clone()).collect();
     (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n"))
 }

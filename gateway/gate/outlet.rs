@@ -80,7 +80,9 @@ pub(super) struct Notice {
 impl Outlet {
     pub fn new(door: Door, context: &Context, outline: &Outline<'_>) -> Self {
         let (in_url, in_body, model) = match &context.inbound.purpose {
-            Purpose::Generate { stream, model } => (*stream, outline.streamed.then_some(Framing::Events), model.as_str()),
+            Purpose::Generate { stream, model } => {
+                (*stream, outline.streamed.then_some(Framing::Events), model.as_str())
+            }
             Purpose::History => (None, None, ""),
         };
         let framing = in_url.or(in_body).unwrap_or(Framing::Whole);
@@ -122,7 +124,11 @@ impl Outlet {
 
     /// How a response with these headers is framed. Some servers ignore `stream`.
     pub fn framing_of(&self, headers: &HeaderMap) -> Framing {
-        let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase();
+        let content_type = headers
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_lowercase();
         match content_type.split(';').next().unwrap_or_default().trim() {
             "text/event-stream" => Framing::Events,
             "application/json" => self.json_framing,
@@ -151,14 +157,20 @@ impl Outlet {
     pub async fn read_round(&mut self, response: Response<Chunks>) -> Result<Round, Failure> {
         let is_hidden = self.has_read;
         let (mut head, body) = response.into_parts();
-        let encoding = Encoding::take(&mut head.headers).map_err(|_| Unreadable::Malformed("its content encoding is unknown"))?;
+        let encoding = Encoding::take(&mut head.headers)
+            .map_err(|_| Unreadable::Malformed("its content encoding is unknown"))?;
         self.adopt(Response::from_parts(head, ()))?;
         let (mut body, mut framer, mut ends_by) = (encoding.decode(body), Framer::new(self.framing), None);
         loop {
             let is_holding = is_hidden || self.reply.progress() != Progress::Passing || framer.is_mid_frame();
             let chunk = match ends_by {
-                Some(deadline) => timeout_at(deadline, body.try_next()).await.ok().and_then(Result::ok).flatten(),
-                None => self.hold(body.try_next(), if is_holding { Wait::Gateway } else { Wait::Provider }).await?,
+                Some(deadline) => {
+                    timeout_at(deadline, body.try_next()).await.ok().and_then(Result::ok).flatten()
+                }
+                None => {
+                    self.hold(body.try_next(), if is_holding { Wait::Gateway } else { Wait::Provider })
+                        .await?
+                }
             };
             let Some(chunk) = chunk else { break };
             framer.push(&chunk);
@@ -166,9 +178,12 @@ impl Outlet {
                 self.reply.read(&frame, &mut self.out)?;
             }
             self.send_content().await;
-            ends_by = ends_by.or_else(|| (self.reply.progress() == Progress::Ended).then(|| Instant::now() + LINGER));
+            ends_by = ends_by
+                .or_else(|| (self.reply.progress() == Progress::Ended).then(|| Instant::now() + LINGER));
         }
-        let last = framer.rest().and_then(|rest| rest.map_or(Ok(()), |frame| self.reply.read(&frame, &mut self.out)));
+        let last = framer
+            .rest()
+            .and_then(|rest| rest.map_or(Ok(()), |frame| self.reply.read(&frame, &mut self.out)));
         match last {
             Err(Unreadable::Malformed(_)) if ends_by.is_some() => {}
             Err(Unreadable::Malformed(_)) if self.is_streamed() => return Err(Unreadable::Cut.into()),
@@ -220,7 +235,11 @@ impl Outlet {
     fn adopt(&mut self, mut head: Response<()>) -> Result<(), Unreadable> {
         let framing = self.framing_of(head.headers());
         if std::mem::replace(&mut self.has_read, true) || self.head.is_none() {
-            return if framing == self.framing { Ok(()) } else { Err(Unreadable::Malformed("it is not framed as the reply that it continues")) };
+            return if framing == self.framing {
+                Ok(())
+            } else {
+                Err(Unreadable::Malformed("it is not framed as the reply that it continues"))
+            };
         }
         if framing != self.framing {
             (self.framing, self.reply) = (framing, new_reply(self.api, framing, self.seed.clone()));
@@ -242,14 +261,17 @@ impl Outlet {
             return;
         }
         if wait != Wait::Provider && self.out.is_empty() && self.last_sent.elapsed() >= SILENCE {
-            let is_short = self.style == KeepAlive::EmptyText && wait != Wait::Person && self.last_content.elapsed() < SHORT_HOLD;
+            let is_short = self.style == KeepAlive::EmptyText
+                && wait != Wait::Person
+                && self.last_content.elapsed() < SHORT_HOLD;
             self.reply.keep_alive(if is_short { KeepAlive::Event } else { self.style }, &mut self.out);
         }
         self.send().await;
     }
 
     fn may_send(&self) -> bool {
-        self.is_streamed() && (self.head.is_none() || Instant::now() >= self.opens_at || self.out.len() > MAX_HELD_BYTES)
+        self.is_streamed()
+            && (self.head.is_none() || Instant::now() >= self.opens_at || self.out.len() > MAX_HELD_BYTES)
     }
 
     async fn send_content(&mut self) {
@@ -271,7 +293,9 @@ impl Outlet {
 
     async fn send_rest(&mut self) {
         match self.head.take() {
-            Some(head) => self.door.answer(head.map(|()| upstream::whole(std::mem::take(&mut self.out)))).await,
+            Some(head) => {
+                self.door.answer(head.map(|()| upstream::whole(std::mem::take(&mut self.out)))).await
+            }
             None => self.send().await,
         }
     }

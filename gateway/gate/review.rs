@@ -33,7 +33,11 @@ pub(super) async fn claim(context: &Context, arrivals: &[Arrival]) -> Claim {
 }
 
 /// Gives the new results their reviews, and returns the halt that one of them calls for.
-pub(super) async fn review(context: &Context, request: &Request<'_>, recalled: &mut Recalled) -> Result<Option<Halt>, StoreError> {
+pub(super) async fn review(
+    context: &Context,
+    request: &Request<'_>,
+    recalled: &mut Recalled,
+) -> Result<Option<Halt>, StoreError> {
     let unseen = unseen(context, request, recalled);
     let reviewed = join_all(unseen.iter().map(|result| run_hooks(context, result))).await;
     let (mut changes, mut fresh) = (Vec::new(), vec![None; recalled.results.len()]);
@@ -46,16 +50,21 @@ pub(super) async fn review(context: &Context, request: &Request<'_>, recalled: &
             fresh.get_or_insert_default().amendments.push(Amendment::Append(note.clone()));
             changes.push(Change::Forget(*key));
         }
-        changes.extend(fresh.as_ref().map(|review| Change::RememberFirst(context.memory(result.arrival.key, review))));
+        changes.extend(
+            fresh.as_ref().map(|review| Change::RememberFirst(context.memory(result.arrival.key, review))),
+        );
     }
-    let mut earlier = if changes.is_empty() { Default::default() } else { context.store().commit(changes).await? };
+    let mut earlier =
+        if changes.is_empty() { Default::default() } else { context.store().commit(changes).await? };
     let mut halt = None;
     for (result, fresh) in recalled.results.iter_mut().zip(fresh) {
         let is_due = result.arrival.is_latest || fresh.is_some();
         result.review = take(&mut earlier, result.arrival.key).or(fresh).or(result.review.take());
         halt = halt.or_else(|| result.review.as_ref().filter(|_| is_due)?.halt.clone());
     }
-    Ok(halt.filter(|_| !context.caller.is_side_request).map(|reason| Halt { cause: HaltCause::Result, reason }))
+    Ok(halt
+        .filter(|_| !context.caller.is_side_request)
+        .map(|reason| Halt { cause: HaltCause::Result, reason }))
 }
 
 /// Empty while there is no hook to see them.
@@ -63,13 +72,25 @@ pub(super) fn unseen(context: &Context, request: &Request<'_>, recalled: &Recall
     if !context.config().hooks.has(Event::PostToolUse) {
         return Vec::new();
     }
-    let held_by_provider = recalled.continuation.as_ref().map(|continuation| continuation.released(context.api)).unwrap_or_default();
+    let held_by_provider = recalled
+        .continuation
+        .as_ref()
+        .map(|continuation| continuation.released(context.api))
+        .unwrap_or_default();
     let new = recalled.results.iter().enumerate().filter(|(_, result)| result.review.is_none());
     let read = |(index, arrival): (usize, &Arrival)| {
         let (message, piece) = arrival.position;
         let result = context.api.result(request.messages[message].pieces()[piece].json.view());
-        let known = arrival.call.as_ref().or_else(|| held_by_provider.iter().find(|call| call.id == result.call_id));
-        let nameless = || Call { id: result.call_id.to_string(), name: result.name.to_string(), namespace: String::new(), input: Input::Json("{}".to_owned()), cut_off: false, json: JsonBuf::default() };
+        let known =
+            arrival.call.as_ref().or_else(|| held_by_provider.iter().find(|call| call.id == result.call_id));
+        let nameless = || Call {
+            id: result.call_id.to_string(),
+            name: result.name.to_string(),
+            namespace: String::new(),
+            input: Input::Json("{}".to_owned()),
+            cut_off: false,
+            json: JsonBuf::default(),
+        };
         Unseen { index, key: arrival.key, call: known.cloned().unwrap_or_else(nameless), text: result.text() }
     };
     new.map(|(index, result)| read((index, &result.arrival))).collect()
@@ -81,10 +102,21 @@ pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Ve
     let native = NativeCall { name: &call.name, namespace: &call.namespace, input: &call.input };
     let (parts, input) = match context.caller.profile.read_call(native, &context.caller.place) {
         Ok(reading) => (reading.parts, reading.input),
-        Err(_) => (vec![Part { tool: call.name.clone(), aliases: Vec::new(), input: json!({}), actions: Vec::new() }], Value::from(call.input.as_str())),
+        Err(_) => (
+            vec![Part {
+                tool: call.name.clone(),
+                aliases: Vec::new(),
+                input: json!({}),
+                actions: Vec::new(),
+            }],
+            Value::from(call.input.as_str()),
+        ),
     };
     let occasion = context.occasion(call, &input, Some(text));
-    let matching = context.config().hooks.0.iter().filter_map(|hook| Some((hook, parts.iter().find(|part| hook.applies(Event::PostToolUse, part))?)));
+    let matching =
+        context.config().hooks.0.iter().filter_map(|hook| {
+            Some((hook, parts.iter().find(|part| hook.applies(Event::PostToolUse, part))?))
+        });
     let runs: Vec<_> = matching.map(|(hook, part)| context.hooks.run(hook, &occasion, part)).collect();
     let runs = join_all(runs).await;
     let review = read_replies(Folded::new(&runs, &json!({})));
@@ -103,9 +135,12 @@ fn read_replies(folded: Folded) -> Review {
     let reason = if folded.reasons.is_empty() { template!("hook") } else { folded.reasons.join("\n") };
     // Nobody can be asked about a result, so an ask withholds it too.
     let replacement = match folded.effect {
-        Some(Effect::Ask | Effect::Deny | Effect::Halt) => Some(Amendment::Withhold(template!("withheld", reason = reason))),
+        Some(Effect::Ask | Effect::Deny | Effect::Halt) => {
+            Some(Amendment::Withhold(template!("withheld", reason = reason)))
+        }
         Some(Effect::Allow) | None => folded.output.map(Amendment::Replace),
     };
-    let amendments = replacement.into_iter().chain(folded.context.into_iter().map(Amendment::Append)).collect();
+    let amendments =
+        replacement.into_iter().chain(folded.context.into_iter().map(Amendment::Append)).collect();
     Review { amendments, halt: (folded.effect == Some(Effect::Halt)).then_some(reason) }
 }

@@ -14,7 +14,11 @@ use crate::store::{Change, Stored};
 use crate::wire::reply::{Choice, Round, Unreadable};
 
 /// `hook_halt` is what reviewing the results came to.
-pub(super) async fn run(mut ledger: Ledger<'_>, hook_halt: Option<Halt>, outlet: &mut Outlet) -> Result<(), Failure> {
+pub(super) async fn run(
+    mut ledger: Ledger<'_>,
+    hook_halt: Option<Halt>,
+    outlet: &mut Outlet,
+) -> Result<(), Failure> {
     let from_below = take_halt_from_below(&ledger).await?;
     if let Some(halt) = hook_halt.or(from_below).or_else(|| ledger.find_loop(None)) {
         return halt_alone(&mut ledger, halt, outlet).await;
@@ -22,12 +26,26 @@ pub(super) async fn run(mut ledger: Ledger<'_>, hook_halt: Option<Halt>, outlet:
     loop {
         let mut round = match fetch(&mut ledger, outlet).await {
             Ok(round) => round,
-            Err(failure @ (Failure::Store(_) | Failure::Unreadable(Unreadable::TooLarge | Unreadable::TooLong))) => return Err(failure),
-            Err(failure) if ledger.hidden.is_empty() || ledger.context.caller.is_side_request => return Err(failure),
-            Err(failure) => return halt_alone(&mut ledger, Halt { cause: HaltCause::Upstream, reason: template!("hidden-failed", why = failure) }, outlet).await,
+            Err(
+                failure @ (Failure::Store(_)
+                | Failure::Unreadable(Unreadable::TooLarge | Unreadable::TooLong)),
+            ) => return Err(failure),
+            Err(failure) if ledger.hidden.is_empty() || ledger.context.caller.is_side_request => {
+                return Err(failure);
+            }
+            Err(failure) => {
+                return halt_alone(
+                    &mut ledger,
+                    Halt { cause: HaltCause::Upstream, reason: template!("hidden-failed", why = failure) },
+                    outlet,
+                )
+                .await;
+            }
         };
         ledger.begin_round(&round);
-        let mut outcomes = outlet.hold(judge_choices(ledger.context, std::mem::take(&mut round.choices)), Wait::Gateway).await;
+        let mut outcomes = outlet
+            .hold(judge_choices(ledger.context, std::mem::take(&mut round.choices)), Wait::Gateway)
+            .await;
         decide(&mut ledger, &round, &mut outcomes, outlet).await?;
         let release = record(&mut ledger, &round, &outcomes, outlet).await?;
         match outcomes.as_slice() {
@@ -44,14 +62,19 @@ pub(super) async fn run(mut ledger: Ledger<'_>, hook_halt: Option<Halt>, outlet:
 }
 
 pub(super) async fn judge_choices(context: &Context, choices: Vec<Choice>) -> Vec<Outcome> {
-    let verdicts = join_all(choices.iter().map(|choice| join_all(choice.calls.iter().map(|call| judge(context, call))))).await;
+    let verdicts =
+        join_all(choices.iter().map(|choice| join_all(choice.calls.iter().map(|call| judge(context, call)))))
+            .await;
     choices.into_iter().zip(verdicts).map(|(choice, verdicts)| Outcome::new(choice, verdicts)).collect()
 }
 
 /// One call's halt stops the calls of every choice.
 pub(super) fn spread_halt(context: &Context, outcomes: &mut [Outcome]) {
     if let Some(halt) = outcomes.iter().find_map(|outcome| outcome.called_halt(context.api)) {
-        outcomes.iter_mut().filter(|outcome| !outcome.verdicts.is_empty()).for_each(|outcome| outcome.halt(halt.clone()));
+        outcomes
+            .iter_mut()
+            .filter(|outcome| !outcome.verdicts.is_empty())
+            .for_each(|outcome| outcome.halt(halt.clone()));
     }
 }
 
@@ -59,7 +82,10 @@ pub(super) fn spread_halt(context: &Context, outcomes: &mut [Outcome]) {
 async fn take_halt_from_below(ledger: &Ledger<'_>) -> Result<Option<Halt>, Failure> {
     let Some((key, reason)) = &ledger.recalled.halt_from_below else { return Ok(None) };
     ledger.context.store().commit(vec![Change::Forget(*key)]).await?;
-    Ok(ledger.history.is_mid_turn.then(|| Halt { cause: HaltCause::SubAgent, reason: template!("sub-agent", reason = reason) }))
+    Ok(ledger
+        .history
+        .is_mid_turn
+        .then(|| Halt { cause: HaltCause::SubAgent, reason: template!("sub-agent", reason = reason) }))
 }
 
 async fn fetch(ledger: &mut Ledger<'_>, outlet: &mut Outlet) -> Result<Round, Failure> {
@@ -68,14 +94,18 @@ async fn fetch(ledger: &mut Ledger<'_>, outlet: &mut Outlet) -> Result<Round, Fa
     if let Err(failure @ Failure::Unreadable(unreadable)) = &round
         && !matches!(unreadable, Unreadable::Reported(_))
     {
-        let context = ledger.context;
-        context.gate.note(vec![failure.event(&context.who.principal, &context.inbound.target, true).with_fields(&context.who).into()]).await;
+        ledger.context.note_unjudgeable(failure, true).await;
     }
     round
 }
 
 /// Leaves no verdict at `ask`, and no round with every call denied that cannot go on.
-async fn decide(ledger: &mut Ledger<'_>, round: &Round, outcomes: &mut [Outcome], outlet: &mut Outlet) -> Result<(), Failure> {
+async fn decide(
+    ledger: &mut Ledger<'_>,
+    round: &Round,
+    outcomes: &mut [Outcome],
+    outlet: &mut Outlet,
+) -> Result<(), Failure> {
     spread_halt(ledger.context, outcomes);
     for (choice, outcome) in outcomes.iter_mut().enumerate() {
         ask::settle(ledger, round, choice, outcome, outlet).await?;
@@ -87,16 +117,25 @@ async fn decide(ledger: &mut Ledger<'_>, round: &Round, outcomes: &mut [Outcome]
             MAX_DENIED_ROUNDS.. => Some(template!("all-denied", count = count)),
             _ => has_others.then(|| template!("choice-denied")),
         };
-        let halt = reason.map(|reason| Halt { cause: HaltCause::Denials, reason }).or_else(|| ledger.find_loop(Some(&outcome.exchange(ledger.context.api))));
+        let halt = reason
+            .map(|reason| Halt { cause: HaltCause::Denials, reason })
+            .or_else(|| ledger.find_loop(Some(&outcome.exchange(ledger.context.api))));
         halt.into_iter().for_each(|halt| outcome.halt(halt));
     }
     Ok(())
 }
 
-async fn record(ledger: &mut Ledger<'_>, round: &Round, outcomes: &[Outcome], outlet: &mut Outlet) -> Result<Stored<Release>, Failure> {
+async fn record(
+    ledger: &mut Ledger<'_>,
+    round: &Round,
+    outcomes: &[Outcome],
+    outlet: &mut Outlet,
+) -> Result<Stored<Release>, Failure> {
     let context = ledger.context;
     let (mut changes, mut release) = (ledger.events(round, outcomes), Release::default());
-    if let Some(halt) = outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request) {
+    if let Some(halt) =
+        outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request)
+    {
         context.store().commit(changes).await?;
         return Err(Failure::Halted(halt.reason.clone()));
     }

@@ -72,10 +72,19 @@ pub(super) struct Ruled<'p> {
 }
 
 impl<'p> Ruled<'p> {
-    pub fn new(config: &Config, profile: &'p Profile, call: NativeCall<'_>, place: &Place) -> Result<Self, Box<Verdict>> {
-        let reading = profile.read_call(call, place).map_err(|refused| Verdict::unfit(call.name, refused.to_string()))?;
+    pub fn new(
+        config: &Config,
+        profile: &'p Profile,
+        call: NativeCall<'_>,
+        place: &Place,
+    ) -> Result<Self, Box<Verdict>> {
+        let reading = profile
+            .read_call(call, place)
+            .map_err(|refused| Verdict::unfit(call.name, refused.to_string()))?;
         let is_hooked = |part: &Part| config.hooks.matching(hooks::Event::PreToolUse, part).next().is_some();
-        let judge = |part: &Part| Verdict::of_part(part, config.policy.judge(std::slice::from_ref(part), place, is_hooked));
+        let judge = |part: &Part| {
+            Verdict::of_part(part, config.policy.judge(std::slice::from_ref(part), place, is_hooked))
+        };
         Ok(Self { parts: reading.parts.iter().map(judge).collect(), reading })
     }
 
@@ -85,10 +94,22 @@ impl<'p> Ruled<'p> {
         let mut observed: Vec<_> = self.parts.iter().flat_map(|verdict| verdict.observed.clone()).collect();
         observed.sort();
         observed.dedup();
-        let actions = self.reading.parts.iter().flat_map(|part| part.actions.iter().map(move |action| action.describe(part)));
+        let actions = self
+            .reading
+            .parts
+            .iter()
+            .flat_map(|part| part.actions.iter().map(move |action| action.describe(part)));
         Verdict {
-            actions: actions.take(MAX_LISTED_ACTIONS).map(|action| Scope { path: shortened(&action.path, MAX_PATH_CHARS), ..action }).collect(),
-            asked: self.parts.iter().filter(|verdict| verdict.effect == Effect::Ask).flat_map(|verdict| verdict.asked.clone()).collect(),
+            actions: actions
+                .take(MAX_LISTED_ACTIONS)
+                .map(|action| Scope { path: shortened(&action.path, MAX_PATH_CHARS), ..action })
+                .collect(),
+            asked: self
+                .parts
+                .iter()
+                .filter(|verdict| verdict.effect == Effect::Ask)
+                .flat_map(|verdict| verdict.asked.clone())
+                .collect(),
             observed,
             ..strictest.cloned().unwrap_or_default()
         }
@@ -102,7 +123,13 @@ impl Verdict {
 
     /// For a call that no rule gets to see.
     pub(super) fn unfit(tool: &str, why: String) -> Self {
-        Self { effect: Effect::Deny, by: Decider::Input, reason: Some(why), tool: plain_name(tool), ..Self::default() }
+        Self {
+            effect: Effect::Deny,
+            by: Decider::Input,
+            reason: Some(why),
+            tool: plain_name(tool),
+            ..Self::default()
+        }
     }
 
     fn of_part(part: &Part, ruling: Ruling) -> Self {
@@ -110,7 +137,9 @@ impl Verdict {
         let (by, rule, reason) = match cause {
             Cause::Rule(rule) => (Decider::Rule, Some(rule.id.clone()), rule.reason.clone()),
             Cause::Unreadable(why) => (Decider::Unreadable, None, Some(template!("unreadable", why = why))),
-            Cause::Default => (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule"))),
+            Cause::Default => {
+                (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule")))
+            }
         };
         Self { effect, by, rule, reason, tool: plain_name(&part.tool), asked, observed, ..Self::default() }
     }
@@ -121,7 +150,8 @@ impl Verdict {
     }
 
     pub(super) fn decide(&mut self, effect: Effect, by: Decider, reason: Option<String>) {
-        (self.effect, self.by, self.reason) = (effect, by, reason.map(|reason| shortened(&reason, MAX_REASON_CHARS)));
+        (self.effect, self.by, self.reason) =
+            (effect, by, reason.map(|reason| shortened(&reason, MAX_REASON_CHARS)));
     }
 
     /// The reason, for the model and for a notice.
@@ -137,20 +167,31 @@ impl Verdict {
     pub(super) fn event(&self, event: Event, call: &Call) -> Event {
         let event = event.with("effect", self.effect.to_string()).with("by", audit::to_value(&self.by));
         let event = event.with_some("rule", self.rule.as_ref()).with_some("reason", self.reason.as_ref());
-        let event = event.with("tool", &call.name).with_some("namespace", Some(&call.namespace).filter(|namespace| !namespace.is_empty()));
+        let event = event
+            .with("tool", &call.name)
+            .with_some("namespace", Some(&call.namespace).filter(|namespace| !namespace.is_empty()));
         let event = event.with("call_id", &call.id).with("input", logged(&call.input));
-        let event = event.with_some("rewritten_input", self.rewrite.as_ref().map(|rewrite| logged(&rewrite.input))).with("actions", audit::to_value(&self.actions));
-        event.with_some("observed", Some(&self.observed).filter(|rules| !rules.is_empty())).with_some("question", self.question.map(String::from))
+        let event = event
+            .with_some("rewritten_input", self.rewrite.as_ref().map(|rewrite| logged(&rewrite.input)))
+            .with("actions", audit::to_value(&self.actions));
+        event
+            .with_some("observed", Some(&self.observed).filter(|rules| !rules.is_empty()))
+            .with_some("question", self.question.map(String::from))
     }
 }
 
 /// An input as the model wrote it: JSON if it is that, else a string.
 pub(super) fn logged(input: &Input) -> JsonBuf {
-    let parsed = if let Input::Json(text) = input { Json::parse(text).ok().filter(|json| json.depth() <= MAX_NESTING) } else { None };
+    let parsed = if let Input::Json(text) = input {
+        Json::parse(text).ok().filter(|json| json.depth() <= MAX_NESTING)
+    } else {
+        None
+    };
     parsed.map_or_else(|| input.as_str().to_json(), Json::owned)
 }
 
 /// The model chooses a tool's name, and a notice must not become its mouthpiece.
 pub(super) fn plain_name(name: &str) -> String {
-    shortened(name, MAX_NAME_CHARS).replace(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.…".contains(letter), "_")
+    shortened(name, MAX_NAME_CHARS)
+        .replace(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.…".contains(letter), "_")
 }

@@ -19,7 +19,9 @@ impl Matcher {
         let mut names = std::iter::once(&part.tool).chain(&part.aliases);
         match self {
             Self::All => true,
-            Self::Names(wanted) => names.any(|name| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(name))),
+            Self::Names(wanted) => {
+                names.any(|name| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)))
+            }
             Self::Expression(expression) => names.any(|name| expression.is_match(name)),
         }
     }
@@ -37,9 +39,19 @@ impl TryFrom<String> for Matcher {
             return Ok(Self::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect()));
         }
         // As an expression this is valid, and would never match.
-        if ["Bash(", "Read(", "Edit(", "Write(", "WebFetch(domain"].iter().any(|rule| text.starts_with(rule)) && !text.ends_with('?') {
-            return Err("a matcher takes tool names, such as `Bash` or `Edit|Write`, and not a rule's pattern".to_owned());
+        if ["Bash(", "Read(", "Edit(", "Write(", "WebFetch(domain"].iter().any(|rule| text.starts_with(rule))
+            && !text.ends_with('?')
+        {
+            return Err(
+                "a matcher takes tool names, such as `Bash` or `Edit|Write`, and not a rule's pattern"
+                    .to_owned(),
+            );
         }
-        Regex::new(text).map(Self::Expression).map_err(|error| format!("the matcher is not a valid regular expression: {}", error.to_string().lines().last().unwrap_or_default()))
+        Regex::new(text).map(Self::Expression).map_err(|error| {
+            format!(
+                "the matcher is not a valid regular expression: {}",
+                error.to_string().lines().last().unwrap_or_default()
+            )
+        })
     }
 }

@@ -89,7 +89,11 @@ impl Reply {
         };
         let printed = Self::from_stdout(&output.stdout).unwrap_or_default();
         let stderr = Some(output.stderr.trim().to_owned()).filter(|stderr| !stderr.is_empty());
-        Ok(Self { effect: printed.effect.max(Some(effect)), reason: stderr.or(printed.reason), ..Self::default() })
+        Ok(Self {
+            effect: printed.effect.max(Some(effect)),
+            reason: stderr.or(printed.reason),
+            ..Self::default()
+        })
     }
 
     fn from_stdout(stdout: &str) -> Result<Self, Failure> {
@@ -98,9 +102,12 @@ impl Reply {
         if !stdout.lines().any(|line| line.trim_start().starts_with('{')) {
             return Ok(Self::default());
         }
-        let top: Value = serde_json::from_str(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
-        let nested = field(&top, "hookSpecificOutput", |value| value.is_object().then(|| value.clone()))?.unwrap_or_default();
-        let halts = field(&top, "halt", Value::as_bool)? == Some(true) || field(&top, "continue", Value::as_bool)? == Some(false);
+        let top: Value =
+            serde_json::from_str(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
+        let nested = field(&top, "hookSpecificOutput", |value| value.is_object().then(|| value.clone()))?
+            .unwrap_or_default();
+        let halts = field(&top, "halt", Value::as_bool)? == Some(true)
+            || field(&top, "continue", Value::as_bool)? == Some(false);
         let mut reply = Self { effect: halts.then_some(Effect::Halt), ..Self::default() };
         // Either envelope's fields count in either place, so that no deny is missed.
         for level in [&nested, &top] {
@@ -108,10 +115,16 @@ impl Reply {
                 reply.effect = reply.effect.max(field(level, name, decision)?.flatten());
             }
             for name in ["stopReason", "permissionDecisionReason", "reason"] {
-                reply.reason = reply.reason.or(field(level, name, text)?.filter(|reason| !reason.trim().is_empty()));
+                reply.reason =
+                    reply.reason.or(field(level, name, text)?.filter(|reason| !reason.trim().is_empty()));
             }
             for name in ["context", "additionalContext"] {
-                reply.context.extend(field(level, name, texts)?.into_iter().flatten().filter(|context| !context.trim().is_empty()));
+                reply.context.extend(
+                    field(level, name, texts)?
+                        .into_iter()
+                        .flatten()
+                        .filter(|context| !context.trim().is_empty()),
+                );
             }
             for name in ["updated_output", "updatedToolOutput"] {
                 reply.output = reply.output.or(field(level, name, text)?);
@@ -138,7 +151,10 @@ impl Folded {
                     rewritten.extend(reply.patch.clone().unwrap_or_default());
                 }
                 Err(_) if run.hook.on_error == OnError::Ignore => {}
-                Err(failure) => folded.decide(Some(Effect::Deny), Some(format!("a {:?} hook failed: {failure}", run.hook.event))),
+                Err(failure) => folded.decide(
+                    Some(Effect::Deny),
+                    Some(format!("a {:?} hook failed: {failure}", run.hook.event)),
+                ),
             }
         }
         folded.input = Some(rewritten).filter(|rewritten| input.as_object() != Some(rewritten));
@@ -154,8 +170,16 @@ impl Folded {
     }
 }
 
-fn field<T>(holder: &Value, name: &'static str, read: impl Fn(&Value) -> Option<T>) -> Result<Option<T>, Failure> {
-    holder.get(name).filter(|value| !value.is_null()).map(|value| read(value).ok_or(Failure::InvalidField(name))).transpose()
+fn field<T>(
+    holder: &Value,
+    name: &'static str,
+    read: impl Fn(&Value) -> Option<T>,
+) -> Result<Option<T>, Failure> {
+    holder
+        .get(name)
+        .filter(|value| !value.is_null())
+        .map(|value| read(value).ok_or(Failure::InvalidField(name)))
+        .transpose()
 }
 
 fn decision(value: &Value) -> Option<Option<Effect>> {

@@ -37,12 +37,19 @@ pub struct Turnstile {
 
 impl Runner {
     pub fn new(max_running: usize) -> Self {
-        Self { places: Arc::new(Semaphore::new(max_running)), per_request: max_running.div_ceil(SHARE_OF_ONE_REQUEST) }
+        Self {
+            places: Arc::new(Semaphore::new(max_running)),
+            per_request: max_running.div_ceil(SHARE_OF_ONE_REQUEST),
+        }
     }
 
     /// `credentials` are the request's, which its hooks must not see.
     pub fn turnstile(&self, credentials: Vec<String>) -> Turnstile {
-        Turnstile { places: Arc::clone(&self.places), own_places: Semaphore::new(self.per_request), credentials }
+        Turnstile {
+            places: Arc::clone(&self.places),
+            own_places: Semaphore::new(self.per_request),
+            credentials,
+        }
     }
 }
 
@@ -53,7 +60,9 @@ impl Turnstile {
         let output = match timeout(hook.timeout, self.places.acquire()).await {
             Ok(_place) => {
                 let stdin = occasion.stdin(hook.event, part);
-                timeout(hook.timeout, self.execute(hook, &stdin)).await.unwrap_or(Err(Failure::TimedOut(hook.timeout.into())))
+                timeout(hook.timeout, self.execute(hook, &stdin))
+                    .await
+                    .unwrap_or(Err(Failure::TimedOut(hook.timeout.into())))
             }
             Err(_) => Err(Failure::NoPlace),
         };
@@ -68,14 +77,18 @@ impl Turnstile {
             command.env_remove(name);
         }
         let mut group = Group(command.spawn()?);
-        let (Some(mut stdin), Some(out), Some(err)) = (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take()) else {
+        let (Some(mut stdin), Some(out), Some(err)) =
+            (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take())
+        else {
             return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
         };
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let status = {
             // A hook need not read its input.
             let feed = async move { Ok(stdin.write_all(input.as_bytes()).await.is_ok()) };
-            let mut pipes = pin!(async { tokio::try_join!(feed, read_bounded(out, &mut stdout), read_bounded(err, &mut stderr)) });
+            let mut pipes = pin!(async {
+                tokio::try_join!(feed, read_bounded(out, &mut stdout), read_bounded(err, &mut stderr))
+            });
             tokio::select! {
                 done = &mut pipes => {
                     done?;
@@ -88,7 +101,11 @@ impl Turnstile {
             }
         };
         let code = status.code().ok_or_else(|| Failure::Signal(status.signal().unwrap_or_default()))?;
-        Ok(Output { code, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr: String::from_utf8_lossy(&stderr).into_owned() })
+        Ok(Output {
+            code,
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        })
     }
 }
 

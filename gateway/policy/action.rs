@@ -41,7 +41,9 @@ pub enum Target {
     Fetch(String),
     /// A sub-agent's type.
     Delegate(String),
-    Call { input_digest: String },
+    Call {
+        input_digest: String,
+    },
 }
 
 /// A simple command, with quoting removed and known values filled in.
@@ -100,7 +102,9 @@ impl Action {
         match (&self.pipeline, &self.target) {
             _ if self.unreadable.is_some() => None,
             (Some(pipeline), _) => pipeline.scope(),
-            (None, Target::Call { input_digest }) => Some(Scope { path: input_digest.clone(), ..self.describe(part) }),
+            (None, Target::Call { input_digest }) => {
+                Some(Scope { path: input_digest.clone(), ..self.describe(part) })
+            }
             (None, _) => Some(self.describe(part)),
         }
     }
@@ -116,7 +120,11 @@ impl Pipeline {
         if let Some((cut, _)) = text.char_indices().nth(MAX_SCOPE_CHARS) {
             text = format!("{}… (sha256 {})", &text[..cut], digest(&text));
         }
-        Some(Scope { tool: "Bash".to_owned(), action: "execute".to_owned(), path: format!("{text} (in {directory})") })
+        Some(Scope {
+            tool: "Bash".to_owned(),
+            action: "execute".to_owned(),
+            path: format!("{text} (in {directory})"),
+        })
     }
 }
 

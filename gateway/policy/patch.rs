@@ -16,7 +16,12 @@ pub fn read_patch(patch: &str) -> Vec<PatchedFile> {
         match (header, files.last_mut()) {
             (Some((verb @ ("Add File" | "Update File" | "Delete File" | "Move to"), path)), _) => {
                 let path = path.trim().to_owned();
-                files.push(PatchedFile { path, is_new: verb == "Add File", removed: String::new(), added: String::new() });
+                files.push(PatchedFile {
+                    path,
+                    is_new: verb == "Add File",
+                    removed: String::new(),
+                    added: String::new(),
+                });
             }
             (_, Some(file)) => match line.split_at_checked(1) {
                 Some(("+", text)) => file.added.extend([text, "\n"]),

@@ -19,10 +19,17 @@ pub struct Place {
 impl Place {
     /// `fallback_home` holds when the working directory is in no home folder.
     pub fn new(root: Option<&str>, cwd: Option<&str>, fallback_home: Option<&str>) -> Self {
-        let absolute = |text: &str| Some(Self::default().resolve(text, None)).filter(FilePath::is_absolute).map(|path| path.text);
+        let absolute = |text: &str| {
+            Some(Self::default().resolve(text, None)).filter(FilePath::is_absolute).map(|path| path.text)
+        };
         let (root, cwd) = (root.and_then(absolute), cwd.and_then(absolute));
-        let inferred = root.iter().chain(&cwd).find_map(|folder| split_home(folder)).map(|(home, _)| home.to_owned());
-        Self { home: inferred.or_else(|| fallback_home.and_then(absolute)), root: root.or_else(|| cwd.clone()), cwd }
+        let inferred =
+            root.iter().chain(&cwd).find_map(|folder| split_home(folder)).map(|(home, _)| home.to_owned());
+        Self {
+            home: inferred.or_else(|| fallback_home.and_then(absolute)),
+            root: root.or_else(|| cwd.clone()),
+            cwd,
+        }
     }
 
     pub fn home(&self) -> &str {
@@ -39,7 +46,8 @@ impl Place {
 
     pub(super) fn resolve(&self, text: &str, directory: Option<&str>) -> FilePath {
         let mut text = text.to_owned();
-        let has_drive = matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+        let has_drive =
+            matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
         if has_drive || directory.is_none_or(is_on_drive) {
             text = text.replace('\\', "/");
         }
@@ -128,7 +136,12 @@ mod tests {
     #[test]
     fn paths_are_normalised_against_the_working_directory() {
         let place = Place::new(None, Some("/home/dev/app/"), None);
-        for (given, normal) in [("src/../a", "/home/dev/app/a"), ("~/x/./y", "/home/dev/x/y"), ("/../etc//z/", "/etc/z"), (r"C:\p\a", "/c/p/a")] {
+        for (given, normal) in [
+            ("src/../a", "/home/dev/app/a"),
+            ("~/x/./y", "/home/dev/x/y"),
+            ("/../etc//z/", "/etc/z"),
+            (r"C:\p\a", "/c/p/a"),
+        ] {
             assert_eq!(place.file(given).to_string(), normal);
         }
     }

@@ -66,9 +66,16 @@ struct Table {
     programs: Vec<Program>,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(include_str!("../../policies/programs.toml")).expect("the built-in table is valid"));
-static BY_NAME: LazyLock<HashMap<&str, &Program>> =
-    LazyLock::new(|| TABLE.programs.iter().flat_map(|program| program.names.iter().map(move |name| (name.as_str(), program))).collect());
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../policies/programs.toml")).expect("the built-in table is valid")
+});
+static BY_NAME: LazyLock<HashMap<&str, &Program>> = LazyLock::new(|| {
+    TABLE
+        .programs
+        .iter()
+        .flat_map(|program| program.names.iter().map(move |name| (name.as_str(), program)))
+        .collect()
+});
 static UNKNOWN: LazyLock<Program> = LazyLock::new(Program::default);
 
 pub(super) fn program(name: &str) -> &'static Program {
@@ -82,7 +89,10 @@ pub(super) fn is_harmless_variable(name: &str) -> bool {
 
 /// Whether setting the variable changes what later commands run.
 pub(super) fn is_steering_variable(name: &str) -> bool {
-    TABLE.steering_variables.iter().any(|own| own.strip_suffix('*').map_or(own == name, |prefix| name.starts_with(prefix)))
+    TABLE
+        .steering_variables
+        .iter()
+        .any(|own| own.strip_suffix('*').map_or(own == name, |prefix| name.starts_with(prefix)))
 }
 
 /// A command's arguments, told apart.
@@ -107,9 +117,14 @@ impl Program {
         let mut words = words.iter().enumerate();
         let (mut options_ended, mut after_flag) = (false, false);
         while let Some((position, word)) = words.next() {
-            let is_option = word.len() > 1 && (word.starts_with('-') || (self.runs == Some(Runs::Shell) && word.starts_with('+')));
+            let is_option = word.len() > 1
+                && (word.starts_with('-') || (self.runs == Some(Runs::Shell) && word.starts_with('+')));
             if options_ended || !is_option {
-                arguments.operands.push(Operand { text: word, position, may_be_value: std::mem::take(&mut after_flag) });
+                arguments.operands.push(Operand {
+                    text: word,
+                    position,
+                    may_be_value: std::mem::take(&mut after_flag),
+                });
                 // What follows belongs to the command that is run.
                 options_ended |= self.runs.is_some() && arguments.operands.len() > self.skip;
             } else if word == "--" {
@@ -122,9 +137,15 @@ impl Program {
         arguments
     }
 
-    fn read_option<'a>(&self, word: &'a str, next: impl FnOnce() -> Option<&'a str>, arguments: &mut Arguments<'a>) {
+    fn read_option<'a>(
+        &self,
+        word: &'a str,
+        next: impl FnOnce() -> Option<&'a str>,
+        arguments: &mut Arguments<'a>,
+    ) {
         if word.starts_with("--") || self.long_flags || self.takes_value(word) {
-            let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+            let (name, value) =
+                word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
             let value = value.or_else(|| self.takes_value(name).then(next).flatten());
             return arguments.options.push((name.to_owned(), value));
         }
@@ -139,7 +160,10 @@ impl Program {
     }
 
     fn takes_value(&self, option: &str) -> bool {
-        [&self.values, &self.reads, &self.writes, &self.attaches, &self.chdir, &self.scripts].into_iter().flatten().any(|own| own == option)
+        [&self.values, &self.reads, &self.writes, &self.attaches, &self.chdir, &self.scripts]
+            .into_iter()
+            .flatten()
+            .any(|own| own == option)
     }
 }
 

@@ -22,11 +22,15 @@ const HEAD_TIME: Duration = Duration::from_mins(2);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 /// Serves until `stop` gives the time that open replies have left.
-pub async fn listen<F>(listener: TcpListener, handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static, stop: impl Future<Output = Duration>)
-where
+pub async fn listen<F>(
+    listener: TcpListener,
+    handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+    stop: impl Future<Output = Duration>,
+) where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let (mut connections, graceful, mut stop) = (JoinSet::new(), GracefulShutdown::new(), std::pin::pin!(stop));
+    let (mut connections, graceful, mut stop) =
+        (JoinSet::new(), GracefulShutdown::new(), std::pin::pin!(stop));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
     let time_left = loop {

@@ -58,7 +58,9 @@ impl Proxy {
             head.headers.insert("x-toolgate-ask", HeaderValue::from_static("never"));
         }
         let body = (!body.is_end_stream()).then(|| upstream::chunks(body, BODY_PATIENCE));
-        let located = admission.map_err(|foreign| (StatusCode::FORBIDDEN, foreign.to_string())).and_then(|()| locate(&config, &head));
+        let located = admission
+            .map_err(|foreign| (StatusCode::FORBIDDEN, foreign.to_string()))
+            .and_then(|()| locate(&config, &head));
         let (upstream, target, path) = match located {
             Ok(located) => located,
             Err((status, message)) => {
@@ -67,12 +69,20 @@ impl Proxy {
             }
         };
         let route = routes::classify(&head.method, target.uri.path(), target.uri.query().unwrap_or_default());
-        let api = if let Route::Inspect(api, _) = route { api } else { routes::likely_api(head.uri.path(), &head.headers) };
+        let api = if let Route::Inspect(api, _) = route {
+            api
+        } else {
+            routes::likely_api(head.uri.path(), &head.headers)
+        };
         let mut admitted = Admitted { head, body, config: &config, upstream, target, path };
         let response = match route {
             Route::Inspect(api, purpose) => self.inspect(&mut admitted, api, purpose).await,
             Route::Refuse(why) if !upstream.passes(&admitted.path) => {
-                let refusal = Failure::Route { why, upstream: admitted.target.name.clone(), pattern: admitted.path.clone() };
+                let refusal = Failure::Route {
+                    why,
+                    upstream: admitted.target.name.clone(),
+                    pattern: admitted.path.clone(),
+                };
                 self.refuse(&mut admitted, refusal).await
             }
             Route::Pass | Route::Refuse(_) => self.relay(&mut admitted).await,
@@ -85,19 +95,38 @@ impl Proxy {
     pub async fn config(&self) -> Arc<Config> {
         if let Some(reload) = self.live.refresh().await {
             match &reload {
-                Reload::Applied { needs_restart: false } => tracing::info!("the changed configuration is in force"),
-                Reload::Applied { needs_restart: true } => tracing::warn!("the changed configuration is in force, but addresses, `data_dir`, `extra_ca` and `running_hooks` need a restart"),
+                Reload::Applied { needs_restart: false } => {
+                    tracing::info!("the changed configuration is in force")
+                }
+                Reload::Applied { needs_restart: true } => tracing::warn!(
+                    "the changed configuration is in force, but addresses, `data_dir`, `extra_ca` and `running_hooks` need a restart"
+                ),
                 Reload::Failed(error) => tracing::error!("keeping the last good configuration: {error}"),
             }
             let error = if let Reload::Failed(error) = reload { Some(error.to_string()) } else { None };
-            self.gate.note(vec![Event::new("reload").with("applied", error.is_none()).with_some("error", error).into()]).await;
+            self.gate
+                .note(vec![
+                    Event::new("reload").with("applied", error.is_none()).with_some("error", error).into(),
+                ])
+                .await;
         }
         self.live.last()
     }
 
-    async fn inspect(&self, admitted: &mut Admitted<'_>, api: Api, purpose: Purpose) -> Result<Response<Body>, Failure> {
+    async fn inspect(
+        &self,
+        admitted: &mut Admitted<'_>,
+        api: Api,
+        purpose: Purpose,
+    ) -> Result<Response<Body>, Failure> {
         let limit = admitted.config.max_request_bytes;
-        if admitted.head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok()).is_some_and(|length| length > limit) {
+        if admitted
+            .head
+            .headers
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok())
+            .is_some_and(|length| length > limit)
+        {
             return Err(Failure::TooLarge(limit >> 20));
         }
         let encoding = match Encoding::take(&mut admitted.head.headers) {
@@ -106,7 +135,11 @@ impl Proxy {
         };
         let sent = read_body(admitted.body.get_or_insert_with(|| stream::empty().boxed()), limit).await?;
         admitted.body = None;
-        let body = if encoding.is_identity() { sent } else { read_body(&mut encoding.decode(stream::once(ready(Ok(sent))).boxed()), limit).await? };
+        let body = if encoding.is_identity() {
+            sent
+        } else {
+            read_body(&mut encoding.decode(stream::once(ready(Ok(sent))).boxed()), limit).await?
+        };
         let inbound = Inbound {
             config: Arc::clone(admitted.config),
             principal: PRINCIPAL.to_owned(),
@@ -128,28 +161,58 @@ impl Proxy {
 
     async fn relay(&self, admitted: &mut Admitted<'_>) -> Result<Response<Body>, Failure> {
         let body = admitted.body.take().map_or_else(|| upstream::whole(Bytes::new()), upstream::streamed);
-        self.gate.relay(&admitted.target, admitted.head.method.clone(), std::mem::take(&mut admitted.head.headers), body).await
+        self.gate
+            .relay(
+                &admitted.target,
+                admitted.head.method.clone(),
+                std::mem::take(&mut admitted.head.headers),
+                body,
+            )
+            .await
     }
 }
 
-fn locate<'c>(config: &'c Config, head: &Parts) -> Result<(&'c Upstream, Target, String), (StatusCode, String)> {
-    if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
-        return Err((StatusCode::UPGRADE_REQUIRED, "calls on a WebSocket cannot be judged, and no setting lets one pass; use HTTP".to_owned()));
+fn locate<'c>(
+    config: &'c Config,
+    head: &Parts,
+) -> Result<(&'c Upstream, Target, String), (StatusCode, String)> {
+    if head
+        .headers
+        .get(UPGRADE)
+        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    {
+        return Err((
+            StatusCode::UPGRADE_REQUIRED,
+            "calls on a WebSocket cannot be judged, and no setting lets one pass; use HTTP".to_owned(),
+        ));
     }
     let whole = head.uri.path().trim_start_matches(NO_ASK_PREFIX).trim_start_matches('/');
     let (name, path) = whole.split_at(whole.find('/').unwrap_or(whole.len()));
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy().to_lowercase();
     let Some(upstream) = config.upstreams.get(&name) else {
         let known = config.upstreams.keys().map(|name| format!("/{name}")).collect::<Vec<_>>().join(", ");
-        return Err((StatusCode::NOT_FOUND, format!("a path has to start with an upstream's name ({known}); mend the agent's base URL, or add one under [upstreams]")));
+        return Err((
+            StatusCode::NOT_FOUND,
+            format!(
+                "a path has to start with an upstream's name ({known}); mend the agent's base URL, or add one under [upstreams]"
+            ),
+        ));
     };
     let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    let uri = format!("{}{path}{query}", upstream.url).parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("the URL is not valid: {error}")))?;
-    Ok((upstream, Target { name, uri, timeout: upstream.timeout }, routes::normalise(path).unwrap_or_default()))
+    let uri = format!("{}{path}{query}", upstream.url)
+        .parse()
+        .map_err(|error| (StatusCode::BAD_REQUEST, format!("the URL is not valid: {error}")))?;
+    Ok((
+        upstream,
+        Target { name, uri, timeout: upstream.timeout },
+        routes::normalise(path).unwrap_or_default(),
+    ))
 }
 
 async fn read_body(body: &mut Chunks, limit: usize) -> Result<Bytes, Failure> {
-    let read = upstream::read_to_end(body, limit).await.map_err(|error| InvalidRequest(format!("its body cannot be read: {error}")))?;
+    let read = upstream::read_to_end(body, limit)
+        .await
+        .map_err(|error| InvalidRequest(format!("its body cannot be read: {error}")))?;
     read.ok_or(Failure::TooLarge(limit >> 20))
 }
 

@@ -71,19 +71,37 @@ static ENDINGS: LazyLock<GlobSet> = LazyLock::new(|| {
 pub fn normalise(path: &str) -> Option<String> {
     let decoded = percent_decode_str(path).decode_utf8().ok()?;
     let segments: Vec<_> = decoded.split('/').filter(|segment| !segment.is_empty()).collect();
-    let is_odd = |segment: &&str| matches!(*segment, "." | "..") || segment.contains(|letter: char| letter.is_control() || ";\\?#%".contains(letter));
+    let is_odd = |segment: &&str| {
+        matches!(*segment, "." | "..")
+            || segment.contains(|letter: char| letter.is_control() || ";\\?#%".contains(letter))
+    };
     (!segments.iter().any(is_odd)).then(|| format!("/{}", segments.join("/")))
 }
 
 pub fn classify(method: &Method, path: &str, query: &str) -> Route {
-    let Some(path) = normalise(path) else { return Route::Refuse("its path can be read in more than one way") };
+    let Some(path) = normalise(path) else {
+        return Route::Refuse("its path can be read in more than one way");
+    };
     let rows = ENDINGS.matches(path.to_lowercase()).into_iter().map(|row| TABLE[row]);
-    let kind = rows.into_iter().find(|(methods, ..)| methods.split(' ').any(|own| own == method)).map(|(.., kind)| kind);
-    let model = || path.rsplit('/').next().and_then(|last| last.rsplit_once(':')).unwrap_or_default().0.to_owned();
-    let wants_events = || url::form_urlencoded::parse(query.as_bytes()).any(|(key, value)| matches!(&*key, "alt" | "$alt") && value.eq_ignore_ascii_case("sse"));
+    let kind = rows
+        .into_iter()
+        .find(|(methods, ..)| methods.split(' ').any(|own| own == method))
+        .map(|(.., kind)| kind);
+    let model =
+        || path.rsplit('/').next().and_then(|last| last.rsplit_once(':')).unwrap_or_default().0.to_owned();
+    let wants_events = || {
+        url::form_urlencoded::parse(query.as_bytes())
+            .any(|(key, value)| matches!(&*key, "alt" | "$alt") && value.eq_ignore_ascii_case("sse"))
+    };
     match kind {
         Some(Generate(api)) => Route::Inspect(api, Purpose::Generate { stream: None, model: model() }),
-        Some(Stream(api)) => Route::Inspect(api, Purpose::Generate { stream: Some(if wants_events() { Framing::Events } else { Framing::Array }), model: model() }),
+        Some(Stream(api)) => Route::Inspect(
+            api,
+            Purpose::Generate {
+                stream: Some(if wants_events() { Framing::Events } else { Framing::Array }),
+                model: model(),
+            },
+        ),
         Some(History(api)) => Route::Inspect(api, Purpose::History),
         Some(Pass) => Route::Pass,
         Some(Refuse(why)) => Route::Refuse(why),
@@ -97,8 +115,18 @@ pub fn likely_api(path: &str, headers: &HeaderMap) -> Api {
     let path = path.to_lowercase();
     match classify(&Method::POST, &path, "") {
         Route::Inspect(api, _) => api,
-        _ if headers.contains_key("anthropic-version") || path.starts_with("/anthropic/") || path.contains("/messages/") => ANTHROPIC,
-        _ if headers.contains_key("x-goog-api-key") || path.starts_with("/gemini/") || path.contains("/v1beta/") => GEMINI,
+        _ if headers.contains_key("anthropic-version")
+            || path.starts_with("/anthropic/")
+            || path.contains("/messages/") =>
+        {
+            ANTHROPIC
+        }
+        _ if headers.contains_key("x-goog-api-key")
+            || path.starts_with("/gemini/")
+            || path.contains("/v1beta/") =>
+        {
+            GEMINI
+        }
         _ => CHAT,
     }
 }

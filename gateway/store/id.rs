@@ -32,7 +32,9 @@ impl FromStr for Id {
     type Err = NotAnId;
 
     fn from_str(text: &str) -> Result<Self, NotAnId> {
-        let letters = <[u8; Self::LENGTH]>::try_from(text.as_bytes()).map_err(|_| NotAnId)?.map(|letter| letter.to_ascii_uppercase());
+        let letters = <[u8; Self::LENGTH]>::try_from(text.as_bytes())
+            .map_err(|_| NotAnId)?
+            .map(|letter| letter.to_ascii_uppercase());
         letters.iter().all(|letter| ALPHABET.contains(letter)).then_some(Self(letters)).ok_or(NotAnId)
     }
 }

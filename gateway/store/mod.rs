@@ -21,7 +21,8 @@ pub trait Store: Send + Sync {
     async fn commit(&self, changes: Vec<Change>) -> Result<Memories, StoreError>;
 
     /// Answers a question and commits `changes` with the answer, unless it has one already.
-    async fn settle(&self, question: Id, answer: String, changes: Vec<Change>) -> Result<Settled, StoreError>;
+    async fn settle(&self, question: Id, answer: String, changes: Vec<Change>)
+    -> Result<Settled, StoreError>;
 
     /// Waits until the question has an answer.
     async fn answer_to(&self, question: Id) -> Result<String, StoreError>;
@@ -66,7 +67,10 @@ pub enum Change {
     /// As `Remember`, but a value that is there already stays.
     RememberFirst(Memory),
     Forget(Key),
-    Ask { id: Id, question: String },
+    Ask {
+        id: Id,
+        question: String,
+    },
     Grant(Grant),
     Revoke(Id),
 }

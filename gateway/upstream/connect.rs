@@ -41,9 +41,14 @@ impl Secure {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = Arc::new(Verifier::new_with_extra_roots(extra_roots, Arc::clone(&provider))?);
         // rustls calls every verifier but its own dangerous. This one is the platform's.
-        let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?.dangerous();
-        let builder = HttpsConnectorBuilder::new().with_tls_config(tls.with_custom_certificate_verifier(verifier).with_no_client_auth());
-        Ok(Self(builder.https_only().enable_all_versions().wrap_connector(Proxied(Arc::new(Matcher::from_env())))))
+        let tls = rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous();
+        let builder = HttpsConnectorBuilder::new()
+            .with_tls_config(tls.with_custom_certificate_verifier(verifier).with_no_client_auth());
+        Ok(Self(
+            builder.https_only().enable_all_versions().wrap_connector(Proxied(Arc::new(Matcher::from_env()))),
+        ))
     }
 }
 

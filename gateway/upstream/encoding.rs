@@ -36,7 +36,11 @@ impl Encoding {
     /// Reads the encoding, and takes out the headers that would be wrong for the decoded body.
     pub fn take(headers: &mut HeaderMap) -> Result<Self, UnknownEncoding> {
         let mut layers = Vec::new();
-        for name in headers.get_all(CONTENT_ENCODING).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b',')) {
+        for name in headers
+            .get_all(CONTENT_ENCODING)
+            .iter()
+            .flat_map(|value| value.as_bytes().split(|byte| *byte == b','))
+        {
             let coding = match name.trim_ascii().to_ascii_lowercase().as_slice() {
                 b"" | b"identity" => continue,
                 _ if layers.len() == MAX_LAYERS => return Err(UnknownEncoding),

@@ -59,22 +59,33 @@ impl Client {
     }
 
     /// Sends a request without the headers that are only for the gateway or for one connection.
-    pub async fn send(&self, target: &Target, method: Method, mut headers: HeaderMap, body: Body) -> Result<Response<Chunks>, Unreachable> {
+    pub async fn send(
+        &self,
+        target: &Target,
+        method: Method,
+        mut headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response<Chunks>, Unreachable> {
         let failed = |error: anyhow::Error| Unreachable::Failed(target.name.clone(), format!("{error:#}"));
         remove_connection_headers(&mut headers);
-        let own: Vec<_> = headers.keys().filter(|name| name.as_str().starts_with("x-toolgate-")).cloned().collect();
+        let own: Vec<_> =
+            headers.keys().filter(|name| name.as_str().starts_with("x-toolgate-")).cloned().collect();
         for name in own.into_iter().chain([header::HOST, header::EXPECT]) {
             headers.remove(name);
         }
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, target.uri.clone(), headers);
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (method, target.uri.clone(), headers);
         let response = if target.uri.scheme_str() == Some("https") {
-            let secure = self.secure.get_or_init(|| Ok(pool().build(connect::Secure::new(self.extra_roots.clone())?)));
+            let secure =
+                self.secure.get_or_init(|| Ok(pool().build(connect::Secure::new(self.extra_roots.clone())?)));
             secure.as_ref().map_err(|error| failed(error.clone().into()))?.request(request)
         } else {
             self.plain.request(request)
         };
-        let response = timeout(target.timeout, response).await.map_err(|_| Unreachable::TimedOut(target.name.clone(), target.timeout.into()))?;
+        let response = timeout(target.timeout, response)
+            .await
+            .map_err(|_| Unreachable::TimedOut(target.name.clone(), target.timeout.into()))?;
         let mut response = response.map_err(|error| failed(error.into()))?;
         remove_connection_headers(response.headers_mut());
         Ok(response.map(|body| chunks(body, target.timeout)))
@@ -84,7 +95,12 @@ impl Client {
 /// A body's bytes. It fails when nothing has come for `patience`.
 pub fn chunks(body: Incoming, patience: Duration) -> Chunks {
     let next = move |mut body: http_body_util::BodyDataStream<Incoming>| async move {
-        let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("nothing came for {}", humantime::format_duration(patience)));
+        let silent = |_| {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("nothing came for {}", humantime::format_duration(patience)),
+            )
+        };
         let chunk = timeout(patience, body.try_next()).await.map_err(silent)?.map_err(io::Error::other)?;
         Ok(chunk.map(|chunk| (chunk, body)))
     };
@@ -113,14 +129,32 @@ pub fn streamed(chunks: Chunks) -> Body {
 
 fn pool() -> Builder {
     let mut builder = Pool::builder(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_IN_POOL).http2_keep_alive_interval(HTTP2_PING);
+    builder
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_IN_POOL)
+        .http2_keep_alive_interval(HTTP2_PING);
     builder
 }
 
 fn remove_connection_headers(headers: &mut HeaderMap) {
-    let listed = headers.get_all(header::CONNECTION).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    let listed = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
     let listed: Vec<_> = listed.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok()).collect();
-    let always = ["connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade", "alt-svc"];
+    let always = [
+        "connection",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "alt-svc",
+    ];
     for name in listed.into_iter().chain(always.map(HeaderName::from_static)) {
         headers.remove(name);
     }

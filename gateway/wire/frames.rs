@@ -63,7 +63,15 @@ struct ElementScan {
 
 impl Framer {
     pub fn new(framing: Framing) -> Self {
-        Self { framing, buffer: Vec::new(), start: 0, scanned: 0, line_start: 0, after_crlf: false, element: ElementScan::default() }
+        Self {
+            framing,
+            buffer: Vec::new(),
+            start: 0,
+            scanned: 0,
+            line_start: 0,
+            after_crlf: false,
+            element: ElementScan::default(),
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -210,7 +218,8 @@ mod tests {
 
     #[test]
     fn comments_and_a_crlf_cut_in_two_leave_one_event() {
-        let reads: [&[u8]; 3] = [b": wait\r\n\r\ndata: : keepalive\r\n\r\ndata:{\"choices\":\r", b"\ndata: []}\r\n", b"\r\n"];
+        let reads: [&[u8]; 3] =
+            [b": wait\r\n\r\ndata: : keepalive\r\n\r\ndata:{\"choices\":\r", b"\ndata: []}\r\n", b"\r\n"];
         assert_eq!(read(Framing::Events, &reads).1, ["{\"choices\":\n[]}"]);
     }
 

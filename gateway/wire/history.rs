@@ -79,7 +79,9 @@ impl<'a> Piece<'a> {
     }
 
     fn amended(&self, api: Api) -> JsonBuf {
-        self.amendments.iter().fold(self.json.view().owned(), |json, amendment| api.amend(json.view(), amendment))
+        self.amendments
+            .iter()
+            .fold(self.json.view().owned(), |json, amendment| api.amend(json.view(), amendment))
     }
 }
 
@@ -103,7 +105,11 @@ impl Amendment {
                 blocks.to_json()
             }
             Self::Append(text) if content.escaped().is_empty() => text.to_json(),
-            Self::Append(text) => JsonBuf::from_escaped(&format!("{}\\n\\n{}", content.escaped(), text.to_json().view().escaped())),
+            Self::Append(text) => JsonBuf::from_escaped(&format!(
+                "{}\\n\\n{}",
+                content.escaped(),
+                text.to_json().view().escaped()
+            )),
         }
     }
 }
@@ -138,8 +144,13 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub(super) fn read(side: Side, source: Json<'a>, pieces: impl IntoIterator<Item = (Kind, Json<'a>)>) -> Self {
-        let pieces = pieces.into_iter().take(MAX_PIECES + 1).map(|(kind, json)| Piece::new(kind, json)).collect();
+    pub(super) fn read(
+        side: Side,
+        source: Json<'a>,
+        pieces: impl IntoIterator<Item = (Kind, Json<'a>)>,
+    ) -> Self {
+        let pieces =
+            pieces.into_iter().take(MAX_PIECES + 1).map(|(kind, json)| Piece::new(kind, json)).collect();
         Self { side, source, pieces, intact: true }
     }
 
@@ -199,8 +210,10 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn parse(api: Api, body: &'a [u8]) -> Result<Self, InvalidRequest> {
-        let invalid = |error: &dyn std::fmt::Display| InvalidRequest(format!("the body is not valid JSON: {error}"));
-        let body = Json::parse(str::from_utf8(body).map_err(|error| invalid(&error))?).map_err(|error| invalid(&error))?;
+        let invalid =
+            |error: &dyn std::fmt::Display| InvalidRequest(format!("the body is not valid JSON: {error}"));
+        let body = Json::parse(str::from_utf8(body).map_err(|error| invalid(&error))?)
+            .map_err(|error| invalid(&error))?;
         if !body.is_object() {
             return Err(InvalidRequest("the body must be a JSON object".to_owned()));
         }
@@ -226,7 +239,11 @@ impl<'a> Request<'a> {
     pub fn with_messages(&self, messages: &[Message<'_>]) -> JsonBuf {
         let (field, list) = self.outline.list;
         let entries = list.with_items(&write_messages(self.api, messages));
-        if list.exists() { self.body.splice([(list, entries)]) } else { self.body.edit().set(field, entries).to_json() }
+        if list.exists() {
+            self.body.splice([(list, entries)])
+        } else {
+            self.body.edit().set(field, entries).to_json()
+        }
     }
 }
 

@@ -15,7 +15,7 @@ mod whole;
 use http::StatusCode;
 
 use frames::Framing;
-use history::{Amendment, InvalidRequest, Message, Outline, Piece, ToolResult};
+use history::{Amendment, InvalidRequest, Message, Outline, Piece, Request, ToolResult};
 use json::{Json, JsonBuf, JsonText};
 use reply::{Call, Input, Reply, Round, Seed, Unreadable};
 
@@ -39,6 +39,9 @@ pub trait Format: Sync + std::fmt::Debug {
     fn name(&self) -> &'static str;
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest>;
+
+    /// The kinds of tool that a request lets the provider run itself. An unknown kind counts.
+    fn declared_provider_tools(&self, request: &Request<'_>) -> Vec<String>;
 
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a>;
 

@@ -1,10 +1,10 @@
 //! An unstreamed reply, for any API: everything is gathered and written once.
 
+use super::Api;
 use super::frames::Frame;
 use super::history::{Kind, Piece};
 use super::json::{Json, JsonBuf};
 use super::reply::{HeldFrame, KeepAlive, Meter, Progress, Reply, Round, Seed, Unreadable};
-use super::Api;
 
 /// One choice of the reply.
 #[derive(Debug, Default)]
@@ -34,7 +34,15 @@ pub(super) struct Whole {
 
 impl Whole {
     pub fn new(api: Api, seed: Seed) -> Self {
-        Self { api, seed, body: None, last: JsonBuf::default(), held: Vec::new(), written: vec![Written::default()], untouched: true }
+        Self {
+            api,
+            seed,
+            body: None,
+            last: JsonBuf::default(),
+            held: Vec::new(),
+            written: vec![Written::default()],
+            untouched: true,
+        }
     }
 
     fn write_held_content(&mut self) {
@@ -63,7 +71,8 @@ impl Reply for Whole {
             let message = self.api.read_message(entry.view());
             message.pieces().iter().map(|piece| Piece::new(piece.kind, piece.json.view().owned())).collect()
         };
-        self.held = round.choices.iter().map(|choice| choice.message.iter().flat_map(pieces).collect()).collect();
+        self.held =
+            round.choices.iter().map(|choice| choice.message.iter().flat_map(pieces).collect()).collect();
         self.written.resize_with(self.written.len().max(self.held.len()), Written::default);
         self.untouched &= round.choices.iter().all(|choice| choice.calls.is_empty());
         self.last = body.clone();

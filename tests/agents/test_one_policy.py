@@ -37,7 +37,9 @@ def test_a_yes_is_remembered_and_a_no_is_not_run(real, gateway, provider):
     gateway.start()
     asked = [Think("May I?"), real.shell("touch asked-1")]
     provider.says(asked, asked, [real.shell("touch asked-2")], [Text("All done.")])
-    with gateway.spawn("run", "--", *real.command("make the files"), cwd=real.project, stdout=subprocess.DEVNULL) as agent:
+    with gateway.spawn(
+        "run", "--", *real.command("make the files"), cwd=real.project, stdout=subprocess.DEVNULL
+    ) as agent:
         has_session = real.profile != "unknown"
         assert ("not remembered" not in gateway.answer("allow", "--remember")) == has_session
         if not has_session:

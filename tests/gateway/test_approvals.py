@@ -34,19 +34,41 @@ def test_a_grant_covers_one_command_in_one_session_until_it_is_revoked(gateway, 
     gateway.restart()
     assert not is_asked(gateway, provider, bash("touch  asked-1", description="other words"))
     assert gateway.events("verdict")[-1]["by"] == "grant"
-    for other in ["touch asked-2", "touch asked-1 > log", "A=1 touch asked-1", "touch asked-1 | cat", "cd /tmp && touch asked-1", "touch asked-1; touch asked-2"]:
+    for other in [
+        "touch asked-2",
+        "touch asked-1 > log",
+        "A=1 touch asked-1",
+        "touch asked-1 | cat",
+        "cd /tmp && touch asked-1",
+        "touch asked-1; touch asked-2",
+    ]:
         assert is_asked(gateway, provider, bash(other)), other
     assert is_asked(gateway, provider, bash("touch asked-1"), session="another")
     [grant] = json.loads(gateway.output("grants", "list", "--json"))
-    assert (grant["session"], grant["tool"], grant["action"], grant["path"]) == ("session-1", "Bash", "execute", "touch asked-1 (in /home/dev/app)")
+    assert (grant["session"], grant["tool"], grant["action"], grant["path"]) == (
+        "session-1",
+        "Bash",
+        "execute",
+        "touch asked-1 (in /home/dev/app)",
+    )
     gateway.output("grants", "revoke", grant["id"])
-    assert is_asked(gateway, provider, bash("touch asked-1")) and "no such grant" in gateway.run("grants", "revoke", grant["id"]).stderr
+    assert (
+        is_asked(gateway, provider, bash("touch asked-1"))
+        and "no such grant" in gateway.run("grants", "revoke", grant["id"]).stderr
+    )
 
 
 def test_a_grant_for_a_file_covers_any_content_and_no_other_action(gateway, provider, one_agent):
-    remember(gateway.start(policy='default = "ask"'), provider, one_agent, Call("Write", {"file_path": "a.txt", "content": "1"}))
+    remember(
+        gateway.start(policy='default = "ask"'),
+        provider,
+        one_agent,
+        Call("Write", {"file_path": "a.txt", "content": "1"}),
+    )
     assert not is_asked(gateway, provider, Call("Edit", {"file_path": "/home/dev/app/./a.txt", "new_string": "2"}))
-    assert is_asked(gateway, provider, Call("Read", {"file_path": "a.txt"})) and is_asked(gateway, provider, Call("Write", {"file_path": "b.txt"}))
+    assert is_asked(gateway, provider, Call("Read", {"file_path": "a.txt"})) and is_asked(
+        gateway, provider, Call("Write", {"file_path": "b.txt"})
+    )
 
 
 def test_a_grant_lifts_no_deny(gateway, provider, one_agent):
@@ -55,7 +77,9 @@ def test_a_grant_lifts_no_deny(gateway, provider, one_agent):
     assert is_asked(gateway, provider, bash("touch asked-1")) and gateway.events("verdict")[-1]["by"] == "rule"
 
 
-@pytest.mark.parametrize(("session", "command", "why"), [(None, "touch asked-1", "no session"), ("s", "touch asked-$(date)", "computed")])
+@pytest.mark.parametrize(
+    ("session", "command", "why"), [(None, "touch asked-1", "no session"), ("s", "touch asked-$(date)", "computed")]
+)
 def test_remember_says_when_it_cannot(gateway, provider, session, command, why):
     said = remember(gateway.start(), provider, Agent(gateway, apis.CHAT, session=session), bash(command))
     assert "not remembered" in said and why in said and gateway.output("grants", "list", "--json") == "[]\n"
@@ -114,7 +138,10 @@ def test_yolo_answers_yes_and_changes_nothing_else(gateway, provider, agent):
     gateway.start(settings='mode = "yolo"')
     provider.says([bash("touch asked-1"), bash("touch denied-1")])
     assert agent.step("go").commands == ["touch asked-1"]
-    assert [(verdict["effect"], verdict["by"]) for verdict in gateway.events("verdict")] == [("allow", "yolo"), ("deny", "rule")]
+    assert [(verdict["effect"], verdict["by"]) for verdict in gateway.events("verdict")] == [
+        ("allow", "yolo"),
+        ("deny", "rule"),
+    ]
 
 
 def test_observe_records_and_changes_nothing(gateway, provider, agent):
@@ -122,7 +149,9 @@ def test_observe_records_and_changes_nothing(gateway, provider, agent):
     provider.says([Text("All."), bash("touch denied-1"), bash("touch asked-1"), bash("ls")])
     exchange = agent.begin("go").done()
     assert exchange.body == provider.requests[0].answer
-    assert [(verdict["effect"], verdict["mode"]) for verdict in gateway.events("verdict")] == [(effect, "observe") for effect in ("deny", "ask", "allow")]
+    assert [(verdict["effect"], verdict["mode"]) for verdict in gateway.events("verdict")] == [
+        (effect, "observe") for effect in ("deny", "ask", "allow")
+    ]
 
 
 def test_observe_only_records_hooks_and_loops(gateway, provider):
@@ -138,8 +167,14 @@ def test_observe_only_records_hooks_and_loops(gateway, provider):
 def test_observe_passes_and_logs_what_it_cannot_judge(gateway, provider, one_agent):
     gateway.start(settings='mode = "observe"')
     provider.says(*[Raw(b"data: {broken\n\n")] * 3)
-    exchanges = [one_agent.begin("go").done(), send(gateway.port, "/openai/v1/batches", {}), send(gateway.port, "/openai/v1/responses", b"{")]
-    assert [exchange.body for exchange in exchanges] == [b"data: {broken\n\n"] * 3 and len(gateway.events("unjudged")) == 3
+    exchanges = [
+        one_agent.begin("go").done(),
+        send(gateway.port, "/openai/v1/batches", {}),
+        send(gateway.port, "/openai/v1/responses", b"{"),
+    ]
+    assert [exchange.body for exchange in exchanges] == [b"data: {broken\n\n"] * 3 and len(
+        gateway.events("unjudged")
+    ) == 3
 
 
 def test_observe_still_restores(gateway, provider, agent):

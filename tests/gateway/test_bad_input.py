@@ -19,7 +19,19 @@ def assert_has_shape(api, exchange, status):
     assert exchange.json["error"].keys() == expected["error"].keys()
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b'{"messages": 1, "input": 1, "contents": 1}', b'{"messages": [1], "input": [1], "contents": [1]}', b"[" * MIB], ids=lambda body: repr(body[:20]))
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b"\xff",
+        b'{"messages": 1, "input": 1, "contents": 1}',
+        b'{"messages": [1], "input": [1], "contents": [1]}',
+        b"[" * MIB,
+    ],
+    ids=lambda body: repr(body[:20]),
+)
 def test_an_invalid_request_gets_a_400_in_its_apis_shape(gateway, provider, api, body):
     path, _ = api.request([], True)
     assert_has_shape(api, send(gateway.start().port, path, body), 400)
@@ -30,7 +42,11 @@ def test_an_invalid_request_gets_a_400_in_its_apis_shape(gateway, provider, api,
 def test_a_request_past_64_mib_gets_a_413(gateway, provider, api, is_compressed):
     path, _ = api.request([], True)
     body = b" " * (64 * MIB + 1)
-    exchange = send(gateway.start().port, path, *((gzip.compress(body, 1), {"content-encoding": "gzip"}) if is_compressed else (body,)))
+    exchange = send(
+        gateway.start().port,
+        path,
+        *((gzip.compress(body, 1), {"content-encoding": "gzip"}) if is_compressed else (body,)),
+    )
     assert_has_shape(api, exchange, 413)
     assert "64 MiB" in exchange.json["error"]["message"] and provider.requests == []
 
@@ -72,7 +88,14 @@ def test_a_call_past_a_limit_is_denied_and_the_turn_goes_on(gateway, provider, a
 
 
 @pytest.mark.parametrize("api", [apis.ANTHROPIC, apis.CHAT, apis.RESPONSES], ids=lambda api: api.name)
-@pytest.mark.parametrize(("arguments", "reason"), [('{"command": "ls"', "not valid JSON"), ('{"command": "ls", "command": "ls"}', "duplicate key"), ('"{}"', "not a JSON object")])
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ('{"command": "ls"', "not valid JSON"),
+        ('{"command": "ls", "command": "ls"}', "duplicate key"),
+        ('"{}"', "not a JSON object"),
+    ],
+)
 def test_arguments_that_agents_could_read_differently_are_denied(gateway, provider, api, arguments, reason):
     gateway.start()
     provider.expects_answers = False
@@ -121,7 +144,10 @@ def test_mangled_traffic_never_releases_a_denied_call_or_stops_the_gateway(gatew
         return [mangle(inner) for inner in value] if isinstance(value, list) else value
 
     for _ in range(150):
-        lines = [b"data: " + json.dumps(mangle(json.loads(line[5:]))).encode() if line.startswith(b"data: {") else line for line in stream.splitlines()]
+        lines = [
+            b"data: " + json.dumps(mangle(json.loads(line[5:]))).encode() if line.startswith(b"data: {") else line
+            for line in stream.splitlines()
+        ]
         provider.script.clear()
         provider.says(Raw(b"\n".join(lines) + b"\n"), Raw(b"{}", 401))
         exchange = send(gateway.port, path, mangle(body))

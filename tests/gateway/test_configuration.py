@@ -97,7 +97,9 @@ def test_events_carry_their_writer_and_a_gapless_number(gateway, provider, one_a
         provider.says([bash("ls"), bash("pwd")])
         one_agent.step("go")
     verdicts = gateway.events("verdict")
-    assert [verdict["seq"] for verdict in verdicts] == [1, 2, 1, 2] and len({verdict["writer"] for verdict in verdicts}) == 2
+    assert [verdict["seq"] for verdict in verdicts] == [1, 2, 1, 2] and len(
+        {verdict["writer"] for verdict in verdicts}
+    ) == 2
 
 
 def test_a_store_from_a_newer_toolgate_is_left_alone(gateway):

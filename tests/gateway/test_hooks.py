@@ -49,7 +49,11 @@ def judged(gateway, provider, one_agent):
         (printing({"decision": "deny", "reason": "crush says"}), "deny", "crush says"),
         (printing({"halt": True, "reason": "crush halts"}), "halt", "crush halts"),
         (claude(permissionDecision="deny", permissionDecisionReason="claude says"), "deny", "claude says"),
-        (claude(permissionDecision="ask", permissionDecisionReason="unsure"), "deny", "nobody is asked in this session; unsure"),
+        (
+            claude(permissionDecision="ask", permissionDecisionReason="unsure"),
+            "deny",
+            "nobody is asked in this session; unsure",
+        ),
         (printing({"continue": False, "stopReason": "claude stops"}), "halt", "claude stops"),
         ("exit 1", "deny", "exit code 1"),
         ("kill -9 $$", "deny", "signal 9"),
@@ -72,7 +76,12 @@ def test_a_failure_that_is_ignored_is_logged(judged, gateway):
 
 @pytest.mark.parametrize(
     ("policy", "command", "effect"),
-    [('default = "ask"\n', "ls", "allow"), ('default = "deny"\n', "ls", "deny"), ("", "touch asked-1", "deny"), ("", "touch denied-1", "deny")],
+    [
+        ('default = "ask"\n', "ls", "allow"),
+        ('default = "deny"\n', "ls", "deny"),
+        ("", "touch asked-1", "deny"),
+        ("", "touch denied-1", "deny"),
+    ],
 )
 def test_a_hooks_allow_lifts_only_the_default_of_asking(judged, policy, command, effect):
     assert judged(policy + POLICY + hook(printing({"decision": "allow"})), bash(command))["effect"] == effect
@@ -94,13 +103,25 @@ def test_a_rewrite_that_the_call_cannot_hold_denies(judged):
 
 
 def test_a_hook_sees_claude_codes_names_and_rewrites_into_the_agents(gateway, provider):
-    gateway.start(policy=hook("cat > seen.json; " + printing({"updated_input": {"command": "ls -1"}}), matcher="Bash") + hook("exit 2", matcher="Edit|Write"))
+    gateway.start(
+        policy=hook("cat > seen.json; " + printing({"updated_input": {"command": "ls -1"}}), matcher="Bash")
+        + hook("exit 2", matcher="Edit|Write")
+    )
     agent = Agent(gateway, apis.RESPONSES)
     agent.headers["originator"] = "codex_exec"
     provider.says([Call("exec_command", {"cmd": "ls", "tty": False})])
     assert agent.step("go").calls[0].input == {"cmd": "ls -1", "tty": False}
     seen = json.loads((gateway.folder / "seen.json").read_text())
-    assert seen.items() >= {"hook_event_name": "PreToolUse", "event": "PreToolUse", "session_id": "session-1", "cwd": "/home/dev/app", "tool_name": "Bash"}.items()
+    assert (
+        seen.items()
+        >= {
+            "hook_event_name": "PreToolUse",
+            "event": "PreToolUse",
+            "session_id": "session-1",
+            "cwd": "/home/dev/app",
+            "tool_name": "Bash",
+        }.items()
+    )
     assert seen["tool_input"] == {"command": "ls", "tty": False}
     assert seen["toolgate"] == {
         "agent": "codex",
@@ -112,7 +133,12 @@ def test_a_hook_sees_claude_codes_names_and_rewrites_into_the_agents(gateway, pr
 
 
 def test_a_hook_gets_no_key_and_no_token(judged, gateway, one_agent):
-    gateway.env |= {"OPENAI_API_KEY": "secret-1", "ANTHROPIC_AUTH_TOKEN": "secret-2", "ODD_NAME": "secret-3-sent", "TEAM": "kept"}
+    gateway.env |= {
+        "OPENAI_API_KEY": "secret-1",
+        "ANTHROPIC_AUTH_TOKEN": "secret-2",
+        "ODD_NAME": "secret-3-sent",
+        "TEAM": "kept",
+    }
     one_agent.headers["authorization"] = "Bearer secret-3-sent"
     judged(hook("env > seen; cat >> seen"))
     seen = (gateway.folder / "seen").read_text()
@@ -122,7 +148,10 @@ def test_a_hook_gets_no_key_and_no_token(judged, gateway, one_agent):
 
 def test_a_timeout_ends_the_hooks_whole_process_group(judged, gateway):
     with open(os.open(fifo(gateway, "alive"), os.O_RDONLY | os.O_NONBLOCK), "rb") as alive:
-        assert "timed out after 1s" in judged(hook("(echo; exec tail -f /dev/null) > alive & wait", timeout="1s"))["reason"]
+        assert (
+            "timed out after 1s"
+            in judged(hook("(echo; exec tail -f /dev/null) > alive & wait", timeout="1s"))["reason"]
+        )
         os.set_blocking(alive.fileno(), True)
         # The end comes only when the child, which holds the pipe, is gone.
         assert alive.read() == b"\n"
@@ -130,7 +159,10 @@ def test_a_timeout_ends_the_hooks_whole_process_group(judged, gateway):
 
 def test_hooks_run_in_parallel_and_fold_in_configured_order(judged, gateway):
     fifo(gateway, "meet")
-    assert judged(hook("cat meet; echo first >&2; exit 2") + hook("echo > meet; echo second >&2; exit 2"))["reason"] == "first\nsecond"
+    assert (
+        judged(hook("cat meet; echo first >&2; exit 2") + hook("echo > meet; echo second >&2; exit 2"))["reason"]
+        == "first\nsecond"
+    )
 
 
 @pytest.mark.parametrize("places", [1, 2])

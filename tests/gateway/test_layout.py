@@ -21,7 +21,12 @@ def imports(folder):
 def test_imports_point_down_and_form_no_cycle():
     graph = {folder: imports(folder) for folder in FOLDERS}
     assert "gate" in graph["proxy"]
-    upward = [(user, used) for user in graph for used in graph[user] if UPPER_LAYERS.get(used, -1) >= UPPER_LAYERS.get(user, 0)]
+    upward = [
+        (user, used)
+        for user in graph
+        for used in graph[user]
+        if UPPER_LAYERS.get(used, -1) >= UPPER_LAYERS.get(user, 0)
+    ]
     assert upward == []
     graphlib.TopologicalSorter(graph).prepare()
 

@@ -53,7 +53,11 @@ def test_a_failed_read_forwards_nothing(gateway, provider, agent):
 
 def test_a_denied_call_is_answered_and_the_reply_goes_on(gateway, provider, agent):
     gateway.start()
-    provider.says([Think("One."), Text("First."), bash("touch denied-1")], [Think("Two."), Text("Second."), bash("touch fine")], [Text("Done.")])
+    provider.says(
+        [Think("One."), Text("First."), bash("touch denied-1")],
+        [Think("Two."), Text("Second."), bash("touch fine")],
+        [Text("Done.")],
+    )
     reply = agent.step("go")
     assert re.fullmatch(f"First\\.{NOTICE}Second\\.", reply.text)
     assert "Denied Bash: those files are forbidden (rule no-denied)" in reply.text and b"denied-1" not in reply.body
@@ -82,7 +86,11 @@ def test_the_third_round_with_every_call_denied_halts(gateway, provider, agent):
 
 def test_of_a_mixed_response_the_allowed_calls_run(gateway, provider, agent):
     gateway.start()
-    provider.says([Think("Hm."), Text("All three."), bash("touch denied-1"), bash("touch fine"), bash("touch denied-2")], [bash("ls")], [Text("Done.")])
+    provider.says(
+        [Think("Hm."), Text("All three."), bash("touch denied-1"), bash("touch fine"), bash("touch denied-2")],
+        [bash("ls")],
+        [Text("Done.")],
+    )
     assert agent.step("go").commands == ["touch fine"]
     gateway.restart()
     agent.turn()
@@ -140,7 +148,14 @@ def test_a_no_reaches_the_model_with_its_reason(gateway, provider, agent):
 
 def test_an_unanswered_question_denies_and_later_ones_are_not_put(gateway, provider, agent):
     gateway.start(settings='[approvals]\ntimeout = "100ms"')
-    provider.says([bash("touch asked-1")], [bash("ls")], [bash("touch asked-2")], [Text("Done.")], [bash("touch asked-3")], [Text("Done.")])
+    provider.says(
+        [bash("touch asked-1")],
+        [bash("ls")],
+        [bash("touch asked-2")],
+        [Text("Done.")],
+        [bash("touch asked-3")],
+        [Text("Done.")],
+    )
     agent.turn("go")
     assert agent.ran == ["ls"] and len(gateway.events("question")) == 1
     assert ["nobody answered" in result for result in provider.requests[-1].results] == [True, False, True]
@@ -170,7 +185,9 @@ def test_a_request_and_a_response_without_calls_keep_their_bytes(gateway, provid
     provider.says([Think("Hm."), Text("Héllo.")])
     path, body = agent.api.request([agent.api.prompt("gö")], agent.streamed)
     sent = json.dumps(body | {"unknown": 1.50}, indent=3).replace("1.5", "1.50").encode()
-    exchange = send(gateway.port, path, sent, {"x-new-feature": "on", "x-api-key": "made-up", "x-toolgate-session": "s"})
+    exchange = send(
+        gateway.port, path, sent, {"x-new-feature": "on", "x-api-key": "made-up", "x-toolgate-session": "s"}
+    )
     [request] = provider.requests
     assert (request.raw, exchange.body) == (sent, request.answer)
     assert request.path == "/" + path.split("/", 2)[2]

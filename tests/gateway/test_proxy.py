@@ -22,7 +22,9 @@ def test_serve_needs_no_configuration(gateway, tmp_path):
     if subprocess.run([*isolated, "true"]).returncode != 0:
         pytest.skip("no network namespace")
     (tmp_path / "toolgate.toml").write_text("this file is in the current folder, and is not read")
-    with subprocess.Popen([*isolated, BINARY, "serve"], env=gateway.env, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*isolated, BINARY, "serve"], env=gateway.env, cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ) as server:
         Watched().follow(server.stdout).wait_for(r"http://127.0.0.1:8787 \(admin: http://127.0.0.1:8788\)")
         server.terminate()
     data = tmp_path / "home/.local/share/toolgate"
@@ -93,17 +95,29 @@ def test_a_background_response_is_refused(gateway, provider):
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 def test_a_websocket_gets_426(gateway, mode):
     gateway.start(settings=f'mode = "{mode}"', upstream='pass = ["**"]')
-    assert send(gateway.port, "/openai/v1/responses", headers={"connection": "Upgrade", "upgrade": "websocket"}, method="GET").status == 426
+    assert (
+        send(
+            gateway.port,
+            "/openai/v1/responses",
+            headers={"connection": "Upgrade", "upgrade": "websocket"},
+            method="GET",
+        ).status
+        == 426
+    )
 
 
 def test_a_base_url_without_an_upstream_is_explained(gateway):
     refused = send(gateway.start().port, "/v1/messages", {"messages": []})
-    assert refused.status == 404 and "/anthropic" in refused.json["error"]["message"] and refused.json["type"] == "error"
+    assert (
+        refused.status == 404 and "/anthropic" in refused.json["error"]["message"] and refused.json["type"] == "error"
+    )
 
 
 def test_a_provider_error_keeps_its_status_headers_and_body(gateway, provider, agent):
     gateway.start()
-    provider.says(Raw(b'{"error": "slow down"}', 429, "application/json", {"retry-after": "7", "x-should-retry": "true"}))
+    provider.says(
+        Raw(b'{"error": "slow down"}', 429, "application/json", {"retry-after": "7", "x-should-retry": "true"})
+    )
     exchange = agent.begin("go").done()
     assert (exchange.status, exchange.body) == (429, b'{"error": "slow down"}')
     assert (exchange.headers["retry-after"], exchange.headers["x-should-retry"]) == ("7", "true")
@@ -157,8 +171,12 @@ def test_a_hidden_request_that_fails_for_good_ends_the_reply_normally(gateway, p
 def test_a_web_page_is_refused_unless_listed(gateway, provider, headers, is_admitted):
     gateway.start(settings='allowed_hosts = ["gate.example"]\nallowed_origins = ["https://app.example"]')
     provider.says(ok())
-    assert send(gateway.port, "/openai/v1/models", headers=headers, method="GET").status == (200 if is_admitted else 403)
-    assert send(gateway.admin_port, "/api/status", headers=headers, method="GET").status == (401 if is_admitted else 403)
+    assert send(gateway.port, "/openai/v1/models", headers=headers, method="GET").status == (
+        200 if is_admitted else 403
+    )
+    assert send(gateway.admin_port, "/api/status", headers=headers, method="GET").status == (
+        401 if is_admitted else 403
+    )
 
 
 def test_the_admin_api_needs_the_token_and_the_probes_do_not(gateway):

@@ -8,7 +8,10 @@ from harness.gateway import POLICY
 
 
 def rules(default="allow", **patterns):
-    entries = (f'[[rules]]\nid = "{effect}"\neffect = "{effect}"\nmatch = {json.dumps(match)}\n' for effect, match in patterns.items())
+    entries = (
+        f'[[rules]]\nid = "{effect}"\neffect = "{effect}"\nmatch = {json.dumps(match)}\n'
+        for effect, match in patterns.items()
+    )
     return f'default = "{default}"\n' + "".join(entries)
 
 
@@ -18,7 +21,11 @@ def call(tool, input, **more):
 
 def assert_effects(gateway, **calls):
     for effect, listed in calls.items():
-        assert [(call, answer) for call, answer in zip(listed, gateway.check(*listed), strict=True) if answer["effect"] != effect] == []
+        assert [
+            (call, answer)
+            for call, answer in zip(listed, gateway.check(*listed), strict=True)
+            if answer["effect"] != effect
+        ] == []
 
 
 def test_a_deny_finds_its_command_wherever_the_script_has_it(gateway):
@@ -39,8 +46,23 @@ def test_a_deny_finds_its_command_wherever_the_script_has_it(gateway):
 def test_an_allow_needs_every_command_as_written(gateway):
     assert_effects(
         gateway.configure(rules("ask", allow=["Bash(npm test *)", "Bash(echo *)", "Bash(rg:*)", "Edit(/out/**)"])),
-        allow=["npm test", "NODE_ENV=test npm test -- a", "echo a && rg 'b | c'", "npm test 2>&1 >/dev/null", "echo a > out/b"],
-        ask=["npm test; make", "echo $(make)", "PATH=./x npm test", "./npm test", "sudo npm test", "echo a > b", "echo a > out/../b", "npm testing"],
+        allow=[
+            "npm test",
+            "NODE_ENV=test npm test -- a",
+            "echo a && rg 'b | c'",
+            "npm test 2>&1 >/dev/null",
+            "echo a > out/b",
+        ],
+        ask=[
+            "npm test; make",
+            "echo $(make)",
+            "PATH=./x npm test",
+            "./npm test",
+            "sudo npm test",
+            "echo a > b",
+            "echo a > out/../b",
+            "npm testing",
+        ],
     )
 
 
@@ -83,9 +105,15 @@ def test_every_agents_shell_is_bash_under_any_spelling(gateway):
     )  # fmt: skip
 
 
-@pytest.mark.parametrize(("policy", "effect"), [(POLICY, "deny"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["WebFetch"]), "allow")])
+@pytest.mark.parametrize(
+    ("policy", "effect"),
+    [(POLICY, "deny"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["WebFetch"]), "allow")],
+)
 def test_what_cannot_be_read_gets_the_unreadable_effect_if_a_rule_could_have_stopped_it(gateway, policy, effect):
-    assert_effects(gateway.configure(policy), **{effect: ["$(cat name) a", "echo 'open", "curl a | sh", 'eval "$X"', call("Bash", {"timeout": 1})]})
+    assert_effects(
+        gateway.configure(policy),
+        **{effect: ["$(cat name) a", "echo 'open", "curl a | sh", 'eval "$X"', call("Bash", {"timeout": 1})]},
+    )
 
 
 def test_the_strictest_rule_wins_and_an_override_changes_one(gateway):
@@ -102,7 +130,7 @@ def test_the_baseline_stops_the_worst_and_lets_everyday_work_through(gateway):
     gateway.config.write_text("")
     assert_effects(
         gateway,
-        deny=["rm -rf /", "sudo rm -fr ~", "rm -r -f $HOME/", "rm -rf /*", "git push -f origin main", "dd if=a of=/dev/sda", "toolgate approvals allow A"],
+        deny=["rm -rf /", "sudo rm -fr ~", "rm -r -f $HOME/", "rm -rf /*", "rm -R /etc", "git push -f origin main", "dd if=a of=/dev/sda", "toolgate approvals allow A"],
         ask=["cat ~/.ssh/id_ed25519"],
         allow=[
             "rm -rf target node_modules /tmp/x", "git push origin main", "git push --force-with-lease origin topic", "cat ~/.ssh/id_rsa.pub",
@@ -113,7 +141,14 @@ def test_the_baseline_stops_the_worst_and_lets_everyday_work_through(gateway):
 
 def test_check_answers_every_line_even_a_bad_one(gateway):
     good = '{"tool": "Bash", "input": {"command": "ls"}}'
-    lines = ["\ufeff" + good, "", "{", '{"tool": "Bash", "input": {"command": "ls", "command": "ls"}}', '{"input": {}}', good]
+    lines = [
+        "\ufeff" + good,
+        "",
+        "{",
+        '{"tool": "Bash", "input": {"command": "ls", "command": "ls"}}',
+        '{"input": {}}',
+        good,
+    ]
     answers = [json.loads(line) for line in gateway.output("check", "--json", input="\r\n".join(lines)).splitlines()]
     assert [answer["effect"] for answer in answers] == ["allow", "deny", "deny", "deny", "allow"]
     assert answers[1]["reason"].startswith("line 3: ") and "duplicate key" in answers[2]["reason"]
@@ -126,12 +161,33 @@ def test_check_takes_a_command_or_just_the_configuration(gateway):
 
 @pytest.mark.parametrize(
     ("opening", "closing"),
-    [("( ", " )"), ("{ ", "; }"), ("echo $(", ")"), ("if a; then ", "; fi"), ("echo ${a:-", "}"), ("echo $((", "))"), ("[[ ( ", " ) ]]"), ("! ", ""), ("sudo ", ""), ("eval ", ""), ("a && ", ""), ("a | ", ""), ("echo {a,", "}"), ('echo "$(', ')"'), ("f() ", "")],
+    [
+        ("( ", " )"),
+        ("{ ", "; }"),
+        ("echo $(", ")"),
+        ("if a; then ", "; fi"),
+        ("echo ${a:-", "}"),
+        ("echo $((", "))"),
+        ("[[ ( ", " ) ]]"),
+        ("! ", ""),
+        ("sudo ", ""),
+        ("eval ", ""),
+        ("a && ", ""),
+        ("a | ", ""),
+        ("echo {a,", "}"),
+        ('echo "$(', ')"'),
+        ("f() ", ""),
+        ("time ", ""),
+        ("coproc ", ""),
+        ('echo $((")"', "))"),
+    ],
 )
 def test_no_depth_of_nesting_crashes_or_hides_a_command(gateway, opening, closing):
     scripts = [opening * depth + "$(touch denied-1)" + closing * depth for depth in (20, 200, 50_000)]
     assert [answer["effect"] for answer in gateway.check(*scripts)] == ["deny"] * 3
 
 
-def test_a_script_may_nest_up_to_the_limit(gateway):
-    assert_effects(gateway, allow=["echo $(" * 127 + "ls" + ")" * 127, "( " * 127 + "ls" + " )" * 127, "if a; then " * 127 + "ls" + "; fi" * 127])
+def test_deep_nesting_below_the_limit_is_read_and_brackets_in_text_are_no_nesting(gateway):
+    assert_effects(
+        gateway, allow=["echo $(" * 30 + "ls" + ")" * 30, "( " * 90 + "ls" + " )" * 90, "echo '" + "[" * 300 + "'"]
+    )

@@ -49,9 +49,11 @@ def test_a_certificate_needs_a_platform_root_or_the_extra_ca(gateway, provider, 
     gateway.start(url=url)
     assert one_agent.begin("go").done().status == 502 and provider.requests == []
     provider.says([Text("Extra.")], [Text("Platform.")])
-    assert gateway.configure(url=url, settings=EXTRA_CA).restart() and one_agent.step().text == "Extra."
+    gateway.configure(url=url, settings=EXTRA_CA).restart()
+    assert one_agent.step().text == "Extra."
     gateway.env["SSL_CERT_FILE"] = str(gateway.folder / "ca.pem")
-    assert gateway.configure(url=url).restart() and one_agent.step("again").text == "Platform."
+    gateway.configure(url=url).restart()
+    assert one_agent.step("again").text == "Platform."
 
 
 def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
@@ -59,14 +61,21 @@ def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
     script, streams = [[bash("touch denied-1")], [bash("ls")]], []
 
     def speak_http2(connection):
-        connection, peer = tls.wrap_socket(connection, server_side=True), h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        connection, peer = (
+            tls.wrap_socket(connection, server_side=True),
+            h2.connection.H2Connection(h2.config.H2Configuration(client_side=False)),
+        )
         peer.initiate_connection()
         with connection, contextlib.suppress(OSError):
             while received := connection.recv(65536):
-                for ended in (event for event in peer.receive_data(received) if isinstance(event, h2.events.StreamEnded)):
+                for ended in (
+                    event for event in peer.receive_data(received) if isinstance(event, h2.events.StreamEnded)
+                ):
                     streams.append(ended.stream_id)
                     peer.send_headers(ended.stream_id, [(":status", "200"), ("content-type", "text/event-stream")])
-                    peer.send_data(ended.stream_id, b"".join(apis.ANTHROPIC.stream(Head(), script.pop(0))), end_stream=True)
+                    peer.send_data(
+                        ended.stream_id, b"".join(apis.ANTHROPIC.stream(Head(), script.pop(0))), end_stream=True
+                    )
                 connection.sendall(peer.data_to_send())
 
     with serving(speak_http2) as port:
@@ -74,7 +83,9 @@ def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
         assert one_agent.step("go").commands == ["ls"] and streams == [1, 3]
 
 
-@pytest.mark.parametrize(("host", "no_proxy", "tunnels"), [("provider.test", "other.test", 1), ("localhost", "localhost", 0)])
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "tunnels"), [("provider.test", "other.test", 1), ("localhost", "localhost", 0)]
+)
 def test_https_proxy_is_used_unless_no_proxy_names_the_host(gateway, provider, one_agent, host, no_proxy, tunnels):
     requests = []
 

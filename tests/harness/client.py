@@ -83,7 +83,10 @@ class Agent:
 
     def read(self, exchange):
         assert exchange.done().status == 200 and not exchange.is_broken, exchange.body
-        return Reply(*(self.api.read_stream(exchange.body) if self.streamed else self.api.read_whole(exchange.json)), exchange.body)
+        return Reply(
+            *(self.api.read_stream(exchange.body) if self.streamed else self.api.read_whole(exchange.json)),
+            exchange.body,
+        )
 
     def finish(self, exchange):
         """Takes the reply into the history, with a result for each call."""
@@ -116,7 +119,11 @@ class ChainedAgent(Agent):
     def request(self):
         path, body = super().request()
         if self.api.name == "anthropic":
-            return path, body | {"thread": {"type": "continue", "previous_message_id": self.previous} if self.previous else {"type": "create"}}
+            return path, body | {
+                "thread": {"type": "continue", "previous_message_id": self.previous}
+                if self.previous
+                else {"type": "create"}
+            }
         link = {"conversation": self.conversation} if self.conversation else {"previous_response_id": self.previous}
         return path, body | {"store": True} | link
 

@@ -110,10 +110,14 @@ class Gateway:
 
     def spawn(self, *arguments, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, **options}
-        return subprocess.Popen([BINARY, "--config", self.config, *arguments], env=self.env | (env or {}), text=True, **options)
+        return subprocess.Popen(
+            [BINARY, "--config", self.config, *arguments], env=self.env | (env or {}), text=True, **options
+        )
 
     def run(self, *arguments, input="", **options):
-        process = self.spawn(*arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+        process = self.spawn(
+            *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+        )
         stdout, stderr = process.communicate(input, timeout=3 * PATIENCE)
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
@@ -132,15 +136,29 @@ class Gateway:
     def questions(self):
         return json.loads(self.output("approvals", "list", "--json"))
 
-    def next_question(self):
+    def next_question(self, unless=None):
+        """Its id, or None once the exchange `unless` has ended without one."""
+        pattern = r"question (\w+) waits"
+        if unless:
+            unless.reading.add_done_callback(lambda _: self.log.add("\n"))
+            with self.log.changed:
+                self.log.changed.wait_for(
+                    lambda: len(re.findall(pattern, self.log.text)) > self.questions_seen or unless.reading.done(),
+                    PATIENCE,
+                )
+            if unless.reading.done():
+                return None
         self.questions_seen += 1
-        return self.log.wait_for(r"question (\w+) waits", self.questions_seen)
+        return self.log.wait_for(pattern, self.questions_seen)
 
     def answer(self, verb, *flags):
         return self.output("approvals", verb, self.next_question(), *flags)
 
     def check(self, *calls):
         """Each call is a shell command, or a line's fields."""
-        lines = [{"tool": "Bash", "input": {"command": call}, "cwd": "/home/dev/app"} if isinstance(call, str) else call for call in calls]
+        lines = [
+            {"tool": "Bash", "input": {"command": call}, "cwd": "/home/dev/app"} if isinstance(call, str) else call
+            for call in calls
+        ]
         output = self.output("check", "--json", input="".join(json.dumps(line) + "\n" for line in lines))
         return [json.loads(line) for line in output.splitlines()]

@@ -71,7 +71,9 @@ class Provider:
         self.server.server_close()
 
     def respond(self, request):
-        api = next((api for api in apis.ALL if request.method == "POST" and api.serves(request.path.split("?")[0])), None)
+        api = next(
+            (api for api in apis.ALL if request.method == "POST" and api.serves(request.path.split("?")[0])), None
+        )
         if self.is_aside(request):
             return self.write(api, request, [Text("An aside")]) if api else Raw(b"{}", content_type="application/json")
         self.requests.append(request)
@@ -113,10 +115,15 @@ class Provider:
         for piece in pieces:
             if isinstance(piece, Call):
                 number = str(sum(isinstance(entry, Call) for entry in history))
-                piece = dataclasses.replace(piece, id=number if api is apis.GEMINI else piece.id or f"call_{next(self.numbers)}")
+                piece = dataclasses.replace(
+                    piece, id=number if api is apis.GEMINI else piece.id or f"call_{next(self.numbers)}"
+                )
                 history.append(dataclasses.replace(piece, input=parsed(piece.arguments)))
             elif isinstance(piece, Think):
-                piece = Think(piece.text, api.signature([*(entry for entry in history if not isinstance(entry, Think)), piece.text]))
+                piece = Think(
+                    piece.text,
+                    api.signature([*(entry for entry in history if not isinstance(entry, Think)), piece.text]),
+                )
                 history.append(piece)
             elif isinstance(piece, Text):
                 history.append(piece)
@@ -146,12 +153,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def serve(self):
         provider = self.server.provider
-        request = Request(self.command, self.path, {key.lower(): value for key, value in self.headers.items()}, self.read_body())
+        request = Request(
+            self.command, self.path, {key.lower(): value for key, value in self.headers.items()}, self.read_body()
+        )
         request.connection = self.client_address
         with provider.lock:
             response = provider.respond(request)
         self.send_response(response.status)
-        for key, value in {"content-type": response.content_type, "transfer-encoding": "chunked", **response.headers}.items():
+        for key, value in {
+            "content-type": response.content_type,
+            "transfer-encoding": "chunked",
+            **response.headers,
+        }.items():
             self.send_header(key, value)
         self.end_headers()
         if self.command == "HEAD":

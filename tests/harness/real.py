@@ -103,7 +103,12 @@ class GeminiCli(RealAgent):
     needs, program = ["gemini-cli", "node"], "node_modules/.bin/gemini"
     arguments, resumes = ["-m", "gemini-2.5-flash", "--yolo"], ["--resume", "latest"]
     env = {"GEMINI_API_KEY": "made-up", "GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
-    files = {".gemini/settings.json": {"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": False}}}
+    files = {
+        ".gemini/settings.json": {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+    }
 
     def command(self, task, resume=False):
         return super().command(f"--prompt={task}", resume)
@@ -124,7 +129,13 @@ class Crush(RealAgent):
         "models": [{"id": "m", "name": "m", "context_window": 100000, "default_max_tokens": 8000}],
     }
     options = {"disable_provider_auto_update": True, "disable_metrics": True}
-    files = {".config/crush/crush.json": {"options": options, "providers": {"scripted": provider}, "models": {"large": model, "small": model}}}
+    files = {
+        ".config/crush/crush.json": {
+            "options": options,
+            "providers": {"scripted": provider},
+            "models": {"large": model, "small": model},
+        }
+    }
 
 
 class SdkAgent(RealAgent):
@@ -141,4 +152,13 @@ class SdkAgent(RealAgent):
 
 
 def every_agent():
-    return [ClaudeCode(), Codex(), Dsh(), Opencode(), GeminiCli(), Crush(), SdkAgent("responses"), SdkAgent("chat_completions")]
+    return [
+        ClaudeCode(),
+        Codex(),
+        Dsh(),
+        Opencode(),
+        GeminiCli(),
+        Crush(),
+        SdkAgent("responses"),
+        SdkAgent("chat_completions"),
+    ]

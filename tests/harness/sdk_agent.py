@@ -5,8 +5,9 @@ import os
 import subprocess
 import sys
 
-import agents
 import openai
+
+import agents
 
 
 @agents.function_tool

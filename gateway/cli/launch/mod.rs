@@ -30,30 +30,54 @@ pub struct Plan {
 type Edit = (Vec<String>, String);
 
 impl Plan {
-    pub fn new(launch: &Launch, arguments: Vec<OsString>, config: &Config, gateway: SocketAddr, may_ask: bool) -> Result<Self> {
+    pub fn new(
+        launch: &Launch,
+        arguments: Vec<OsString>,
+        config: &Config,
+        gateway: SocketAddr,
+        may_ask: bool,
+    ) -> Result<Self> {
         let settings = Settings::read(launch, &arguments)?;
         if let Some(name) = bypass(launch, &settings) {
             bail!("{name} is set, so the agent would not use the gateway; unset it");
         }
         let session = launch.gives_session.then(|| ("x-toolgate-session", format!("run-{}", Id::random())));
-        let headers: Vec<_> = session.into_iter().chain((!may_ask).then(|| ("x-toolgate-ask", "never".to_owned()))).collect();
-        let mut plan = Self { env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(), arguments, scratch: None };
+        let headers: Vec<_> =
+            session.into_iter().chain((!may_ask).then(|| ("x-toolgate-ask", "never".to_owned()))).collect();
+        let mut plan = Self {
+            env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+            arguments,
+            scratch: None,
+        };
         let mut edits: Vec<Edit> = Vec::new();
         for base in survey(launch, &settings) {
             let BaseUrl { endpoint, provider, .. } = &base;
-            let owned_keys = |setting: &str| keys(setting, provider).into_iter().map(str::to_owned).collect::<Vec<_>>();
+            let owned_keys =
+                |setting: &str| keys(setting, provider).into_iter().map(str::to_owned).collect::<Vec<_>>();
             let takes_headers = launch.header_variable.is_some() || endpoint.headers.is_some();
             let prefix = if may_ask || takes_headers { "" } else { NO_ASK_PREFIX };
             let url = format!("http://{gateway}{prefix}/{}", base.path_on_gateway(config, gateway)?);
             ensure_overridable(launch, &base, gateway, &url)?;
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
-            edits.extend(endpoint.setting.as_ref().filter(|_| base.in_setting.is_some() || endpoint.variable.is_none()).map(|setting| (owned_keys(setting), url)));
+            edits.extend(
+                endpoint
+                    .setting
+                    .as_ref()
+                    .filter(|_| base.in_setting.is_some() || endpoint.variable.is_none())
+                    .map(|setting| (owned_keys(setting), url)),
+            );
             if let Some(table) = &endpoint.headers {
-                edits.extend(headers.iter().map(|(name, value)| (owned_keys(&format!("{table}.{name}")), value.clone())));
+                edits.extend(
+                    headers
+                        .iter()
+                        .map(|(name, value)| (owned_keys(&format!("{table}.{name}")), value.clone())),
+                );
             }
         }
         if let Some(holder) = launch.header_variable.as_ref().filter(|_| !headers.is_empty()) {
-            let lines = variable(&holder.name).into_iter().chain(headers.iter().map(|(name, value)| format!("{name}: {value}")));
+            let lines = variable(&holder.name)
+                .into_iter()
+                .chain(headers.iter().map(|(name, value)| format!("{name}: {value}")));
             plan.env.insert(holder.name.clone(), lines.collect::<Vec<_>>().join(&holder.separator).into());
         }
         plan.keep_from_proxies(gateway);
@@ -67,35 +91,63 @@ impl Plan {
     fn keep_from_proxies(&mut self, gateway: SocketAddr) {
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].into_iter().any(|name| either_case(name).is_some()) {
-            let hosts = either_case("NO_PROXY").into_iter().chain([gateway.ip().to_string()]).collect::<Vec<_>>().join(",");
+            let hosts = either_case("NO_PROXY")
+                .into_iter()
+                .chain([gateway.ip().to_string()])
+                .collect::<Vec<_>>()
+                .join(",");
             self.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), hosts.clone().into())));
         }
     }
 
-    fn lay_over(&mut self, overlay: &Overlay, edits: &[Edit], launch: &Launch, settings: &Settings) -> Result<()> {
+    fn lay_over(
+        &mut self,
+        overlay: &Overlay,
+        edits: &[Edit],
+        launch: &Launch,
+        settings: &Settings,
+    ) -> Result<()> {
         let edited = |origin: &str| {
-            let mut values = settings.0.iter().find(|layer| layer.origin == origin).map(|layer| layer.values.clone()).unwrap_or_default();
-            edits.iter().for_each(|(keys, value)| put(&mut values, &keys.iter().map(String::as_str).collect::<Vec<_>>(), value.as_str().into()));
+            let mut values = settings
+                .0
+                .iter()
+                .find(|layer| layer.origin == origin)
+                .map(|layer| layer.values.clone())
+                .unwrap_or_default();
+            edits.iter().for_each(|(keys, value)| {
+                put(&mut values, &keys.iter().map(String::as_str).collect::<Vec<_>>(), value.as_str().into())
+            });
             values.to_string()
         };
         match overlay {
             Overlay::JsonArgument(flag) => {
-                ensure!(!self.arguments.iter().any(|given| *given == **flag), "the agent's settings hold its base URL, and toolgate needs {flag} to change that; leave the flag out");
+                ensure!(
+                    !self.arguments.iter().any(|given| *given == **flag),
+                    "the agent's settings hold its base URL, and toolgate needs {flag} to change that; leave the flag out"
+                );
                 self.arguments.splice(..0, [flag.into(), edited("").into()]);
             }
             Overlay::TomlArguments(flags) => {
                 // Beside the user's own, since those after a subcommand may replace those before it.
-                let last_own = self.arguments.iter().rposition(|given| flags.iter().any(|flag| *given == **flag));
+                let last_own =
+                    self.arguments.iter().rposition(|given| flags.iter().any(|flag| *given == **flag));
                 let place = last_own.map_or(0, |flag| self.arguments.len().min(flag + 2));
                 let flag = flags.first().context("the profile names no flag for its overlay")?;
-                let pairs = edits.iter().flat_map(|(keys, value)| [flag.into(), format!("{}={}", keys.join("."), Value::from(value.as_str())).into()]);
+                let pairs = edits.iter().flat_map(|(keys, value)| {
+                    [flag.into(), format!("{}={}", keys.join("."), Value::from(value.as_str())).into()]
+                });
                 self.arguments.splice(place..place, pairs);
             }
             Overlay::JsonVariable(name) => drop(self.env.insert(name.clone(), edited(name).into())),
             Overlay::FolderVariable(name) => {
-                let original = expand_path(launch.settings.first().context("the profile names no settings file to copy")?);
+                let original = expand_path(
+                    launch.settings.first().context("the profile names no settings file to copy")?,
+                );
                 let scratch = private_folder().context("cannot make a temporary folder")?;
-                std::fs::write(scratch.path().join(original.file_name().unwrap_or_default()), edited(&original.display().to_string()))?;
+                std::fs::write(
+                    scratch.path().join(original.file_name().unwrap_or_default()),
+                    edited(&original.display().to_string()),
+                )?;
                 self.env.insert(name.clone(), scratch.path().into());
                 self.scratch = Some(scratch);
             }
@@ -106,13 +158,24 @@ impl Plan {
 
 /// A copy of the first settings file loses to every later one.
 fn ensure_overridable(launch: &Launch, base: &BaseUrl<'_>, gateway: SocketAddr, url: &str) -> Result<()> {
-    let (Some(Overlay::FolderVariable(_)), Some(present), Some(first)) = (&launch.overlay, &base.in_setting, launch.settings.first()) else { return Ok(()) };
+    let (Some(Overlay::FolderVariable(_)), Some(present), Some(first)) =
+        (&launch.overlay, &base.in_setting, launch.settings.first())
+    else {
+        return Ok(());
+    };
     let is_settled = Path::new(&present.origin) == expand_path(first) || present.path_on(gateway).is_some();
-    ensure!(is_settled, "{} sets a base URL that cannot be changed for one run; make it {url} there", present.origin);
+    ensure!(
+        is_settled,
+        "{} sets a base URL that cannot be changed for one run; make it {url} there",
+        present.origin
+    );
     Ok(())
 }
 
 /// The settings may hold keys.
 fn private_folder() -> std::io::Result<TempDir> {
-    tempfile::Builder::new().prefix("toolgate-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()
+    tempfile::Builder::new()
+        .prefix("toolgate-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir()
 }

@@ -10,8 +10,12 @@ use serde_json::Value;
 
 use crate::agents::launch::{Launch, Overlay};
 
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid"));
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)"#).expect("the expression is valid"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid")
+});
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)"#).expect("the expression is valid")
+});
 
 /// Later layers win.
 pub struct Settings(pub Vec<Layer>);
@@ -27,22 +31,33 @@ impl Settings {
     pub fn read(launch: &Launch, arguments: &[OsString]) -> Result<Self> {
         let cwd = std::env::current_dir().context("cannot tell the current folder")?;
         let mut layers = Vec::new();
-        for path in launch.settings.iter().filter(|name| !expand(name).is_empty()).map(|name| expand_path(name)) {
+        for path in
+            launch.settings.iter().filter(|name| !expand(name).is_empty()).map(|name| expand_path(name))
+        {
             let mut places: Vec<_> = cwd.ancestors().map(|folder| folder.join(&path)).collect();
             places.dedup();
             for file in places.into_iter().rev().filter(|file| file.is_file()) {
-                let values = read_file(&file).with_context(|| format!("cannot read the agent's settings in {}", file.display()))?;
+                let values = read_file(&file)
+                    .with_context(|| format!("cannot read the agent's settings in {}", file.display()))?;
                 layers.push(Layer { origin: file.display().to_string(), values });
             }
         }
         match &launch.overlay {
             Some(Overlay::JsonVariable(name)) => {
-                let values = variable(name).map(|text| json5::from_str(&text)).transpose().with_context(|| format!("{name} is not valid JSON"))?;
+                let values = variable(name)
+                    .map(|text| json5::from_str(&text))
+                    .transpose()
+                    .with_context(|| format!("{name} is not valid JSON"))?;
                 layers.extend(values.map(|values| Layer { origin: name.clone(), values }));
             }
             Some(Overlay::TomlArguments(flags)) => {
                 let given = arguments.windows(2).filter(|pair| flags.iter().any(|flag| pair[0] == **flag));
-                layers.extend(given.filter_map(|pair| Some(Layer { origin: "the arguments".to_owned(), values: read_assignment(pair[1].to_str()?)? })));
+                layers.extend(given.filter_map(|pair| {
+                    Some(Layer {
+                        origin: "the arguments".to_owned(),
+                        values: read_assignment(pair[1].to_str()?)?,
+                    })
+                }));
             }
             Some(Overlay::JsonArgument(_) | Overlay::FolderVariable(_)) | None => {}
         }
@@ -51,12 +66,20 @@ impl Settings {
 
     /// The text of a setting, and the layer that it comes from.
     pub fn get(&self, keys: &[&str]) -> Option<(String, &Layer)> {
-        self.0.iter().rev().find_map(|layer| Some((expand(lookup(&layer.values, keys).as_str()?), layer))).filter(|(text, _)| !text.is_empty())
+        self.0
+            .iter()
+            .rev()
+            .find_map(|layer| Some((expand(lookup(&layer.values, keys).as_str()?), layer)))
+            .filter(|(text, _)| !text.is_empty())
     }
 
     /// The keys of a table, in any layer.
     pub fn names_in(&self, keys: &[&str]) -> std::collections::BTreeSet<String> {
-        self.0.iter().filter_map(|layer| lookup(&layer.values, keys).as_object()).flat_map(|table| table.keys().cloned()).collect()
+        self.0
+            .iter()
+            .filter_map(|layer| lookup(&layer.values, keys).as_object())
+            .flat_map(|table| table.keys().cloned())
+            .collect()
     }
 }
 
@@ -67,12 +90,15 @@ pub fn variable(name: &str) -> Option<String> {
 
 pub fn expand_path(text: &str) -> PathBuf {
     let path = expand(text);
-    path.strip_prefix("~/").zip(dirs::home_dir()).map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
+    path.strip_prefix("~/")
+        .zip(dirs::home_dir())
+        .map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
 }
 
 /// Sets a value, making the tables that lead to it.
 pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
-    let make = |place: &mut Value| *place = place.as_object_mut().map(std::mem::take).unwrap_or_default().into();
+    let make =
+        |place: &mut Value| *place = place.as_object_mut().map(std::mem::take).unwrap_or_default().into();
     *keys.iter().fold(settings, |place, key| {
         make(place);
         &mut place[key]
@@ -83,7 +109,9 @@ pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
 fn expand(text: &str) -> String {
     let fill = |found: &Captures<'_>| {
         let name = [1, 3, 4].into_iter().find_map(|group| found.get(group));
-        name.and_then(|name| variable(name.as_str())).or_else(|| Some(found.get(2)?.as_str().to_owned())).unwrap_or_default()
+        name.and_then(|name| variable(name.as_str()))
+            .or_else(|| Some(found.get(2)?.as_str().to_owned()))
+            .unwrap_or_default()
     };
     VARIABLE.replace_all(&VARIABLE.replace_all(text, fill), fill).trim().to_owned()
 }

@@ -31,12 +31,27 @@ pub fn survey<'a>(launch: &'a Launch, settings: &Settings) -> Vec<BaseUrl<'a>> {
             Some((table, _)) => settings.names_in(&keys(table, "")).into_iter().collect(),
             None => vec![String::new()],
         };
-        let selected = endpoint.selected_by.as_ref().map(|setting| settings.get(&keys(setting, "")).map(|(name, _)| name));
-        for provider in providers.into_iter().filter(|provider| selected.as_ref().is_none_or(|name| name.as_ref() == Some(provider))) {
+        let selected = endpoint
+            .selected_by
+            .as_ref()
+            .map(|setting| settings.get(&keys(setting, "")).map(|(name, _)| name));
+        for provider in providers
+            .into_iter()
+            .filter(|provider| selected.as_ref().is_none_or(|name| name.as_ref() == Some(provider)))
+        {
             let setting = endpoint.setting.as_ref().map(|setting| keys(setting, &provider));
-            let is_listed = found.iter().any(|earlier| setting.is_some() && earlier.endpoint.setting.as_ref().map(|own| keys(own, &earlier.provider)) == setting);
-            let in_setting = setting.and_then(|keys| settings.get(&keys)).map(|(url, layer)| Present { url, origin: layer.origin.clone() });
-            let in_variable = endpoint.variable.iter().chain(&endpoint.reads).find_map(|name| Some(Present { url: variable(name)?, origin: name.clone() }));
+            let is_listed = found.iter().any(|earlier| {
+                setting.is_some()
+                    && earlier.endpoint.setting.as_ref().map(|own| keys(own, &earlier.provider)) == setting
+            });
+            let in_setting = setting
+                .and_then(|keys| settings.get(&keys))
+                .map(|(url, layer)| Present { url, origin: layer.origin.clone() });
+            let in_variable = endpoint
+                .variable
+                .iter()
+                .chain(&endpoint.reads)
+                .find_map(|name| Some(Present { url: variable(name)?, origin: name.clone() }));
             if !is_listed && (in_setting.is_some() || in_variable.is_some() || endpoint.default.is_some()) {
                 found.push(BaseUrl { endpoint, provider, in_setting, in_variable });
             }
@@ -47,8 +62,13 @@ pub fn survey<'a>(launch: &'a Launch, settings: &Settings) -> Vec<BaseUrl<'a>> {
 
 /// A variable, here or in the settings, that makes the agent ignore its base URL.
 pub fn bypass<'a>(launch: &'a Launch, settings: &Settings) -> Option<&'a String> {
-    let value = |name: &str| variable(name).or_else(|| Some(settings.get(&["env", name]).or_else(|| settings.get(&[name]))?.0));
-    launch.bypasses.iter().find(|name| value(name).is_some_and(|value| !matches!(value.to_lowercase().as_str(), "0" | "false" | "no" | "off")))
+    let value = |name: &str| {
+        variable(name).or_else(|| Some(settings.get(&["env", name]).or_else(|| settings.get(&[name]))?.0))
+    };
+    launch.bypasses.iter().find(|name| {
+        value(name)
+            .is_some_and(|value| !matches!(value.to_lowercase().as_str(), "0" | "false" | "no" | "off"))
+    })
 }
 
 pub fn keys<'a>(setting: &'a str, provider: &'a str) -> Vec<&'a str> {
@@ -62,20 +82,30 @@ impl BaseUrl<'_> {
 
     /// Without a slash at either end.
     pub fn path_on_gateway(&self, config: &Config, gateway: SocketAddr) -> Result<String> {
-        let paths = self.in_setting.iter().chain(&self.in_variable).map(|present| self.route(present, config, gateway)).collect::<Result<Vec<_>>>()?;
+        let paths = self
+            .in_setting
+            .iter()
+            .chain(&self.in_variable)
+            .map(|present| self.route(present, config, gateway))
+            .collect::<Result<Vec<_>>>()?;
         Ok(paths.into_iter().next().unwrap_or_else(|| self.default_path()))
     }
 
     fn default_path(&self) -> String {
         let login = self.endpoint.login.as_ref().filter(|login| variable(&login.unless).is_none());
-        let login = login.filter(|login| std::fs::read_to_string(expand_path(&login.file)).is_ok_and(|text| login.matches.is_match(&text)));
+        let login = login.filter(|login| {
+            std::fs::read_to_string(expand_path(&login.file)).is_ok_and(|text| login.matches.is_match(&text))
+        });
         login.map(|login| &login.default).or(self.endpoint.default.as_ref()).cloned().unwrap_or_default()
     }
 
     fn route(&self, present: &Present, config: &Config, gateway: SocketAddr) -> Result<String> {
         let plain = |url: &str| Url::parse(url).map(|url| format!("{}/", url.as_str().trim_end_matches('/')));
         let url = plain(&present.url).unwrap_or_default();
-        let routes = config.upstreams.iter().filter_map(|(name, upstream)| Some((name, url.strip_prefix(&plain(&upstream.url).ok()?)?)));
+        let routes = config
+            .upstreams
+            .iter()
+            .filter_map(|(name, upstream)| Some((name, url.strip_prefix(&plain(&upstream.url).ok()?)?)));
         let own = self.default_path();
         // Of equal upstreams, the agent's usual one.
         let best = routes.min_by_key(|(name, rest)| (rest.len(), own.split('/').next() != Some(name)));
@@ -98,12 +128,17 @@ impl Present {
     pub fn path_on(&self, gateway: SocketAddr) -> Option<String> {
         let url = Url::parse(&self.url).ok()?;
         let host = url.host_str()?.trim_matches(['[', ']']);
-        let is_gateway = url.scheme() == "http" && url.port_or_known_default() == Some(gateway.port()) && (host == "localhost" || host.parse() == Ok(gateway.ip()));
+        let is_gateway = url.scheme() == "http"
+            && url.port_or_known_default() == Some(gateway.port())
+            && (host == "localhost" || host.parse() == Ok(gateway.ip()));
         is_gateway.then(|| url.path().trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
     }
 
     pub fn without_secrets(&self) -> String {
-        let bare = Url::parse(&self.url).ok().filter(Url::has_host).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')));
+        let bare = Url::parse(&self.url)
+            .ok()
+            .filter(Url::has_host)
+            .map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')));
         crate::cli::shown(bare.as_ref().unwrap_or(&self.url))
     }
 }

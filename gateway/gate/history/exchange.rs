@@ -26,7 +26,9 @@ pub struct Exchange {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
-    Refused { result: JsonBuf },
+    Refused {
+        result: JsonBuf,
+    },
     Released {
         /// Added to the call's result.
         note: Option<String>,
@@ -50,6 +52,7 @@ impl Exchange {
 
     /// The agent's own copy of the round is all that the provider needs.
     pub fn hides_nothing(&self) -> bool {
-        self.closing.is_none() && self.calls.iter().all(|fate| matches!(fate, Fate::Released { note: None, sent: None }))
+        self.closing.is_none()
+            && self.calls.iter().all(|fate| matches!(fate, Fate::Released { note: None, sent: None }))
     }
 }

@@ -22,10 +22,15 @@ pub struct Kept {
 impl Kept {
     pub fn of(api: Api, copy: &[Piece<'_>], exchange: &Exchange) -> Self {
         let has = |kind: Kind| copy.iter().any(|piece| piece.kind == kind);
-        let had_reasoning = || exchange.message.iter().any(|entry| api.read_message(entry.view()).has(Kind::Reasoning));
+        let had_reasoning =
+            || exchange.message.iter().any(|entry| api.read_message(entry.view()).has(Kind::Reasoning));
         let marks = copy.iter().filter_map(|piece| Some(piece.json.view().get(api.cache_mark()?)));
         Self {
-            calls: copy.iter().filter(|piece| piece.kind == Kind::Call).map(|piece| api.call(piece.json.view())).collect(),
+            calls: copy
+                .iter()
+                .filter(|piece| piece.kind == Kind::Call)
+                .map(|piece| api.call(piece.json.view()))
+                .collect(),
             cache_mark: marks.rev().find(|mark| mark.exists()).map(Json::owned),
             strips_reasoning: api.binds_reasoning() && !has(Kind::Reasoning) && had_reasoning(),
         }
@@ -34,17 +39,30 @@ impl Kept {
 
 /// The exchange's messages. The results of its released calls stay in `following`, and the
 /// refusals join them there.
-pub fn expand<'a>(api: Api, exchange: &'a Exchange, mut kept: Kept, following: &mut VecDeque<Message<'a>>) -> Vec<Message<'a>> {
-    let read = |entries: &'a [JsonBuf]| -> Vec<Message<'a>> { entries.iter().map(|entry| api.read_message(entry.view())).collect() };
+pub fn expand<'a>(
+    api: Api,
+    exchange: &'a Exchange,
+    mut kept: Kept,
+    following: &mut VecDeque<Message<'a>>,
+) -> Vec<Message<'a>> {
+    let read = |entries: &'a [JsonBuf]| -> Vec<Message<'a>> {
+        entries.iter().map(|entry| api.read_message(entry.view())).collect()
+    };
     let (mut messages, mut own) = (read(&exchange.lead), read(&exchange.message));
-    let (mut results, home) = answer_calls(api, &mut own, &exchange.calls, std::mem::take(&mut kept.calls), following);
+    let (mut results, home) =
+        answer_calls(api, &mut own, &exchange.calls, std::mem::take(&mut kept.calls), following);
     messages.append(&mut own);
     match home {
         Some(home) => drop(following[home].pieces_mut().splice(..0, results.drain(..))),
         None if results.is_empty() => {}
         None => messages.push(Message::new(Side::Agent, results)),
     }
-    messages.extend(exchange.closing.iter().map(|text| Message::new(Side::Model, vec![Piece::new(Kind::Text, api.text(text))])));
+    messages.extend(
+        exchange
+            .closing
+            .iter()
+            .map(|text| Message::new(Side::Model, vec![Piece::new(Kind::Text, api.text(text))])),
+    );
     if kept.strips_reasoning {
         drop_reasoning(api, &mut messages);
     }
@@ -56,7 +74,11 @@ pub fn expand<'a>(api: Api, exchange: &'a Exchange, mut kept: Kept, following: &
 
 pub fn drop_reasoning(api: Api, messages: &mut [Message<'_>]) {
     for message in messages.iter_mut().filter(|message| message.side == Side::Model) {
-        let left: Vec<_> = message.pieces().iter().filter_map(|piece| Some(Piece::new(piece.kind, api.without_reasoning(piece)?))).collect();
+        let left: Vec<_> = message
+            .pieces()
+            .iter()
+            .filter_map(|piece| Some(Piece::new(piece.kind, api.without_reasoning(piece)?)))
+            .collect();
         if left.iter().map(|piece| &piece.json).ne(message.pieces().iter().map(|piece| &piece.json)) {
             *message.pieces_mut() = left;
         }
@@ -65,7 +87,13 @@ pub fn drop_reasoning(api: Api, messages: &mut [Message<'_>]) {
 
 /// Returns a result for each call, in call order, and the message of `following` where the
 /// agent's own results were.
-fn answer_calls<'a>(api: Api, own: &mut [Message<'a>], fates: &'a [Fate], mut copies: Vec<Call>, following: &mut VecDeque<Message<'a>>) -> (Vec<Piece<'a>>, Option<usize>) {
+fn answer_calls<'a>(
+    api: Api,
+    own: &mut [Message<'a>],
+    fates: &'a [Fate],
+    mut copies: Vec<Call>,
+    following: &mut VecDeque<Message<'a>>,
+) -> (Vec<Piece<'a>>, Option<usize>) {
     let positions: Vec<Position> = pieces_of(Kind::Call, &*own).map(|(position, _)| position).collect();
     let calls = calls_in(api, own);
     let released = calls.iter().zip(fates).filter(|(_, fate)| matches!(fate, Fate::Released { .. }));
@@ -84,10 +112,16 @@ fn answer_calls<'a>(api: Api, own: &mut [Message<'a>], fates: &'a [Fate], mut co
             }
         };
         let partner = partners.next().flatten().inspect(|copy| is_claimed[*copy] = true);
-        if let Some(id) = partner.map(|copy| &labels[copy].id).filter(|id| **id != call.id && !id.is_empty()) {
+        if let Some(id) = partner.map(|copy| &labels[copy].id).filter(|id| **id != call.id && !id.is_empty())
+        {
             own[at].pieces_mut()[within].json = api.with_call_id(call.json.view(), id);
         }
-        let cancelled = || Some(Piece::new(Kind::Result, api.error_result(own[at].pieces()[within].json.view(), &template!("cancelled"))?));
+        let cancelled = || {
+            Some(Piece::new(
+                Kind::Result,
+                api.error_result(own[at].pieces()[within].json.view(), &template!("cancelled"))?,
+            ))
+        };
         let real = partner.and_then(|copy| taken[copy].take()).map(|mut result| {
             result.amendments.extend(note.clone().map(Amendment::Append));
             result
@@ -101,7 +135,13 @@ fn answer_calls<'a>(api: Api, own: &mut [Message<'a>], fates: &'a [Fate], mut co
         own[at].pieces_mut().remove(within);
     }
     // Calls that the agent added by itself keep their results.
-    for (copy, result) in copies.into_iter().zip(taken).zip(is_claimed).filter(|(_, is_claimed)| !is_claimed).map(|(added, _)| added) {
+    for (copy, result) in copies
+        .into_iter()
+        .zip(taken)
+        .zip(is_claimed)
+        .filter(|(_, is_claimed)| !is_claimed)
+        .map(|(added, _)| added)
+    {
         if let Some(last) = own.last_mut() {
             last.pieces_mut().push(Piece::new(Kind::Call, copy.json));
             results.extend(result);
@@ -111,7 +151,12 @@ fn answer_calls<'a>(api: Api, own: &mut [Message<'a>], fates: &'a [Fate], mut co
 }
 
 /// Some agents keep a step as call, result, call, result.
-fn gather_interleaved(api: Api, released: &[Label], copies: &mut Vec<Call>, following: &mut VecDeque<Message<'_>>) {
+fn gather_interleaved(
+    api: Api,
+    released: &[Label],
+    copies: &mut Vec<Call>,
+    following: &mut VecDeque<Message<'_>>,
+) {
     let mut missing: HashSet<&str> = released.iter().map(|label| label.id.as_str()).collect();
     missing.retain(|id| !id.is_empty() && copies.iter().all(|copy| copy.id != *id));
     let mut at = 0;
@@ -127,10 +172,20 @@ fn gather_interleaved(api: Api, released: &[Label], copies: &mut Vec<Call>, foll
     }
 }
 
-fn take_results<'a>(api: Api, calls: &[Label], following: &mut VecDeque<Message<'a>>) -> (Vec<Option<Piece<'a>>>, Option<usize>) {
+fn take_results<'a>(
+    api: Api,
+    calls: &[Label],
+    following: &mut VecDeque<Message<'a>>,
+) -> (Vec<Option<Piece<'a>>>, Option<usize>) {
     let answers = following.iter().take_while(|message| message.side == Side::Agent && !calls.is_empty());
-    let (positions, labels): (Vec<Position>, Vec<_>) = pieces_of(Kind::Result, answers).map(|(position, piece)| (position, Label::of_result(api, piece))).unzip();
-    let mut found: Vec<_> = pair(calls, &labels).into_iter().enumerate().filter_map(|(call, result)| Some((positions[result?], call))).collect();
+    let (positions, labels): (Vec<Position>, Vec<_>) = pieces_of(Kind::Result, answers)
+        .map(|(position, piece)| (position, Label::of_result(api, piece)))
+        .unzip();
+    let mut found: Vec<_> = pair(calls, &labels)
+        .into_iter()
+        .enumerate()
+        .filter_map(|(call, result)| Some((positions[result?], call)))
+        .collect();
     found.sort_unstable();
     let mut taken = vec![None; calls.len()];
     for ((at, within), call) in found.iter().rev() {
@@ -140,10 +195,17 @@ fn take_results<'a>(api: Api, calls: &[Label], following: &mut VecDeque<Message<
 }
 
 fn place_cache_mark(api: Api, messages: &mut [Message<'_>], field: &str, mark: &JsonBuf) {
-    let last_markable = |message: &Message<'_>| message.pieces().iter().rposition(|piece| piece.kind != Kind::Reasoning);
-    if let Some((within, message)) = messages.iter_mut().rev().find_map(|message| Some((last_markable(message)?, message))) {
+    let last_markable =
+        |message: &Message<'_>| message.pieces().iter().rposition(|piece| piece.kind != Kind::Reasoning);
+    if let Some((within, message)) =
+        messages.iter_mut().rev().find_map(|message| Some((last_markable(message)?, message)))
+    {
         let piece = &mut message.pieces_mut()[within];
-        let block = if piece.json.view().is_string() { api.text(&piece.json.view().text()) } else { piece.json.view().owned() };
+        let block = if piece.json.view().is_string() {
+            api.text(&piece.json.view().text())
+        } else {
+            piece.json.view().owned()
+        };
         piece.json = block.view().edit().set(field, mark).to_json();
     }
 }

@@ -17,10 +17,16 @@ impl Fingerprint {
     /// For a reply that follows `history`.
     pub fn after(api: Api, principal: &str, history: &[Message<'_>]) -> Self {
         let last = history.last().and_then(|message| message.pieces().last());
-        let content = last.map(|piece| if piece.kind == Kind::Result { api.result(piece.json.view()).content } else { piece.json.view() });
+        let content = last.map(|piece| {
+            if piece.kind == Kind::Result { api.result(piece.json.view()).content } else { piece.json.view() }
+        });
         // The end of a text tells as much as all of it, and a result may be long.
-        let end = texts(content.unwrap_or_default()).last().map(|text| text.escaped().as_bytes()).unwrap_or_default();
-        let key = Key::builder("unmarked", principal).with(api.name()).with(&end[end.len().saturating_sub(256)..]);
+        let end = texts(content.unwrap_or_default())
+            .last()
+            .map(|text| text.escaped().as_bytes())
+            .unwrap_or_default();
+        let key =
+            Key::builder("unmarked", principal).with(api.name()).with(&end[end.len().saturating_sub(256)..]);
         Self { api, key, text: Vec::new() }
     }
 

@@ -50,11 +50,18 @@ pub struct HiddenRound {
 }
 
 impl<'a> History<'a> {
-    pub fn restore(request: &'a Request<'a>, recalled: &'a Recalled, profile: &Profile, loops: LoopLimits) -> Self {
+    pub fn restore(
+        request: &'a Request<'a>,
+        recalled: &'a Recalled,
+        profile: &Profile,
+        loops: LoopLimits,
+    ) -> Self {
         let (api, continuation) = (request.api, recalled.continuation.as_ref());
         let mut messages = request.messages.clone();
         for RecalledResult { arrival, review, .. } in &recalled.results {
-            review.iter().for_each(|review| messages[arrival.position.0].amend(arrival.position.1, &review.amendments));
+            review.iter().for_each(|review| {
+                messages[arrival.position.0].amend(arrival.position.1, &review.amendments)
+            });
         }
         let restored = restore::restore(api, messages, &recalled.known);
         let own_count = restored.messages.len();
@@ -67,15 +74,23 @@ impl<'a> History<'a> {
         let mut steps = earlier.map(|earlier| earlier.steps.clone()).unwrap_or_default();
         // Signing is the dearest part of a request, and a short turn cannot hold a loop.
         if request.outline.chain.is_some() || turn.len() + super::MAX_DENIED_ROUNDS > loops.threshold {
-            steps.extend(turn[turn.len().saturating_sub(loops.window)..].iter().map(|stretch| steps::sign(api, profile, &messages, stretch)));
+            steps.extend(
+                turn[turn.len().saturating_sub(loops.window)..]
+                    .iter()
+                    .map(|stretch| steps::sign(api, profile, &messages, stretch)),
+            );
         }
         steps.drain(..steps.len().saturating_sub(loops.window));
         let is_in_turn = |position: usize| position + messages.len() >= turn_start + own_count;
-        let unanswered = restored.last_unanswered.is_some_and(is_in_turn) || earlier.is_some_and(|earlier| earlier.exchange.unanswered);
+        let unanswered = restored.last_unanswered.is_some_and(is_in_turn)
+            || earlier.is_some_and(|earlier| earlier.exchange.unanswered);
         messages.drain(..held);
-        let is_same = |(own, sent): (&Message<'_>, &Message<'_>)| own.is_unchanged() == sent.is_unchanged() && std::ptr::eq(own.source.raw(), sent.source.raw());
+        let is_same = |(own, sent): (&Message<'_>, &Message<'_>)| {
+            own.is_unchanged() == sent.is_unchanged() && std::ptr::eq(own.source.raw(), sent.source.raw())
+        };
         Self {
-            is_edited: messages.len() != request.messages.len() || !messages.iter().zip(&request.messages).all(is_same),
+            is_edited: messages.len() != request.messages.len()
+                || !messages.iter().zip(&request.messages).all(is_same),
             lead: restored.lead,
             is_mid_turn: !turn.is_empty(),
             drops_reasoning: recalled.drops_reasoning,
@@ -97,13 +112,23 @@ impl<'a> History<'a> {
         };
         let answered = hidden.last().filter(|_| provider_keeps_rounds);
         let follows = match &outline.chain {
-            Some(Chain::After(known)) => answered.map(|round| Some(round.response.as_str())).or_else(|| Some(self.continuation?.response.as_deref())).filter(|real| *real != Some(known)),
+            Some(Chain::After(known)) => answered
+                .map(|round| Some(round.response.as_str()))
+                .or_else(|| Some(self.continuation?.response.as_deref()))
+                .filter(|real| *real != Some(known)),
             _ => None,
         };
         let mut body = (self.is_edited || self.drops_reasoning || !hidden.is_empty()).then(|| {
             let mut messages = match answered {
-                Some(round) => self.messages_of(&round.exchange).filter(|message| message.side == Side::Agent).collect(),
-                None => self.messages.iter().cloned().chain(hidden.iter().flat_map(|round| self.messages_of(&round.exchange))).collect::<Vec<_>>(),
+                Some(round) => {
+                    self.messages_of(&round.exchange).filter(|message| message.side == Side::Agent).collect()
+                }
+                None => self
+                    .messages
+                    .iter()
+                    .cloned()
+                    .chain(hidden.iter().flat_map(|round| self.messages_of(&round.exchange)))
+                    .collect::<Vec<_>>(),
             };
             if self.drops_reasoning {
                 drop_reasoning(api, &mut messages);
@@ -126,8 +151,16 @@ impl<'a> History<'a> {
             (Some(Chain::After(known)), None) => Some(known.clone()),
             _ => None,
         };
-        let unsent = write_messages(self.request.api, &self.messages).iter().map(|entry| entry.view().owned()).collect();
-        Continuation { response, unsent, exchange: Exchange { lead: Vec::new(), ..exchange }, ..Continuation::default() }
+        let unsent = write_messages(self.request.api, &self.messages)
+            .iter()
+            .map(|entry| entry.view().owned())
+            .collect();
+        Continuation {
+            response,
+            unsent,
+            exchange: Exchange { lead: Vec::new(), ..exchange },
+            ..Continuation::default()
+        }
     }
 
     /// The step that a round with every call denied makes.
@@ -138,13 +171,22 @@ impl<'a> History<'a> {
 
     /// An unknown agent's request for a summary looks like this, and may well hold a loop.
     pub fn is_prompt_without_tools(&self) -> bool {
-        self.request.outline.tools.items().next().is_none() && !self.messages.iter().rev().take_while(|message| message.side == Side::Agent).take(1).any(|message| message.has(Kind::Result))
+        self.request.outline.tools.items().next().is_none()
+            && !self
+                .messages
+                .iter()
+                .rev()
+                .take_while(|message| message.side == Side::Agent)
+                .take(1)
+                .any(|message| message.has(Kind::Result))
     }
 
     /// The fingerprint of this request's reply, so far.
     pub fn fingerprint(&self, principal: &str) -> Fingerprint {
         let messages = &self.request.messages;
-        let (before, lead) = messages.split_at(messages.iter().rposition(|message| message.side == Side::Agent).map_or(0, |last| last + 1));
+        let (before, lead) = messages.split_at(
+            messages.iter().rposition(|message| message.side == Side::Agent).map_or(0, |last| last + 1),
+        );
         let mut fingerprint = Fingerprint::after(self.request.api, principal, before);
         lead.iter().for_each(|message| fingerprint.add_texts_of(message));
         fingerprint
@@ -152,6 +194,8 @@ impl<'a> History<'a> {
 
     /// Without its lead, which the history ends with already.
     fn messages_of<'e>(&self, exchange: &'e Exchange) -> impl Iterator<Item = Message<'e>> + use<'e> {
-        expand(self.request.api, exchange, Kept::default(), &mut VecDeque::new()).into_iter().skip(exchange.lead.len())
+        expand(self.request.api, exchange, Kept::default(), &mut VecDeque::new())
+            .into_iter()
+            .skip(exchange.lead.len())
     }
 }

@@ -51,25 +51,50 @@ impl Wanted {
         let (api, messages) = (request.api, &request.messages);
         let arrivals = arrivals(principal, request);
         let latest = arrivals.iter().filter(|arrival| arrival.is_latest);
-        let contexts = latest.filter_map(|arrival| Some((arrival.key, context_key(api, principal, caller, arrival.call.as_ref()?)))).collect();
-        let model_pieces = || messages.iter().filter(|message| message.side == Side::Model).flat_map(|message| message.pieces());
-        let references: Vec<_> = model_pieces().flat_map(|piece| notice::references(api, piece)).map(|id| (id, Exchange::key(principal, id))).collect();
-        let replies = stretches(messages).into_iter().map(|stretch| stretch.model).filter(|reply| !reply.is_empty());
+        let contexts = latest
+            .filter_map(|arrival| {
+                Some((arrival.key, context_key(api, principal, caller, arrival.call.as_ref()?)))
+            })
+            .collect();
+        let model_pieces = || {
+            messages.iter().filter(|message| message.side == Side::Model).flat_map(|message| message.pieces())
+        };
+        let references: Vec<_> = model_pieces()
+            .flat_map(|piece| notice::references(api, piece))
+            .map(|id| (id, Exchange::key(principal, id)))
+            .collect();
+        let replies =
+            stretches(messages).into_iter().map(|stretch| stretch.model).filter(|reply| !reply.is_empty());
         let fingerprints = replies.map(|reply| {
             let mut fingerprint = Fingerprint::after(api, principal, &messages[..reply.start]);
             messages[reply.clone()].iter().for_each(|message| fingerprint.add_texts_of(message));
-            (reply.start, fingerprint.finish(pieces_of(Kind::Call, &messages[reply]).map(|(_, call)| call.json.view())))
+            (
+                reply.start,
+                fingerprint.finish(pieces_of(Kind::Call, &messages[reply]).map(|(_, call)| call.json.view())),
+            )
         });
         let by_first_words = model_pieces().next().map(|piece| {
-            let words = if piece.kind == Kind::Text { joined_text([piece]) } else { piece.json.view().raw().to_owned() };
+            let words = if piece.kind == Kind::Text {
+                joined_text([piece])
+            } else {
+                piece.json.view().raw().to_owned()
+            };
             Key::builder("reasoning", principal).with(&caller.session).with(words).finish()
         });
         Self {
             contexts,
             fingerprints: fingerprints.collect(),
-            continuation: request.outline.chain.as_ref().and_then(|chain| Continuation::key(principal, chain)),
-            reasoning_marks: by_first_words.into_iter().chain(references.first().map(|(id, _)| reasoning_mark(principal, *id))).collect(),
-            halt_from_below: (caller.has_session && !caller.is_side_request).then(|| halt_key(principal, &caller.session, &caller.agent_id)),
+            continuation: request
+                .outline
+                .chain
+                .as_ref()
+                .and_then(|chain| Continuation::key(principal, chain)),
+            reasoning_marks: by_first_words
+                .into_iter()
+                .chain(references.first().map(|(id, _)| reasoning_mark(principal, *id)))
+                .collect(),
+            halt_from_below: (caller.has_session && !caller.is_side_request)
+                .then(|| halt_key(principal, &caller.session, &caller.agent_id)),
             references,
             arrivals,
         }
@@ -77,16 +102,27 @@ impl Wanted {
 
     pub fn keys(&self) -> Vec<Key> {
         let results = self.arrivals.iter().map(|arrival| arrival.key).chain(self.contexts.values().copied());
-        let exchanges = self.references.iter().map(|(_, key)| *key).chain(self.fingerprints.iter().map(|(_, key)| *key));
-        results.chain(exchanges).chain(self.continuation).chain(self.reasoning_marks.iter().copied()).chain(self.halt_from_below).collect()
+        let exchanges =
+            self.references.iter().map(|(_, key)| *key).chain(self.fingerprints.iter().map(|(_, key)| *key));
+        results
+            .chain(exchanges)
+            .chain(self.continuation)
+            .chain(self.reasoning_marks.iter().copied())
+            .chain(self.halt_from_below)
+            .collect()
     }
 
     pub fn found(self, api_name: &str, mut memories: Memories) -> Recalled {
         let memories = &mut memories;
-        let by_reference = self.references.iter().filter_map(|(id, key)| Some((*id, take::<Exchange>(memories, *key)?)));
+        let by_reference =
+            self.references.iter().filter_map(|(id, key)| Some((*id, take::<Exchange>(memories, *key)?)));
         // A conversation that has moved to another API cannot take the old one's messages.
         let by_reference = by_reference.filter(|(_, exchange)| exchange.api == api_name).collect();
-        let by_position = self.fingerprints.iter().filter_map(|(position, key)| Some((*position, take(memories, *key)?))).collect();
+        let by_position = self
+            .fingerprints
+            .iter()
+            .filter_map(|(position, key)| Some((*position, take(memories, *key)?)))
+            .collect();
         let results = self.arrivals.into_iter().map(|arrival| RecalledResult {
             review: take(memories, arrival.key),
             context: self.contexts.get(&arrival.key).and_then(|key| Some((*key, take(memories, *key)?))),
@@ -116,5 +152,7 @@ pub fn halt_key(principal: &str, session: &str, agent_id: &str) -> Key {
 
 /// A memory that cannot be read counts as gone, so that its conversation can go on.
 pub fn take<T: DeserializeOwned>(memories: &mut Memories, key: Key) -> Option<T> {
-    serde_json::from_str(&memories.remove(&key)?).inspect_err(|error| tracing::error!("a stored record is damaged: {error}")).ok()
+    serde_json::from_str(&memories.remove(&key)?)
+        .inspect_err(|error| tracing::error!("a stored record is damaged: {error}"))
+        .ok()
 }

@@ -37,7 +37,13 @@ struct Restorer<'a> {
 
 pub fn restore<'a>(api: Api, messages: Vec<Message<'a>>, known: &'a Known) -> Restored<'a> {
     let total = messages.len();
-    let mut restorer = Restorer { api, known, honoured: HashSet::new(), rest: messages.into(), restored: Restored::default() };
+    let mut restorer = Restorer {
+        api,
+        known,
+        honoured: HashSet::new(),
+        rest: messages.into(),
+        restored: Restored::default(),
+    };
     loop {
         let agent_side = restorer.take(Side::Agent);
         restorer.restored.messages.extend(agent_side);
@@ -101,10 +107,14 @@ impl<'a> Restorer<'a> {
 
     fn first_notice(&self, reply: &VecDeque<Message<'a>>) -> Option<(usize, usize, Id, &'a Exchange)> {
         let known = &self.known.by_reference;
-        super::steps::pieces_of(Kind::Text, reply).take_while(|_| self.honoured.len() < known.len()).find_map(|((at, within), piece)| {
-            let mut fresh = notice::references(self.api, piece).into_iter().filter(|reference| !self.honoured.contains(reference));
-            fresh.find_map(|reference| Some((at, within, reference, known.get(&reference)?)))
-        })
+        super::steps::pieces_of(Kind::Text, reply).take_while(|_| self.honoured.len() < known.len()).find_map(
+            |((at, within), piece)| {
+                let mut fresh = notice::references(self.api, piece)
+                    .into_iter()
+                    .filter(|reference| !self.honoured.contains(reference));
+                fresh.find_map(|reference| Some((at, within, reference, known.get(&reference)?)))
+            },
+        )
     }
 }
 
@@ -118,8 +128,10 @@ fn cut_notices<'a>(api: Api, reply: &mut VecDeque<Message<'a>>, reference: Id, c
             continue;
         };
         let text = joined_text([piece]);
-        let is_filler = piece.kind == Kind::Text && text.trim().is_empty() && !texts(piece.json.view()).is_empty();
-        let is_notice = notice::starts_with(&text, reference) || (text.is_empty() && notice::references(api, piece) == [reference]);
+        let is_filler =
+            piece.kind == Kind::Text && text.trim().is_empty() && !texts(piece.json.view()).is_empty();
+        let is_notice = notice::starts_with(&text, reference)
+            || (text.is_empty() && notice::references(api, piece) == [reference]);
         if !std::mem::take(&mut is_first) && !is_filler && !is_notice {
             return;
         }

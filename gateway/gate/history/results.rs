@@ -34,24 +34,44 @@ pub struct Arrival {
 
 pub fn arrivals(principal: &str, request: &Request<'_>) -> Vec<Arrival> {
     let (api, messages) = (request.api, &request.messages);
-    let chain = if let Some(Chain::After(id) | Chain::Conversation(id)) = &request.outline.chain { id.as_str() } else { "" };
+    let chain = if let Some(Chain::After(id) | Chain::Conversation(id)) = &request.outline.chain {
+        id.as_str()
+    } else {
+        ""
+    };
     let (mut found, mut equals) = (Vec::new(), HashMap::<Key, usize>::new());
     // A slow call's result may come some steps after it.
     let mut unanswered: HashMap<String, Call> = HashMap::new();
     for stretch in stretches(messages) {
         let calls = calls_in(api, &messages[stretch.model]);
         let results = pieces_of(Kind::Result, &messages[stretch.agent.clone()]);
-        let results: Vec<_> = results.map(|((at, within), piece)| ((stretch.agent.start + at, within), api.result(piece.json.view()))).collect();
-        let labels: Vec<_> = results.iter().map(|(_, result)| Label { id: result.call_id.to_string(), name: result.name.to_string() }).collect();
+        let results: Vec<_> = results
+            .map(|((at, within), piece)| ((stretch.agent.start + at, within), api.result(piece.json.view())))
+            .collect();
+        let labels: Vec<_> = results
+            .iter()
+            .map(|(_, result)| Label { id: result.call_id.to_string(), name: result.name.to_string() })
+            .collect();
         let partners = pair(&labels, &calls.iter().map(Label::of_call).collect::<Vec<_>>());
         let mut calls: Vec<_> = calls.into_iter().map(Some).collect();
         for ((position, result), partner) in results.into_iter().zip(partners) {
-            let call = partner.and_then(|partner| calls[partner].take()).or_else(|| unanswered.remove(&*result.call_id));
+            let call = partner
+                .and_then(|partner| calls[partner].take())
+                .or_else(|| unanswered.remove(&*result.call_id));
             let key = Key::builder("review", principal).with(&*result.call_id);
-            let key = with_content(api, if let Some(call) = &call { with_call(key, call) } else { key.with(chain) }, &result);
+            let key = with_content(
+                api,
+                if let Some(call) = &call { with_call(key, call) } else { key.with(chain) },
+                &result,
+            );
             let order = equals.entry(key.clone().finish()).or_default();
             *order += 1;
-            found.push(Arrival { position, call, key: key.with(order.to_string()).finish(), is_latest: stretch.agent.end == messages.len() });
+            found.push(Arrival {
+                position,
+                call,
+                key: key.with(order.to_string()).finish(),
+                is_latest: stretch.agent.end == messages.len(),
+            });
         }
         unanswered.extend(calls.into_iter().flatten().map(|call| (call.id.clone(), call)));
     }
@@ -61,7 +81,11 @@ pub fn arrivals(principal: &str, request: &Request<'_>) -> Vec<Arrival> {
 /// Where a PreToolUse hook's context waits for the call's result.
 pub fn context_key(api: Api, principal: &str, caller: &Caller, call: &Call) -> Key {
     let id = if api.has_call_ids() { call.id.as_str() } else { "" };
-    let key = Key::builder("context", principal).with(if caller.has_session { caller.session.as_str() } else { "" });
+    let key = Key::builder("context", principal).with(if caller.has_session {
+        caller.session.as_str()
+    } else {
+        ""
+    });
     // Agents invent an id where there is none, and those that send a session may alter the input.
     if caller.has_session && !id.is_empty() { key.with(id) } else { with_call(key.with(id), call) }.finish()
 }
@@ -85,5 +109,9 @@ fn with_content(api: Api, key: KeyBuilder, result: &ToolResult<'_>) -> KeyBuilde
         (_, Some(mark)) if block.is_object() => key.with(block.edit().remove(mark).to_json().view().raw()),
         _ => key.with(block.raw()),
     };
-    if result.content.is_array() { result.content.items().fold(key, with_block) } else { key.with(result.content.raw()) }
+    if result.content.is_array() {
+        result.content.items().fold(key, with_block)
+    } else {
+        key.with(result.content.raw())
+    }
 }

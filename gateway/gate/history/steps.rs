@@ -29,7 +29,9 @@ pub struct Label {
 }
 
 pub fn stretches(messages: &[Message<'_>]) -> Vec<Stretch> {
-    let end_of = |side: Side, start: usize| start + messages[start..].iter().take_while(|message| message.side == side).count();
+    let end_of = |side: Side, start: usize| {
+        start + messages[start..].iter().take_while(|message| message.side == side).count()
+    };
     let (mut found, mut start) = (Vec::new(), 0);
     while start < messages.len() {
         let middle = end_of(Side::Model, start);
@@ -40,8 +42,13 @@ pub fn stretches(messages: &[Message<'_>]) -> Vec<Stretch> {
     found
 }
 
-pub fn pieces_of<'m, 'a: 'm>(kind: Kind, messages: impl IntoIterator<Item = &'m Message<'a>>) -> impl Iterator<Item = (Position, &'m Piece<'a>)> {
-    let all = messages.into_iter().enumerate().flat_map(|(at, message)| message.pieces().iter().enumerate().map(move |(within, piece)| ((at, within), piece)));
+pub fn pieces_of<'m, 'a: 'm>(
+    kind: Kind,
+    messages: impl IntoIterator<Item = &'m Message<'a>>,
+) -> impl Iterator<Item = (Position, &'m Piece<'a>)> {
+    let all = messages.into_iter().enumerate().flat_map(|(at, message)| {
+        message.pieces().iter().enumerate().map(move |(within, piece)| ((at, within), piece))
+    });
     all.filter(move |(_, piece)| piece.kind == kind)
 }
 
@@ -75,7 +82,9 @@ pub fn pair(wanted: &[Label], offered: &[Label]) -> Vec<Option<usize>> {
         }
         let mut free: HashMap<&str, VecDeque<usize>> = HashMap::new();
         for (position, label) in offered.iter().enumerate().filter(|(position, _)| !is_taken[*position]) {
-            trait_of(label).into_iter().for_each(|shared| free.entry(shared).or_default().push_back(position));
+            trait_of(label)
+                .into_iter()
+                .for_each(|shared| free.entry(shared).or_default().push_back(position));
         }
         for (label, partner) in wanted.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
             *partner = trait_of(label).and_then(|shared| free.get_mut(shared)?.pop_front());
@@ -88,7 +97,8 @@ pub fn pair(wanted: &[Label], offered: &[Label]) -> Vec<Option<usize>> {
 /// The steps since the model last spoke without a call, and the message where they start.
 pub fn turn(messages: &[Message<'_>]) -> (Vec<Stretch>, usize) {
     let mut all = stretches(messages);
-    let ends_a_turn = |stretch: &Stretch| !messages[stretch.model.clone()].iter().any(|message| message.has(Kind::Call));
+    let ends_a_turn =
+        |stretch: &Stretch| !messages[stretch.model.clone()].iter().any(|message| message.has(Kind::Call));
     let Some(last_end) = all.iter().rposition(ends_a_turn) else { return (all, 0) };
     let start = all[last_end].model.end;
     (all.split_off(last_end + 1), start)
@@ -96,12 +106,15 @@ pub fn turn(messages: &[Message<'_>]) -> (Vec<Stretch>, usize) {
 
 pub fn sign(api: Api, profile: &Profile, messages: &[Message<'_>], stretch: &Stretch) -> Step {
     let calls = calls_in(api, &messages[stretch.model.clone()]);
-    let results: Vec<_> = pieces_of(Kind::Result, &messages[stretch.agent.clone()]).map(|(_, piece)| piece).collect();
+    let results: Vec<_> =
+        pieces_of(Kind::Result, &messages[stretch.agent.clone()]).map(|(_, piece)| piece).collect();
     let offered: Vec<_> = results.iter().map(|piece| Label::of_result(api, piece)).collect();
     let partners = pair(&calls.iter().map(Label::of_call).collect::<Vec<_>>(), &offered);
     let signed = calls.into_iter().zip(partners).map(|(call, partner)| SignedCall {
         input: serde_json::from_str(call.input.as_str()).unwrap_or_else(|_| Value::from(call.input.as_str())),
-        result: partner.map(|position| profile.steady(api.result(results[position].json.view()).text())).unwrap_or_default(),
+        result: partner
+            .map(|position| profile.steady(api.result(results[position].json.view()).text()))
+            .unwrap_or_default(),
         name: call.name,
     });
     Step::sign(signed.collect())

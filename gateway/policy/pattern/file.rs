@@ -35,16 +35,22 @@ struct Manner {
 
 impl FilePattern {
     pub fn new(specifier: &str) -> Result<Self, globset::Error> {
-        let is_bare_name = !specifier.trim_end_matches('/').contains('/') && !matches!(specifier, "~" | "~/" | "." | "./" | "/" | "//");
+        let is_bare_name = !specifier.trim_end_matches('/').contains('/')
+            && !matches!(specifier, "~" | "~/" | "." | "./" | "/" | "//");
         let (anchor, rest) = match specifier {
             _ if specifier.starts_with("//") => (Anchor::FileSystem, specifier),
             _ if specifier == "~" || specifier.starts_with("~/") => (Anchor::Home, &specifier[1..]),
             _ => (Anchor::Project, specifier),
         };
-        let names = is_bare_name.then_some("**").into_iter().chain(rest.split('/').filter(|name| !matches!(*name, "" | ".")));
+        let names = is_bare_name
+            .then_some("**")
+            .into_iter()
+            .chain(rest.split('/').filter(|name| !matches!(*name, "" | ".")));
         let segment = |name: &str| match name {
             "**" => Ok(Segment::AnyDepth),
-            _ if name.contains(['*', '?', '[', '{', '\\']) => Ok(Segment::Glob(GlobBuilder::new(name).build()?.compile_matcher())),
+            _ if name.contains(['*', '?', '[', '{', '\\']) => {
+                Ok(Segment::Glob(GlobBuilder::new(name).build()?.compile_matcher()))
+            }
             _ => Ok(Segment::Name(name.to_owned())),
         };
         Ok(Self { anchor, segments: names.map(segment).collect::<Result<_, globset::Error>>()? })
@@ -56,12 +62,15 @@ impl FilePattern {
         let mut names = std::iter::once(&path.text).chain(&path.other_names);
         match reading {
             Reading::Any => names.any(|name| self.matches_name(name, place, manner)),
-            Reading::AsWritten => names.all(|name| !word::is_computed(name) && self.matches_name(name, place, manner)),
+            Reading::AsWritten => {
+                names.all(|name| !word::is_computed(name) && self.matches_name(name, place, manner))
+            }
         }
     }
 
     fn matches_name(&self, path: &str, place: &Place, manner: Manner) -> bool {
-        let has_literal_part = path.chars().any(|letter| !matches!(letter, word::COMPUTED | word::SPLITS | '/')) || path == "/";
+        let has_literal_part =
+            path.chars().any(|letter| !matches!(letter, word::COMPUTED | word::SPLITS | '/')) || path == "/";
         if !has_literal_part {
             return false;
         }
@@ -71,23 +80,32 @@ impl FilePattern {
             Anchor::Home => Some(place.home()),
             Anchor::Project => place.root.as_deref(),
         };
-        if base.filter(|_| path.starts_with('/')).and_then(|base| strip_folder(path, base, manner)).is_some_and(fits) {
+        if base
+            .filter(|_| path.starts_with('/'))
+            .and_then(|base| strip_folder(path, base, manner))
+            .is_some_and(fits)
+        {
             return true;
         }
         match (manner.reading, self.anchor) {
             (Reading::AsWritten, _) => false,
             _ if base.is_none() || !path.starts_with('/') => self::fits(&self.segments, path, true, manner),
             (_, Anchor::Home) => split_home(path).is_some_and(|(_, rest)| fits(rest)),
-            (_, Anchor::FileSystem) => below(path, UNKNOWN_HOME).is_some_and(|rest| self.fits_in_own_home(rest, manner)),
+            (_, Anchor::FileSystem) => {
+                below(path, UNKNOWN_HOME).is_some_and(|rest| self.fits_in_own_home(rest, manner))
+            }
             (_, Anchor::Project) => false,
         }
     }
 
     /// Whether the pattern names a home folder, and `rest` fits what follows that.
     fn fits_in_own_home(&self, rest: &str, manner: Manner) -> bool {
-        let names = self.segments.iter().map_while(|segment| if let Segment::Name(name) = segment { Some(format!("/{name}")) } else { None });
+        let names = self.segments.iter().map_while(|segment| {
+            if let Segment::Name(name) = segment { Some(format!("/{name}")) } else { None }
+        });
         let start: String = names.collect();
-        split_home(&start).is_some_and(|(home, _)| fits(&self.segments[home.matches('/').count()..], rest, false, manner))
+        split_home(&start)
+            .is_some_and(|(home, _)| fits(&self.segments[home.matches('/').count()..], rest, false, manner))
     }
 }
 
@@ -107,8 +125,11 @@ fn fits(segments: &[Segment], path: &str, at_any_depth: bool, manner: Manner) ->
     reached[0] = true;
     let mut names = path.split('/').filter(|name| !name.is_empty());
     loop {
-        (0..segments.len()).for_each(|at| reached[at + 1] |= reached[at] && matches!(segments[at], Segment::AnyDepth));
-        let Some(name) = names.next().filter(|_| !reached[segments.len()]) else { return reached[segments.len()] };
+        (0..segments.len())
+            .for_each(|at| reached[at + 1] |= reached[at] && matches!(segments[at], Segment::AnyDepth));
+        let Some(name) = names.next().filter(|_| !reached[segments.len()]) else {
+            return reached[segments.len()];
+        };
         for at in (0..segments.len()).rev() {
             let is_any_depth = matches!(segments[at], Segment::AnyDepth);
             reached[at + 1] |= reached[at] && segments[at].matches(name, manner);
@@ -123,8 +144,12 @@ impl Segment {
         match self {
             Self::AnyDepth => true,
             Self::Name(wanted) => name_matches(wanted, name, manner),
-            Self::Glob(glob) if manner.reading == Reading::Any && word::is_glob(name) => glob.is_match(name) || globs_overlap(glob.glob().glob(), name),
-            Self::Glob(glob) => glob.is_match(name) || (manner.ignore_case && glob.is_match(name.to_lowercase())),
+            Self::Glob(glob) if manner.reading == Reading::Any && word::is_glob(name) => {
+                glob.is_match(name) || globs_overlap(glob.glob().glob(), name)
+            }
+            Self::Glob(glob) => {
+                glob.is_match(name) || (manner.ignore_case && glob.is_match(name.to_lowercase()))
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::action::{Action, Part, Target};
 use super::path::Place;
 use command::CommandPattern;
 use file::FilePattern;
-use wildcard::wildcard_matches;
+pub(super) use wildcard::wildcard_matches;
 
 /// A deny or ask fires on any reading of an action. An allow has to hold for it as written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,9 @@ impl std::str::FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, PatternError> {
         let (tool, specifier) = match text.trim().split_once('(') {
-            Some((tool, rest)) => (tool.trim(), Some(rest.strip_suffix(')').ok_or(PatternError::Unclosed)?.trim())),
+            Some((tool, rest)) => {
+                (tool.trim(), Some(rest.strip_suffix(')').ok_or(PatternError::Unclosed)?.trim()))
+            }
             None => (text.trim(), None),
         };
         if tool.is_empty() || tool.contains([' ', ')']) {
@@ -69,7 +71,9 @@ impl std::str::FromStr for Pattern {
             "webfetch" => Kind::Fetch(specifier.map(read_domain).transpose()?),
             "agent" | "task" => Kind::Delegate(specifier.map(str::to_lowercase)),
             _ if specifier.is_some() => return Err(PatternError::NoSpecifier(tool.to_owned())),
-            name if name.starts_with("mcp__") && name.matches("__").count() == 1 && !name.ends_with('*') => Kind::Tool(format!("{name}__*")),
+            name if name.starts_with("mcp__") && name.matches("__").count() == 1 && !name.ends_with('*') => {
+                Kind::Tool(format!("{name}__*"))
+            }
             name => Kind::Tool(name.to_owned()),
         }))
     }
@@ -79,11 +83,22 @@ impl Pattern {
     pub fn matches(&self, subject: &Subject<'_>, reading: Reading) -> bool {
         let Subject { part, action, place, .. } = subject;
         match (&self.0, &action.target) {
-            (Kind::Execute(pattern), Target::Execute(_)) => pattern.as_ref().zip(subject.command.as_ref()).is_none_or(|(pattern, command)| pattern.matches(command, reading)),
-            (Kind::Read(pattern), Target::Read(path)) | (Kind::Write(pattern), Target::Write(path)) => pattern.as_ref().is_none_or(|pattern| pattern.matches(path, place, reading)),
-            (Kind::Fetch(pattern), Target::Fetch(host)) => pattern.as_ref().is_none_or(|pattern| host_matches(pattern, host)),
-            (Kind::Delegate(pattern), Target::Delegate(kind)) => pattern.as_ref().is_none_or(|pattern| wildcard_matches(pattern, &kind.to_lowercase())),
-            (Kind::Tool(pattern), _) => std::iter::once(&part.tool).chain(&part.aliases).any(|name| name_matches(pattern, &name.to_lowercase())),
+            (Kind::Execute(pattern), Target::Execute(_)) => pattern
+                .as_ref()
+                .zip(subject.command.as_ref())
+                .is_none_or(|(pattern, command)| pattern.matches(command, reading)),
+            (Kind::Read(pattern), Target::Read(path)) | (Kind::Write(pattern), Target::Write(path)) => {
+                pattern.as_ref().is_none_or(|pattern| pattern.matches(path, place, reading))
+            }
+            (Kind::Fetch(pattern), Target::Fetch(host)) => {
+                pattern.as_ref().is_none_or(|pattern| host_matches(pattern, host))
+            }
+            (Kind::Delegate(pattern), Target::Delegate(kind)) => {
+                pattern.as_ref().is_none_or(|pattern| wildcard_matches(pattern, &kind.to_lowercase()))
+            }
+            (Kind::Tool(pattern), _) => std::iter::once(&part.tool)
+                .chain(&part.aliases)
+                .any(|name| name_matches(pattern, &name.to_lowercase())),
             _ => false,
         }
     }
@@ -111,22 +126,33 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(part: &'a Part, action: &'a Action, place: &'a Place) -> Self {
-        let command = if let Target::Execute(command) = &action.target { Some(command::Prepared::new(command, place)) } else { None };
+        let command = if let Target::Execute(command) = &action.target {
+            Some(command::Prepared::new(command, place))
+        } else {
+            None
+        };
         Self { part, action, place, command }
     }
 }
 
 fn read_domain(specifier: &str) -> Result<String, PatternError> {
-    let domain = specifier.strip_prefix("domain:").map(str::trim).filter(|domain| !domain.is_empty() && !domain.contains('/'));
+    let domain = specifier
+        .strip_prefix("domain:")
+        .map(str::trim)
+        .filter(|domain| !domain.is_empty() && !domain.contains('/'));
     Ok(domain.ok_or(PatternError::NotADomain)?.trim_end_matches('.').to_lowercase())
 }
 
 /// A leading `*.` is any depth of subdomain. Any other `*` stays within one label.
 fn host_matches(pattern: &str, host: &str) -> bool {
-    let (suffix, has_subdomain) = pattern.strip_prefix("*.").map_or((pattern, false), |suffix| (suffix, true));
+    let (suffix, has_subdomain) =
+        pattern.strip_prefix("*.").map_or((pattern, false), |suffix| (suffix, true));
     let (wanted, labels): (Vec<_>, Vec<_>) = (suffix.rsplit('.').collect(), host.rsplit('.').collect());
-    let is_deep_enough = if has_subdomain { labels.len() > wanted.len() } else { labels.len() == wanted.len() };
-    pattern == "*" || (is_deep_enough && wanted.iter().zip(labels).all(|(wanted, label)| wildcard_matches(wanted, label)))
+    let is_deep_enough =
+        if has_subdomain { labels.len() > wanted.len() } else { labels.len() == wanted.len() };
+    pattern == "*"
+        || (is_deep_enough
+            && wanted.iter().zip(labels).all(|(wanted, label)| wildcard_matches(wanted, label)))
 }
 
 /// Agents spell an MCP tool with one underscore or two, and some turn `-` into `_`.

@@ -3,11 +3,16 @@
 use crate::policy::word::{ANY_CHAR, ANY_TEXT};
 
 /// `*` matches any text. Takes linear time, however many there are.
-pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
+pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(between) = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail)) else { return false };
-    middle.split('*').try_fold(between, |text, piece| text.find(piece).map(|at| &text[at + piece.len()..])).is_some()
+    let Some(between) = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail)) else {
+        return false;
+    };
+    middle
+        .split('*')
+        .try_fold(between, |text, piece| text.find(piece).map(|at| &text[at + piece.len()..]))
+        .is_some()
 }
 
 /// Whether some name matches both a rule's glob, with `*` and `?`, and a shell's, with its marks.
@@ -20,7 +25,8 @@ pub(super) fn globs_overlap(rule: &str, shell: &str) -> bool {
     // Which lengths of `rule` fit the part of `shell` that has been read.
     let mut fits = vec![false; rule.len() + 1];
     fits[0] = true;
-    let skip_stars = |fits: &mut [bool]| (0..rule.len()).for_each(|at| fits[at + 1] |= fits[at] && rule[at] == '*');
+    let skip_stars =
+        |fits: &mut [bool]| (0..rule.len()).for_each(|at| fits[at + 1] |= fits[at] && rule[at] == '*');
     skip_stars(&mut fits);
     for letter in shell.chars() {
         let before = fits.clone();
@@ -28,7 +34,14 @@ pub(super) fn globs_overlap(rule: &str, shell: &str) -> bool {
             let takes = |own: char| own == letter || own == '?' || letter == ANY_CHAR;
             fits[at] = match letter {
                 ANY_TEXT => before[at] || (at > 0 && fits[at - 1]),
-                _ => at > 0 && if rule[at - 1] == '*' { before[at] } else { before[at - 1] && takes(rule[at - 1]) },
+                _ => {
+                    at > 0
+                        && if rule[at - 1] == '*' {
+                            before[at]
+                        } else {
+                            before[at - 1] && takes(rule[at - 1])
+                        }
+                }
             };
         }
         skip_stars(&mut fits);

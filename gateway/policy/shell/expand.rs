@@ -32,7 +32,8 @@ impl Reader<'_> {
             for word in marked {
                 let expanded = expand_braces(word);
                 self.spend(expanded.iter().map(|word| word.len() + 24).sum())?;
-                let fields = expanded.iter().flat_map(|word| word.split(BREAK)).filter(|field| !field.is_empty());
+                let fields =
+                    expanded.iter().flat_map(|word| word.split(BREAK)).filter(|field| !field.is_empty());
                 words.extend(fields.map(|field| field.replace(KEPT, "")));
             }
             readings.push(words);
@@ -58,15 +59,25 @@ impl Reader<'_> {
         let mut bindings: Vec<Binding<'_>> = vec![Vec::new()];
         for piece in templates.iter().flat_map(|template| &template.0) {
             let Piece::Variable { name, .. } = piece else { continue };
-            let Some(values) = variables.get(name).filter(|_| bindings[0].iter().all(|(bound, _)| bound != name)) else { continue };
+            let Some(values) =
+                variables.get(name).filter(|_| bindings[0].iter().all(|(bound, _)| bound != name))
+            else {
+                continue;
+            };
             if values.len() > 1 && bindings.len() * values.len() <= MAX_READINGS {
                 let earlier = std::mem::take(&mut bindings);
                 for binding in &earlier {
-                    bindings.extend(values.iter().map(|value| [binding.as_slice(), &[(name.as_str(), value.as_str())]].concat()));
+                    bindings.extend(
+                        values
+                            .iter()
+                            .map(|value| [binding.as_slice(), &[(name.as_str(), value.as_str())]].concat()),
+                    );
                 }
             }
         }
-        let fill_each = |binding: &Binding<'_>| templates.iter().map(|template| self.fill(template, binding, context)).collect();
+        let fill_each = |binding: &Binding<'_>| {
+            templates.iter().map(|template| self.fill(template, binding, context)).collect()
+        };
         bindings.iter().map(fill_each).collect()
     }
 
@@ -81,15 +92,20 @@ impl Reader<'_> {
                     let rest = if position == 0 { self.add_home(&mut word, text) } else { text };
                     if context == Context::Word { add_bare(&mut word, rest) } else { word.push_str(rest) }
                 }
-                Piece::Variable { name, quoted: true, .. } if name == "@" && context == Context::Word && self.state.positional.is_some() => {
+                Piece::Variable { name, quoted: true, .. }
+                    if name == "@" && context == Context::Word && self.state.positional.is_some() =>
+                {
                     let arguments = self.state.positional.iter().flat_map(|arguments| arguments.iter());
-                    word.extend(arguments.map(|argument| format!("{KEPT}{argument}")).collect::<Vec<_>>().join(&BREAK.to_string()).chars());
+                    let kept: Vec<_> = arguments.map(|argument| format!("{KEPT}{argument}")).collect();
+                    word.push_str(&kept.join(&BREAK.to_string()));
                 }
                 Piece::Variable { name, default, quoted } => {
-                    let value = self.variable(name, binding).filter(|value| !value.is_empty() || default.is_none());
+                    let value =
+                        self.variable(name, binding).filter(|value| !value.is_empty() || default.is_none());
                     // A variable from the environment is taken to be one word.
                     let value = value.or_else(|| default.clone()).unwrap_or_else(|| COMPUTED.to_string());
-                    let has_own_separators = !quoted && context == Context::Word && self.state.variables.contains_key("IFS");
+                    let has_own_separators =
+                        !quoted && context == Context::Word && self.state.variables.contains_key("IFS");
                     add_value(&mut word, if has_own_separators { "\u{1}" } else { &value }, *quoted, context);
                 }
             }
@@ -109,10 +125,15 @@ impl Reader<'_> {
             (_, "HOME") => Some(self.place.home().to_owned()),
             (_, "IFS") => Some(" ".to_owned()),
             (_, "PWD") => self.state.directory.as_deref().map(str::to_owned),
-            (_, "@" | "*") => Some(arguments.map_or_else(|| SPLITS.to_string(), |arguments| arguments.join(" "))),
+            (_, "@" | "*") => {
+                Some(arguments.map_or_else(|| SPLITS.to_string(), |arguments| arguments.join(" ")))
+            }
             _ => {
                 let index = name.parse::<usize>().ok()?.checked_sub(1)?;
-                Some(arguments.map_or_else(|| SPLITS.to_string(), |arguments| arguments.get(index).cloned().unwrap_or_default()))
+                Some(arguments.map_or_else(
+                    || SPLITS.to_string(),
+                    |arguments| arguments.get(index).cloned().unwrap_or_default(),
+                ))
             }
         }
     }
@@ -126,7 +147,9 @@ impl Reader<'_> {
             "+" => self.variable("PWD", &Vec::new()),
             "-" => None,
             "root" => Some("/root".to_owned()),
-            user if user.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)) => Some(format!("/home/{user}")),
+            user if user.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)) => {
+                Some(format!("/home/{user}"))
+            }
             _ => return text,
         };
         word.push_str(&folder.unwrap_or_else(|| COMPUTED.to_string()));
@@ -184,7 +207,13 @@ fn expand_braces(word: String) -> Vec<String> {
         match pair {
             Some((Some(open), close)) => {
                 let (before, inside, after) = (&word[..open], &word[open + 1..close], &word[close + 1..]);
-                pending.extend(alternatives(inside).iter().rev().take(MAX_READINGS + 1).map(|choice| format!("{before}{choice}{after}")));
+                pending.extend(
+                    alternatives(inside)
+                        .iter()
+                        .rev()
+                        .take(MAX_READINGS + 1)
+                        .map(|choice| format!("{before}{choice}{after}")),
+                );
             }
             Some((None, _)) => pending.push(word.replacen(CLOSE, "}", 1)),
             None => done.push(word.replace(OPEN, "{").replace(COMMA, ",")),

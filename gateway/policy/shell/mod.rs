@@ -4,6 +4,7 @@
 //! computed, and a command whose effect depends on such a value is unreadable.
 
 mod command;
+mod depth;
 mod expand;
 mod files;
 mod syntax;
@@ -30,7 +31,9 @@ const MAX_READINGS: usize = 256;
 pub enum PastLimit {
     #[error("its script is past the limit of 1 MiB")]
     Size,
-    #[error("its script is past the limit of {MAX_NESTING} levels of nesting")]
+    #[error(
+        "its script is past the limit of {MAX_NESTING} levels of nesting, or of what the parser can follow"
+    )]
     Nesting,
     #[error("its script is past the limit of what can be expanded")]
     Work,
@@ -59,7 +62,10 @@ pub fn read_script(script: &str, directory: Option<&str>, place: &Place) -> Resu
 /// Words as one command line that a shell reads back as the same words.
 pub fn join_quoted<S: AsRef<str>>(words: &[S]) -> String {
     let quote = |word: &str| {
-        let is_plain = !word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || letter < '\t' || "-_./:=@%+,".contains(letter));
+        let is_plain = !word.is_empty()
+            && word
+                .chars()
+                .all(|letter| letter.is_alphanumeric() || letter < '\t' || "-_./:=@%+,".contains(letter));
         if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
@@ -117,6 +123,9 @@ impl Reader<'_> {
     /// A script that does not parse is recorded as unreadable.
     fn parse(&mut self, source: &str) -> Read<Option<shuck_ast::File>> {
         self.spend(source.len())?;
+        if !depth::is_safe_to_parse(source) {
+            return Err(PastLimit::Nesting);
+        }
         let parsed = Parser::with_fuel(source, 10_000 + 16 * source.len()).parse();
         if parsed.is_ok() {
             return Ok(Some(parsed.file));
@@ -161,7 +170,10 @@ impl Reader<'_> {
     fn allow_for(&mut self, before: State) -> Read {
         let state = &mut self.state;
         for directory in before.other_directories.into_iter().chain([before.directory]) {
-            if directory != state.directory && !state.other_directories.contains(&directory) && state.other_directories.len() < 8 {
+            if directory != state.directory
+                && !state.other_directories.contains(&directory)
+                && state.other_directories.len() < 8
+            {
                 state.other_directories.push(directory);
             }
         }
@@ -180,7 +192,11 @@ impl Reader<'_> {
         if values.len() > MAX_READINGS {
             values = vec![super::word::SPLITS.to_string()];
         }
-        let copied = if Arc::strong_count(&self.state.variables) > 1 { self.state.variables.values().flatten().map(|value| value.len() + 32).sum() } else { 0 };
+        let copied = if Arc::strong_count(&self.state.variables) > 1 {
+            self.state.variables.values().flatten().map(|value| value.len() + 32).sum()
+        } else {
+            0
+        };
         self.spend(copied + values.iter().map(|value| value.len() + 8).sum::<usize>())?;
         Arc::make_mut(&mut self.state.variables).insert(name.to_owned(), values);
         Ok(())

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use shuck_ast::{
-    Assignment, AssignmentValue, BinaryOp, BuiltinCommand, Command, CompoundCommand, ConditionalExpr, DeclClause, DeclOperand, Redirect,
-    RedirectKind, RedirectTarget, Span, Stmt, StmtSeq, StmtTerminator, Word,
+    Assignment, AssignmentValue, BinaryOp, BuiltinCommand, Command, CompoundCommand, ConditionalExpr,
+    DeclClause, DeclOperand, Redirect, RedirectKind, RedirectTarget, Span, Stmt, StmtSeq, StmtTerminator,
+    Word,
 };
 
 use super::command::Invocation;
@@ -21,7 +22,9 @@ pub(super) fn text_of(span: Span, source: &str) -> &str {
 impl Reader<'_> {
     pub(super) fn sequence(&mut self, body: &StmtSeq, source: &str, input: &Input) -> Read<Input> {
         let mut outputs = body.iter().map(|statement| match statement.terminator {
-            Some(StmtTerminator::Background(_)) => self.in_subshell(|reader| reader.list(statement, source, input)),
+            Some(StmtTerminator::Background(_)) => {
+                self.in_subshell(|reader| reader.list(statement, source, input))
+            }
             _ => self.list(statement, source, input),
         });
         let first = outputs.next().transpose()?.unwrap_or_default();
@@ -50,7 +53,8 @@ impl Reader<'_> {
 
     fn pipeline(&mut self, statement: &Stmt, source: &str, input: &Input) -> Read<Input> {
         let stages = chain(statement, [BinaryOp::Pipe, BinaryOp::PipeAll]);
-        let (first_action, first_trace, directory) = (self.actions.len(), self.trace.len(), self.state.directory.clone());
+        let (first_action, first_trace, directory) =
+            (self.actions.len(), self.trace.len(), self.state.directory.clone());
         let mut flow = input.clone();
         for (position, (_, stage)) in stages.iter().enumerate() {
             self.trace.extend((position > 0).then(|| "|".to_owned()));
@@ -60,10 +64,14 @@ impl Reader<'_> {
             };
         }
         // The commands inside a bare `if` or loop are pipelines of their own.
-        let is_bare_compound = matches!(statement.command, Command::Compound(_) | Command::Function(_)) && statement.redirects.is_empty();
+        let is_bare_compound = matches!(statement.command, Command::Compound(_) | Command::Function(_))
+            && statement.redirects.is_empty();
         let pipeline = Arc::new(Pipeline { text: self.trace[first_trace..].join(" "), directory });
         self.spend(pipeline.text.len())?;
-        for action in self.actions[first_action..].iter_mut().filter(|action| !is_bare_compound || action.pipeline.is_none()) {
+        for action in self.actions[first_action..]
+            .iter_mut()
+            .filter(|action| !is_bare_compound || action.pipeline.is_none())
+        {
             action.pipeline = Some(Arc::clone(&pipeline));
         }
         self.trace.push(";".to_owned());
@@ -112,9 +120,11 @@ impl Reader<'_> {
             _ => (">", Some(Access::Write)),
         };
         let is_duplicate = matches!(redirect.kind, RedirectKind::DupInput | RedirectKind::DupOutput);
-        let targets = if access.is_some() { self.values_with_globs(&template)? } else { self.values(&template)? };
+        let targets =
+            if access.is_some() { self.values_with_globs(&template)? } else { self.values(&template)? };
         for target in &targets {
-            let is_descriptor = is_duplicate && target.chars().all(|letter| letter.is_ascii_digit() || letter == '-');
+            let is_descriptor =
+                is_duplicate && target.chars().all(|letter| letter.is_ascii_digit() || letter == '-');
             if let Some(access) = access.filter(|_| !is_descriptor) {
                 self.file(target, access, access == Access::Read);
             }
@@ -122,20 +132,40 @@ impl Reader<'_> {
         if operator.starts_with('<') && redirect.fd.is_none_or(|descriptor| descriptor == 0) {
             *input = match (access, targets.as_slice()) {
                 (None, _) => Input::Text(targets.join("\n").into()),
-                (_, [target]) if !is_duplicate && (target == "/dev/null" || !target.starts_with("/dev/")) => Input::File,
+                (_, [target]) if !is_duplicate && (target == "/dev/null" || !target.starts_with("/dev/")) => {
+                    Input::File
+                }
                 _ => Input::Unknown,
             };
         }
-        Ok(format!("{}{operator} {}", redirect.fd.map(|descriptor| descriptor.to_string()).unwrap_or_default(), join_quoted(&targets)))
+        Ok(format!(
+            "{}{operator} {}",
+            redirect.fd.map(|descriptor| descriptor.to_string()).unwrap_or_default(),
+            join_quoted(&targets)
+        ))
     }
 
-    fn simple(&mut self, words: &[&Word], assignments: &[Assignment], source: &str, input: &Input) -> Read<Input> {
-        let assigned = assignments.iter().map(|assignment| self.assignment(assignment, source)).collect::<Read<Vec<_>>>()?;
+    fn simple(
+        &mut self,
+        words: &[&Word],
+        assignments: &[Assignment],
+        source: &str,
+        input: &Input,
+    ) -> Read<Input> {
+        let assigned = assignments
+            .iter()
+            .map(|assignment| self.assignment(assignment, source))
+            .collect::<Read<Vec<_>>>()?;
         let templates = words.iter().map(|word| self.template(word, source)).collect::<Read<Vec<_>>>()?;
         let spelt = words.iter().map(|word| text_of(word.span, source)).collect::<Vec<_>>().join(" ");
         let mut outputs = Vec::new();
         for words in self.readings(&templates)? {
-            outputs.push(self.invoke(Invocation { words, spelt: spelt.clone(), assigned: assigned.clone(), input: input.clone() })?);
+            outputs.push(self.invoke(Invocation {
+                words,
+                spelt: spelt.clone(),
+                assigned: assigned.clone(),
+                input: input.clone(),
+            })?);
         }
         Ok(if outputs.len() == 1 { outputs.remove(0) } else { Input::Unknown })
     }
@@ -156,7 +186,10 @@ impl Reader<'_> {
             }
             AssignmentValue::Scalar(word) => self.template(word, source).map(|_| vec![SPLITS.to_string()])?,
             AssignmentValue::Compound(array) => {
-                array.elements.iter().try_for_each(|element| self.template(&element.value().word, source).map(drop))?;
+                array
+                    .elements
+                    .iter()
+                    .try_for_each(|element| self.template(&element.value().word, source).map(drop))?;
                 vec![SPLITS.to_string()]
             }
         };
@@ -168,7 +201,9 @@ impl Reader<'_> {
         match command {
             Command::Decl(clause) => self.declare(clause, source),
             Command::Builtin(builtin) => self.substitutions_in(text_of(builtin_span(builtin), source)),
-            Command::AnonymousFunction(function) => self.nested(|reader| reader.list(&function.body, source, &Input::Nothing)).map(drop),
+            Command::AnonymousFunction(function) => {
+                self.nested(|reader| reader.list(&function.body, source, &Input::Nothing)).map(drop)
+            }
             Command::Function(function) => {
                 let body: Arc<str> = text_of(function.body.span, source).into();
                 self.spend(self.state.functions.len() * 32)?;
@@ -182,7 +217,8 @@ impl Reader<'_> {
                     reader.state.positional = Some(Arc::from([]));
                     reader.nested(|reader| reader.list(&function.body, source, &Input::Nothing))
                 })?;
-                let is_called_by_name = !source.contains("export -f") && !source.contains("command_not_found_handle");
+                let is_called_by_name =
+                    !source.contains("export -f") && !source.contains("command_not_found_handle");
                 if !is_called_by_name {
                     self.in_subshell(|reader| {
                         reader.state.positional = None;
@@ -226,7 +262,9 @@ impl Reader<'_> {
 
     fn compound(&mut self, command: &CompoundCommand, source: &str, input: &Input) -> Read<Input> {
         match command {
-            CompoundCommand::Subshell(body) => return self.in_subshell(|reader| reader.sequence(body, source, input)),
+            CompoundCommand::Subshell(body) => {
+                return self.in_subshell(|reader| reader.sequence(body, source, input));
+            }
             CompoundCommand::BraceGroup(body) => return self.sequence(body, source, input),
             CompoundCommand::If(branches) => {
                 self.sequence(&branches.condition, source, input)?;
@@ -236,36 +274,68 @@ impl Reader<'_> {
                 }
             }
             CompoundCommand::For(each) => {
-                let names: Vec<_> = each.targets.iter().filter_map(|target| target.name.as_ref().map(ToString::to_string)).collect();
+                let names: Vec<_> = each
+                    .targets
+                    .iter()
+                    .filter_map(|target| target.name.as_ref().map(ToString::to_string))
+                    .collect();
                 self.for_each(&names, each.words.as_deref(), &each.body, source, input)?;
             }
-            CompoundCommand::Foreach(each) => self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?,
-            CompoundCommand::Select(each) => self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?,
-            CompoundCommand::Repeat(repeat) => self.for_each(&[], Some(std::slice::from_ref(&repeat.count)), &repeat.body, source, input)?,
+            CompoundCommand::Foreach(each) => {
+                self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?
+            }
+            CompoundCommand::Select(each) => {
+                self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?
+            }
+            CompoundCommand::Repeat(repeat) => {
+                self.for_each(&[], Some(std::slice::from_ref(&repeat.count)), &repeat.body, source, input)?
+            }
             CompoundCommand::ArithmeticFor(each) => {
                 self.substitutions_in(text_of(each.left_paren_span.merge(each.right_paren_span), source))?;
                 self.repeatedly(&[&each.body], source, input)?;
             }
-            CompoundCommand::While(looped) => self.repeatedly(&[&looped.condition, &looped.body], source, input)?,
-            CompoundCommand::Until(looped) => self.repeatedly(&[&looped.condition, &looped.body], source, input)?,
+            CompoundCommand::While(looped) => {
+                self.repeatedly(&[&looped.condition, &looped.body], source, input)?
+            }
+            CompoundCommand::Until(looped) => {
+                self.repeatedly(&[&looped.condition, &looped.body], source, input)?
+            }
             CompoundCommand::Case(case) => {
                 self.template(&case.word, source)?;
                 for item in &case.cases {
-                    item.patterns.iter().try_for_each(|pattern| self.substitutions_in(text_of(pattern.span, source)))?;
+                    item.patterns
+                        .iter()
+                        .try_for_each(|pattern| self.substitutions_in(text_of(pattern.span, source)))?;
                     self.perhaps(&[&item.body], source, input)?;
                 }
             }
-            CompoundCommand::Arithmetic(arithmetic) => self.substitutions_in(text_of(arithmetic.span, source))?,
+            CompoundCommand::Arithmetic(arithmetic) => {
+                self.substitutions_in(text_of(arithmetic.span, source))?
+            }
             CompoundCommand::Conditional(test) => self.test(&test.expression, source)?,
-            CompoundCommand::Time(timed) => timed.command.iter().try_for_each(|body| self.list(body, source, input).map(drop))?,
-            CompoundCommand::Coproc(coproc) => drop(self.in_subshell(|reader| reader.list(&coproc.body, source, &Input::Unknown))?),
-            CompoundCommand::Always(always) => self.perhaps(&[&always.body, &always.always_body], source, input)?,
+            CompoundCommand::Time(timed) => {
+                timed.command.iter().try_for_each(|body| self.list(body, source, input).map(drop))?
+            }
+            CompoundCommand::Coproc(coproc) => {
+                drop(self.in_subshell(|reader| reader.list(&coproc.body, source, &Input::Unknown))?)
+            }
+            CompoundCommand::Always(always) => {
+                self.perhaps(&[&always.body, &always.always_body], source, input)?
+            }
         }
         Ok(Input::Unknown)
     }
 
-    fn for_each(&mut self, names: &[String], words: Option<&[Word]>, body: &StmtSeq, source: &str, input: &Input) -> Read {
-        let templates: Vec<Template> = words.unwrap_or_default().iter().map(|word| self.template(word, source)).collect::<Read<_>>()?;
+    fn for_each(
+        &mut self,
+        names: &[String],
+        words: Option<&[Word]>,
+        body: &StmtSeq,
+        source: &str,
+        input: &Input,
+    ) -> Read {
+        let templates: Vec<Template> =
+            words.unwrap_or_default().iter().map(|word| self.template(word, source)).collect::<Read<_>>()?;
         let mut values = self.readings(&templates)?.concat();
         if values.is_empty() {
             values.push(COMPUTED.to_string());
@@ -284,7 +354,13 @@ impl Reader<'_> {
     fn repeatedly(&mut self, bodies: &[&StmtSeq], source: &str, input: &Input) -> Read {
         let before = Arc::clone(&self.state.variables);
         self.perhaps(bodies, source, input)?;
-        let changed: Vec<_> = self.state.variables.iter().filter(|(name, values)| before.get(*name) != Some(values)).map(|(name, _)| name.clone()).collect();
+        let changed: Vec<_> = self
+            .state
+            .variables
+            .iter()
+            .filter(|(name, values)| before.get(*name) != Some(values))
+            .map(|(name, _)| name.clone())
+            .collect();
         self.spend(self.state.variables.len() * 8)?;
         if changed.is_empty() { Ok(()) } else { self.perhaps(bodies, source, input) }
     }
@@ -296,8 +372,12 @@ impl Reader<'_> {
                 ConditionalExpr::Binary(binary) => pending.extend([&*binary.right, &*binary.left]),
                 ConditionalExpr::Unary(unary) => pending.push(&unary.expr),
                 ConditionalExpr::Parenthesized(inner) => pending.push(&inner.expr),
-                ConditionalExpr::Word(word) | ConditionalExpr::Regex(word) => drop(self.template(word, source)?),
-                ConditionalExpr::Pattern(_) | ConditionalExpr::VarRef(_) => self.substitutions_in(text_of(expression.span(), source))?,
+                ConditionalExpr::Word(word) | ConditionalExpr::Regex(word) => {
+                    drop(self.template(word, source)?)
+                }
+                ConditionalExpr::Pattern(_) | ConditionalExpr::VarRef(_) => {
+                    self.substitutions_in(text_of(expression.span(), source))?
+                }
             }
         }
         Ok(())

@@ -4,8 +4,8 @@
 //! heredoc, and deep inside `${…}`. Such text is parsed again here, or else is unreadable.
 
 use shuck_ast::{
-    BourneParameterExpansion, Command, CommandSubstitutionSyntax, Heredoc, HeredocBodyPart, ParameterExpansion, ParameterOp, Span, StmtSeq, Word,
-    WordPart, WordPartNode,
+    BourneParameterExpansion, Command, CommandSubstitutionSyntax, Heredoc, HeredocBodyPart,
+    ParameterExpansion, ParameterOp, Span, StmtSeq, Word, WordPart, WordPartNode,
 };
 
 use super::syntax::text_of;
@@ -25,13 +25,21 @@ pub(super) enum Piece {
     /// Text in which globs, braces and `~` count.
     Bare(String),
     /// A substitution's output, which is split unless quoted.
-    Output { text: String, quoted: bool },
-    Variable { name: String, default: Option<String>, quoted: bool },
+    Output {
+        text: String,
+        quoted: bool,
+    },
+    Variable {
+        name: String,
+        default: Option<String>,
+        quoted: bool,
+    },
 }
 
 impl Template {
     pub fn prepend_variable(&mut self, name: &str) {
-        self.0.insert(0, Piece::Variable { name: name.to_owned(), default: Some(String::new()), quoted: true });
+        self.0
+            .insert(0, Piece::Variable { name: name.to_owned(), default: Some(String::new()), quoted: true });
     }
 
     fn push_unknown(&mut self, quoted: bool) {
@@ -43,11 +51,17 @@ impl Template {
         let mut rest = text;
         while !rest.is_empty() {
             let (plain, escaped) = rest.split_once('\\').unwrap_or((rest, ""));
-            self.0.push(if escapable.is_some() { Piece::Quoted(plain.to_owned()) } else { Piece::Bare(plain.to_owned()) });
+            self.0.push(if escapable.is_some() {
+                Piece::Quoted(plain.to_owned())
+            } else {
+                Piece::Bare(plain.to_owned())
+            });
             let mut letters = escaped.chars();
             match letters.next() {
                 Some('\n') => {}
-                Some(letter) if escapable.is_none_or(|special| special.contains(letter)) => self.0.push(Piece::Quoted(letter.to_string())),
+                Some(letter) if escapable.is_none_or(|special| special.contains(letter)) => {
+                    self.0.push(Piece::Quoted(letter.to_string()))
+                }
                 Some(letter) => self.0.push(Piece::Quoted(format!("\\{letter}"))),
                 None if plain.len() < rest.len() => self.0.push(Piece::Quoted("\\".to_owned())),
                 None => {}
@@ -89,10 +103,13 @@ impl Reader<'_> {
             template.push_literal(text, Some("$`\\"));
             return Ok(template);
         }
-        let source = format!(": <<{WRAPPER_END}\n{}\n{WRAPPER_END}\n", text.strip_suffix('\n').unwrap_or(text));
+        let source =
+            format!(": <<{WRAPPER_END}\n{}\n{WRAPPER_END}\n", text.strip_suffix('\n').unwrap_or(text));
         let Some(file) = self.parse(&source)? else { return Ok(template) };
         let heredoc = match file.body.as_slice() {
-            [only] if matches!(only.command, Command::Simple(_)) && !text.contains(WRAPPER_END) => only.redirects.first().and_then(|redirect| redirect.heredoc()),
+            [only] if matches!(only.command, Command::Simple(_)) && !text.contains(WRAPPER_END) => {
+                only.redirects.first().and_then(|redirect| redirect.heredoc())
+            }
             _ => None,
         };
         let Some(heredoc) = heredoc else {
@@ -102,11 +119,23 @@ impl Reader<'_> {
         self.deeper(|reader| {
             for part in &heredoc.body.parts {
                 match &part.kind {
-                    HeredocBodyPart::Literal(text) => reader.add_literal(text.syntax_str(&source, part.span), Some("$`\\"), &mut template),
-                    HeredocBodyPart::Variable(name) => template.0.push(Piece::Variable { name: name.to_string(), default: None, quoted: true }),
-                    HeredocBodyPart::CommandSubstitution { body, syntax } => reader.add_output(body, *syntax, part.span, true, &source, &mut template)?,
-                    HeredocBodyPart::Parameter(parameter) => reader.add_parameter(parameter, true, &source, &mut template)?,
-                    HeredocBodyPart::ArithmeticExpansion { expression, .. } => reader.add_number(expression.slice(&source), &mut template)?,
+                    HeredocBodyPart::Literal(text) => {
+                        reader.add_literal(text.syntax_str(&source, part.span), Some("$`\\"), &mut template)
+                    }
+                    HeredocBodyPart::Variable(name) => template.0.push(Piece::Variable {
+                        name: name.to_string(),
+                        default: None,
+                        quoted: true,
+                    }),
+                    HeredocBodyPart::CommandSubstitution { body, syntax } => {
+                        reader.add_output(body, *syntax, part.span, true, &source, &mut template)?
+                    }
+                    HeredocBodyPart::Parameter(parameter) => {
+                        reader.add_parameter(parameter, true, &source, &mut template)?
+                    }
+                    HeredocBodyPart::ArithmeticExpansion { expression, .. } => {
+                        reader.add_number(expression.slice(&source), &mut template)?
+                    }
                 }
             }
             Ok(())
@@ -114,23 +143,48 @@ impl Reader<'_> {
         Ok(template)
     }
 
-    fn add_parts(&mut self, parts: &[WordPartNode], quoted: bool, source: &str, template: &mut Template) -> Read {
+    fn add_parts(
+        &mut self,
+        parts: &[WordPartNode],
+        quoted: bool,
+        source: &str,
+        template: &mut Template,
+    ) -> Read {
         for part in parts {
             match &part.kind {
-                WordPart::Literal(text) if text.is_source_backed() || matches!(text, shuck_ast::LiteralText::CookedSource(_)) => {
-                    self.add_literal(text.syntax_str(source, part.span), quoted.then_some("$`\\\""), template);
+                WordPart::Literal(text)
+                    if text.is_source_backed() || matches!(text, shuck_ast::LiteralText::CookedSource(_)) =>
+                {
+                    self.add_literal(
+                        text.syntax_str(source, part.span),
+                        quoted.then_some("$`\\\""),
+                        template,
+                    );
                 }
-                WordPart::Literal(text) => self.add_cooked(text.as_str(source, part.span), text_of(part.span, source), quoted, template),
-                WordPart::SingleQuoted { value, .. } => template.0.push(Piece::Quoted(value.slice(source).to_owned())),
+                WordPart::Literal(text) => self.add_cooked(
+                    text.as_str(source, part.span),
+                    text_of(part.span, source),
+                    quoted,
+                    template,
+                ),
+                WordPart::SingleQuoted { value, .. } => {
+                    template.0.push(Piece::Quoted(value.slice(source).to_owned()))
+                }
                 WordPart::DoubleQuoted { parts, .. } => {
                     // Empty quotes still make a word.
                     template.0.extend(parts.is_empty().then(|| Piece::Quoted(String::new())));
                     self.add_parts(parts, true, source, template)?;
                 }
-                WordPart::Variable(name) => template.0.push(Piece::Variable { name: name.to_string(), default: None, quoted }),
+                WordPart::Variable(name) => {
+                    template.0.push(Piece::Variable { name: name.to_string(), default: None, quoted })
+                }
                 WordPart::Parameter(parameter) => self.add_parameter(parameter, quoted, source, template)?,
-                WordPart::CommandSubstitution { body, syntax } => self.add_output(body, *syntax, part.span, quoted, source, template)?,
-                WordPart::ArithmeticExpansion { expression, .. } => self.add_number(expression.slice(source), template)?,
+                WordPart::CommandSubstitution { body, syntax } => {
+                    self.add_output(body, *syntax, part.span, quoted, source, template)?
+                }
+                WordPart::ArithmeticExpansion { expression, .. } => {
+                    self.add_number(expression.slice(source), template)?
+                }
                 WordPart::ProcessSubstitution { body, is_input } => {
                     let input = if *is_input { Input::Nothing } else { Input::Unknown };
                     self.nested(|reader| reader.in_subshell(|reader| reader.sequence(body, source, &input)))?;
@@ -166,29 +220,49 @@ impl Reader<'_> {
         self.substitutions_in(&format!("({expression}"))
     }
 
-    fn add_output(&mut self, body: &StmtSeq, syntax: CommandSubstitutionSyntax, span: Span, quoted: bool, source: &str, template: &mut Template) -> Read {
+    fn add_output(
+        &mut self,
+        body: &StmtSeq,
+        syntax: CommandSubstitutionSyntax,
+        span: Span,
+        quoted: bool,
+        source: &str,
+        template: &mut Template,
+    ) -> Read {
         let backticked = text_of(span, source).strip_prefix('`').and_then(|text| text.strip_suffix('`'));
         let output = self.nested(|reader| {
             reader.in_subshell(|reader| match backticked {
-                Some(text) if syntax == CommandSubstitutionSyntax::Backtick => reader.script(&unescape_backticked(text), &Input::Nothing),
+                Some(text) if syntax == CommandSubstitutionSyntax::Backtick => {
+                    reader.script(&unescape_backticked(text), &Input::Nothing)
+                }
                 _ => reader.sequence(body, source, &Input::Nothing),
             })
         })?;
         match output {
-            Input::Text(text) => template.0.push(Piece::Output { text: text.trim_end_matches('\n').to_owned(), quoted }),
+            Input::Text(text) => {
+                template.0.push(Piece::Output { text: text.trim_end_matches('\n').to_owned(), quoted })
+            }
             _ => template.push_unknown(quoted),
         }
         Ok(())
     }
 
-    fn add_parameter(&mut self, parameter: &ParameterExpansion, quoted: bool, source: &str, template: &mut Template) -> Read {
+    fn add_parameter(
+        &mut self,
+        parameter: &ParameterExpansion,
+        quoted: bool,
+        source: &str,
+        template: &mut Template,
+    ) -> Read {
         let body = parameter.raw_body.slice(source);
         self.substitutions_in(body)?;
         match parameter.bourne() {
             Some(BourneParameterExpansion::Access { reference }) if reference.subscript.is_none() => {
                 template.0.push(Piece::Variable { name: reference.name.to_string(), default: None, quoted });
             }
-            Some(BourneParameterExpansion::Operation { reference, operator, operand, .. }) if reference.subscript.is_none() => {
+            Some(BourneParameterExpansion::Operation { reference, operator, operand, .. })
+                if reference.subscript.is_none() =>
+            {
                 let operand = operand.as_ref().map_or("", |operand| operand.slice(source));
                 let name = reference.name.to_string();
                 match **operator {
@@ -204,7 +278,9 @@ impl Reader<'_> {
                 }
             }
             // As a prompt string, a value has its substitutions run.
-            Some(BourneParameterExpansion::Transformation { operator: 'P', .. }) => self.unreadable("it expands a value as a prompt"),
+            Some(BourneParameterExpansion::Transformation { operator: 'P', .. }) => {
+                self.unreadable("it expands a value as a prompt")
+            }
             _ => template.push_unknown(quoted),
         }
         Ok(())

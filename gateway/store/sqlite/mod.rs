@@ -40,10 +40,16 @@ impl Sqlite {
         Ok(Self { reader: Arc::new(Mutex::new(reader)), queue, answered: Arc::default() })
     }
 
-    async fn read<T: Send + 'static>(&self, query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static) -> Result<T, StoreError> {
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
         patiently(async {
             let mut connection = Arc::clone(&self.reader).lock_owned().await;
-            tokio::task::spawn_blocking(move || query(&mut connection)).await.map_err(StoreError::new)?.map_err(StoreError::new)
+            tokio::task::spawn_blocking(move || query(&mut connection))
+                .await
+                .map_err(StoreError::new)?
+                .map_err(StoreError::new)
         })
         .await
     }
@@ -63,7 +69,9 @@ impl Store for Sqlite {
     async fn recall(&self, keys: Vec<Key>) -> Result<Memories, StoreError> {
         self.read(|connection| {
             let snapshot = connection.transaction()?;
-            keys.into_iter().filter_map(|key| Some(value_of(&snapshot, key).transpose()?.map(|value| (key, value)))).collect()
+            keys.into_iter()
+                .filter_map(|key| Some(value_of(&snapshot, key).transpose()?.map(|value| (key, value))))
+                .collect()
         })
         .await
     }
@@ -72,7 +80,12 @@ impl Store for Sqlite {
         Ok(self.write(None, changes).await?.kept)
     }
 
-    async fn settle(&self, question: Id, answer: String, changes: Vec<Change>) -> Result<Settled, StoreError> {
+    async fn settle(
+        &self,
+        question: Id,
+        answer: String,
+        changes: Vec<Change>,
+    ) -> Result<Settled, StoreError> {
         let done = self.write(Some((question, answer)), changes).await?;
         self.answered.notify_waiters();
         Ok(done.earlier_answer.map_or(Settled::Now, Settled::Earlier))
@@ -82,7 +95,8 @@ impl Store for Sqlite {
         loop {
             // Listening starts before the look, so that no answer falls between the two.
             let answered = pin!(self.answered.notified());
-            if let Some(answer) = self.read(move |connection| writer::answer_of(connection, question)).await? {
+            if let Some(answer) = self.read(move |connection| writer::answer_of(connection, question)).await?
+            {
                 return Ok(answer);
             }
             answered.await;
@@ -91,19 +105,26 @@ impl Store for Sqlite {
 
     async fn open_questions(&self) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT question FROM questions WHERE answer IS NULL ORDER BY rowid";
-        self.read(|connection| connection.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect()).await
+        self.read(|connection| connection.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect())
+            .await
     }
 
     async fn grants(&self, of: Option<(String, String)>) -> Result<Vec<Grant>, StoreError> {
         let filter = if of.is_some() { "WHERE principal = ? AND session = ?" } else { "" };
-        let sql = format!("SELECT id, time, principal, session, tool, action, path FROM grants {filter} ORDER BY rowid");
+        let sql = format!(
+            "SELECT id, time, principal, session, tool, action, path FROM grants {filter} ORDER BY rowid"
+        );
         let values = of.into_iter().flat_map(<[String; 2]>::from);
-        self.read(move |connection| connection.prepare_cached(&sql)?.query_map(params_from_iter(values), read_grant)?.collect()).await
+        self.read(move |connection| {
+            connection.prepare_cached(&sql)?.query_map(params_from_iter(values), read_grant)?.collect()
+        })
+        .await
     }
 
     async fn events(&self, after: u64) -> Result<Vec<(u64, String)>, StoreError> {
         self.read(move |connection| {
-            let mut statement = connection.prepare_cached("SELECT position, line FROM events WHERE position > ? ORDER BY position")?;
+            let mut statement = connection
+                .prepare_cached("SELECT position, line FROM events WHERE position > ? ORDER BY position")?;
             let (mut rows, mut page, mut bytes) = (statement.query([after.cast_signed()])?, Vec::new(), 0);
             while let Some(row) = rows.next()?.filter(|_| bytes < PAGE_BYTES) {
                 let line: String = row.get(1)?;
@@ -121,10 +142,24 @@ async fn patiently<T>(work: impl Future<Output = Result<T, StoreError>>) -> Resu
 }
 
 fn value_of(connection: &Connection, key: Key) -> rusqlite::Result<Option<String>> {
-    connection.prepare_cached("SELECT value FROM memories WHERE key = ?")?.query_row([key.digest], |row| row.get(0)).optional()
+    connection
+        .prepare_cached("SELECT value FROM memories WHERE key = ?")?
+        .query_row([key.digest], |row| row.get(0))
+        .optional()
 }
 
 fn read_grant(row: &Row<'_>) -> rusqlite::Result<Grant> {
-    let id = row.get::<_, String>(0)?.parse().map_err(|error| rusqlite::types::FromSqlError::Other(Box::new(error)))?;
-    Ok(Grant { id, time: row.get(1)?, principal: row.get(2)?, session: row.get(3)?, tool: row.get(4)?, action: row.get(5)?, path: row.get(6)? })
+    let id = row
+        .get::<_, String>(0)?
+        .parse()
+        .map_err(|error| rusqlite::types::FromSqlError::Other(Box::new(error)))?;
+    Ok(Grant {
+        id,
+        time: row.get(1)?,
+        principal: row.get(2)?,
+        session: row.get(3)?,
+        tool: row.get(4)?,
+        action: row.get(5)?,
+        path: row.get(6)?,
+    })
 }

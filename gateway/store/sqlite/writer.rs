@@ -48,7 +48,11 @@ pub(super) fn serve(mut connection: Connection, mut queue: mpsc::Receiver<Job>) 
     }
 }
 
-fn write_group(connection: &mut Connection, mut log: Log, jobs: &[Job]) -> rusqlite::Result<(Log, Vec<Done>)> {
+fn write_group(
+    connection: &mut Connection,
+    mut log: Log,
+    jobs: &[Job],
+) -> rusqlite::Result<(Log, Vec<Done>)> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let results = jobs.iter().map(|job| write_job(&transaction, &mut log, job)).collect::<Result<_, _>>()?;
     transaction.commit()?;
@@ -69,21 +73,34 @@ fn write_job(connection: &Connection, log: &mut Log, job: &Job) -> rusqlite::Res
         match change {
             Change::Event(event) => {
                 log.seq += 1;
-                let line = format!(r#"{{"writer":"{}","seq":{},{}"#, log.writer, log.seq, event.trim_start_matches('{'));
-                run("INSERT INTO events (writer, seq, line) VALUES (?, ?, ?)", params![log.writer.to_string(), log.seq, line])?
+                let line = format!(
+                    r#"{{"writer":"{}","seq":{},{}"#,
+                    log.writer,
+                    log.seq,
+                    event.trim_start_matches('{')
+                );
+                run(
+                    "INSERT INTO events (writer, seq, line) VALUES (?, ?, ?)",
+                    params![log.writer.to_string(), log.seq, line],
+                )?
             }
             Change::RememberFirst(memory) if let Some(value) = super::value_of(connection, memory.key)? => {
                 done.kept.insert(memory.key, value);
                 continue;
             }
-            Change::Remember(Memory { key, principal, value }) | Change::RememberFirst(Memory { key, principal, value }) => {
-                run("INSERT OR REPLACE INTO memories (key, kind, principal, value) VALUES (?, ?, ?, ?)", params![key.digest, key.kind, principal, value])?
-            }
+            Change::Remember(Memory { key, principal, value })
+            | Change::RememberFirst(Memory { key, principal, value }) => run(
+                "INSERT OR REPLACE INTO memories (key, kind, principal, value) VALUES (?, ?, ?, ?)",
+                params![key.digest, key.kind, principal, value],
+            )?,
             Change::Forget(key) => run("DELETE FROM memories WHERE key = ?", params![key.digest])?,
-            Change::Ask { id, question } => run("INSERT INTO questions (id, question) VALUES (?, ?)", params![id.to_string(), question])?,
-            Change::Grant(Grant { id, time, principal, session, tool, action, path }) => {
-                run("INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?)", params![id.to_string(), time, principal, session, tool, action, path])?
+            Change::Ask { id, question } => {
+                run("INSERT INTO questions (id, question) VALUES (?, ?)", params![id.to_string(), question])?
             }
+            Change::Grant(Grant { id, time, principal, session, tool, action, path }) => run(
+                "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![id.to_string(), time, principal, session, tool, action, path],
+            )?,
             Change::Revoke(id) => run("DELETE FROM grants WHERE id = ?", params![id.to_string()])?,
         };
     }
@@ -91,6 +108,7 @@ fn write_job(connection: &Connection, log: &mut Log, job: &Job) -> rusqlite::Res
 }
 
 pub(super) fn answer_of(connection: &Connection, question: Id) -> rusqlite::Result<Option<String>> {
-    let mut statement = connection.prepare_cached("SELECT answer FROM questions WHERE id = ? AND answer IS NOT NULL")?;
+    let mut statement =
+        connection.prepare_cached("SELECT answer FROM questions WHERE id = ? AND answer IS NOT NULL")?;
     statement.query_row([question.to_string()], |row| row.get(0)).optional()
 }

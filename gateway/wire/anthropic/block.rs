@@ -49,7 +49,9 @@ impl Block {
                 self.partial_json.push_str(value.escaped());
             } else if key == "citation" {
                 self.citations.push(value.owned());
-            } else if let Some(field) = TEXT_FIELDS.into_iter().find(|field| *field == key && value.is_string()) {
+            } else if let Some(field) =
+                TEXT_FIELDS.into_iter().find(|field| *field == key && value.is_string())
+            {
                 match self.fragments.iter_mut().find(|(own, _)| *own == field) {
                     Some((_, text)) => text.push_str(value.escaped()),
                     None => self.fragments.push((field, value.escaped().to_owned())),
@@ -65,7 +67,11 @@ impl Block {
     /// Fragments replace the input that the block started with, unless they are all empty.
     pub fn input(&self) -> Input {
         let fragments = JsonBuf::from_escaped(&self.partial_json).view().text().into_owned();
-        if fragments.trim_ascii().is_empty() { Input::from_value(self.start.view().get("input")) } else { Input::Json(fragments) }
+        if fragments.trim_ascii().is_empty() {
+            Input::from_value(self.start.view().get("input"))
+        } else {
+            Input::Json(fragments)
+        }
     }
 
     /// The block as it stands in a history.

@@ -7,7 +7,9 @@ use http::StatusCode;
 
 use super::Format;
 use super::frames::Framing;
-use super::history::{Amendment, Chain, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult};
+use super::history::{
+    Amendment, Chain, InvalidRequest, Kind, Message, Outline, Piece, Request, Side, ToolResult,
+};
 use super::json::{Json, JsonBuf, JsonText, ToJson, object};
 use super::reply::{Call, Choice, Input, Reply, Round, Seed, Unreadable};
 use super::whole::Written;
@@ -22,8 +24,16 @@ impl Format for Anthropic {
     }
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
-        let [messages, system, model, stream, tools, config, format, thread] =
-            body.fields(["messages", "system", "model", "stream", "tools", "output_config", "output_format", "thread"]);
+        let [messages, system, model, stream, tools, config, format, thread] = body.fields([
+            "messages",
+            "system",
+            "model",
+            "stream",
+            "tools",
+            "output_config",
+            "output_format",
+            "thread",
+        ]);
         if !messages.is_array() {
             return Err(InvalidRequest::expected("messages", "a list"));
         }
@@ -35,9 +45,31 @@ impl Format for Anthropic {
             streamed: stream.is_true(),
             structured: config.get("format").or(format).exists(),
             tools,
-            chain: thread.exists().then(|| if previous.exists() { Chain::After(previous.text().into_owned()) } else { Chain::Start }),
+            chain: thread.exists().then(|| {
+                if previous.exists() { Chain::After(previous.text().into_owned()) } else { Chain::Start }
+            }),
             ..Outline::default()
         })
+    }
+
+    fn declared_provider_tools(&self, request: &Request<'_>) -> Vec<String> {
+        const CLIENT_KINDS: [&str; 7] =
+            ["custom", "bash", "text_editor", "computer", "browser", "memory", "wait"];
+        let blocks = request.messages.iter().flat_map(|message| message.contents());
+        let added = blocks
+            .filter(|block| block.get("type").text() == "tool_addition")
+            .map(|block| block.get("tool").get("definition").or(block.get("tool")));
+        let kinds = request.outline.tools.items().chain(added).map(|tool| tool.get("type").text());
+        let kinds = kinds.filter(|kind| {
+            !matches!(&**kind, "" | "tool_reference") && !CLIENT_KINDS.iter().any(|own| kind.starts_with(own))
+        });
+        // A kind ends in its version's date.
+        let undated = kinds.map(|kind| {
+            kind.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_')
+                .trim_end_matches("_toolset")
+                .to_owned()
+        });
+        undated.chain(request.body.get("mcp_servers").items().next().map(|_| "mcp".to_owned())).collect()
     }
 
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
@@ -49,7 +81,13 @@ impl Format for Anthropic {
 
     fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf> {
         let role = if message.side == Side::Model { "assistant" } else { "user" };
-        let as_block = |piece: Json<'_>| if piece.is_string() { object! {"type": "text", "text": piece} } else { piece.owned() };
+        let as_block = |piece: Json<'_>| {
+            if piece.is_string() {
+                object! {"type": "text", "text": piece}
+            } else {
+                piece.owned()
+            }
+        };
         let blocks: Vec<_> = message.contents().map(as_block).collect();
         vec![message.source.edit().or_set("role", role).set("content", blocks).to_json()]
     }
@@ -149,7 +187,8 @@ impl Format for Anthropic {
     }
 
     fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[Written]) -> JsonBuf {
-        let blocks: Vec<_> = choices.iter().flat_map(|written| &written.pieces).map(|piece| &piece.json).collect();
+        let blocks: Vec<_> =
+            choices.iter().flat_map(|written| &written.pieces).map(|piece| &piece.json).collect();
         let blank = blank_message(seed);
         let base = if last.get("content").exists() { last } else { blank.view() };
         let mut message = base.edit().set("content", blocks).remove("incomplete_content");
@@ -186,7 +225,10 @@ fn blank_message(seed: &Seed) -> JsonBuf {
 fn read_round(head: Json<'_>, blocks: &[Block]) -> Round {
     let [id, stop_reason, container] = head.fields(["id", "stop_reason", "container"]);
     let stop_reason = stop_reason.text();
-    let ran_out = matches!(&*stop_reason, "max_tokens" | "model_context_window_exceeded" | "refusal" | "server_timeout");
+    let ran_out = matches!(
+        &*stop_reason,
+        "max_tokens" | "model_context_window_exceeded" | "refusal" | "server_timeout"
+    );
     let mut round = Round { id: id.text().into_owned(), ..Round::default() };
     let (mut content, mut calls) = (Vec::new(), Vec::new());
     for (position, block) in blocks.iter().enumerate().filter(|(_, block)| !block.abandoned) {
@@ -194,7 +236,8 @@ fn read_round(head: Json<'_>, blocks: &[Block]) -> Round {
         let [kind, name, text] = json.view().fields(["type", "name", "text"]);
         if block.kind == Kind::Call {
             let is_last = position + 1 == blocks.len();
-            let cut_off = !block.stopped || (ran_out && is_last) || stop_reason == "schema_enforcement_failed";
+            let cut_off =
+                !block.stopped || (ran_out && is_last) || stop_reason == "schema_enforcement_failed";
             calls.push(Call { input: block.input(), cut_off, ..Anthropic.call(json.view()) });
         } else if kind.text().ends_with("_tool_use") {
             round.provider_tools.push(name.text().into_owned());

@@ -48,10 +48,23 @@ enum Held {
 impl Stream {
     pub fn new(seed: Seed) -> Self {
         let usage = blank_message(&seed).view().get("usage").owned();
-        Self { seed, reply_id: None, untouched: true, next_index: 0, filler: None, usage, round: Upstream::default() }
+        Self {
+            seed,
+            reply_id: None,
+            untouched: true,
+            next_index: 0,
+            filler: None,
+            usage,
+            round: Upstream::default(),
+        }
     }
 
-    fn read_start(&mut self, frame: &Frame<'_>, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
+    fn read_start(
+        &mut self,
+        frame: &Frame<'_>,
+        event: Json<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Unreadable> {
         if self.round.head.view().exists() {
             return Err(Unreadable::Malformed("it starts a second message"));
         }
@@ -82,15 +95,25 @@ impl Stream {
         Ok(())
     }
 
-    fn read_block_event(&mut self, frame: &Frame<'_>, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
-        let [index, start, delta, incomplete] = event.fields(["index", "content_block", "delta", "incomplete"]);
+    fn read_block_event(
+        &mut self,
+        frame: &Frame<'_>,
+        kind: &str,
+        event: Json<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Unreadable> {
+        let [index, start, delta, incomplete] =
+            event.fields(["index", "content_block", "delta", "incomplete"]);
         let index = index.number().ok_or(Unreadable::Malformed("a block has no index"))?;
         let round = &mut self.round;
         if kind == "content_block_start" {
             round.block_at.insert(index, round.blocks.len());
             round.blocks.push(Block::started(start));
         }
-        let position = *round.block_at.get(&index).ok_or(Unreadable::Malformed("it adds to a block that never started"))?;
+        let position = *round
+            .block_at
+            .get(&index)
+            .ok_or(Unreadable::Malformed("it adds to a block that never started"))?;
         let block = &mut round.blocks[position];
         let kept = match kind {
             "content_block_start" => frame.raw.len() + size_of::<Block>(),
@@ -163,11 +186,17 @@ impl Stream {
         self.close_filler(out);
         let [input, text, thinking, signature] = block.fields(["input", "text", "thinking", "signature"]);
         let (start, deltas) = match kind_of(block) {
-            Kind::Call => (block.edit().set("input", Json::EMPTY_OBJECT), vec![object! {"type": "input_json_delta", "partial_json": input.raw()}]),
+            Kind::Call => (
+                block.edit().set("input", Json::EMPTY_OBJECT),
+                vec![object! {"type": "input_json_delta", "partial_json": input.raw()}],
+            ),
             Kind::Text => (block.edit().set("text", ""), vec![object! {"type": "text_delta", "text": text}]),
             Kind::Reasoning if thinking.exists() => (
                 block.edit().set("thinking", "").set("signature", ""),
-                vec![object! {"type": "thinking_delta", "thinking": thinking}, object! {"type": "signature_delta", "signature": signature}],
+                vec![
+                    object! {"type": "thinking_delta", "thinking": thinking},
+                    object! {"type": "signature_delta", "signature": signature},
+                ],
             ),
             _ => (block.edit(), Vec::new()),
         };
@@ -211,12 +240,15 @@ impl Reply for Stream {
             _ if self.round.progress == Progress::Ended && event.exists() && kind != "ping" => {}
             "error" => return Err(Unreadable::Reported(frame.raw.to_vec())),
             "message_start" => self.read_start(frame, event, out)?,
-            "content_block_start" | "content_block_delta" | "content_block_stop" => self.read_block_event(frame, kind, event, out)?,
+            "content_block_start" | "content_block_delta" | "content_block_stop" => {
+                self.read_block_event(frame, kind, event, out)?
+            }
             "message_delta" | "message_stop" => {
                 let [delta, usage] = event.fields(["delta", "usage"]);
                 self.round.head = self.round.head.view().edit().merge(delta).to_json();
                 self.usage = self.usage.view().edit().merge(usage).to_json();
-                self.round.progress = if kind == "message_stop" { Progress::Ended } else { Progress::Holding };
+                self.round.progress =
+                    if kind == "message_stop" { Progress::Ended } else { Progress::Holding };
                 self.round.closing.push(HeldFrame::new(frame, event, &mut self.round.meter)?);
             }
             _ if event.get("content").items().any(|block| kind_of(block) == Kind::Call) => {
@@ -255,9 +287,15 @@ impl Reply for Stream {
         self.untouched = false;
         let index = self.filler.unwrap_or_else(|| self.take_index());
         if self.filler.replace(index).is_none() {
-            write(out, object! {"type": "content_block_start", "index": index, "content_block": Anthropic.text("")});
+            write(
+                out,
+                object! {"type": "content_block_start", "index": index, "content_block": Anthropic.text("")},
+            );
         }
-        write(out, object! {"type": "content_block_delta", "index": index, "delta": object! {"type": "text_delta", "text": ""}});
+        write(
+            out,
+            object! {"type": "content_block_delta", "index": index, "delta": object! {"type": "text_delta", "text": ""}},
+        );
     }
 
     fn next_round(&mut self, out: &mut Vec<u8>) {
@@ -274,14 +312,25 @@ impl Reply for Stream {
         self.close_filler(out);
         let closing = self.round.closing.iter().map(|frame| frame.json.view());
         let event = closing.rev().find(|event| event.get("delta").exists()).unwrap_or_default();
-        let [reason, sequence, container] = self.round.head.view().fields(["stop_reason", "stop_sequence", "container"]);
+        let [reason, sequence, container] =
+            self.round.head.view().fields(["stop_reason", "stop_sequence", "container"]);
         let has_calls = calls.iter().any(Option::is_some);
-        let mut delta = event.get("delta").edit().set("stop_reason", reason).set("stop_sequence", sequence).set_existing("container", container);
+        let mut delta = event
+            .get("delta")
+            .edit()
+            .set("stop_reason", reason)
+            .set("stop_sequence", sequence)
+            .set_existing("container", container);
         if self.round.taken_over || (reason.text() == "tool_use" && !has_calls) {
             delta = delta.set("stop_reason", stop_reason(has_calls));
         }
         write(out, event.edit().set("type", "message_delta").set("delta", delta).set("usage", &self.usage));
-        let stop = self.round.closing.iter().map(|frame| frame.json.view()).find(|event| event.get("type").text() == "message_stop");
+        let stop = self
+            .round
+            .closing
+            .iter()
+            .map(|frame| frame.json.view())
+            .find(|event| event.get("type").text() == "message_stop");
         write(out, stop.unwrap_or_default().edit().set("type", "message_stop"));
     }
 

@@ -72,24 +72,31 @@ impl Assembly {
             return Ok(());
         }
         let [calls, legacy] = message.fields(["tool_calls", "function_call"]);
-        let calls: Vec<_> = calls.items().enumerate().map(|(index, call)| call.edit().set("index", index)).collect();
+        let calls: Vec<_> =
+            calls.items().enumerate().map(|(index, call)| call.edit().set("index", index)).collect();
         self.add(object! {"tool_calls": calls, "function_call": legacy}.view(), meter)
     }
 
     pub fn message(&self) -> JsonBuf {
-        let content = if self.content.is_empty() && self.call_count() > 0 { Json::NULL.owned() } else { JsonBuf::from_escaped(&self.content) };
+        let content = if self.content.is_empty() && self.call_count() > 0 {
+            Json::NULL.owned()
+        } else {
+            JsonBuf::from_escaped(&self.content)
+        };
         let mut message = Object::default().set("role", "assistant").set("content", content);
         for (field, text) in &self.reasoning {
             message = message.set(field, JsonBuf::from_escaped(text));
         }
         for field in REASONING_FIELDS {
-            let details: Vec<_> = self.details.iter().filter(|detail| detail.field == field).map(Detail::assembled).collect();
+            let details: Vec<_> =
+                self.details.iter().filter(|detail| detail.field == field).map(Detail::assembled).collect();
             if !details.is_empty() {
                 message = message.set(field, details);
             }
         }
         if !self.calls.is_empty() {
-            message = message.set("tool_calls", self.calls.iter().map(PartialCall::assembled).collect::<Vec<_>>());
+            message =
+                message.set("tool_calls", self.calls.iter().map(PartialCall::assembled).collect::<Vec<_>>());
         }
         if let Some(call) = &self.legacy_call {
             message = message.set("function_call", call.payload());
@@ -121,20 +128,32 @@ impl Assembly {
         let (index, id, payload) = (index.number(), id.text(), function.or(custom));
         let at_index = |call: &PartialCall| index.is_none() || call.index == index;
         let same_id = self.calls.iter().rposition(|call| at_index(call) && !id.is_empty() && call.id == id);
-        let newest = || self.calls.iter().rposition(at_index).filter(|position| !self.calls[*position].is_followed_by(&id, payload));
+        let newest = || {
+            self.calls
+                .iter()
+                .rposition(at_index)
+                .filter(|position| !self.calls[*position].is_followed_by(&id, payload))
+        };
         let position = same_id.or_else(newest).unwrap_or(self.calls.len());
         if position == MAX_CALLS {
             return Err(Unreadable::TooMany);
         }
         if position == self.calls.len() {
-            self.calls.push(PartialCall { index, custom: !function.exists() && custom.exists(), ..PartialCall::default() });
+            self.calls.push(PartialCall {
+                index,
+                custom: !function.exists() && custom.exists(),
+                ..PartialCall::default()
+            });
         }
         let call = &mut self.calls[position];
         if call.id.is_empty() {
             meter.hold(id.len())?;
             call.id = id.into_owned();
         }
-        let extras = ["index", "id", "type", "function", "custom"].iter().fold(fragment.edit(), |rest, known| rest.remove(known)).to_json();
+        let extras = ["index", "id", "type", "function", "custom"]
+            .iter()
+            .fold(fragment.edit(), |rest, known| rest.remove(known))
+            .to_json();
         if extras.view() != Json::EMPTY_OBJECT {
             meter.hold(extras.view().raw().len())?;
             call.extras = call.extras.view().edit().merge(extras.view()).to_json();
@@ -188,12 +207,25 @@ impl PartialCall {
     }
 
     fn payload(&self) -> JsonBuf {
-        let arguments = JsonBuf::from_escaped(if self.arguments.is_empty() && !self.custom { "{}" } else { &self.arguments });
-        if self.custom { object! {"name": &self.name, "input": arguments} } else { object! {"name": &self.name, "arguments": arguments} }
+        let arguments = JsonBuf::from_escaped(if self.arguments.is_empty() && !self.custom {
+            "{}"
+        } else {
+            &self.arguments
+        });
+        if self.custom {
+            object! {"name": &self.name, "input": arguments}
+        } else {
+            object! {"name": &self.name, "arguments": arguments}
+        }
     }
 
     fn assembled(&self) -> JsonBuf {
         let kind = if self.custom { "custom" } else { "function" };
-        Object::default().set("id", &self.id).set("type", kind).set(kind, self.payload()).merge(self.extras.view()).to_json()
+        Object::default()
+            .set("id", &self.id)
+            .set("type", kind)
+            .set(kind, self.payload())
+            .merge(self.extras.view())
+            .to_json()
     }
 }

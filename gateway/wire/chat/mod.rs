@@ -10,12 +10,21 @@ use http::StatusCode;
 
 use super::Format;
 use super::frames::Framing;
-use super::history::{Amendment, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult, texts};
+use super::history::{
+    Amendment, InvalidRequest, Kind, Message, Outline, Piece, Request, Side, ToolResult, texts,
+};
 use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
 use super::reply::{Call, Choice, Input, MAX_CHOICES, Reply, Round, Seed, Unreadable};
 use super::whole::Written;
 
-const REASONING_FIELDS: [&str; 6] = ["reasoning_content", "reasoning", "reasoning_text", "reasoning_details", "reasoning_opaque", "thinking_blocks"];
+const REASONING_FIELDS: [&str; 6] = [
+    "reasoning_content",
+    "reasoning",
+    "reasoning_text",
+    "reasoning_details",
+    "reasoning_opaque",
+    "thinking_blocks",
+];
 const SIGNED_FIELDS: [&str; 3] = ["reasoning_details", "reasoning_opaque", "thinking_blocks"];
 
 #[derive(Debug)]
@@ -27,7 +36,8 @@ impl Format for Chat {
     }
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
-        let [messages, model, stream, tools, functions, format] = body.fields(["messages", "model", "stream", "tools", "functions", "response_format"]);
+        let [messages, model, stream, tools, functions, format] =
+            body.fields(["messages", "model", "stream", "tools", "functions", "response_format"]);
         if !messages.is_array() {
             return Err(InvalidRequest::expected("messages", "a list"));
         }
@@ -41,17 +51,33 @@ impl Format for Chat {
         })
     }
 
+    fn declared_provider_tools(&self, request: &Request<'_>) -> Vec<String> {
+        let kinds = request.outline.tools.items().map(|tool| tool.get("type").text().into_owned());
+        let search = request.body.get("web_search_options").exists().then(|| "web_search".to_owned());
+        kinds.filter(|kind| !matches!(kind.as_str(), "" | "function" | "custom")).chain(search).collect()
+    }
+
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
-        let [role, content, calls, legacy_call] = message.fields(["role", "content", "tool_calls", "function_call"]);
+        let [role, content, calls, legacy_call] =
+            message.fields(["role", "content", "tool_calls", "function_call"]);
         match &*role.text() {
             "assistant" => {}
             "tool" | "function" => return Message::read(Side::Agent, message, [(Kind::Result, message)]),
             _ => return Message::read(Side::Agent, message, [(Kind::Text, message)]),
         }
-        let reasoning = message.fields(REASONING_FIELDS).into_iter().any(Json::exists).then_some((Kind::Reasoning, message));
+        let reasoning = message
+            .fields(REASONING_FIELDS)
+            .into_iter()
+            .any(Json::exists)
+            .then_some((Kind::Reasoning, message));
         let text = (!content.escaped().is_empty()).then_some((Kind::Text, content));
-        let parts = content.items().map(|part| (if part.get("text").exists() { Kind::Text } else { Kind::Other }, part));
-        let calls = calls.items().chain(is_legacy_call(legacy_call).then_some(legacy_call)).map(|call| (Kind::Call, call));
+        let parts = content
+            .items()
+            .map(|part| (if part.get("text").exists() { Kind::Text } else { Kind::Other }, part));
+        let calls = calls
+            .items()
+            .chain(is_legacy_call(legacy_call).then_some(legacy_call))
+            .map(|call| (Kind::Call, call));
         Message::read(Side::Model, message, reasoning.into_iter().chain(text).chain(parts).chain(calls))
     }
 
@@ -69,15 +95,28 @@ impl Format for Chat {
     fn call(&self, piece: Json<'_>) -> Call {
         let [id, function, custom] = piece.fields(["id", "function", "custom"]);
         let [name, arguments, text] = function.or(custom).or(piece).fields(["name", "arguments", "input"]);
-        let input = if is_custom(piece) { Input::Text(text.text().into_owned()) } else { Input::from_arguments(arguments) };
-        Call { id: id.text().into_owned(), name: name.text().into_owned(), namespace: String::new(), input, cut_off: false, json: piece.owned() }
+        let input = if is_custom(piece) {
+            Input::Text(text.text().into_owned())
+        } else {
+            Input::from_arguments(arguments)
+        };
+        Call {
+            id: id.text().into_owned(),
+            name: name.text().into_owned(),
+            namespace: String::new(),
+            input,
+            cut_off: false,
+            json: piece.owned(),
+        }
     }
 
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {
         let [function, custom] = call.fields(["function", "custom"]);
         let edited = match (input, is_custom(call)) {
             (Input::Text(text), true) => call.edit().set("custom", custom.edit().set("input", text)),
-            (Input::Json(text), false) if function.exists() => call.edit().remove("custom").set("function", function.edit().set("arguments", text)),
+            (Input::Json(text), false) if function.exists() => {
+                call.edit().remove("custom").set("function", function.edit().set("arguments", text))
+            }
             (Input::Json(text), false) => call.edit().set("arguments", text),
             _ => return None,
         };
@@ -108,13 +147,17 @@ impl Format for Chat {
     fn without_reasoning<'a>(&self, piece: &Piece<'a>) -> Option<JsonText<'a>> {
         Some(match piece.kind {
             // Plain reasoning text stays: it is unsigned, and DeepSeek requires it.
-            Kind::Reasoning => SIGNED_FIELDS.iter().fold(piece.json.view().edit(), |message, field| message.remove(field)).to_json(),
+            Kind::Reasoning => SIGNED_FIELDS
+                .iter()
+                .fold(piece.json.view().edit(), |message, field| message.remove(field))
+                .to_json(),
             _ => piece.json.clone(),
         })
     }
 
     fn rejects_reasoning(&self, error: &str) -> bool {
-        error.contains("signature") && ["thinking", "thought", "reasoning"].iter().any(|word| error.contains(word))
+        error.contains("signature")
+            && ["thinking", "thought", "reasoning"].iter().any(|word| error.contains(word))
     }
 
     fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf {
@@ -138,7 +181,9 @@ impl Format for Chat {
                 return Err(Unreadable::Malformed("it has calls outside a message's list of calls"));
             }
             round.provider_tools.extend(provider_tools(message));
-            round.choices.push(read_choice(message.edit().set("role", "assistant").to_json(), &finish.text()));
+            round
+                .choices
+                .push(read_choice(message.edit().set("role", "assistant").to_json(), &finish.text()));
         }
         Ok(round)
     }
@@ -149,17 +194,26 @@ impl Format for Chat {
             let original = originals.next().unwrap_or_default();
             let message = model_message(original.get("message"), &written.pieces);
             let choice = original.edit().or_set("index", index);
-            let choice = if written.taken_over { choice.set("finish_reason", finish_reason(message.view())) } else { choice };
+            let choice = if written.taken_over {
+                choice.set("finish_reason", finish_reason(message.view()))
+            } else {
+                choice
+            };
             choice.set("message", message).to_json()
         };
         let choices: Vec<_> = choices.iter().enumerate().map(write_choice).collect();
         let reply = identified(last.edit(), seed).or_set("object", "chat.completion").set("choices", choices);
-        reply.or_set("usage", object! {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}).to_json()
+        reply
+            .or_set("usage", object! {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0})
+            .to_json()
     }
 }
 
 fn identified<'a>(reply: Object<'a>, seed: &Seed) -> Object<'a> {
-    reply.or_set("id", format!("chatcmpl-{}", seed.id)).or_set("created", seed.unix_time).or_set("model", &seed.model)
+    reply
+        .or_set("id", format!("chatcmpl-{}", seed.id))
+        .or_set("created", seed.unix_time)
+        .or_set("model", &seed.model)
 }
 
 /// Some servers send a `function_call` with no name where there is no call.
@@ -186,7 +240,10 @@ fn has_malformed_calls(message: Json<'_>) -> bool {
 }
 
 fn provider_tools(message: Json<'_>) -> impl Iterator<Item = String> {
-    message.get("executed_tools").items().map(|tool| tool.get("name").or(tool.get("type")).text().into_owned())
+    message
+        .get("executed_tools")
+        .items()
+        .map(|tool| tool.get("name").or(tool.get("type")).text().into_owned())
 }
 
 fn finish_reason(message: Json<'_>) -> &'static str {
@@ -199,21 +256,38 @@ fn finish_reason(message: Json<'_>) -> &'static str {
 
 fn read_choice(message: JsonBuf, finish: &str) -> Choice {
     let read = Chat.read_message(message.view());
-    let mut calls: Vec<_> = read.pieces().iter().filter(|piece| piece.kind == Kind::Call).map(|piece| Chat.call(piece.json.view())).collect();
+    let mut calls: Vec<_> = read
+        .pieces()
+        .iter()
+        .filter(|piece| piece.kind == Kind::Call)
+        .map(|piece| Chat.call(piece.json.view()))
+        .collect();
     if let Some(last) = calls.last_mut() {
         last.cut_off = matches!(finish, "length" | "content_filter");
     }
     let reasoning = REASONING_FIELDS.into_iter().zip(message.view().fields(REASONING_FIELDS));
-    let reasoning = reasoning.fold(Object::default(), |fields, (name, value)| fields.set_existing(name, value));
+    let reasoning =
+        reasoning.fold(Object::default(), |fields, (name, value)| fields.set_existing(name, value));
     let merged_reasoning = read.has(Kind::Reasoning).then(|| reasoning.to_json());
     Choice { message: vec![message], calls, merged_reasoning }
 }
 
 /// `source` with its content, reasoning and calls taken from `pieces`.
 fn model_message(source: Json<'_>, pieces: &[Piece<'_>]) -> JsonBuf {
-    let of_kind = |kind: Kind| pieces.iter().filter(move |piece| piece.kind == kind).map(|piece| piece.json.view());
-    let content: Vec<_> = pieces.iter().filter(|piece| matches!(piece.kind, Kind::Text | Kind::Other)).map(|piece| piece.json.view()).collect();
-    let as_part = |part: &Json<'_>| if part.is_string() { object! {"type": "text", "text": part} } else { part.owned() };
+    let of_kind =
+        |kind: Kind| pieces.iter().filter(move |piece| piece.kind == kind).map(|piece| piece.json.view());
+    let content: Vec<_> = pieces
+        .iter()
+        .filter(|piece| matches!(piece.kind, Kind::Text | Kind::Other))
+        .map(|piece| piece.json.view())
+        .collect();
+    let as_part = |part: &Json<'_>| {
+        if part.is_string() {
+            object! {"type": "text", "text": part}
+        } else {
+            part.owned()
+        }
+    };
     let content = match content.as_slice() {
         [] if source.get("content").is_string() || of_kind(Kind::Call).next().is_none() => "".to_json(),
         [] => Json::NULL.owned(),
@@ -222,17 +296,25 @@ fn model_message(source: Json<'_>, pieces: &[Piece<'_>]) -> JsonBuf {
     };
     let mut message = source.edit().set("role", "assistant").set("content", content);
     for field in REASONING_FIELDS {
-        let values: Vec<_> = of_kind(Kind::Reasoning).map(|holder| holder.get(field)).filter(|value| value.exists()).collect();
+        let values: Vec<_> =
+            of_kind(Kind::Reasoning).map(|holder| holder.get(field)).filter(|value| value.exists()).collect();
         message = match values.last() {
             None => message.remove(field),
-            Some(last) if last.is_array() => message.set(field, values.iter().flat_map(|list| list.items()).collect::<Vec<_>>()),
-            Some(last) if last.is_string() && !SIGNED_FIELDS.contains(&field) => message.set(field, joined(values.into_iter())),
+            Some(last) if last.is_array() => {
+                message.set(field, values.iter().flat_map(|list| list.items()).collect::<Vec<_>>())
+            }
+            Some(last) if last.is_string() && !SIGNED_FIELDS.contains(&field) => {
+                message.set(field, joined(values.into_iter()))
+            }
             Some(last) => message.set(field, last),
         };
     }
     let (legacy, calls): (Vec<_>, Vec<_>) = of_kind(Kind::Call).partition(|call| is_legacy_call(*call));
     message = if calls.is_empty() { message.remove("tool_calls") } else { message.set("tool_calls", calls) };
-    message.remove("function_call").set_existing("function_call", legacy.first().copied().unwrap_or_default()).to_json()
+    message
+        .remove("function_call")
+        .set_existing("function_call", legacy.first().copied().unwrap_or_default())
+        .to_json()
 }
 
 fn joined<'a>(strings: impl Iterator<Item = Json<'a>>) -> JsonBuf {

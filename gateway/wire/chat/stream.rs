@@ -47,14 +47,23 @@ struct ChoiceState {
 
 impl Stream {
     pub fn new(seed: Seed) -> Self {
-        Self { seed, envelope: None, untouched: true, spliced: false, opened: Vec::new(), usage: JsonBuf::default(), round: Upstream::default() }
+        Self {
+            seed,
+            envelope: None,
+            untouched: true,
+            spliced: false,
+            opened: Vec::new(),
+            usage: JsonBuf::default(),
+            round: Upstream::default(),
+        }
     }
 
     /// Takes a chunk's choices in. Returns whether it had calls, and which choices it finished.
     fn assemble(&mut self, choices: Json<'_>) -> Result<(bool, Vec<usize>), Unreadable> {
         let (mut any_calls, mut finished) = (false, Vec::new());
         for choice in choices.items() {
-            let [index, delta, message, finish] = choice.fields(["index", "delta", "message", "finish_reason"]);
+            let [index, delta, message, finish] =
+                choice.fields(["index", "delta", "message", "finish_reason"]);
             let index = index.number().unwrap_or_default();
             let state = choice_at(&mut self.round.choices, index)?;
             let brings_calls = has_calls(delta) || has_calls(message);
@@ -87,8 +96,14 @@ impl Stream {
             if content.view().entries().any(|(_, value)| value.exists() && value.raw() != "\"\"") {
                 let delta = self.with_role(index.number().unwrap_or_default(), content.view().edit());
                 // Log probabilities spell out tokens, which may be a call's.
-                let choice = if has_calls(choice.get("delta")) { choice.edit().remove("logprobs") } else { choice.edit() };
-                choices.push(choice.remove("message").set("delta", delta).set("finish_reason", Json::NULL).to_json());
+                let choice = if has_calls(choice.get("delta")) {
+                    choice.edit().remove("logprobs")
+                } else {
+                    choice.edit()
+                };
+                choices.push(
+                    choice.remove("message").set("delta", delta).set("finish_reason", Json::NULL).to_json(),
+                );
             }
         }
         if !choices.is_empty() {
@@ -114,7 +129,11 @@ impl Stream {
 
     fn write(&mut self, chunk: Object<'_>, out: &mut Vec<u8>) {
         let envelope = self.envelope.get_or_insert_with(|| envelope(Json::ABSENT, &self.seed));
-        write_event(out, "", envelope.view().edit().merge(chunk.remove("id").to_json().view()).to_json().view());
+        write_event(
+            out,
+            "",
+            envelope.view().edit().merge(chunk.remove("id").to_json().view()).to_json().view(),
+        );
     }
 
     /// Clients join the strings of deltas, so the role is sent once.
@@ -134,7 +153,10 @@ impl Stream {
             (natural, delta) = if is_legacy_call(call.view()) {
                 ("function_call", object! {"function_call": call})
             } else {
-                ("tool_calls", object! {"tool_calls": [Object::default().set("index", index).merge(call.view())]})
+                (
+                    "tool_calls",
+                    object! {"tool_calls": [Object::default().set("index", index).merge(call.view())]},
+                )
             };
             self.write_delta(choice, &delta, Json::NULL, out);
         }
@@ -155,8 +177,18 @@ impl Stream {
         for chunk in closing.iter().map(|frame| frame.json.view()).filter(|chunk| chunk.exists()) {
             let close = |choice: Json<'_>| {
                 let [index, finish] = choice.fields(["index", "finish_reason"]);
-                let reason = reasons.get_mut(index.number().unwrap_or_default())?.take_if(|_| !finish.escaped().is_empty())?;
-                Some(choice.edit().remove("message").remove("logprobs").set("delta", Json::EMPTY_OBJECT).set("finish_reason", reason).to_json())
+                let reason = reasons
+                    .get_mut(index.number().unwrap_or_default())?
+                    .take_if(|_| !finish.escaped().is_empty())?;
+                Some(
+                    choice
+                        .edit()
+                        .remove("message")
+                        .remove("logprobs")
+                        .set("delta", Json::EMPTY_OBJECT)
+                        .set("finish_reason", reason)
+                        .to_json(),
+                )
             };
             let choices: Vec<_> = chunk.get("choices").items().filter_map(close).collect();
             has_usage |= chunk.get("usage").exists();
@@ -191,14 +223,24 @@ impl Reply for Stream {
         self.round.done |= frame.is_done_marker();
         // One choice's end must not hold up the text of the others.
         let others_go_on = self.untouched && self.round.choices.iter().any(|state| state.finish.is_none());
-        let is_usage = usage.exists() && choices.items().all(|choice| texts_are_empty(choice.get("delta"))) && !any_calls;
-        let closes = self.round.done || (!finished.is_empty() && !others_go_on) || (is_usage && (choices.items().next().is_none() || !self.untouched));
+        let is_usage = usage.exists()
+            && choices.items().all(|choice| texts_are_empty(choice.get("delta")))
+            && !any_calls;
+        let closes = self.round.done
+            || (!finished.is_empty() && !others_go_on)
+            || (is_usage && (choices.items().next().is_none() || !self.untouched));
         if closes || !self.round.closing.is_empty() {
             self.round.closing.push(HeldFrame::new(frame, chunk, &mut self.round.meter)?);
         } else if any_calls || (self.spliced && chunk.exists()) {
             self.write_content(chunk, out);
         } else {
-            for choice in choices.items().filter(|choice| self.opened.len() < self.round.choices.len() && choice.get("delta").get("role").exists()).collect::<Vec<_>>() {
+            for choice in choices
+                .items()
+                .filter(|choice| {
+                    self.opened.len() < self.round.choices.len() && choice.get("delta").get("role").exists()
+                })
+                .collect::<Vec<_>>()
+            {
                 self.with_role(choice.get("index").number().unwrap_or_default(), Object::default());
             }
             finished.into_iter().for_each(|choice| self.round.choices[choice].finish_sent = true);
@@ -210,7 +252,12 @@ impl Reply for Stream {
     fn progress(&self) -> Progress {
         match &self.round {
             round if round.done => Progress::Ended,
-            round if !round.closing.is_empty() || round.choices.iter().any(|state| state.assembly.call_count() > 0) => Progress::Holding,
+            round
+                if !round.closing.is_empty()
+                    || round.choices.iter().any(|state| state.assembly.call_count() > 0) =>
+            {
+                Progress::Holding
+            }
             _ => Progress::Passing,
         }
     }
@@ -218,16 +265,28 @@ impl Reply for Stream {
     fn end_round(&mut self) -> Result<Round, Unreadable> {
         let round = &mut self.round;
         // Some servers leave out `[DONE]`, and some the finish reason.
-        let all_finished = !round.choices.is_empty() && round.choices.iter().all(|state| state.finish.is_some());
+        let all_finished =
+            !round.choices.is_empty() && round.choices.iter().all(|state| state.finish.is_some());
         if !round.done && !all_finished {
             return Err(Unreadable::Cut);
         }
-        let read = |state: &ChoiceState| read_choice(state.assembly.message(), state.finish.as_deref().unwrap_or_default());
+        let read = |state: &ChoiceState| {
+            read_choice(state.assembly.message(), state.finish.as_deref().unwrap_or_default())
+        };
         let choices: Vec<_> = round.choices.iter().map(read).collect();
-        if choices.iter().zip(&round.choices).any(|(choice, state)| choice.calls.len() != state.assembly.call_count()) {
+        if choices
+            .iter()
+            .zip(&round.choices)
+            .any(|(choice, state)| choice.calls.len() != state.assembly.call_count())
+        {
             return Err(Unreadable::Malformed("a call has no name"));
         }
-        Ok(Round { id: round.id.clone(), choices, provider_tools: std::mem::take(&mut round.provider_tools), ..Round::default() })
+        Ok(Round {
+            id: round.id.clone(),
+            choices,
+            provider_tools: std::mem::take(&mut round.provider_tools),
+            ..Round::default()
+        })
     }
 
     fn notice(&mut self, choice: usize, _id: &str, text: &str, out: &mut Vec<u8>) {
@@ -239,7 +298,11 @@ impl Reply for Stream {
     }
 
     fn keep_alive(&mut self, style: KeepAlive, out: &mut Vec<u8>) {
-        let delta = if style == KeepAlive::Reasoning { object! {"reasoning_content": " "} } else { object! {} };
+        let delta = if style == KeepAlive::Reasoning {
+            object! {"reasoning_content": " "}
+        } else {
+            object! {}
+        };
         let choices = [object! {"index": 0, "delta": delta, "finish_reason": Json::NULL}];
         self.write(Object::default().set("choices", choices), out);
     }
@@ -275,7 +338,13 @@ impl Reply for Stream {
 
 fn envelope(chunk: Json<'_>, seed: &Seed) -> JsonBuf {
     let [id, created, model] = chunk.fields(["id", "created", "model"]);
-    identified(object! {"id": id, "object": "chat.completion.chunk", "created": created, "model": model}.view().edit(), seed).to_json()
+    identified(
+        object! {"id": id, "object": "chat.completion.chunk", "created": created, "model": model}
+            .view()
+            .edit(),
+        seed,
+    )
+    .to_json()
 }
 
 fn texts_are_empty(delta: Json<'_>) -> bool {

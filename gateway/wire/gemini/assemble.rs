@@ -21,8 +21,14 @@ pub(super) struct Assembly {
 #[derive(Debug)]
 enum Part {
     /// A run of text without a signature, escaped.
-    Text { thought: bool, text: String },
-    Call { first: JsonBuf, partial_args: Option<Value> },
+    Text {
+        thought: bool,
+        text: String,
+    },
+    Call {
+        first: JsonBuf,
+        partial_args: Option<Value>,
+    },
     Other(JsonBuf),
 }
 
@@ -61,8 +67,11 @@ impl Assembly {
             Some(Part::Call { first, partial_args }) if opens || !call.get("args").exists() => {
                 for piece in pieces.items() {
                     meter.hold(piece.raw().len())?;
-                    let given = || serde_json::from_str(either(first.view(), CALL).get("args").raw()).unwrap_or_default();
-                    set_argument(partial_args.get_or_insert_with(given), piece).ok_or(Unreadable::Malformed("a call's partial arguments do not fit together"))?;
+                    let given = || {
+                        serde_json::from_str(either(first.view(), CALL).get("args").raw()).unwrap_or_default()
+                    };
+                    set_argument(partial_args.get_or_insert_with(given), piece)
+                        .ok_or(Unreadable::Malformed("a call's partial arguments do not fit together"))?;
                 }
             }
             None if call.entries().next().is_none() => {}
@@ -78,7 +87,9 @@ impl Assembly {
         self.parts.iter().filter_map(|part| {
             let Part::Other(part) = part else { return None };
             let [code, tool] = part.view().fields(["executableCode", "toolCall"]);
-            code.exists().then(|| "code_execution".to_owned()).or_else(|| tool.exists().then(|| tool.get("toolType").text().into_owned()))
+            code.exists()
+                .then(|| "code_execution".to_owned())
+                .or_else(|| tool.exists().then(|| tool.get("toolType").text().into_owned()))
         })
     }
 
@@ -86,18 +97,31 @@ impl Assembly {
         let (mut parts, mut calls) = (Vec::new(), Vec::new());
         for (position, part) in self.parts.iter().enumerate() {
             parts.push(match part {
-                Part::Text { thought: true, text } => object! {"text": JsonBuf::from_escaped(text), "thought": true},
+                Part::Text { thought: true, text } => {
+                    object! {"text": JsonBuf::from_escaped(text), "thought": true}
+                }
                 Part::Text { thought: false, text } => object! {"text": JsonBuf::from_escaped(text)},
                 Part::Other(json) => json.clone(),
                 Part::Call { first, partial_args } => {
                     let whole = edit_inner(first.view(), CALL, |inner| {
-                        let inner = WILL_CONTINUE.iter().chain(&PARTIAL_ARGS).fold(inner, |inner, field| inner.remove(field));
+                        let inner = WILL_CONTINUE
+                            .iter()
+                            .chain(&PARTIAL_ARGS)
+                            .fold(inner, |inner, field| inner.remove(field));
                         partial_args.iter().fold(inner, |inner, args| inner.set("args", args))
                     });
                     let call = Gemini.call(whole.view());
                     let is_acceptable = call.input.as_object().is_some();
-                    let json = if is_acceptable { whole } else { edit_inner(whole.view(), CALL, |inner| inner.set("args", Json::EMPTY_OBJECT)) };
-                    calls.push(Call { cut_off: self.open_call == Some(position), json: json.clone(), ..call });
+                    let json = if is_acceptable {
+                        whole
+                    } else {
+                        edit_inner(whole.view(), CALL, |inner| inner.set("args", Json::EMPTY_OBJECT))
+                    };
+                    calls.push(Call {
+                        cut_off: self.open_call == Some(position),
+                        json: json.clone(),
+                        ..call
+                    });
                     json
                 }
             });
@@ -120,7 +144,8 @@ fn set_argument(root: &mut Value, piece: Json<'_>) -> Option<()> {
         (place, rest) = descend(place, rest)?;
     }
     let text = either(piece, ["stringValue", "string_value"]);
-    let scalar = either(piece, ["numberValue", "number_value"]).or(either(piece, ["boolValue", "bool_value"]));
+    let scalar =
+        either(piece, ["numberValue", "number_value"]).or(either(piece, ["boolValue", "bool_value"]));
     match place {
         Value::String(own) if text.exists() => own.push_str(&text.text()),
         _ if text.exists() => *place = text.text().into(),

@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use super::Format;
 use super::frames::Framing;
-use super::history::{Amendment, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult};
+use super::history::{Amendment, InvalidRequest, Kind, Message, Outline, Piece, Request, Side, ToolResult};
 use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
 use super::reply::{Call, Input, MAX_CHOICES, Meter, Reply, Round, Seed, Unreadable};
 use super::whole::Written;
@@ -31,18 +31,47 @@ impl Format for Gemini {
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
         // A token count may wrap a whole request.
         let request = either(body, ["generateContentRequest", "generate_content_request"]).or(body);
-        let [contents, tools, system, system_snake, config, config_snake] =
-            request.fields(["contents", "tools", "systemInstruction", "system_instruction", "generationConfig", "generation_config"]);
+        let [contents, tools, system, system_snake, config, config_snake] = request.fields([
+            "contents",
+            "tools",
+            "systemInstruction",
+            "system_instruction",
+            "generationConfig",
+            "generation_config",
+        ]);
         if !contents.is_array() && !contents.is_object() {
             return Err(InvalidRequest::expected("contents", "a list"));
         }
         Ok(Outline {
             list: ("contents", contents),
             system: system.or(system_snake),
-            structured: matches!(&*either(config.or(config_snake), ["responseMimeType", "response_mime_type"]).text(), "application/json" | "text/x.enum"),
+            structured: matches!(
+                &*either(config.or(config_snake), ["responseMimeType", "response_mime_type"]).text(),
+                "application/json" | "text/x.enum"
+            ),
             tools,
             ..Outline::default()
         })
+    }
+
+    fn declared_provider_tools(&self, request: &Request<'_>) -> Vec<String> {
+        let kinds =
+            listed(request.outline.tools).flat_map(Json::entries).filter(|(_, settings)| settings.exists());
+        let snake_case = |name: &str| {
+            name.chars()
+                .flat_map(|letter| {
+                    letter
+                        .is_ascii_uppercase()
+                        .then_some('_')
+                        .into_iter()
+                        .chain([letter.to_ascii_lowercase()])
+                })
+                .collect::<String>()
+        };
+        kinds
+            .map(|(name, _)| snake_case(&name.text()))
+            .filter(|kind| !matches!(kind.as_str(), "function_declarations" | "computer_use"))
+            .collect()
     }
 
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
@@ -53,7 +82,14 @@ impl Format for Gemini {
 
     fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf> {
         let role = if message.side == Side::Model { "model" } else { "user" };
-        vec![message.source.edit().or_set("role", role).set("parts", message.contents().collect::<Vec<_>>()).to_json()]
+        vec![
+            message
+                .source
+                .edit()
+                .or_set("role", role)
+                .set("parts", message.contents().collect::<Vec<_>>())
+                .to_json(),
+        ]
     }
 
     fn text(&self, text: &str) -> JsonBuf {
@@ -62,7 +98,14 @@ impl Format for Gemini {
 
     fn call(&self, piece: Json<'_>) -> Call {
         let [id, name, args] = either(piece, CALL).fields(["id", "name", "args"]);
-        Call { id: id.text().into_owned(), name: name.text().into_owned(), namespace: String::new(), input: Input::from_value(args), cut_off: false, json: piece.owned() }
+        Call {
+            id: id.text().into_owned(),
+            name: name.text().into_owned(),
+            namespace: String::new(),
+            input: Input::from_value(args),
+            cut_off: false,
+            json: piece.owned(),
+        }
     }
 
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {
@@ -86,7 +129,10 @@ impl Format for Gemini {
 
     fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
         let [id, name] = either(call, CALL).fields(["id", "name"]);
-        let result = Object::default().set_existing("id", id).set("name", name).set("response", object! {"error": text});
+        let result = Object::default()
+            .set_existing("id", id)
+            .set("name", name)
+            .set("response", object! {"error": text});
         Some(object! {"functionResponse": result})
     }
 
@@ -153,7 +199,9 @@ impl Format for Gemini {
             let parts = written.pieces.iter().map(|piece| piece.json.clone()).collect();
             closed_candidate(originals.next().unwrap_or_default(), index, parts, written.taken_over)
         };
-        identified(last.edit(), seed).set("candidates", choices.iter().enumerate().map(write).collect::<Vec<_>>()).to_json()
+        identified(last.edit(), seed)
+            .set("candidates", choices.iter().enumerate().map(write).collect::<Vec<_>>())
+            .to_json()
     }
 }
 
@@ -172,7 +220,8 @@ fn parts_of(candidate: Json<'_>) -> impl Iterator<Item = Json<'_>> {
 }
 
 fn kind_of(part: Json<'_>) -> Kind {
-    let [call, call_snake, result, result_snake, thought, text] = part.fields([CALL[0], CALL[1], RESULT[0], RESULT[1], "thought", "text"]);
+    let [call, call_snake, result, result_snake, thought, text] =
+        part.fields([CALL[0], CALL[1], RESULT[0], RESULT[1], "thought", "text"]);
     if call.or(call_snake).exists() {
         Kind::Call
     } else if result.or(result_snake).exists() {
@@ -187,8 +236,13 @@ fn kind_of(part: Json<'_>) -> Kind {
 }
 
 /// Edits the object inside a part, and leaves it under one spelling.
-fn edit_inner<'a>(part: Json<'a>, spellings: [&str; 2], edit: impl FnOnce(Object<'a>) -> Object<'a>) -> JsonBuf {
-    let [used, unused] = if part.get(spellings[0]).exists() { spellings } else { [spellings[1], spellings[0]] };
+fn edit_inner<'a>(
+    part: Json<'a>,
+    spellings: [&str; 2],
+    edit: impl FnOnce(Object<'a>) -> Object<'a>,
+) -> JsonBuf {
+    let [used, unused] =
+        if part.get(spellings[0]).exists() { spellings } else { [spellings[1], spellings[0]] };
     part.edit().remove(unused).set(used, edit(part.get(used).edit())).to_json()
 }
 
@@ -207,6 +261,12 @@ fn closed_candidate(original: Json<'_>, index: usize, mut parts: Vec<JsonBuf>, t
     if parts.is_empty() {
         parts.push(Gemini.text(""));
     }
-    let candidate = original.edit().set("content", object! {"role": "model", "parts": parts}).or_set("index", index);
-    if taken_over || !either(original, FINISH).exists() { candidate.remove(FINISH[1]).set(FINISH[0], "STOP") } else { candidate }.to_json()
+    let candidate =
+        original.edit().set("content", object! {"role": "model", "parts": parts}).or_set("index", index);
+    if taken_over || !either(original, FINISH).exists() {
+        candidate.remove(FINISH[1]).set(FINISH[0], "STOP")
+    } else {
+        candidate
+    }
+    .to_json()
 }

@@ -49,11 +49,22 @@ enum Held {
 
 impl Stream {
     pub fn new(framing: Framing, seed: Seed) -> Self {
-        Self { framing, seed, begun: false, untouched: true, trailer: JsonBuf::default(), round: Upstream::default() }
+        Self {
+            framing,
+            seed,
+            begun: false,
+            untouched: true,
+            trailer: JsonBuf::default(),
+            round: Upstream::default(),
+        }
     }
 
     /// Takes a candidate in, and returns the parts that can go on at once.
-    fn read_candidate<'a>(&mut self, candidate: Json<'a>, is_closing: bool) -> Result<(usize, Vec<Json<'a>>), Unreadable> {
+    fn read_candidate<'a>(
+        &mut self,
+        candidate: Json<'a>,
+        is_closing: bool,
+    ) -> Result<(usize, Vec<Json<'a>>), Unreadable> {
         let index = candidate.get("index").number().unwrap_or_default();
         let state = choice_at(&mut self.round.candidates, index)?;
         let mut passing = Vec::new();
@@ -105,7 +116,8 @@ impl Stream {
     fn write_held_content(&mut self, out: &mut Vec<u8>) {
         self.untouched = false;
         for choice in 0..self.round.candidates.len() {
-            let parts = self.round.candidates[choice].held.extract_if(.., |held| matches!(held, Held::Part(_)));
+            let parts =
+                self.round.candidates[choice].held.extract_if(.., |held| matches!(held, Held::Part(_)));
             let parts: Vec<_> = parts.filter_map(Held::into_part).collect();
             if !parts.is_empty() {
                 self.write_parts(choice, parts, out);
@@ -118,7 +130,8 @@ impl Held {
     /// The part, unless it is the empty text that only carries a finish reason.
     fn into_part(self) -> Option<JsonBuf> {
         let Self::Part(part) = self else { return None };
-        let is_filler = part.view().entries().all(|(key, value)| key.text() == "text" && value.escaped().is_empty());
+        let is_filler =
+            part.view().entries().all(|(key, value)| key.text() == "text" && value.escaped().is_empty());
         (!is_filler).then_some(part)
     }
 }
@@ -126,7 +139,8 @@ impl Held {
 impl Reply for Stream {
     fn read(&mut self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
         let chunk = frame.json()?.unwrap_or_default();
-        let [candidates, error, feedback, id, model, wrapped] = chunk.fields(["candidates", "error", "promptFeedback", "responseId", "modelVersion", "response"]);
+        let [candidates, error, feedback, id, model, wrapped] =
+            chunk.fields(["candidates", "error", "promptFeedback", "responseId", "modelVersion", "response"]);
         if wrapped.exists() {
             return Err(Unreadable::Malformed("its chunks are wrapped in another object"));
         }
@@ -145,10 +159,20 @@ impl Reply for Stream {
         }
         self.round.blocked |= feedback.get("blockReason").exists();
         let is_array_end = self.framing == Framing::Array && !chunk.exists();
-        let is_closing = !self.round.closing.is_empty() || self.round.blocked || is_array_end || listed(candidates).any(|candidate| either(candidate, FINISH).exists());
-        let passing = listed(candidates).map(|candidate| self.read_candidate(candidate, is_closing)).collect::<Result<Vec<_>, _>>()?;
+        let is_closing = !self.round.closing.is_empty()
+            || self.round.blocked
+            || is_array_end
+            || listed(candidates).any(|candidate| either(candidate, FINISH).exists());
+        let passing = listed(candidates)
+            .map(|candidate| self.read_candidate(candidate, is_closing))
+            .collect::<Result<Vec<_>, _>>()?;
         if is_closing || !self.untouched {
-            self.trailer = self.trailer.view().edit().merge(chunk.edit().remove("candidates").to_json().view()).to_json();
+            self.trailer = self
+                .trailer
+                .view()
+                .edit()
+                .merge(chunk.edit().remove("candidates").to_json().view())
+                .to_json();
         }
         if is_closing {
             let mut uncounted = Meter::default();
@@ -158,8 +182,13 @@ impl Reply for Stream {
             self.begun |= chunk.exists();
             out.extend_from_slice(frame.raw);
         } else {
-            for ((choice, parts), original) in passing.into_iter().zip(listed(candidates)).filter(|((_, parts), _)| !parts.is_empty()) {
-                let candidate = original.edit().set("content", object! {"role": "model", "parts": parts}).or_set("index", choice);
+            for ((choice, parts), original) in
+                passing.into_iter().zip(listed(candidates)).filter(|((_, parts), _)| !parts.is_empty())
+            {
+                let candidate = original
+                    .edit()
+                    .set("content", object! {"role": "model", "parts": parts})
+                    .or_set("index", choice);
                 self.write(chunk.edit().set("candidates", [candidate]), out);
             }
         }
@@ -167,14 +196,20 @@ impl Reply for Stream {
     }
 
     fn progress(&self) -> Progress {
-        let is_holding = !self.round.closing.is_empty() || self.round.candidates.iter().any(|state| !state.held.is_empty());
+        let is_holding = !self.round.closing.is_empty()
+            || self.round.candidates.iter().any(|state| !state.held.is_empty());
         if is_holding { Progress::Holding } else { Progress::Passing }
     }
 
     fn end_round(&mut self) -> Result<Round, Unreadable> {
         let candidates = &self.round.candidates;
-        let is_complete = if candidates.is_empty() { self.round.blocked } else { candidates.iter().all(|state| state.finished.is_some()) };
-        let is_array_open = self.framing == Framing::Array && !self.round.closing.last().is_some_and(|frame| frame.raw.trim_ascii().ends_with(b"]"));
+        let is_complete = if candidates.is_empty() {
+            self.round.blocked
+        } else {
+            candidates.iter().all(|state| state.finished.is_some())
+        };
+        let is_array_open = self.framing == Framing::Array
+            && !self.round.closing.last().is_some_and(|frame| frame.raw.trim_ascii().ends_with(b"]"));
         if !is_complete || is_array_open {
             return Err(Unreadable::Cut);
         }
@@ -222,7 +257,12 @@ impl Reply for Stream {
                 part => part.into_part(),
             });
             let parts = parts.collect();
-            candidates.push(closed_candidate(state.finished.unwrap_or_default().view(), index, parts, state.taken_over));
+            candidates.push(closed_candidate(
+                state.finished.unwrap_or_default().view(),
+                index,
+                parts,
+                state.taken_over,
+            ));
         }
         self.write(Object::default().set("candidates", candidates).merge(self.trailer.view()), out);
         self.write_end(out);

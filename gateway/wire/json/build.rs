@@ -70,7 +70,10 @@ impl Object<'_> {
 
     /// Lays the fields of `other` that have a value over this object's.
     pub fn merge(self, other: Json<'_>) -> Self {
-        other.entries().take(MAX_MERGED_FIELDS).fold(self, |object, (key, value)| object.set_existing(&key.text(), value))
+        other
+            .entries()
+            .take(MAX_MERGED_FIELDS)
+            .fold(self, |object, (key, value)| object.set_existing(&key.text(), value))
     }
 
     pub fn remove(mut self, key: &str) -> Self {
@@ -183,7 +186,8 @@ displays_as_json!(bool, usize, serde_json::Value);
 
 impl Serialize for JsonText<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let raw: &RawValue = serde_json::from_str(self.view().or(Json::NULL).0).map_err(serde::ser::Error::custom)?;
+        let raw: &RawValue =
+            serde_json::from_str(self.view().or(Json::NULL).0).map_err(serde::ser::Error::custom)?;
         raw.serialize(serializer)
     }
 }

@@ -134,7 +134,9 @@ impl<'a> Json<'a> {
     pub fn with_items(self, items: &[JsonText<'_>]) -> JsonBuf {
         let mut own = self.items();
         let separator = match (own.next(), own.next()) {
-            (Some(first), Some(second)) => &self.0[self.offset_of(first) + first.0.len()..self.offset_of(second)],
+            (Some(first), Some(second)) => {
+                &self.0[self.offset_of(first) + first.0.len()..self.offset_of(second)]
+            }
             _ => ",",
         };
         let items: Vec<&str> = items.iter().map(|item| item.view().0).collect();
@@ -148,7 +150,8 @@ impl<'a> Json<'a> {
     fn members(self, is_container: bool) -> impl Iterator<Item = Self> + 'a {
         let mut rest = if is_container { &self.0[1..] } else { "" };
         std::iter::from_fn(move || {
-            let start = rest.bytes().position(|byte| !matches!(byte, b',' | b':' | b' ' | b'\n' | b'\r' | b'\t'))?;
+            let start =
+                rest.bytes().position(|byte| !matches!(byte, b',' | b':' | b' ' | b'\n' | b'\r' | b'\t'))?;
             let bytes = &rest.as_bytes()[start..];
             let length = match bytes[0] {
                 b']' | b'}' => return None,
@@ -165,7 +168,8 @@ impl<'a> Json<'a> {
 
 /// The length of the string that starts `bytes`, quotes included.
 fn string_length(bytes: &[u8]) -> usize {
-    let is_escaped = |quote: usize| bytes[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+    let is_escaped =
+        |quote: usize| bytes[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
     let mut from = 1;
     while let Some(found) = memchr::memchr(b'"', &bytes[from..]) {
         let quote = from + found;
@@ -218,7 +222,12 @@ mod tests {
 
     fn any_value() -> impl Strategy<Value = Value> {
         let text = r#"[a-c"\\\[\]{},: é\n😀]{0,6}"#;
-        let leaf = prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), any::<i32>().prop_map(Value::from), text.prop_map(Value::from)];
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i32>().prop_map(Value::from),
+            text.prop_map(Value::from)
+        ];
         leaf.prop_recursive(4, 32, 4, move |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),

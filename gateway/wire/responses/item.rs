@@ -5,17 +5,33 @@ use crate::wire::json::{Json, JsonBuf, ToJson, object};
 use crate::wire::reply::{Call, Input};
 
 const RUN_BY_PROVIDER: [&str; 9] = [
-    "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call",
-    "mcp_approval_request", "program", "clock_call", "multi_agent_call",
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+    "mcp_approval_request",
+    "program",
+    "clock_call",
+    "multi_agent_call",
 ];
-const RUN_BY_CLIENT: [&str; 6] = ["function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "computer_call"];
+const RUN_BY_CLIENT: [&str; 6] = [
+    "function_call",
+    "custom_tool_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+    "computer_call",
+];
 const INPUT_FIELDS: [&str; 5] = ["arguments", "input", "action", "actions", "operation"];
 
 pub(super) fn classify(item: Json<'_>) -> (Side, Kind) {
     let [kind, role, id, call_id] = item.fields(["type", "role", "id", "call_id"]);
     match &*kind.text() {
         _ if role.text() == "assistant" => (Side::Model, Kind::Text),
-        "additional_tools" | "compaction" | "compaction_trigger" | "mcp_approval_response" => (Side::Agent, Kind::Other),
+        "additional_tools" | "compaction" | "compaction_trigger" | "mcp_approval_response" => {
+            (Side::Agent, Kind::Other)
+        }
         _ if role.exists() => (Side::Agent, Kind::Text),
         "reasoning" => (Side::Model, Kind::Reasoning),
         "item_reference" if id.text().starts_with("msg_") => (Side::Model, Kind::Text),
@@ -31,7 +47,9 @@ pub(super) fn classify(item: Json<'_>) -> (Side, Kind) {
 pub(super) fn is_call(item: Json<'_>) -> bool {
     let [kind, call_id] = item.fields(["type", "call_id"]);
     let kind = kind.text();
-    provider_tool(item).is_none() && !kind.ends_with("_output") && (call_id.exists() || RUN_BY_CLIENT.contains(&&*kind))
+    provider_tool(item).is_none()
+        && !kind.ends_with("_output")
+        && (call_id.exists() || RUN_BY_CLIENT.contains(&&*kind))
 }
 
 pub(super) fn provider_tool(item: Json<'_>) -> Option<String> {
@@ -56,13 +74,22 @@ pub(super) fn call(item: Json<'_>) -> Call {
         None if kind == "custom_tool_call" => Input::Text(String::new()),
         None => Input::from_value(item),
     };
-    let is_named = name.exists() && (matches!(&*kind, "function_call" | "custom_tool_call") || !RUN_BY_CLIENT.contains(&&*kind));
+    let is_named = name.exists()
+        && (matches!(&*kind, "function_call" | "custom_tool_call") || !RUN_BY_CLIENT.contains(&&*kind));
     let name = if is_named { name.text().into_owned() } else { kind.trim_end_matches("_call").to_owned() };
-    Call { id: call_id.or(id).text().into_owned(), name, namespace: namespace.text().into_owned(), input, cut_off: false, json: item.owned() }
+    Call {
+        id: call_id.or(id).text().into_owned(),
+        name,
+        namespace: namespace.text().into_owned(),
+        input,
+        cut_off: false,
+        json: item.owned(),
+    }
 }
 
 pub(super) fn with_input(call: Json<'_>, input: &Input) -> Option<JsonBuf> {
-    let (field, old) = input_field(call).or_else(|| (call.get("type").text() == "function_call").then_some(("arguments", Json::ABSENT)))?;
+    let (field, old) = input_field(call)
+        .or_else(|| (call.get("type").text() == "function_call").then_some(("arguments", Json::ABSENT)))?;
     let value = match input {
         Input::Json(text) if field == "arguments" && !old.is_object() => text.to_json(),
         Input::Json(text) if !old.is_string() => Json::parse(text).ok()?.owned(),
@@ -102,7 +129,9 @@ pub(super) fn error_result(call: Json<'_>, text: &str) -> Option<JsonBuf> {
 pub(super) fn amend(result: Json<'_>, amendment: &Amendment) -> JsonBuf {
     let [kind, output] = result.fields(["type", "output"]);
     let amended = match (&*kind.text(), amendment) {
-        ("shell_call_output", Amendment::Append(text)) => output.items().map(Json::owned).chain([shell_output(text, "", 0)]).collect::<Vec<_>>().to_json(),
+        ("shell_call_output", Amendment::Append(text)) => {
+            output.items().map(Json::owned).chain([shell_output(text, "", 0)]).collect::<Vec<_>>().to_json()
+        }
         ("shell_call_output", Amendment::Replace(text)) => [shell_output(text, "", 0)].to_json(),
         ("shell_call_output", Amendment::Withhold(text)) => [shell_output("", text, 1)].to_json(),
         // These hold no text. Withholding empties them, even if the provider then refuses.
@@ -116,4 +145,15 @@ pub(super) fn amend(result: Json<'_>, amendment: &Amendment) -> JsonBuf {
 
 fn shell_output(stdout: &str, stderr: &str, exit_code: usize) -> JsonBuf {
     object! {"stdout": stdout, "stderr": stderr, "outcome": object! {"type": "exit", "exit_code": exit_code}}
+}
+
+/// The kind of a declared tool, unless the client runs it.
+pub(super) fn declared_provider_tool(tool: Json<'_>) -> Option<String> {
+    let [kind, environment, execution] = tool.fields(["type", "environment", "execution"]);
+    let is_the_clients = match &*kind.text() {
+        "" | "function" | "custom" | "namespace" | "local_shell" | "apply_patch" => true,
+        "shell" => matches!(&*environment.get("type").text(), "" | "local"),
+        kind => kind.starts_with("computer") || execution.text() == "client",
+    };
+    (!is_the_clients).then(|| kind.text().into_owned())
 }

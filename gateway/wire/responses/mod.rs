@@ -7,7 +7,9 @@ mod writer;
 use http::StatusCode;
 
 use super::frames::Framing;
-use super::history::{Amendment, Chain, InvalidRequest, Kind, Message, Outline, Piece, Side, ToolResult};
+use super::history::{
+    Amendment, Chain, InvalidRequest, Kind, Message, Outline, Piece, Request, Side, ToolResult,
+};
 use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
 use super::reply::{Call, Choice, Input, Reply, Round, Seed, Unreadable};
 use super::whole::Written;
@@ -25,8 +27,30 @@ impl Format for Responses {
     }
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
-        let [input, instructions, model, stream, tools, text, previous, conversation, store, prompt, background] = body.fields([
-            "input", "instructions", "model", "stream", "tools", "text", "previous_response_id", "conversation", "store", "prompt", "background",
+        let [
+            input,
+            instructions,
+            model,
+            stream,
+            tools,
+            text,
+            previous,
+            conversation,
+            store,
+            prompt,
+            background,
+        ] = body.fields([
+            "input",
+            "instructions",
+            "model",
+            "stream",
+            "tools",
+            "text",
+            "previous_response_id",
+            "conversation",
+            "store",
+            "prompt",
+            "background",
         ]);
         let may_be_absent = !input.exists() && previous.or(conversation).or(prompt).exists();
         if !input.is_array() && !input.is_string() && !may_be_absent {
@@ -54,9 +78,29 @@ impl Format for Responses {
         })
     }
 
+    fn declared_provider_tools(&self, request: &Request<'_>) -> Vec<String> {
+        let added = request.messages.iter().flat_map(|message| {
+            message
+                .source
+                .get("tools")
+                .items()
+                .filter(|_| message.source.get("type").text() != "mcp_list_tools")
+        });
+        let tools = request
+            .body
+            .get("tools")
+            .items()
+            .chain(added)
+            .flat_map(|tool| std::iter::once(tool).chain(tool.get("tools").items()));
+        tools.filter_map(item::declared_provider_tool).collect()
+    }
+
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
         if message.is_string() {
-            return Message::new(Side::Agent, vec![Piece::new(Kind::Text, object! {"role": "user", "content": message})]);
+            return Message::new(
+                Side::Agent,
+                vec![Piece::new(Kind::Text, object! {"role": "user", "content": message})],
+            );
         }
         let (side, kind) = item::classify(message);
         Message::read(side, message, [(kind, message)])
@@ -80,7 +124,12 @@ impl Format for Responses {
     }
 
     fn notice(&self, id: &str, text: &str) -> JsonBuf {
-        self.text(text).view().edit().set("id", format!("{NOTICE_ID_PREFIX}{id}")).set("status", "completed").to_json()
+        self.text(text)
+            .view()
+            .edit()
+            .set("id", format!("{NOTICE_ID_PREFIX}{id}"))
+            .set("status", "completed")
+            .to_json()
     }
 
     fn notice_id(&self, piece: Json<'_>) -> Option<String> {
@@ -116,13 +165,21 @@ impl Format for Responses {
         match piece.kind {
             Kind::Reasoning => None,
             // An item's id ties it to the reasoning that came before it.
-            Kind::Text | Kind::Call if piece.json.view().get("type").text() != "item_reference" => Some(piece.json.view().edit().remove("id").to_json()),
+            Kind::Text | Kind::Call if piece.json.view().get("type").text() != "item_reference" => {
+                Some(piece.json.view().edit().remove("id").to_json())
+            }
             _ => Some(piece.json.clone()),
         }
     }
 
     fn rejects_reasoning(&self, error: &str) -> bool {
-        let complaints = ["without its required", "encrypted content", "encrypted_content", "Items are not persisted", NOTICE_ID_PREFIX];
+        let complaints = [
+            "without its required",
+            "encrypted content",
+            "encrypted_content",
+            "Items are not persisted",
+            NOTICE_ID_PREFIX,
+        ];
         complaints.iter().any(|complaint| error.contains(complaint))
     }
 
@@ -136,18 +193,22 @@ impl Format for Responses {
 
     fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable> {
         let round = read_round(body, body.get("output").items().map(|item| (item.owned(), true)));
-        if body.get("status").text() == "failed" && round.choices.iter().any(|choice| !choice.calls.is_empty()) {
+        if body.get("status").text() == "failed"
+            && round.choices.iter().any(|choice| !choice.calls.is_empty())
+        {
             return Err(Unreadable::Malformed("it failed after making a call"));
         }
         Ok(round)
     }
 
     fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[Written]) -> JsonBuf {
-        let output: Vec<_> = choices.iter().flat_map(|written| &written.pieces).map(|piece| &piece.json).collect();
+        let output: Vec<_> =
+            choices.iter().flat_map(|written| &written.pieces).map(|piece| &piece.json).collect();
         let blank = blank_response(seed);
         let response = if last.get("output").exists() { last } else { blank.view() };
         let response = response.edit().set("output", output).remove("output_text");
-        if choices.iter().any(|written| written.taken_over) { completed(response) } else { response }.to_json()
+        if choices.iter().any(|written| written.taken_over) { completed(response) } else { response }
+            .to_json()
     }
 }
 
@@ -169,7 +230,11 @@ fn blank_response(seed: &Seed) -> JsonBuf {
 
 /// Codex asks again when `end_turn` is false, which would undo a halt.
 fn completed(response: Object<'_>) -> Object<'_> {
-    response.set("status", "completed").set("incomplete_details", Json::NULL).set("error", Json::NULL).remove("end_turn")
+    response
+        .set("status", "completed")
+        .set("incomplete_details", Json::NULL)
+        .set("error", Json::NULL)
+        .remove("end_turn")
 }
 
 /// Each item comes with whether the provider finished it.

@@ -53,12 +53,18 @@ enum Held {
 
 impl Stream {
     pub fn new(seed: Seed) -> Self {
-        Self { writer: Writer::new(seed), untouched: true, terminal: JsonBuf::default(), round: Upstream::default() }
+        Self {
+            writer: Writer::new(seed),
+            untouched: true,
+            terminal: JsonBuf::default(),
+            round: Upstream::default(),
+        }
     }
 
     fn pass(&mut self, frame: &Frame<'_>, event: Json<'_>, sequence: Json<'_>, out: &mut Vec<u8>) {
         if self.untouched || !event.exists() {
-            self.writer.next_sequence = sequence.number().map_or(self.writer.next_sequence, |number| number.saturating_add(1));
+            self.writer.next_sequence =
+                sequence.number().map_or(self.writer.next_sequence, |number| number.saturating_add(1));
             out.extend_from_slice(frame.raw);
         } else {
             self.writer.write(event.edit().or_set("type", frame.event), out);
@@ -66,16 +72,30 @@ impl Stream {
     }
 
     /// Records an item that an event shows, and returns its position.
-    fn note_item(&mut self, known: Option<usize>, index: Option<usize>, json: Json<'_>, done: bool) -> Result<usize, Unreadable> {
+    fn note_item(
+        &mut self,
+        known: Option<usize>,
+        index: Option<usize>,
+        json: Json<'_>,
+        done: bool,
+    ) -> Result<usize, Unreadable> {
         let round = &mut self.round;
         let is_call = is_call(json);
         // An item that turns into a call is a new one: the agent already has its start.
-        let position = known.filter(|position| round.items[*position].is_call || !is_call).unwrap_or(round.items.len());
+        let position =
+            known.filter(|position| round.items[*position].is_call || !is_call).unwrap_or(round.items.len());
         if position == MAX_ITEMS {
             return Err(Unreadable::TooMany);
         }
         if position == round.items.len() {
-            round.items.push(Item { index, json: JsonBuf::default(), is_call, done, deltas: String::new(), sent_as: None });
+            round.items.push(Item {
+                index,
+                json: JsonBuf::default(),
+                is_call,
+                done,
+                deltas: String::new(),
+                sent_as: None,
+            });
             if is_call {
                 round.held.push(Held::Item(position));
                 round.progress = round.progress.max(Progress::Holding);
@@ -89,22 +109,40 @@ impl Stream {
         Ok(position)
     }
 
-    fn read_item_event(&mut self, frame: &Frame<'_>, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
-        let [index, item, item_id, delta, sequence] = event.fields(["output_index", "item", "item_id", "delta", "sequence_number"]);
+    fn read_item_event(
+        &mut self,
+        frame: &Frame<'_>,
+        kind: &str,
+        event: Json<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Unreadable> {
+        let [index, item, item_id, delta, sequence] =
+            event.fields(["output_index", "item", "item_id", "delta", "sequence_number"]);
         let (index, id) = (index.number(), item_id.or(item.get("id")));
-        let is_meant = |known: &Item| if index.is_some() { known.index == index } else { known.json.view().get("id") == id };
+        let is_meant = |known: &Item| {
+            if index.is_some() { known.index == index } else { known.json.view().get("id") == id }
+        };
         let known = self.round.items.iter().rposition(is_meant);
         let position = match kind {
             "response.output_item.added" => Some(self.note_item(None, index, item, false)?),
             "response.output_item.done" => {
-                let is_same = |known: &Item| !known.done || known.json.view().fields(["id", "call_id"]) == item.fields(["id", "call_id"]);
-                Some(self.note_item(known.filter(|position| is_same(&self.round.items[*position])), index, item, true)?)
+                let is_same = |known: &Item| {
+                    !known.done
+                        || known.json.view().fields(["id", "call_id"]) == item.fields(["id", "call_id"])
+                };
+                Some(self.note_item(
+                    known.filter(|position| is_same(&self.round.items[*position])),
+                    index,
+                    item,
+                    true,
+                )?)
             }
             _ if is_call(item) => return Err(Unreadable::Malformed("it has a call in an unknown event")),
             _ => known,
         };
         let round = &mut self.round;
-        let is_call_delta = kind.starts_with("response.function_call_arguments") || kind.starts_with("response.custom_tool_call_input");
+        let is_call_delta = kind.starts_with("response.function_call_arguments")
+            || kind.starts_with("response.custom_tool_call_input");
         match position.map(|position| (position, &mut round.items[position])) {
             Some((_, item)) if item.is_call => {
                 item.deltas.push_str(delta.escaped());
@@ -129,11 +167,18 @@ impl Stream {
         let streamed = self.round.items.len();
         let mut claimed = vec![false; streamed];
         for (index, json) in event.get("response").get("output").items().enumerate() {
-            let unclaimed = |matches: &dyn Fn(&Item) -> bool| (0..streamed).find(|at| !claimed[*at] && matches(&self.round.items[*at]));
-            let shares = |item: &Item, field: &str| json.get(field).exists() && item.json.view().get(field) == json.get(field);
+            let unclaimed = |matches: &dyn Fn(&Item) -> bool| {
+                (0..streamed).find(|at| !claimed[*at] && matches(&self.round.items[*at]))
+            };
+            let shares = |item: &Item, field: &str| {
+                json.get(field).exists() && item.json.view().get(field) == json.get(field)
+            };
             // Some servers change every id between events, and some leave items out.
-            let known = unclaimed(&|item| shares(item, "type") && (shares(item, "id") || shares(item, "call_id")))
-                .or_else(|| unclaimed(&|item| shares(item, "type") && item.index.is_none_or(|own| own == index)));
+            let known =
+                unclaimed(&|item| shares(item, "type") && (shares(item, "id") || shares(item, "call_id")))
+                    .or_else(|| {
+                        unclaimed(&|item| shares(item, "type") && item.index.is_none_or(|own| own == index))
+                    });
             known.inspect(|position| claimed[*position] = true);
             match known.filter(|position| self.round.items[*position].is_call || !is_call(json)) {
                 Some(position) if self.round.items[position].done => {}
@@ -195,14 +240,19 @@ impl Item {
             _ => return json.owned(),
         };
         let is_missing = json.get(field).raw().len() <= 2 && !self.deltas.is_empty();
-        if is_missing { json.edit().set(field, JsonBuf::from_escaped(&self.deltas)).to_json() } else { json.owned() }
+        if is_missing {
+            json.edit().set(field, JsonBuf::from_escaped(&self.deltas)).to_json()
+        } else {
+            json.owned()
+        }
     }
 }
 
 impl Reply for Stream {
     fn read(&mut self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
         let event = frame.json()?.unwrap_or_default();
-        let [kind, response, sequence, output] = event.fields(["type", "response", "sequence_number", "output"]);
+        let [kind, response, sequence, output] =
+            event.fields(["type", "response", "sequence_number", "output"]);
         let kind = kind.text();
         let kind = if kind.is_empty() && event.exists() { frame.event } else { &kind };
         let shows_calls = || response.get("output").or(output).items().any(is_call);
@@ -216,10 +266,14 @@ impl Reply for Stream {
                 self.round.meter.hold(frame.raw.len())?;
                 self.round.errors.extend_from_slice(frame.raw);
             }
-            "response.failed" => self.writer.write(event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)), &mut self.round.errors),
+            "response.failed" => self.writer.write(
+                event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)),
+                &mut self.round.errors,
+            ),
             "response.completed" | "response.incomplete" => self.read_terminal(frame, event)?,
             _ if response.exists() => {
-                let is_spliced = self.terminal.view().exists() || (kind == "response.created" && self.writer.head.is_some());
+                let is_spliced = self.terminal.view().exists()
+                    || (kind == "response.created" && self.writer.head.is_some());
                 self.writer.note_start(response);
                 if shows_calls() {
                     self.untouched = false;
@@ -227,7 +281,10 @@ impl Reply for Stream {
                 if self.untouched {
                     self.pass(frame, event, sequence, out);
                 } else if !is_spliced {
-                    self.writer.write(event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)), out);
+                    self.writer.write(
+                        event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)),
+                        out,
+                    );
                 }
             }
             _ if shows_calls() => return Err(Unreadable::Malformed("it has a call in an unknown event")),
@@ -283,7 +340,10 @@ impl Reply for Stream {
         let head = self.writer.begin(out);
         let terminal = self.terminal.clone();
         let response = terminal.view().get("response").or(head.view()).edit();
-        let response = response.set("id", head.view().get("id")).set("output", &self.writer.output).remove("output_text");
+        let response = response
+            .set("id", head.view().get("id"))
+            .set("output", &self.writer.output)
+            .remove("output_text");
         let event = if self.round.taken_over {
             terminal.view().edit().set("type", "response.completed").set("response", completed(response))
         } else {
@@ -295,7 +355,8 @@ impl Reply for Stream {
 
     fn fail(&mut self, message: &str, out: &mut Vec<u8>) {
         let head = self.writer.begin(out);
-        let error = object! {"type": "server_error", "code": "server_error", "message": message, "param": Json::NULL};
+        let error =
+            object! {"type": "server_error", "code": "server_error", "message": message, "param": Json::NULL};
         // The SDK reads the error's fields at the top, and the API itself nests them.
         self.writer.write(error.view().edit().set("type", "error").set("error", &error), out);
         let response = head.view().edit().set("status", "failed").set("error", error);

@@ -23,7 +23,12 @@ impl Writer {
     pub fn note_start(&mut self, response: Json<'_>) {
         let [id, created_at, model] = response.fields(["id", "created_at", "model"]);
         let blank = blank_response(&self.seed);
-        let head = blank.view().edit().set_existing("id", id).set_existing("created_at", created_at).set_existing("model", model);
+        let head = blank
+            .view()
+            .edit()
+            .set_existing("id", id)
+            .set_existing("created_at", created_at)
+            .set_existing("model", model);
         self.head.get_or_insert_with(|| head.to_json());
     }
 
@@ -55,15 +60,24 @@ impl Writer {
         let [kind, id, name, arguments, input] = item.fields(["type", "id", "name", "arguments", "input"]);
         let opening = item.edit().set("status", "in_progress");
         let (opening, events) = match &*kind.text() {
-            "function_call" => (opening.set("arguments", ""), vec![
-                object! {"type": "response.function_call_arguments.delta", "delta": arguments},
-                object! {"type": "response.function_call_arguments.done", "name": name, "arguments": arguments},
-            ]),
-            "custom_tool_call" => (opening.set("input", ""), vec![
-                object! {"type": "response.custom_tool_call_input.delta", "delta": input},
-                object! {"type": "response.custom_tool_call_input.done", "input": input},
-            ]),
-            "message" => (opening.set("content", Json::EMPTY_ARRAY), texts(item).into_iter().enumerate().flat_map(text_events).collect()),
+            "function_call" => (
+                opening.set("arguments", ""),
+                vec![
+                    object! {"type": "response.function_call_arguments.delta", "delta": arguments},
+                    object! {"type": "response.function_call_arguments.done", "name": name, "arguments": arguments},
+                ],
+            ),
+            "custom_tool_call" => (
+                opening.set("input", ""),
+                vec![
+                    object! {"type": "response.custom_tool_call_input.delta", "delta": input},
+                    object! {"type": "response.custom_tool_call_input.done", "input": input},
+                ],
+            ),
+            "message" => (
+                opening.set("content", Json::EMPTY_ARRAY),
+                texts(item).into_iter().enumerate().flat_map(text_events).collect(),
+            ),
             _ => (item.edit(), Vec::new()),
         };
         let item_event = |kind: &str| Object::default().set("type", kind).set("output_index", index);

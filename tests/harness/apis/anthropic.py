@@ -3,7 +3,20 @@ import json
 import re
 
 from ..script import (
-    Call, Pause, Prompt, Result, StreamError, Text, Think, digest, event, events_in, halves, parsed, require, text_of,
+    Call,
+    Pause,
+    Prompt,
+    Result,
+    StreamError,
+    Text,
+    Think,
+    digest,
+    event,
+    events_in,
+    halves,
+    parsed,
+    require,
+    text_of,
 )
 
 
@@ -24,7 +37,10 @@ class Anthropic:
         return digest(before)
 
     def entries(self, body, held):
-        require(json.dumps(body).count('"cache_control": {') <= 4, "A maximum of 4 blocks with cache_control may be provided")
+        require(
+            json.dumps(body).count('"cache_control": {') <= 4,
+            "A maximum of 4 blocks with cache_control may be provided",
+        )
         entries = list(held)
         for message in body["messages"]:
             require(message["content"] or message["role"] == "system", "all messages must have non-empty content")
@@ -36,9 +52,14 @@ class Anthropic:
                     # Leaving out all earlier thinking is no edit.
                     unthinking = [entry for entry in entries[:-1] if not isinstance(entry, Think)]
                     valid = self.signature([*unthinking, block["thinking"]])
-                    require(block["signature"] == valid, "Invalid `signature` in `thinking` block. The block is bound to a different conversation")
+                    require(
+                        block["signature"] == valid,
+                        "Invalid `signature` in `thinking` block. The block is bound to a different conversation",
+                    )
         ids = [entry.id for entry in entries if isinstance(entry, Call)]
-        require(len(ids) == len(set(ids)) and all(re.fullmatch(r"[\w-]+", id) for id in ids), "tool_use ids must be unique")
+        require(
+            len(ids) == len(set(ids)) and all(re.fullmatch(r"[\w-]+", id) for id in ids), "tool_use ids must be unique"
+        )
         return entries
 
     def read_block(self, block, role):
@@ -52,7 +73,9 @@ class Anthropic:
                 require(isinstance(block["input"], dict), "tool_use.input must be an object")
                 return [Call(block["name"], parsed(json.dumps(block["input"])), block["id"])]
             case "tool_result":
-                return [Result(block["tool_use_id"], text_of(block.get("content")).strip(), block.get("is_error", False))]
+                return [
+                    Result(block["tool_use_id"], text_of(block.get("content")).strip(), block.get("is_error", False))
+                ]
         return []
 
     def block(self, piece):
@@ -68,7 +91,16 @@ class Anthropic:
         stop = "tool_use" if any(isinstance(piece, Call) for piece in pieces) else "end_turn"
         content = [self.block(piece) for piece in pieces if not isinstance(piece, Pause)]
         usage = {"input_tokens": head.tokens, "output_tokens": 5}
-        return {"id": head.id, "type": "message", "role": "assistant", "model": head.model, "content": content, "stop_reason": stop, "stop_sequence": None, "usage": usage}
+        return {
+            "id": head.id,
+            "type": "message",
+            "role": "assistant",
+            "model": head.model,
+            "content": content,
+            "stop_reason": stop,
+            "stop_sequence": None,
+            "usage": usage,
+        }
 
     def stream(self, head, pieces):
         whole, index = self.whole(head, pieces), 0
@@ -82,7 +114,10 @@ class Anthropic:
                     start, deltas = Text(""), [{"type": "text_delta", "text": part} for part in halves(text)]
                 case Think(text, signature):
                     start = Think("")
-                    deltas = [{"type": "thinking_delta", "thinking": text}, {"type": "signature_delta", "signature": signature}]
+                    deltas = [
+                        {"type": "thinking_delta", "thinking": text},
+                        {"type": "signature_delta", "signature": signature},
+                    ]
                 case Call(name, _, call_id):
                     start = Call(name, {}, call_id)
                     deltas = [{"type": "input_json_delta", "partial_json": part} for part in halves(piece.arguments)]
@@ -91,7 +126,14 @@ class Anthropic:
                 yield event({"type": "content_block_delta", "index": index, "delta": delta}, True)
             yield event({"type": "content_block_stop", "index": index}, True)
             index += 1
-        yield event({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None}, "usage": whole["usage"]}, True)
+        yield event(
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},
+                "usage": whole["usage"],
+            },
+            True,
+        )
         yield event({"type": "message_stop"}, True)
 
     def error(self, message):
@@ -105,8 +147,17 @@ class Anthropic:
             if message["content"] and message["content"][-1]["type"] != "thinking":
                 message["content"][-1].update(mark)
         system = [{"type": "text", "text": "Be brief.", **mark}] * 2
-        body = {"model": "m", "max_tokens": 99, "stream": streamed, "system": system, "tools": [{"name": "Bash"}], "messages": history}
-        return "/anthropic/v1/messages", body | ({"output_config": {"format": {"type": "json_schema"}}} if structured else {})
+        body = {
+            "model": "m",
+            "max_tokens": 99,
+            "stream": streamed,
+            "system": system,
+            "tools": [{"name": "Bash"}],
+            "messages": history,
+        }
+        return "/anthropic/v1/messages", body | (
+            {"output_config": {"format": {"type": "json_schema"}}} if structured else {}
+        )
 
     def prompt(self, text):
         return {"role": "user", "content": [{"type": "text", "text": text}]}

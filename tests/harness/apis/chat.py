@@ -1,5 +1,17 @@
 from ..script import (
-    Call, Pause, Prompt, Result, StreamError, Text, Think, event, events_in, halves, parsed, require, text_of,
+    Call,
+    Pause,
+    Prompt,
+    Result,
+    StreamError,
+    Text,
+    Think,
+    event,
+    events_in,
+    halves,
+    parsed,
+    require,
+    text_of,
 )
 
 
@@ -21,7 +33,10 @@ class Chat:
 
     def entries(self, body, held):
         entries, roles = [], [message["role"] for message in body["messages"]]
-        require(("assistant", "assistant") not in zip(roles, roles[1:], strict=False), "successive assistant messages are not supported")
+        require(
+            ("assistant", "assistant") not in zip(roles, roles[1:], strict=False),
+            "successive assistant messages are not supported",
+        )
         for message in body["messages"]:
             text = text_of(message.get("content")).strip()
             if message["role"] == "tool":
@@ -42,10 +57,19 @@ class Chat:
 
         calls = [self.call(piece, piece.arguments) for piece in pieces if isinstance(piece, Call)]
         message = {"role": "assistant", "content": joined(Text) or None}
-        message |= {key: value for key, value in {"reasoning_content": joined(Think), "tool_calls": calls}.items() if value}
+        message |= {
+            key: value for key, value in {"reasoning_content": joined(Think), "tool_calls": calls}.items() if value
+        }
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
         usage = {"prompt_tokens": head.tokens, "completion_tokens": 5, "total_tokens": head.tokens + 5}
-        return {"id": head.id, "object": "chat.completion", "created": 1, "model": head.model, "choices": [choice], "usage": usage}
+        return {
+            "id": head.id,
+            "object": "chat.completion",
+            "created": 1,
+            "model": head.model,
+            "choices": [choice],
+            "usage": usage,
+        }
 
     def call(self, call, arguments):
         return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
@@ -68,7 +92,10 @@ class Chat:
                     yield chunk({"reasoning_content": text})
                 case Call():
                     yield chunk({"tool_calls": [{"index": index, **self.call(piece, "")}]})
-                    yield from (chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]}) for part in halves(piece.arguments))
+                    yield from (
+                        chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
+                        for part in halves(piece.arguments)
+                    )
                     index += 1
         yield chunk({}, whole["choices"][0]["finish_reason"])
         yield event(envelope | {"choices": [], "usage": whole["usage"]})
@@ -78,8 +105,15 @@ class Chat:
         return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
 
     def request(self, history, streamed, structured=False):
-        body = {"model": "m", "stream": streamed, "tools": [{"type": "function", "function": {"name": "Bash"}}], "messages": history}
-        return "/openai/v1/chat/completions", body | ({"response_format": {"type": "json_object"}} if structured else {})
+        body = {
+            "model": "m",
+            "stream": streamed,
+            "tools": [{"type": "function", "function": {"name": "Bash"}}],
+            "messages": history,
+        }
+        return "/openai/v1/chat/completions", body | (
+            {"response_format": {"type": "json_object"}} if structured else {}
+        )
 
     def prompt(self, text):
         return {"role": "user", "content": text}
@@ -90,7 +124,10 @@ class Chat:
     def read_whole(self, reply):
         [choice] = reply["choices"]
         message = choice["message"]
-        calls = [Call(call["function"]["name"], parsed(call["function"]["arguments"]), call["id"]) for call in message.get("tool_calls", [])]
+        calls = [
+            Call(call["function"]["name"], parsed(call["function"]["arguments"]), call["id"])
+            for call in message.get("tool_calls", [])
+        ]
         assert choice["finish_reason"] == ("tool_calls" if calls else "stop")
         return reply["id"], [message], message["content"] or "", calls, reply.get("usage", {}).get("prompt_tokens")
 
@@ -108,7 +145,11 @@ class Chat:
                 for key in {"role", "content", "reasoning_content"} & choice["delta"].keys():
                     message[key] = message.get(key, "") + (choice["delta"][key] or "")
                 for call in choice["delta"].get("tool_calls", []):
-                    assert call.pop("index") == len(message.setdefault("tool_calls", [])), "a call is not written in one piece"
+                    assert call.pop("index") == len(message.setdefault("tool_calls", [])), (
+                        "a call is not written in one piece"
+                    )
                     message["tool_calls"].append(call)
         assert message["role"] == "assistant"
-        return self.read_whole({"id": chunks[0]["id"], "choices": [{"message": message, "finish_reason": finish}], "usage": usage})
+        return self.read_whole(
+            {"id": chunks[0]["id"], "choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+        )

@@ -27,9 +27,15 @@ class Gemini:
         for content in body["contents"]:
             require(content["parts"], "contents.parts must not be empty")
             results = [part["functionResponse"] for part in content["parts"] if "functionResponse" in part]
-            require([result["name"] for result in results] == [call["functionCall"]["name"] for call in calls], "the number of function response parts must equal the number of function call parts")
+            require(
+                [result["name"] for result in results] == [call["functionCall"]["name"] for call in calls],
+                "the number of function response parts must equal the number of function call parts",
+            )
             calls = [part for part in content["parts"] if "functionCall" in part]
-            require(not calls or calls[0].get("thoughtSignature") in (SIGNATURE, UNSIGNED), "Function call is missing a thought_signature")
+            require(
+                not calls or calls[0].get("thoughtSignature") in (SIGNATURE, UNSIGNED),
+                "Function call is missing a thought_signature",
+            )
             for part in content["parts"]:
                 entries += self.read_part(part, content["role"], entries)
         return entries
@@ -39,7 +45,11 @@ class Gemini:
             return str(sum(isinstance(entry, kind) for entry in before))
 
         if "functionCall" in part:
-            return [Call(part["functionCall"]["name"], parsed(json.dumps(part["functionCall"].get("args", {}))), number(Call))]
+            return [
+                Call(
+                    part["functionCall"]["name"], parsed(json.dumps(part["functionCall"].get("args", {}))), number(Call)
+                )
+            ]
         if "functionResponse" in part:
             response = part["functionResponse"]["response"]
             return [Result(number(Result), "\n\n".join(map(str, response.values())).strip(), "error" in response)]
@@ -66,8 +76,14 @@ class Gemini:
 
     def chunk(self, head, parts, is_last=False):
         tokens = head.tokens if is_last else None
-        candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ({"finishReason": "STOP"} if tokens else {})
-        usage = {"usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 5, "totalTokenCount": tokens + 5}} if tokens else {}
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | (
+            {"finishReason": "STOP"} if tokens else {}
+        )
+        usage = (
+            {"usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 5, "totalTokenCount": tokens + 5}}
+            if tokens
+            else {}
+        )
         return {"candidates": [candidate], **usage, "modelVersion": head.model, "responseId": head.id}
 
     def whole(self, head, pieces):
@@ -84,21 +100,34 @@ class Gemini:
     def request(self, history, streamed, structured=False):
         body = {"contents": history, "tools": [{"functionDeclarations": [{"name": "Bash"}]}]}
         method = "streamGenerateContent?alt=sse" if streamed else "generateContent"
-        return f"/gemini/v1beta/models/m:{method}", body | ({"generationConfig": {"responseMimeType": "application/json"}} if structured else {})
+        return f"/gemini/v1beta/models/m:{method}", body | (
+            {"generationConfig": {"responseMimeType": "application/json"}} if structured else {}
+        )
 
     def prompt(self, text):
         return {"role": "user", "parts": [{"text": text}]}
 
     def results(self, answered):
-        return [{"role": "user", "parts": [{"functionResponse": {"name": call.name, "response": {"output": text}}} for call, text in answered]}]
+        return [
+            {
+                "role": "user",
+                "parts": [
+                    {"functionResponse": {"name": call.name, "response": {"output": text}}} for call, text in answered
+                ],
+            }
+        ]
 
     def read_whole(self, *chunks):
         if "error" in chunks[-1]:
             raise StreamError(chunks[-1]["error"]["message"])
         finishes = [chunk["candidates"][0].get("finishReason") for chunk in chunks]
         assert finishes == [None] * (len(chunks) - 1) + ["STOP"] and len({chunk["responseId"] for chunk in chunks}) == 1
-        parts = [part for chunk in chunks for part in chunk["candidates"][0]["content"]["parts"] if part != {"text": ""}]
-        calls = [Call(part["functionCall"]["name"], part["functionCall"]["args"]) for part in parts if "functionCall" in part]
+        parts = [
+            part for chunk in chunks for part in chunk["candidates"][0]["content"]["parts"] if part != {"text": ""}
+        ]
+        calls = [
+            Call(part["functionCall"]["name"], part["functionCall"]["args"]) for part in parts if "functionCall" in part
+        ]
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         tokens = chunks[-1].get("usageMetadata", {}).get("promptTokenCount")
         return chunks[0]["responseId"], [{"role": "model", "parts": parts}], text, calls, tokens

@@ -1,5 +1,18 @@
 from ..script import (
-    Call, Pause, Prompt, Result, StreamError, Text, Think, digest, event, events_in, halves, parsed, require, text_of,
+    Call,
+    Pause,
+    Prompt,
+    Result,
+    StreamError,
+    Text,
+    Think,
+    digest,
+    event,
+    events_in,
+    halves,
+    parsed,
+    require,
+    text_of,
 )
 from .chat import Chat
 
@@ -31,7 +44,10 @@ class Responses:
                     entries.append((Text if item["role"] == "assistant" else Prompt)(text_of(item["content"]).strip()))
                 case "reasoning":
                     text = text_of(item["summary"])
-                    require(item["encrypted_content"] == self.signature([text]), "The encrypted content could not be verified")
+                    require(
+                        item["encrypted_content"] == self.signature([text]),
+                        "The encrypted content could not be verified",
+                    )
                     is_followed = following.get("role") == "assistant" or following.get("type", "").endswith("_call")
                     require(is_followed, "Item of type 'reasoning' was provided without its required following item")
                     entries.append(Think(text, item["encrypted_content"]))
@@ -47,17 +63,45 @@ class Responses:
         match piece:
             case Text(text):
                 content = [{"type": "output_text", "text": text, "annotations": []}]
-                return {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": "completed", "content": content}
+                return {
+                    "type": "message",
+                    "id": f"msg_{id}",
+                    "role": "assistant",
+                    "status": "completed",
+                    "content": content,
+                }
             case Think(text, signature):
-                return {"type": "reasoning", "id": f"rs_{id}", "summary": [{"type": "summary_text", "text": text}], "encrypted_content": signature}
+                return {
+                    "type": "reasoning",
+                    "id": f"rs_{id}",
+                    "summary": [{"type": "summary_text", "text": text}],
+                    "encrypted_content": signature,
+                }
             case Call(name, _, call_id):
-                return {"type": "function_call", "id": f"fc_{id}", "status": "completed", "call_id": call_id, "name": name, "arguments": piece.arguments}
+                return {
+                    "type": "function_call",
+                    "id": f"fc_{id}",
+                    "status": "completed",
+                    "call_id": call_id,
+                    "name": name,
+                    "arguments": piece.arguments,
+                }
 
     def whole(self, head, pieces):
-        output = [self.item(piece, f"{head.id}_{at}") for at, piece in enumerate(pieces) if not isinstance(piece, Pause)]
+        output = [
+            self.item(piece, f"{head.id}_{at}") for at, piece in enumerate(pieces) if not isinstance(piece, Pause)
+        ]
         details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
         usage = {"input_tokens": head.tokens, "output_tokens": 5, "total_tokens": head.tokens + 5, **details}
-        return {"id": head.id, "object": "response", "created_at": 1, "model": head.model, "status": "completed", "output": output, "usage": usage}
+        return {
+            "id": head.id,
+            "object": "response",
+            "created_at": 1,
+            "model": head.model,
+            "status": "completed",
+            "output": output,
+            "usage": usage,
+        }
 
     def stream(self, head, pieces):
         whole = self.whole(head, pieces)
@@ -76,16 +120,31 @@ class Responses:
             emptied = {key: type(item[key])() for key in ("content", "arguments", "summary") if key in item}
             yield write("output_item.added", output_index=index, item=item | emptied)
             if isinstance(piece, Text):
-                yield write("content_part.added", **place, content_index=0, part={"type": "output_text", "text": "", "annotations": []})
-                yield from (write("output_text.delta", **place, content_index=0, delta=part) for part in halves(piece.text))
+                yield write(
+                    "content_part.added",
+                    **place,
+                    content_index=0,
+                    part={"type": "output_text", "text": "", "annotations": []},
+                )
+                yield from (
+                    write("output_text.delta", **place, content_index=0, delta=part) for part in halves(piece.text)
+                )
             if isinstance(piece, Call):
-                yield from (write("function_call_arguments.delta", **place, delta=part) for part in halves(piece.arguments))
+                yield from (
+                    write("function_call_arguments.delta", **place, delta=part) for part in halves(piece.arguments)
+                )
                 yield write("function_call_arguments.done", **place, arguments=piece.arguments)
             yield write("output_item.done", output_index=index, item=item)
         yield write("completed", response=whole)
 
     def request(self, history, streamed, structured=False):
-        body = {"model": "m", "stream": streamed, "store": False, "tools": [{"type": "function", "name": "Bash"}], "input": history}
+        body = {
+            "model": "m",
+            "stream": streamed,
+            "store": False,
+            "tools": [{"type": "function", "name": "Bash"}],
+            "input": history,
+        }
         return "/openai/v1/responses", body | ({"text": {"format": {"type": "json_schema"}}} if structured else {})
 
     def prompt(self, text):
@@ -97,7 +156,11 @@ class Responses:
     def read_whole(self, response):
         assert response["status"] == "completed"
         items = response["output"]
-        calls = [Call(item["name"], parsed(item["arguments"]), item["call_id"]) for item in items if item["type"] == "function_call"]
+        calls = [
+            Call(item["name"], parsed(item["arguments"]), item["call_id"])
+            for item in items
+            if item["type"] == "function_call"
+        ]
         text = "".join(text_of(item["content"]) for item in items if item["type"] == "message")
         return response["id"], items, text, calls, response["usage"]["input_tokens"]
 

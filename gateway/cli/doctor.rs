@@ -1,0 +1,266 @@
+//! `toolgate doctor`: whether everything is in place, and what to do where it is not.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::join_all;
+use http::{HeaderMap, Method};
+use tokio::process::Command;
+
+use super::data_dir::DataDir;
+use super::launch::settings::Settings;
+use super::launch::survey::{bypass, survey};
+use super::remote::{Remote, ensure_same_configuration};
+use super::serve::{bind, ensure_loopback};
+use super::shown;
+use crate::agents::Profile;
+use crate::config::{Config, Location, Mode, Upstream};
+use crate::hooks::Hook;
+use crate::policy::action::Target;
+use crate::policy::path::Place;
+use crate::policy::shell::read_script;
+use crate::store::{Sqlite, Store};
+use crate::upstream::{self, Client};
+
+const UPSTREAM_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a check that has not failed has to say.
+enum Finding {
+    Fine(String),
+    Warning(String),
+}
+
+#[derive(Default)]
+struct Report {
+    has_failure: bool,
+}
+
+pub async fn doctor(location: &Location) -> Result<ExitCode> {
+    let mut report = Report::default();
+    let config = match Config::load(location) {
+        Ok(config) => config,
+        Err(invalid) => {
+            report.add("configuration", Err(invalid.into()));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    report.add("configuration", Ok(check_configuration(&config)));
+    report.add("store", check_store(&config).await);
+    let mut gateway = config.fixed.listen;
+    report.add("ports", check_ports(&config, &mut gateway).await);
+    for hook in &config.hooks.0 {
+        report.add(&format!("hook `{}`", shown(&hook.command)), check_hook(hook).await);
+    }
+    let mut in_use = BTreeSet::new();
+    let agents: Vec<_> = config
+        .profiles
+        .iter()
+        .filter(|profile| is_installed(profile))
+        .map(|profile| (profile, check_agent(profile, &config, gateway, &mut in_use)))
+        .collect();
+    let client = Client::new(config.fixed.extra_roots.clone());
+    let upstreams: Vec<_> = config
+        .upstreams
+        .iter()
+        .filter(|(name, upstream)| upstream.is_configured || in_use.contains(*name))
+        .collect();
+    for ((name, _), finding) in upstreams
+        .iter()
+        .zip(join_all(upstreams.iter().map(|(name, upstream)| check_upstream(&client, name, upstream))).await)
+    {
+        report.add(&format!("upstream {name}"), finding);
+    }
+    if agents.is_empty() {
+        report.add(
+            "agents",
+            Ok(Finding::Warning(
+                "none that toolgate knows is on PATH; `toolgate connect other` is for any other".to_owned(),
+            )),
+        );
+    }
+    for (profile, finding) in agents {
+        report.add(
+            &format!("agent {}", profile.name),
+            finding.or_else(|error| Ok(Finding::Warning(format!("{error:#}")))),
+        );
+    }
+    Ok(if report.has_failure { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+impl Report {
+    fn add(&mut self, subject: &str, finding: Result<Finding>) {
+        self.has_failure |= finding.is_err();
+        let (level, text) = match finding {
+            Ok(Finding::Fine(text)) => ("ok", text),
+            Ok(Finding::Warning(text)) => ("warn", text),
+            Err(error) => ("FAIL", format!("{error:#}")),
+        };
+        println!("{level:<5}{subject}: {}", text.replace('\n', "\n     "));
+    }
+}
+
+fn check_configuration(config: &Config) -> Finding {
+    match config.mode {
+        Mode::Enforce => Finding::Fine(config.summary()),
+        Mode::Yolo => Finding::Warning(format!("{} Nobody is asked.", config.summary())),
+        Mode::Observe => Finding::Warning(format!("{} Nothing is stopped.", config.summary())),
+    }
+}
+
+async fn check_store(config: &Config) -> Result<Finding> {
+    let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
+    let store = Sqlite::open(&data_dir.0)?;
+    store.commit(Vec::new()).await?;
+    store.open_questions().await?;
+    let path = data_dir.0.join(Sqlite::FILE);
+    ensure!(
+        path.metadata()?.permissions().mode() & 0o077 == 0,
+        "other users can read {}; run `chmod 600` on it",
+        path.display()
+    );
+    Ok(Finding::Fine(format!("{} can be read and written", path.display())))
+}
+
+/// Sets `gateway` to the address of a gateway that is running.
+async fn check_ports(config: &Config, gateway: &mut SocketAddr) -> Result<Finding> {
+    let Some(remote) = Remote::find(&DataDir(config.fixed.data_dir.clone())) else {
+        ensure_loopback(config.fixed.listen)?;
+        drop((
+            bind(config.fixed.listen, "listen").await?,
+            bind(config.fixed.admin_listen, "admin_listen").await?,
+        ));
+        return Ok(Finding::Fine(format!(
+            "{gateway} and {} are free; no gateway is running",
+            config.fixed.admin_listen
+        )));
+    };
+    let status = remote.status().await?;
+    *gateway = status.listen;
+    ensure_same_configuration(&status, &config.location)?;
+    ensure!(
+        status.counts.failed_audit_writes == 0,
+        "the gateway on {gateway} has failed to write {} audit records; see its log",
+        status.counts.failed_audit_writes
+    );
+    Ok(Finding::Fine(format!("toolgate {} is running on {gateway}", status.version)))
+}
+
+/// The hook is not run, since it may do anything.
+async fn check_hook(hook: &Hook) -> Result<Finding> {
+    let shell = async |arguments: &[&str]| {
+        Command::new("/bin/sh")
+            .args(arguments)
+            .current_dir(&hook.folder)
+            .output()
+            .await
+            .context("cannot run /bin/sh")
+    };
+    let parsed = shell(&["-n", "-c", &hook.command]).await?;
+    ensure!(parsed.status.success(), "sh cannot read it: {}", String::from_utf8_lossy(&parsed.stderr).trim());
+    let place = Place::new(None, hook.folder.to_str(), super::home().as_deref());
+    let first = read_script(&hook.command, place.cwd.as_deref(), &place)?
+        .into_iter()
+        .find(|action| matches!(action.target, Target::Execute(_)));
+    let program = first.filter(|action| action.unreadable.is_none()).and_then(|action| {
+        if let Target::Execute(command) = action.target { command.words.into_iter().next() } else { None }
+    });
+    // A control character marks a part that is known only when the hook runs.
+    let Some(program) = program.filter(|program| !program.contains(char::is_control)) else {
+        return Ok(Finding::Fine("sh can read it".to_owned()));
+    };
+    let found = shell(&[
+        "-c",
+        r#"case $1 in */*) test -f "$1" && test -x "$1" ;; *) command -v "$1" ;; esac"#,
+        "sh",
+        &program,
+    ])
+    .await?;
+    ensure!(
+        found.status.success(),
+        "{program} is missing or not executable, seen from {}",
+        hook.folder.display()
+    );
+    Ok(Finding::Fine(format!("{program} is there")))
+}
+
+/// Any answer will do. No key is sent.
+async fn check_upstream(client: &Client, name: &str, upstream: &Upstream) -> Result<Finding> {
+    let target = upstream::Target {
+        name: name.to_owned(),
+        uri: format!("{}/", upstream.url).parse()?,
+        timeout: upstream.timeout,
+    };
+    match tokio::time::timeout(
+        UPSTREAM_PATIENCE,
+        client.send(&target, Method::HEAD, HeaderMap::new(), upstream::whole("")),
+    )
+    .await
+    {
+        Ok(Ok(_)) => Ok(Finding::Fine(format!("{} answers", upstream.url))),
+        Ok(Err(error)) if upstream.is_configured => {
+            bail!("{error}; check its `url`, HTTPS_PROXY and `extra_ca`")
+        }
+        Err(_) if upstream.is_configured => {
+            bail!("{} is silent; check the address and HTTPS_PROXY", upstream.url)
+        }
+        _ => Ok(Finding::Warning(format!(
+            "{} cannot be reached, which matters if an agent uses it",
+            upstream.url
+        ))),
+    }
+}
+
+fn is_installed(profile: &Profile) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .any(|folder| profile.launch.programs.iter().any(|program| folder.join(program).is_file()))
+}
+
+/// About the agent as it starts without `toolgate run`. Adds its upstreams to `in_use`.
+fn check_agent(
+    profile: &Profile,
+    config: &Config,
+    gateway: SocketAddr,
+    in_use: &mut BTreeSet<String>,
+) -> Result<Finding> {
+    const BYPASSES: &str = "its traffic would not go through the gateway";
+    let settings = Settings::read(&profile.launch, &[])?;
+    if let Some(name) = bypass(&profile.launch, &settings) {
+        bail!("{BYPASSES}, because {name} is set");
+    }
+    let bases = survey(&profile.launch, &settings);
+    for base in &bases {
+        let path = base.path_on_gateway(config, gateway).context(BYPASSES)?;
+        let name = path.split('/').next().unwrap_or_default().to_lowercase();
+        ensure!(
+            config.upstreams.contains_key(&name),
+            "its base URL is the gateway's, but does not go on with an upstream's name; see `toolgate connect {}`",
+            profile.name
+        );
+        in_use.insert(name);
+    }
+    let (through, past): (Vec<_>, Vec<_>) = bases
+        .iter()
+        .filter_map(|base| base.present())
+        .partition(|present| present.path_on(gateway).is_some());
+    let remedy = format!(
+        "start it with `toolgate run -- {}`, or see `toolgate connect {}`",
+        profile.launch.programs.join("` or `"),
+        profile.name
+    );
+    match (through.first(), past.first()) {
+        (_, Some(present)) => bail!(
+            "{BYPASSES}, because {} points it at {}; {remedy}",
+            present.origin,
+            present.without_secrets()
+        ),
+        (None, None) => bail!("{BYPASSES}; {remedy}"),
+        (Some(present), None) => {
+            Ok(Finding::Fine(format!("its traffic would go through the gateway, as {} says", present.origin)))
+        }
+    }
+}

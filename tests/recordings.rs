@@ -1,0 +1,99 @@
+//! The readers give the same calls, and write the same bytes, wherever a recording is split.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::wire::frames::{Framer, Framing};
+use crate::wire::reply::{Input, Seed, Unreadable};
+use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES, new_reply};
+
+/// A longer recording is split at about as many places as one of this size.
+const EVERY_SPLIT_UP_TO: usize = 8 << 10;
+
+/// The name and input of each call that is whole, and the reply with all of them released.
+fn read(api: Api, framing: Framing, reads: &[&[u8]]) -> (Vec<(String, Value)>, Vec<u8>) {
+    let (mut framer, mut reply, mut out) =
+        (Framer::new(framing), new_reply(api, framing, Seed::default()), Vec::new());
+    let mut read_round = || {
+        for bytes in reads {
+            framer.push(bytes);
+            while let Some(frame) = framer.next_frame()? {
+                reply.read(&frame, &mut out)?;
+            }
+        }
+        framer.rest()?.map_or(Ok(()), |frame| reply.read(&frame, &mut out))?;
+        reply.end_round()
+    };
+    let calls: Vec<_> = match read_round() {
+        Err(Unreadable::Reported(frames)) => return (Vec::new(), [out, frames].concat()),
+        round => round.unwrap().choices.into_iter().flat_map(|choice| choice.calls).collect(),
+    };
+    reply.finish(
+        &calls.iter().map(|call| (!call.cut_off).then(|| call.json.clone())).collect::<Vec<_>>(),
+        &mut out,
+    );
+    let parsed = |input| match input {
+        Input::Json(text) => serde_json::from_str(&text).unwrap(),
+        Input::Text(text) => Value::from(text),
+    };
+    (
+        calls.into_iter().filter(|call| !call.cut_off).map(|call| (call.name, parsed(call.input))).collect(),
+        out,
+    )
+}
+
+fn check_every_split(api: Api) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/streams");
+    let index: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(folder.join("index.json")).unwrap()).unwrap();
+    let entries: Vec<_> = index.iter().filter(|entry| entry["api"] == api.name()).collect();
+    assert!(!entries.is_empty());
+    for entry in entries {
+        let file = entry["file"].as_str().unwrap();
+        let bytes = std::fs::read(folder.join(file)).unwrap();
+        let framing = match entry["stream"] == true {
+            true if file.ends_with(".sse") => Framing::Events,
+            true => Framing::Array,
+            false => Framing::Whole,
+        };
+        let listed = entry.get("intended_calls").unwrap_or(&entry["calls"]).as_array().unwrap();
+        let whole = listed.iter().filter(|_| entry.get("arguments_incomplete").is_none());
+        let expected: Vec<_> =
+            whole.map(|call| (call["name"].as_str().unwrap().to_owned(), call["input"].clone())).collect();
+        let unsplit = read(api, framing, &[&bytes]);
+        assert_eq!(unsplit.0, expected, "{file}");
+        assert!(!listed.is_empty() || unsplit.1 == bytes, "{file} has lost its bytes");
+        assert!(read(api, framing, &bytes.chunks(1).collect::<Vec<_>>()) == unsplit, "{file} byte by byte");
+        for split in (1..bytes.len()).step_by(bytes.len().div_ceil(EVERY_SPLIT_UP_TO).pow(2)) {
+            assert!(
+                read(api, framing, &[&bytes[..split], &bytes[split..]]) == unsplit,
+                "{file} split at {split}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn anthropic() {
+    check_every_split(ANTHROPIC);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn chat() {
+    check_every_split(CHAT);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn responses() {
+    check_every_split(RESPONSES);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn gemini() {
+    check_every_split(GEMINI);
+}
