@@ -2,6 +2,9 @@
 #![doc(hidden)]
 
 mod admin;
+#[cfg(test)]
+#[path = "../tests/against_bash.rs"]
+mod against_bash;
 mod agents;
 mod approvals;
 mod audit;

@@ -13,6 +13,7 @@ pub struct Launch {
     pub programs: Vec<String>,
     /// JSON, TOML or `.env` files; later ones win. A relative one may be in any folder above, too.
     pub settings: Vec<String>,
+    pub profile: Option<ChosenSettings>,
     pub overlay: Option<Overlay>,
     pub endpoints: Vec<Endpoint>,
     pub header_variable: Option<HeaderVariable>,
@@ -23,6 +24,15 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     /// The lasting settings, for a person. `{gateway}` stands for its address.
     pub instructions: String,
+}
+
+/// One more settings file, which a flag chooses.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChosenSettings {
+    pub flags: Vec<String>,
+    /// `{name}` stands for the flag's value.
+    pub file: String,
 }
 
 /// How settings are laid over the agent's files.

@@ -10,4 +10,4 @@ mod tools;
 
 pub use caller::Caller;
 pub use profile::{Profile, Profiles};
-pub use reading::{CallReading, NativeCall};
+pub use reading::{CallReading, EarlierCall, NativeCall, Scene};

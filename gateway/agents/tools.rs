@@ -45,12 +45,14 @@ pub(super) enum ToolKind {
     Parallel,
     /// A program that calls tools.
     Program,
+    /// A shell whose language is not read, such as PowerShell.
+    OtherShell,
     /// Nothing that rules can read.
     Call,
 }
 
 /// The names that agents give to each of Claude Code's fields.
-const USUAL_FIELDS: [(&str, &[&str]); 11] = [
+const USUAL_FIELDS: [(&str, &[&str]); 14] = [
     ("command", &["command", "cmd", "commands", "script"]),
     ("workdir", &["workdir", "working_dir", "working_directory", "dir_path", "directory", "cwd"]),
     (
@@ -73,6 +75,9 @@ const USUAL_FIELDS: [(&str, &[&str]); 11] = [
     ("new_string", &["new_string", "newstring", "new_str"]),
     ("replace_all", &["replace_all", "replaceall"]),
     ("patch", &["patch", "patchtext", "input"]),
+    ("code", &["code", "source", "input"]),
+    ("shell", &["shell"]),
+    ("glob", &["glob", "include", "include_pattern"]),
     ("url", &["url", "urls"]),
     ("subagent_type", &["subagent_type", "agent_type", "agent_name"]),
 ];

@@ -1,49 +1,130 @@
 //! `toolgate check`: the rules' verdict on calls, with no gateway and no hooks.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::{json_line, shown};
-use crate::agents::{NativeCall, Profile};
+use super::sample::Sample;
+use super::{json_line, shown, warn};
 use crate::config::{Config, Location};
-use crate::gate::Verdict;
+use crate::gate::{Disk, Ruled, Setting, Verdict};
+use crate::policy::action::Part;
 use crate::policy::path::Place;
-use crate::wire::json::Json;
+use crate::policy::shell::join_quoted;
+use crate::policy::{Cause, Effect, Ruling};
 use crate::wire::reply::Input;
 
 const MAX_LINE_BYTES: usize = 64 << 20;
+const BATCH_BYTES: usize = 1 << 20;
+const MAX_SHOWN_ACTIONS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A shell command to judge, as if run in this folder. Without one, the configuration is checked
-    #[arg(conflicts_with = "json")]
-    command: Option<String>,
+    /// A shell command, or a call such as 'Read(.env)', as if made in this folder. Without one, the configuration is checked
+    #[arg(conflicts_with = "json", value_name = "CALL")]
+    call: Vec<String>,
+    /// The tool, for any other call. CALL is then its input, as JSON or free text
+    #[arg(long, requires = "call")]
+    tool: Option<String>,
+    /// The agent that makes the call
+    #[arg(long, requires = "call")]
+    agent: Option<String>,
+    /// The model, for conditions
+    #[arg(long, requires = "call")]
+    model: Option<String>,
     /// Read lines of {"agent"?, "tool", "input", "cwd"}, and print one of {"effect", "rule", "reason"} for each
     #[arg(long)]
     json: bool,
 }
 
-pub fn check(location: &Location, arguments: &Arguments) -> Result<()> {
+pub fn check(location: &Location, arguments: Arguments) -> Result<()> {
     let config = Config::load(location)?;
-    if arguments.json {
-        return check_lines(&config);
-    }
-    let Some(command) = &arguments.command else {
-        return Ok(writeln!(io::stdout(), "{}", config.summary())?);
+    warn(&config, !arguments.json);
+    let text = match arguments.call.as_slice() {
+        _ if arguments.json => return check_lines(&config),
+        [] => return Ok(writeln!(io::stdout(), "{}", config.summary())?),
+        [text] => text.clone(),
+        words => join_quoted(words),
     };
+    if let Some(agent) = arguments.agent.as_ref().filter(|agent| config.profiles.named(agent).is_none()) {
+        let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
+        bail!("there is no agent `{agent}`; use {}", names.join(", "));
+    }
+    let mut sample = Sample { agent: arguments.agent, model: arguments.model, ..Sample::from_text(&text) };
+    if let Some(tool) = arguments.tool {
+        sample.tool = tool;
+        sample.input = if text.trim_start().starts_with('{') { Input::Json(text) } else { Input::Text(text) };
+    }
     let cwd = std::env::current_dir().context("cannot tell the current folder")?;
-    let input = Input::Json(json!({"command": command}).to_string());
-    let verdict = judge(&config, config.profiles.unknown(), "Bash", &input, Some(&cwd.to_string_lossy()));
-    let reason = verdict.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    let rule = verdict.rule.map(|rule| format!(" (rule {rule})")).unwrap_or_default();
-    Ok(writeln!(io::stdout(), "{}", shown(&format!("{}{reason}{rule}", verdict.effect)))?)
+    let place = Place::new(None, Some(&cwd.to_string_lossy()), super::home().as_deref());
+    let lines = explain(sample.setting(&config, &place), &sample);
+    Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
+}
+
+/// The verdict, then each action with what decided it, then the way out of a false alarm.
+fn explain(setting: Setting<'_, '_>, sample: &Sample) -> Vec<String> {
+    let (verdict, parts) = match Ruled::new(setting, sample.call(), &mut Disk::default()) {
+        Ok(ruled) => (ruled.verdict(), ruled.reading.parts),
+        Err(unfit) => (*unfit, Vec::new()),
+    };
+    let reason = verdict.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let rule = verdict.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
+    let mut lines = vec![format!("{}{reason}{rule}", verdict.effect), String::new()];
+    lines.extend(parts.iter().flat_map(|part| explain_part(setting, part)).take(MAX_SHOWN_ACTIONS));
+    if let Some(id) = verdict.rule.filter(|_| verdict.effect > Effect::Allow) {
+        let key = toml::Value::from(id.as_str()).to_string();
+        let is_bare = id.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+        lines.extend([
+            String::new(),
+            format!("If this is a false alarm, add this to {}:", setting.config.location.path.display()),
+            String::new(),
+            "  [overrides]".to_owned(),
+            format!(
+                r#"  {} = "off"    # or "observe"{}"#,
+                if is_bare { &id } else { &key },
+                if verdict.effect > Effect::Ask { r#", or "ask""# } else { "" }
+            ),
+        ]);
+    }
+    lines
+}
+
+fn explain_part(setting: Setting<'_, '_>, part: &Part) -> Vec<String> {
+    let rulings =
+        setting.config.policy.explain(part, setting.speaker(), setting.scene.place, setting.is_hooked(part));
+    let mut lines = Vec::new();
+    for (action, ruling) in part.actions.iter().zip(rulings) {
+        let scope = action.describe(part);
+        let effect = ruling.as_ref().map_or_else(|| "-".to_owned(), |ruling| ruling.effect.to_string());
+        let what = if scope.action == "call" { &scope.tool } else { &scope.path };
+        lines.push(format!("  {effect:<5}  {:<8}  {what}", scope.action).trim_end().to_owned());
+        let why = match ruling {
+            Some(Ruling { cause: Cause::Rule(found), .. }) => {
+                let condition = if found.rule.condition.is_some() { " and its condition" } else { "" };
+                format!("rule {} ({}), by {}{condition}", found.rule.id, found.rule.source, found.pattern())
+            }
+            Some(Ruling { cause: Cause::Unreadable(why), .. }) => format!("unreadable, because {why}"),
+            Some(Ruling { effect, .. }) if effect > Effect::Allow => {
+                "no rule matches, so the default holds".to_owned()
+            }
+            _ => continue,
+        };
+        lines.push(format!("{:19}^ {why}", ""));
+    }
+    lines
 }
 
 fn check_lines(config: &Config) -> Result<()> {
-    let (mut stdin, mut stdout) = (io::stdin().lock(), io::stdout().lock());
+    let (mut stdin, mut stdout) =
+        (BufReader::with_capacity(BATCH_BYTES, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    let (home, mut disk) = (super::home(), Disk::default());
     for number in 1.. {
+        // The caller may wait for the answers so far, and change files before its next line.
+        if !stdin.buffer().contains(&b'\n') {
+            stdout.flush()?;
+            disk = Disk::default();
+        }
         let mut line = Vec::new();
         if stdin.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             break;
@@ -51,9 +132,13 @@ fn check_lines(config: &Config) -> Result<()> {
         if !line.ends_with(b"\n") && line.len() > MAX_LINE_BYTES {
             stdin.skip_until(b'\n')?;
         }
-        let answer = match check_line(config, &line) {
+        let answer = match read_line(&line) {
             Ok(None) => continue,
-            Ok(Some(Verdict { effect, rule, reason, .. })) => {
+            Ok(Some(sample)) => {
+                let place = Place::new(None, sample.cwd.as_deref(), home.as_deref());
+                let ruled = Ruled::new(sample.setting(config, &place), sample.call(), &mut disk);
+                let Verdict { effect, rule, reason, .. } =
+                    ruled.map_or_else(|unfit| *unfit, |ruled| ruled.verdict());
                 json!({"effect": effect, "rule": rule, "reason": reason})
             }
             // Each call still gets its line, so that the answers stay in step.
@@ -65,36 +150,11 @@ fn check_lines(config: &Config) -> Result<()> {
         };
         writeln!(stdout, "{}", json_line(&answer)?)?;
     }
-    Ok(())
+    Ok(stdout.flush()?)
 }
 
-fn check_line(config: &Config, line: &[u8]) -> Result<Option<Verdict>> {
+fn read_line(line: &[u8]) -> Result<Option<Sample>> {
     ensure!(line.len() <= MAX_LINE_BYTES, "it is past the limit of 64 MiB");
     let line = str::from_utf8(line).context("it is not UTF-8")?.trim_start_matches('\u{feff}').trim();
-    if line.is_empty() {
-        return Ok(None);
-    }
-    let [agent, tool, input, cwd] =
-        Json::parse(line).context("it is not valid JSON")?.fields(["agent", "tool", "input", "cwd"]);
-    ensure!(tool.is_string(), "it needs `tool`, a string");
-    ensure!(input.exists(), "it needs `input`, an object or a string");
-    let profile = if agent.exists() { config.profiles.named(&agent.text()) } else { None };
-    let input =
-        if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
-    Ok(Some(judge(
-        config,
-        profile.unwrap_or(config.profiles.unknown()),
-        &tool.text(),
-        &input,
-        Some(&*cwd.text()).filter(|cwd| !cwd.is_empty()),
-    )))
-}
-
-fn judge(config: &Config, profile: &Profile, name: &str, input: &Input, cwd: Option<&str>) -> Verdict {
-    Verdict::by_rules(
-        config,
-        profile,
-        NativeCall { name, namespace: "", input },
-        &Place::new(None, cwd, super::home().as_deref()),
-    )
+    (!line.is_empty()).then(|| Sample::from_json(line)).transpose()
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -49,6 +50,9 @@ pub async fn doctor(location: &Location) -> Result<ExitCode> {
         }
     };
     report.add("configuration", Ok(check_configuration(&config)));
+    for warning in config.writings.warnings(&config.policy, true) {
+        report.add("policy", Ok(Finding::Warning(warning.trim_start_matches("warning: ").to_owned())));
+    }
     report.add("store", check_store(&config).await);
     let mut gateway = config.fixed.listen;
     report.add("ports", check_ports(&config, &mut gateway).await);
@@ -162,12 +166,17 @@ async fn check_hook(hook: &Hook) -> Result<Finding> {
     let parsed = shell(&["-n", "-c", &hook.command]).await?;
     ensure!(parsed.status.success(), "sh cannot read it: {}", String::from_utf8_lossy(&parsed.stderr).trim());
     let place = Place::new(None, hook.folder.to_str(), super::home().as_deref());
-    let first = read_script(&hook.command, place.cwd.as_deref(), &place)?
-        .into_iter()
-        .find(|action| matches!(action.target, Target::Execute(_)));
-    let program = first.filter(|action| action.unreadable.is_none()).and_then(|action| {
-        if let Target::Execute(command) = action.target { command.words.into_iter().next() } else { None }
-    });
+    let actions = read_script(&hook.command, place.cwd.as_deref(), &place)?;
+    let first = actions.iter().find(|action| matches!(action.target, Target::Execute(_)));
+    let command = first.filter(|action| action.unreadable.is_none()).and_then(|action| action.command());
+    // As in `python3 check.py`.
+    for action in actions.iter().filter(|action| {
+        action.origin.as_ref().zip(command).is_some_and(|(own, first)| Arc::ptr_eq(own, first))
+    }) {
+        let Target::Read(file) = &action.target else { continue };
+        ensure!(file.text().contains(char::is_control) || std::fs::exists(file.text())?, "{file} is missing");
+    }
+    let program = command.and_then(|command| command.words.first());
     // A control character marks a part that is known only when the hook runs.
     let Some(program) = program.filter(|program| !program.contains(char::is_control)) else {
         return Ok(Finding::Fine("sh can read it".to_owned()));
@@ -176,7 +185,7 @@ async fn check_hook(hook: &Hook) -> Result<Finding> {
         "-c",
         r#"case $1 in */*) test -f "$1" && test -x "$1" ;; *) command -v "$1" ;; esac"#,
         "sh",
-        &program,
+        program,
     ])
     .await?;
     ensure!(

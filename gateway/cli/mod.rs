@@ -6,9 +6,12 @@ mod connect;
 mod data_dir;
 mod doctor;
 mod grants;
+mod init;
 mod launch;
+mod policy;
 mod remote;
 mod run;
+mod sample;
 mod serve;
 
 use std::io::{self, BufWriter};
@@ -19,7 +22,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::audit::{self, is_layout_control};
-use crate::config::Location;
+use crate::config::{Config, Location};
 use data_dir::DataDir;
 
 /// Reading a script recurses, up to its limit of nesting. Memory is taken only as it is used.
@@ -48,6 +51,11 @@ enum Command {
     Doctor,
     /// Show what the rules say to a call, or whether the configuration is valid
     Check(check::Arguments),
+    /// Write a short configuration and a policy to start from
+    Init,
+    /// Test rules by their examples, or print a schema
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// List and answer the questions that wait for a person
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -100,7 +108,9 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Serve(arguments) => serve::serve(&location, &arguments).await?,
         Command::Connect(arguments) => connect::connect(&location, &arguments)?,
         Command::Doctor => return doctor::doctor(&location).await,
-        Command::Check(arguments) => check::check(&location, &arguments)?,
+        Command::Check(arguments) => check::check(&location, arguments)?,
+        Command::Init => init::init(&location)?,
+        Command::Policy(command) => return policy::run(&location, command),
         Command::Approvals(command) => approvals::run(&location, command).await?,
         Command::Grants(command) => grants::run(&location, command).await?,
         Command::Audit(Audit::Export) => {
@@ -109,6 +119,14 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn warn(config: &Config, with_shadows: bool) {
+    config
+        .writings
+        .warnings(&config.policy, with_shadows)
+        .iter()
+        .for_each(|warning| eprintln!("{warning}\n"));
 }
 
 /// Text from a model or an agent, as one line that a terminal only shows.

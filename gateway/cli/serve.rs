@@ -50,6 +50,7 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     let live = Arc::new(Live::load(location)?);
     let settings = live.last().fixed.clone();
     ensure_loopback(settings.listen)?;
+    live.last().log_warnings();
     raise_open_file_limit();
     let data_dir = DataDir::create(settings.data_dir.clone())?;
     let _only_gateway = data_dir.lock(Lock::Gateway, false, LOCK_PATIENCE).await?.with_context(|| {

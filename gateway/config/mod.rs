@@ -1,8 +1,11 @@
 //! The configuration and the policies that it lists, as one immutable snapshot.
 
 mod callers;
+mod file;
 mod live;
+mod policies;
 mod policy_file;
+mod settings_file;
 mod source;
 mod upstreams;
 
@@ -14,6 +17,8 @@ use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -21,11 +26,13 @@ use crate::agents::Profiles;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
 use crate::policy::loops::LoopLimits;
-use policy_file::{Override, PACKS, Policies};
-use source::{Source, Time, suggest};
+use file::{Address, File, Loops, Whereabouts};
+use policies::{BASELINE, Policies};
+use source::Source;
 
 pub use callers::Callers;
 pub use live::{Live, Reload};
+pub use policies::{Writings, is_pack};
 pub use source::Invalid;
 pub use upstreams::Upstream;
 
@@ -36,6 +43,7 @@ pub struct Config {
     pub mode: Mode,
     pub policy: Policy,
     pub hooks: Hooks,
+    pub writings: Writings,
     pub profiles: Profiles,
     pub upstreams: BTreeMap<String, Upstream>,
     pub approval_timeout: Duration,
@@ -55,12 +63,15 @@ pub struct Fixed {
     pub max_running_hooks: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    /// Verdicts hold.
     #[default]
     Enforce,
+    /// Every ask is answered with yes.
     Yolo,
+    /// The log says what would have happened, and nothing is stopped.
     Observe,
 }
 
@@ -78,50 +89,6 @@ pub struct Location {
     pub is_named: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct File {
-    listen: Option<Address>,
-    admin_listen: Option<Address>,
-    data_dir: Option<String>,
-    mode: Mode,
-    policies: Option<Vec<Spanned<String>>>,
-    profiles: Vec<Spanned<String>>,
-    extra_ca: Option<Spanned<String>>,
-    allowed_hosts: Vec<String>,
-    allowed_origins: Vec<String>,
-    shutdown_timeout: Option<Time>,
-    upstreams: BTreeMap<Spanned<String>, upstreams::Entry>,
-    overrides: BTreeMap<Spanned<String>, Override>,
-    approvals: Approvals,
-    loops: Option<Spanned<Loops>>,
-    limits: Limits,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Approvals {
-    timeout: Option<Time>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Loops {
-    window: Option<NonZeroUsize>,
-    threshold: Option<NonZeroUsize>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Limits {
-    request_mib: Option<NonZeroU16>,
-    running_hooks: Option<NonZeroU16>,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct Address(SocketAddr);
-
 impl Location {
     /// Never the current folder, where a cloned repository could supply a file.
     pub fn find(named: Option<PathBuf>) -> Result<Self, Invalid> {
@@ -135,7 +102,7 @@ impl Location {
         Ok(Self { path, is_named })
     }
 
-    fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
@@ -144,7 +111,7 @@ impl Location {
         in_home.unwrap_or_else(|| self.folder().join(path))
     }
 
-    fn read(&self) -> Result<(File, Source), Invalid> {
+    fn read<T: DeserializeOwned>(&self) -> Result<(T, Source), Invalid> {
         let is_absent = !self.is_named
             && self.path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
         let source =
@@ -152,17 +119,14 @@ impl Location {
         Ok((source.parse()?, source))
     }
 
-    /// Needs no valid policy, so that questions can be answered while one is being mended.
+    /// Needs nothing else to be valid, so that questions can be answered while a file is being mended.
     pub fn data_dir(&self) -> Result<PathBuf, Invalid> {
-        self.data_dir_of(&self.read()?.0)
+        self.data_dir_of(self.read::<Whereabouts>()?.0.data_dir.as_deref())
     }
 
-    fn data_dir_of(&self, file: &File) -> Result<PathBuf, Invalid> {
-        let folder = file
-            .data_dir
-            .as_ref()
-            .map(|folder| self.resolve(folder))
-            .or_else(|| Some(dirs::data_dir()?.join("toolgate")));
+    fn data_dir_of(&self, given: Option<&str>) -> Result<PathBuf, Invalid> {
+        let folder =
+            given.map(|folder| self.resolve(folder)).or_else(|| Some(dirs::data_dir()?.join("toolgate")));
         folder.ok_or_else(|| Invalid("there is no home folder to keep data in; set `data_dir`".to_owned()))
     }
 }
@@ -170,6 +134,23 @@ impl Location {
 impl Config {
     pub fn load(location: &Location) -> Result<Self, Invalid> {
         Self::load_noting(location, &mut |_| {})
+    }
+
+    /// With the rules as their files have them, and with `policies` in place of the listed ones if it has any.
+    pub fn load_as_written(location: &Location, policies: &[String]) -> Result<Self, Invalid> {
+        let (mut file, source) = location.read::<File>()?;
+        file.overrides.clear();
+        if !policies.is_empty() {
+            file.policies = Some(policies.iter().map(|name| Spanned::new(0..0, name.clone())).collect());
+        }
+        Self::build(location, file, &source, &mut |_| {})
+    }
+
+    pub fn log_warnings(&self) {
+        self.writings
+            .warnings(&self.policy, true)
+            .iter()
+            .for_each(|warning| tracing::warn!("{}", warning.trim_start_matches("warning: ")));
     }
 
     /// For a person who wants to know what is in force.
@@ -192,29 +173,34 @@ impl Config {
     fn load_noting(location: &Location, note: &mut dyn FnMut(&Path)) -> Result<Self, Invalid> {
         note(&location.path);
         let (file, source) = location.read()?;
+        Self::build(location, file, &source, note)
+    }
+
+    fn build(
+        location: &Location,
+        file: File,
+        source: &Source,
+        note: &mut dyn FnMut(&Path),
+    ) -> Result<Self, Invalid> {
         let mut read_listed = |name: &Spanned<String>| {
             let path = location.resolve(name.get_ref());
             note(&path);
             Ok((Source::read(&path).map_err(|error| source.error(name.span(), &error))?, path))
         };
-        let mut policies = Policies::default();
-        for name in file.policies.as_deref().unwrap_or(&[Spanned::new(0..0, PACKS[0].0.to_owned())]) {
-            let (policy, path) =
-                match PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref())) {
-                    Some((pack, text)) => (Source::new(pack, text), location.path.clone()),
-                    None if name.get_ref().starts_with("builtin:") => {
-                        let remedy = suggest(name.get_ref(), PACKS.map(|(pack, _)| pack)).unwrap_or_default();
-                        return Err(source.error_with(
-                            name.span(),
-                            &format!("there is no pack `{name}`"),
-                            &remedy,
-                        ));
-                    }
-                    None => read_listed(name)?,
-                };
-            policies.add(&policy, path.parent().unwrap_or(&path))?;
+        let data_dir = location.data_dir_of(file.data_dir.as_deref())?;
+        let listed = file.policies.unwrap_or_else(|| vec![Spanned::new(0..0, BASELINE.to_owned())]);
+        let names = listed.iter().chain(&file.profiles).map(Spanned::get_ref).filter(|name| !is_pack(name));
+        let own_files = names.map(|name| location.resolve(name)).chain([location.path.clone()]).collect();
+        let mut policies =
+            Policies::new(vec![("$TOOLGATE_FILES", own_files), ("$TOOLGATE_DATA", vec![data_dir.clone()])]);
+        for name in &listed {
+            if is_pack(name.get_ref()) {
+                policies.add_pack(name, source, location.folder())?;
+            } else {
+                read_listed(name).and_then(|(policy, path)| policies.add_file(policy, &path))?;
+            }
         }
-        let (policy, hooks) = policies.finish(&file.overrides, &source)?;
+        let (policy, hooks, writings) = policies.finish(&file.overrides, source)?;
         let profiles =
             file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
         let local = |address: &Option<Address>, port: u16| {
@@ -223,7 +209,7 @@ impl Config {
         let fixed = Fixed {
             listen: local(&file.listen, 8787),
             admin_listen: local(&file.admin_listen, 8788),
-            data_dir: location.data_dir_of(&file)?,
+            data_dir,
             extra_roots: file
                 .extra_ca
                 .as_ref()
@@ -241,15 +227,22 @@ impl Config {
             mode: file.mode,
             policy,
             hooks,
+            writings,
             profiles: Profiles::new(profiles),
-            upstreams: upstreams::resolve(file.upstreams, &source)?,
+            upstreams: upstreams::resolve(file.upstreams, source)?,
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
-            loops: file.loops.map_or(Ok(LoopLimits::default()), |loops| loop_limits(&loops, &source))?,
+            loops: file.loops.map_or(Ok(LoopLimits::default()), |loops| loop_limits(&loops, source))?,
             max_request_bytes: usize::from(file.limits.request_mib.map_or(64, NonZeroU16::get)) << 20,
             callers: Callers { hosts: file.allowed_hosts, origins: file.allowed_origins },
         })
     }
+}
+
+/// JSON Schemas, for editors: of the configuration, and of a policy file.
+pub fn schemas() -> [schemars::Schema; 2] {
+    let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
+    [generator().into_root_schema_for::<File>(), generator().into_root_schema_for::<policy_file::File>()]
 }
 
 fn loop_limits(loops: &Spanned<Loops>, source: &Source) -> Result<LoopLimits, Invalid> {
@@ -276,14 +269,5 @@ fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
             Err(format!("{} holds no certificate in PEM format", path.display()))
         }
         roots => roots.map_err(|error| format!("cannot read {}: {error}", path.display())),
-    }
-}
-
-impl TryFrom<String> for Address {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let address = text.trim().to_lowercase().replacen("localhost:", "127.0.0.1:", 1).parse();
-        address.map(Self).map_err(|_| r#"an address is an IP address and a port, such as "127.0.0.1:8787""#)
     }
 }

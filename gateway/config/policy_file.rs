@@ -1,33 +1,41 @@
-//! Policy files, and adding several up to one policy.
+//! The format of a policy file. The comments on its keys go into the JSON Schema.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use toml::Spanned;
 
-use super::source::{Invalid, Source, Time, suggest};
-use crate::hooks::{Event, Hook, Hooks, Matcher, OnError};
-use crate::policy::pattern::Pattern;
-use crate::policy::{Effect, Policy, Rule};
+use super::policies::{Example, Policies, Writing};
+use super::source::{Invalid, Source, Time, suggest_or_list};
+use crate::hooks::{Event, Hook, Matcher, OnError};
+use crate::policy::condition::{Condition, InvalidCondition, Remedy};
+use crate::policy::pattern::{Anchor, Pattern};
+use crate::policy::{Effect, Rule};
 
-pub(super) const PACKS: [(&str, &str); 1] =
-    [("builtin:baseline", include_str!("../../policies/baseline.toml"))];
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Default, Deserialize)]
+/// Rules and hooks for toolgate. Files add up, and the strictest result wins.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+#[schemars(title = "toolgate policy")]
+pub(super) struct File {
+    /// The effect when no rule matches. It is "allow" if no file sets it.
     default: Option<Fallback>,
+    /// The effect when what a call would do cannot be told. It is "deny" if no file sets it.
     unreadable: Option<Effect>,
+    /// Requests are refused if they declare one of these tools for the provider to run, such as "web_search*".
     refuse_provider_tools: Vec<String>,
     rules: Vec<RuleEntry>,
     hooks: Vec<HookEntry>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Fallback {
     Allow,
@@ -35,147 +43,158 @@ enum Fallback {
     Deny,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RuleEntry {
+    /// Its name in notices, the log and [overrides]. The default is its first pattern.
+    #[schemars(with = "Option<String>")]
     id: Option<Spanned<String>>,
+    /// Patterns such as "Bash(git push *)", "Read(.env)" or "mcp__server". A rule with `when` may leave it out.
     #[serde(rename = "match")]
-    patterns: Spanned<Vec<Spanned<String>>>,
+    #[schemars(with = "Option<Vec<String>>")]
+    patterns: Option<Spanned<Vec<Spanned<String>>>>,
+    /// Patterns that the rule leaves alone.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     except: Vec<Spanned<String>>,
-    effect: Effect,
+    /// A condition in CEL, over agent, principal, model, tool, input, action, project and home.
+    #[schemars(with = "Option<String>")]
+    when: Option<Spanned<String>>,
+    #[schemars(with = "Effect")]
+    effect: Spanned<Effect>,
+    /// What the model is told. Say what to do instead.
     reason: Option<String>,
+    #[serde(default)]
+    examples: Examples,
 }
 
-#[derive(Deserialize)]
+/// Calls for `toolgate policy test`: a command, "Read(path)" or the like, or a table with `tool` and `input`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Examples {
+    #[serde(rename = "match")]
+    #[schemars(with = "Vec<Value>")]
+    matching: Vec<Spanned<Value>>,
+    #[schemars(with = "Vec<Value>")]
+    not_match: Vec<Spanned<Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct HookEntry {
     event: Event,
+    /// Tool names such as "Edit|Write", or a regular expression. The default is every tool.
     #[serde(default)]
+    #[schemars(with = "String")]
     matcher: Matcher,
+    /// Run by sh in this file's folder.
+    #[schemars(with = "String")]
     command: Spanned<String>,
+    /// The default is "30s".
     timeout: Option<Time>,
+    /// What a timeout, a crash, an unknown exit code or broken JSON leads to.
     #[serde(default)]
     on_error: OnError,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Override {
-    Off,
-    Observe,
-    Allow,
-    Ask,
-    Deny,
-    Halt,
-}
-
-/// The sum of the files so far.
-#[derive(Default)]
-pub(super) struct Policies {
-    default: Option<Effect>,
-    unreadable: Option<Effect>,
-    refused_provider_tools: Vec<String>,
-    rules: Vec<Rule>,
-    hooks: Hooks,
-}
-
-impl Policies {
-    /// `folder` is where the file's hooks run.
-    pub fn add(&mut self, source: &Source, folder: &Path) -> Result<(), Invalid> {
-        let file: File = source.parse()?;
-        self.default = self.default.max(file.default.map(Effect::from));
-        self.unreadable = self.unreadable.max(file.unreadable);
-        self.refused_provider_tools
-            .extend(file.refuse_provider_tools.iter().map(|kind| kind.trim().to_lowercase()));
-        let mut ids = HashSet::new();
-        for entry in file.rules {
-            if let Some(id) = entry.id.as_ref().filter(|id| !ids.insert(id.get_ref().clone())) {
-                return Err(source.error_with(
-                    id.span(),
-                    &format!("duplicate rule id `{id}`"),
-                    "give each rule an id of its own",
-                ));
-            }
-            self.rules.push(entry.into_rule(source)?);
-        }
-        for HookEntry { event, matcher, command, timeout, on_error } in file.hooks {
-            if command.get_ref().trim().is_empty() {
-                return Err(source.error(command.span(), "the hook's command is empty"));
-            }
-            let timeout = timeout.map_or(HOOK_TIMEOUT, |time| time.0);
-            self.hooks.0.push(Arc::new(Hook {
-                event,
-                matcher,
-                command: command.into_inner(),
-                folder: folder.to_owned(),
-                timeout,
-                on_error,
-            }));
-        }
-        Ok(())
-    }
-
-    /// `source` is the configuration that holds the `overrides`.
-    pub fn finish(
-        mut self,
-        overrides: &BTreeMap<Spanned<String>, Override>,
-        source: &Source,
-    ) -> Result<(Policy, Hooks), Invalid> {
-        if let Some(id) = overrides.keys().find(|id| self.rules.iter().all(|rule| rule.id != *id.get_ref())) {
-            let remedy = suggest(id.get_ref(), self.rules.iter().map(|rule| rule.id.as_str()));
+/// `folder` is where the file's hooks run.
+pub(super) fn add(policies: &mut Policies, source: &Arc<Source>, folder: &Path) -> Result<(), Invalid> {
+    let file: File = source.parse()?;
+    policies.default = policies.default.max(file.default.map(Effect::from));
+    policies.unreadable = policies.unreadable.max(file.unreadable);
+    policies
+        .refused_provider_tools
+        .extend(file.refuse_provider_tools.iter().map(|kind| kind.trim().to_lowercase()));
+    let mut ids = HashSet::new();
+    for entry in file.rules {
+        if let Some(id) = entry.id.as_ref().filter(|id| !ids.insert(id.get_ref().clone())) {
             return Err(source.error_with(
                 id.span(),
-                &format!("no rule in `policies` has the id `{id}`"),
-                &remedy.unwrap_or_default(),
+                &format!("duplicate rule id `{id}`"),
+                "give each rule an id of its own",
             ));
         }
-        self.rules.retain_mut(|rule| {
-            match overrides.get(rule.id.as_str()) {
-                None => {}
-                Some(Override::Off) => return false,
-                Some(Override::Observe) => rule.observed = true,
-                Some(Override::Allow) => rule.effect = Effect::Allow,
-                Some(Override::Ask) => rule.effect = Effect::Ask,
-                Some(Override::Deny) => rule.effect = Effect::Deny,
-                Some(Override::Halt) => rule.effect = Effect::Halt,
-            }
-            true
-        });
-        let rules = self.rules.into_iter().map(Arc::new).collect();
-        Ok((
-            Policy {
-                rules,
-                refused_provider_tools: self.refused_provider_tools,
-                default: self.default.unwrap_or(Effect::Allow),
-                unreadable: self.unreadable.unwrap_or(Effect::Deny),
-            },
-            self.hooks,
-        ))
+        let rule = entry.into_rule(source, policies)?;
+        policies.rules.push(rule);
     }
+    for HookEntry { event, matcher, command, timeout, on_error } in file.hooks {
+        if command.get_ref().trim().is_empty() {
+            return Err(source.error(command.span(), "the hook's command is empty"));
+        }
+        let (command, timeout) = (command.into_inner(), timeout.map_or(HOOK_TIMEOUT, |time| time.0));
+        policies.hooks.0.push(Arc::new(Hook {
+            event,
+            matcher,
+            command,
+            folder: folder.to_owned(),
+            timeout,
+            on_error,
+        }));
+    }
+    Ok(())
 }
 
 impl RuleEntry {
-    fn into_rule(self, source: &Source) -> Result<Rule, Invalid> {
-        let Some(first) = self.patterns.get_ref().first() else {
+    fn into_rule(self, source: &Arc<Source>, policies: &Policies) -> Result<(Rule, Writing), Invalid> {
+        let every_tool = self.when.as_ref().map(|when| vec![Spanned::new(when.span(), "*".to_owned())]);
+        let span = self.patterns.as_ref().map_or(self.effect.span(), Spanned::span);
+        let texts = self.patterns.map(Spanned::into_inner).or(every_tool).unwrap_or_default();
+        let Some(first) = texts.first() else {
             return Err(source.error_with(
-                self.patterns.span(),
+                span,
                 "the rule has no pattern",
-                r#"add one, such as "Bash(git push *)""#,
+                r#"add one, as in match = ["Bash(git push *)"]"#,
             ));
         };
-        let parse = |text: &Spanned<String>| {
-            text.get_ref().parse::<Pattern>().map_err(|error| source.error(text.span(), &error.to_string()))
+        let parse = |texts: &[Spanned<String>]| -> Result<(Vec<Pattern>, Vec<Range<usize>>), Invalid> {
+            let each = texts
+                .iter()
+                .flat_map(|text| policies.fill_in(text.get_ref()).into_iter().map(|own| (own, text.span())));
+            each.map(|(text, span)| match Pattern::parse(&text, &Anchor::Project) {
+                Ok(pattern) => Ok((pattern, span)),
+                Err(error) => Err(source.error_with(span, &error.to_string(), &error.remedy())),
+            })
+            .collect()
         };
-        Ok(Rule {
-            id: self.id.as_ref().unwrap_or(first).get_ref().clone(),
-            effect: self.effect,
-            reason: self.reason,
-            patterns: self.patterns.get_ref().iter().map(parse).collect::<Result<_, _>>()?,
-            exceptions: self.except.iter().map(parse).collect::<Result<_, _>>()?,
+        let ((patterns, spans), name) = (parse(&texts)?, self.id.as_ref().unwrap_or(first));
+        let rule = Rule {
+            id: name.get_ref().clone(),
+            source: source.place(name.span().start),
+            effect: self.effect.into_inner(),
+            reason: self.reason.filter(|reason| !reason.trim().is_empty()),
+            patterns,
+            exceptions: parse(&self.except)?.0,
+            condition: self.when.map(|when| condition(&when, source)).transpose()?,
             observed: false,
-        })
+        };
+        let Examples { matching, not_match } = self.examples;
+        let examples = matching
+            .into_iter()
+            .map(|call| (call, true))
+            .chain(not_match.into_iter().map(|call| (call, false)));
+        let examples = examples
+            .map(|(call, must_match)| Example { span: call.span(), call: call.into_inner(), must_match })
+            .collect();
+        Ok((rule, Writing { source: Arc::clone(source), spans, examples }))
     }
+}
+
+fn condition(when: &Spanned<String>, source: &Source) -> Result<Condition, Invalid> {
+    Condition::new(when.get_ref()).map_err(|InvalidCondition { message, remedy, span }| {
+        // With escapes in it, the text has no exact place in the file.
+        let start = source
+            .text
+            .get(when.span())
+            .and_then(|quoted| quoted.find(when.get_ref()))
+            .map(|at| at + when.span().start);
+        let span = span.zip(start).map_or(when.span(), |(span, start)| start + span.start..start + span.end);
+        match remedy {
+            Remedy::Text(remedy) => source.error_with(span, &message, remedy),
+            Remedy::OneOf(given, known) => {
+                source.error_with(span, &message, &suggest_or_list(&given, &known))
+            }
+        }
+    })
 }
 
 impl From<Fallback> for Effect {

@@ -1,10 +1,11 @@
-//! A TOML file that people write, and errors that point into it.
+//! A file that people write, and errors that point into it.
 
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -13,14 +14,22 @@ use serde::de::DeserializeOwned;
 #[error("{0}")]
 pub struct Invalid(pub(super) String);
 
+#[derive(Debug)]
 pub(super) struct Source {
     name: String,
-    text: String,
+    pub text: String,
+    /// Where each line but the first starts.
+    line_starts: Vec<usize>,
 }
 
 impl Source {
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: name.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() }
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        Self {
+            name: name.to_owned(),
+            line_starts: text.match_indices('\n').map(|(at, _)| at + 1).collect(),
+            text,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self, String> {
@@ -55,14 +64,36 @@ impl Source {
     }
 
     pub fn error_with(&self, span: Range<usize>, message: &str, remedy: &str) -> Invalid {
+        Invalid(self.report(Level::ERROR.no_name(), span, message, remedy))
+    }
+
+    pub fn warning(&self, span: Range<usize>, message: &str, remedy: &str) -> String {
+        self.report(Level::WARNING, span, message, remedy)
+    }
+
+    /// The file and line of an offset.
+    pub fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.name, self.line_starts.partition_point(|start| *start <= offset) + 1)
+    }
+
+    /// The offset of a line and column, which count from 1.
+    pub fn offset(&self, line: usize, column: usize) -> usize {
+        let start = line.checked_sub(2).and_then(|index| self.line_starts.get(index));
+        start.copied().unwrap_or_default() + column.saturating_sub(1)
+    }
+
+    fn report(&self, level: Level<'_>, span: Range<usize>, message: &str, remedy: &str) -> String {
         let span = self.text.floor_char_boundary(span.start)..self.text.ceil_char_boundary(span.end);
         let snippet = Snippet::source(&self.text)
             .path(&self.name)
             .annotation(AnnotationKind::Primary.span(span).label(remedy));
-        let report =
-            Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)]);
-        Invalid(report)
+        Renderer::plain().render(&[level.primary_title(message).element(snippet)])
     }
+}
+
+/// A name that is not known: the closest of `known`, or else all of them.
+pub(super) fn suggest_or_list(given: &str, known: &[&str]) -> String {
+    suggest(given, known.iter().copied()).unwrap_or_else(|| format!("expected one of {}", known.join(", ")))
 }
 
 /// Names the closest of `known`, if one is close.
@@ -76,8 +107,9 @@ pub(super) fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>)
 }
 
 /// A length of time such as `"30s"`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "toml::Value")]
+#[schemars(with = "String")]
 pub(super) struct Time(pub Duration);
 
 impl TryFrom<toml::Value> for Time {

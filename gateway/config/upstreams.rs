@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
 use http::Uri;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -30,11 +31,17 @@ pub struct Upstream {
     pass: Vec<Route>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Upstream")]
 pub(super) struct Entry {
+    /// The provider's address. anthropic, openai, chatgpt, gemini and deepseek have one already.
+    #[schemars(with = "Option<String>")]
     url: Option<Url>,
+    /// How long the provider may be silent. The default is "1h".
     timeout: Option<Time>,
+    /// Globs of refused routes to forward unjudged.
+    #[schemars(with = "Vec<String>")]
     pass: Vec<Route>,
 }
 

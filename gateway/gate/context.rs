@@ -1,21 +1,22 @@
 //! What every phase of one request knows.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::history::Continuation;
+use super::history::{Continuation, earlier_calls};
 use super::template::shortened;
-use super::{Failure, Gate, Inbound};
-use crate::agents::Caller;
+use super::{Failure, Gate, Inbound, Purpose};
+use crate::agents::{Caller, EarlierCall};
 use crate::audit::{Event, Who};
 use crate::config::{Config, Mode};
 use crate::hooks::{Occasion, OnError, Run, Turnstile};
 use crate::policy::path::Place;
 use crate::store::{Key, Memory, Store};
 use crate::wire::Api;
+use crate::wire::history::Request;
 use crate::wire::reply::Call;
 
 const CREDENTIAL_HEADERS: [&str; 5] =
@@ -30,10 +31,16 @@ pub(super) struct Context {
     pub who: Who,
     pub hooks: Turnstile,
     pub started: Instant,
+    pub model: String,
+    earlier_calls: OnceLock<Vec<EarlierCall>>,
 }
 
 impl Context {
-    pub fn new(gate: Arc<Gate>, inbound: Inbound, caller: Caller) -> Self {
+    pub fn new(gate: Arc<Gate>, inbound: Inbound, caller: Caller, model_in_body: &str) -> Self {
+        let model = match &inbound.purpose {
+            Purpose::Generate { model, .. } if !model.is_empty() => model.clone(),
+            _ => model_in_body.to_owned(),
+        };
         let who = Who {
             principal: inbound.principal.clone(),
             agent: caller.profile.name.clone(),
@@ -44,6 +51,8 @@ impl Context {
             hooks: gate.hooks.turnstile(credentials(&inbound)),
             api: inbound.api,
             started: Instant::now(),
+            model,
+            earlier_calls: OnceLock::new(),
             gate,
             inbound,
             caller,
@@ -61,6 +70,12 @@ impl Context {
         if !self.caller.has_session {
             self.who.session.clone_from(&earlier.session);
         }
+    }
+
+    /// Few calls need these, so the request is read again when one does.
+    pub fn earlier_calls(&self) -> &[EarlierCall] {
+        let read = || Request::parse(self.api, &self.inbound.body).map(|request| earlier_calls(&request));
+        self.earlier_calls.get_or_init(|| read().unwrap_or_default())
     }
 
     pub fn config(&self) -> &Config {

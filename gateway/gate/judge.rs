@@ -1,12 +1,12 @@
 //! The judge phase for one call: rules, hooks, and rules again after a rewrite.
 
 use futures_util::future::join_all;
-use serde_json::{Map, Value};
 
 use super::context::Context;
+use super::disk::Disk;
 use super::template::template;
-use super::verdict::{Decider, Rewrite, Ruled, Verdict};
-use crate::agents::NativeCall;
+use super::verdict::{Decider, Rewrite, Ruled, Setting, Verdict};
+use crate::agents::{NativeCall, Scene};
 use crate::hooks::{Event, Folded};
 use crate::policy::Effect;
 use crate::policy::action::{Part, Scope};
@@ -36,18 +36,14 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
         join_all(hooks.matching(Event::PreToolUse, part).map(|hook| context.hooks.run(hook, &occasion, part)))
     };
     let runs = join_all(ruled.reading.parts.iter().map(run_hooks)).await;
-    let mut folded: Vec<_> =
+    let folded: Vec<_> =
         runs.iter().zip(&ruled.reading.parts).map(|(runs, part)| Folded::new(runs, &part.input)).collect();
     for ((verdict, part), folded) in ruled.parts.iter_mut().zip(&ruled.reading.parts).zip(&folded) {
         heed(verdict, part, folded);
     }
     let mut verdict = ruled.verdict();
-    if let Some((input, folded)) = folded
-        .iter_mut()
-        .find_map(|folded| Some((folded.input.take()?, &*folded)))
-        .filter(|_| verdict.effect < Effect::Deny)
-    {
-        verdict = rewrite(context, call, &ruled, input, folded);
+    if verdict.effect < Effect::Deny && folded.iter().any(|folded| folded.input.is_some()) {
+        verdict = rewrite(context, call, &ruled, &folded);
     }
     verdict.context = folded.into_iter().flat_map(|folded| folded.context).collect();
     verdict.context.dedup();
@@ -57,7 +53,14 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
 
 fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<Ruled<'c>, Box<Verdict>> {
     let native = NativeCall { name: &call.name, namespace: &call.namespace, input };
-    let apply = || Ruled::new(context.config(), &context.caller.profile, native, &context.caller.place);
+    let setting = Setting {
+        config: context.config(),
+        profile: &context.caller.profile,
+        principal: &context.who.principal,
+        model: &context.model,
+        scene: Scene { place: &context.caller.place, history: &|| context.earlier_calls() },
+    };
+    let apply = || Ruled::new(setting, native, &mut Disk::default());
     if input.as_str().len() > QUICK_INPUT_BYTES { tokio::task::block_in_place(apply) } else { apply() }
 }
 
@@ -79,17 +82,12 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
     }
 }
 
-fn rewrite(
-    context: &Context,
-    call: &Call,
-    original: &Ruled<'_>,
-    canonical: Map<String, Value>,
-    folded: &Folded,
-) -> Verdict {
+/// `folded` has what the hooks said to each part.
+fn rewrite(context: &Context, call: &Call, original: &Ruled<'_>, folded: &[Folded]) -> Verdict {
     let before = original.verdict();
     let written = original
         .reading
-        .write_back(canonical)
+        .write_back(folded.iter().map(|folded| folded.input.clone()).collect())
         .and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }));
     let Some(rewrite) = written else {
         return Verdict {
@@ -104,7 +102,11 @@ fn rewrite(
         Ok(ruled) => ruled,
         Err(unfit) => return Verdict { rewrite: Some(rewrite), ..*unfit },
     };
-    ruled.parts.iter_mut().zip(&ruled.reading.parts).for_each(|(verdict, part)| heed(verdict, part, folded));
+    // One part may have become several. A program keeps the parts that it had.
+    let own = folded.iter().cycle().take(if folded.len() == 1 { usize::MAX } else { folded.len() });
+    for ((verdict, part), folded) in ruled.parts.iter_mut().zip(&ruled.reading.parts).zip(own) {
+        heed(verdict, part, folded);
+    }
     let mut after = ruled.verdict();
     // A grant is for what runs, whichever input raised the question.
     if before.effect == Effect::Ask {

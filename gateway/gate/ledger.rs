@@ -3,7 +3,7 @@
 
 use super::context::Context;
 use super::history::{
-    Continuation, Exchange, HiddenRound, History, Recalled, context_key, halt_key, reasoning_mark,
+    Continuation, Exchange, HiddenRound, History, Places, Recalled, context_key, halt_key, reasoning_mark,
 };
 use super::notice;
 use super::outcome::{self, Halt, HaltCause, Outcome};
@@ -62,7 +62,7 @@ impl<'a> Ledger<'a> {
 
     /// Checks the turn for a loop, with `next` as one more step.
     pub fn find_loop(&self, next: Option<&Exchange>) -> Option<Halt> {
-        if self.context.caller.is_side_request || self.history.is_prompt_without_tools() {
+        if self.context.caller.is_side_request {
             return None;
         }
         let steps: Vec<_> =
@@ -150,19 +150,8 @@ impl<'a> Ledger<'a> {
             Some(exchange) if !self.is_marked && is_changed => {
                 let rounds: Vec<_> =
                     self.hidden.iter().map(|round| &round.exchange).chain([exchange]).collect();
-                let mut fingerprint = self.history.fingerprint(principal);
-                let shown = self
-                    .hidden
-                    .iter()
-                    .filter(|_| is_streamed)
-                    .flat_map(|round| &round.exchange.message)
-                    .chain(&outcome.choice.message);
-                shown.for_each(|entry| fingerprint.add_texts_of(&api.read_message(entry.view())));
-                outcome.halt.iter().for_each(|halt| fingerprint.add_text(&unmarked_halt(halt)));
-                memories.push(context.memory(
-                    fingerprint.finish(outcome.released(api).iter().flatten().map(|call| call.view())),
-                    &rounds,
-                ));
+                let places = self.places(outcome, is_streamed);
+                memories.extend([places.in_session, places.shared].map(|key| context.memory(key, &rounds)));
             }
             // With nothing to recognise the reply by, a hook's context waits for the call's result.
             _ => {
@@ -173,6 +162,11 @@ impl<'a> Ledger<'a> {
                 memories.extend(notes.map(|(call, note)| {
                     context.memory(context_key(api, principal, &context.caller, call), &note)
                 }));
+                if !self.is_marked && !context.caller.is_side_request {
+                    memories.push(
+                        context.memory(self.places(outcome, is_streamed).in_session, &Vec::<Exchange>::new()),
+                    );
+                }
             }
         }
         if let Some((earlier, reasoning)) =
@@ -187,6 +181,23 @@ impl<'a> Ledger<'a> {
             memories.push(context.memory(key, &self.continuation(round, exchange)));
         }
         memories.into_iter().map(Change::Remember).collect()
+    }
+
+    /// Of a reply without notices that ends with `outcome`.
+    fn places(&self, outcome: &Outcome, is_streamed: bool) -> Places {
+        let Context { api, who, caller, .. } = self.context;
+        let mut fingerprint = self.history.fingerprint(&who.principal);
+        let hidden = self.hidden.iter().filter(|_| is_streamed).flat_map(|round| &round.exchange.message);
+        hidden
+            .chain(&outcome.choice.message)
+            .for_each(|entry| fingerprint.add_texts_of(&api.read_message(entry.view())));
+        outcome.halt.iter().for_each(|halt| fingerprint.add_text(&unmarked_halt(halt)));
+        let fingerprint = fingerprint.finish(outcome.released(*api).iter().flatten().map(|call| call.view()));
+        Places::new(
+            fingerprint,
+            self.recalled.fingerprints.get(&fingerprint).copied().unwrap_or_default(),
+            &caller.session,
+        )
     }
 
     fn exchange(&self, outcome: &Outcome) -> Exchange {

@@ -4,6 +4,7 @@
 mod ask;
 mod claims;
 mod context;
+mod disk;
 mod door;
 mod failure;
 mod forward;
@@ -43,8 +44,9 @@ use history::{History, Wanted};
 use ledger::Ledger;
 use outlet::{Outlet, Wait};
 
+pub use disk::Disk;
 pub use failure::{Failure, error_response};
-pub use verdict::Verdict;
+pub use verdict::{Ruled, Setting, Verdict};
 
 /// In one reply, the round with every call denied that halts.
 const MAX_DENIED_ROUNDS: usize = 3;
@@ -155,7 +157,7 @@ impl Gate {
             .unwrap_or_else(PoisonError::into_inner)
             .entry(caller.profile.name.clone())
             .or_default() += 1;
-        let context = Context::new(self, inbound, caller);
+        let context = Context::new(self, inbound, caller, &request.outline.model);
         let mut outlet = Outlet::new(door, &context, &request.outline);
         if let Err(failure) = run_phases(context, &request, &mut outlet).await {
             outlet.fail(failure).await;

@@ -1,6 +1,7 @@
 //! Observe mode: the response passes untouched, and the log says what would have happened.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
@@ -22,6 +23,8 @@ use crate::wire::frames::Framer;
 use crate::wire::history::Request;
 use crate::wire::new_reply;
 use crate::wire::reply::{MAX_CALLS, Progress, Reply, Round, Unreadable};
+
+const RECORDING_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(
     context: Arc<Context>,
@@ -98,12 +101,12 @@ impl Reader {
         })
     }
 
-    /// Hooks may be slow, and nothing is held for them.
+    /// Hooks and a busy store may be slow, and nothing is held for them.
     async fn record(&mut self) {
         if let Some(recording) =
             self.start_recording().filter(|_| !self.context.config().hooks.has(Event::PreToolUse))
         {
-            drop(recording.await);
+            drop(tokio::time::timeout(RECORDING_PATIENCE, recording).await);
         }
     }
 

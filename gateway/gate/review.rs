@@ -8,7 +8,7 @@ use super::context::Context;
 use super::history::{Arrival, Recalled, Review, take};
 use super::outcome::{Halt, HaltCause};
 use super::template::template;
-use crate::agents::NativeCall;
+use crate::agents::{NativeCall, Scene};
 use crate::hooks::{Event, Folded};
 use crate::policy::Effect;
 use crate::policy::action::Part;
@@ -38,11 +38,23 @@ pub(super) async fn review(
     request: &Request<'_>,
     recalled: &mut Recalled,
 ) -> Result<Option<Halt>, StoreError> {
+    let hooks = context.config().hooks.digest(Event::PostToolUse);
+    let mut changes = Vec::new();
+    // Without call ids, an equal result of another conversation has the same key. That it passed
+    // other hooks unedited, or halted a turn under them, says nothing of this one.
+    for result in recalled.results.iter_mut().filter(|result| result.arrival.is_latest) {
+        let is_stale = |review: &mut Review| {
+            review.hooks != hooks && (review.amendments.is_empty() || review.halt.is_some())
+        };
+        if context.config().hooks.has(Event::PostToolUse) && result.review.take_if(is_stale).is_some() {
+            changes.push(Change::Forget(result.arrival.key));
+        }
+    }
     let unseen = unseen(context, request, recalled);
     let reviewed = join_all(unseen.iter().map(|result| run_hooks(context, result))).await;
-    let (mut changes, mut fresh) = (Vec::new(), vec![None; recalled.results.len()]);
+    let mut fresh = vec![None; recalled.results.len()];
     for (result, (review, events)) in unseen.iter().zip(reviewed) {
-        fresh[result.index] = Some(review);
+        fresh[result.index] = Some(Review { hooks: hooks.clone(), ..review });
         changes.extend(events);
     }
     for (result, fresh) in recalled.results.iter().zip(&mut fresh) {
@@ -60,7 +72,9 @@ pub(super) async fn review(
     for (result, fresh) in recalled.results.iter_mut().zip(fresh) {
         let is_due = result.arrival.is_latest || fresh.is_some();
         result.review = take(&mut earlier, result.arrival.key).or(fresh).or(result.review.take());
-        halt = halt.or_else(|| result.review.as_ref().filter(|_| is_due)?.halt.clone());
+        halt = halt.or_else(|| {
+            result.review.as_ref().filter(|review| is_due && review.hooks == hooks)?.halt.clone()
+        });
     }
     Ok(halt
         .filter(|_| !context.caller.is_side_request)
@@ -100,18 +114,11 @@ pub(super) fn unseen(context: &Context, request: &Request<'_>, recalled: &Recall
 pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Vec<Change>) {
     let Unseen { call, text, .. } = result;
     let native = NativeCall { name: &call.name, namespace: &call.namespace, input: &call.input };
-    let (parts, input) = match context.caller.profile.read_call(native, &context.caller.place) {
-        Ok(reading) => (reading.parts, reading.input),
-        Err(_) => (
-            vec![Part {
-                tool: call.name.clone(),
-                aliases: Vec::new(),
-                input: json!({}),
-                actions: Vec::new(),
-            }],
-            Value::from(call.input.as_str()),
-        ),
-    };
+    let (parts, input) =
+        match context.caller.profile.read_call(native, Scene::without_history(&context.caller.place)) {
+            Ok(reading) => (reading.parts, reading.input),
+            Err(_) => (vec![Part::new(&call.name, json!({}), Vec::new())], Value::from(call.input.as_str())),
+        };
     let occasion = context.occasion(call, &input, Some(text));
     let matching =
         context.config().hooks.0.iter().filter_map(|hook| {
@@ -142,5 +149,5 @@ fn read_replies(folded: Folded) -> Review {
     };
     let amendments =
         replacement.into_iter().chain(folded.context.into_iter().map(Amendment::Append)).collect();
-    Review { amendments, halt: (folded.effect == Some(Effect::Halt)).then_some(reason) }
+    Review { amendments, halt: (folded.effect == Some(Effect::Halt)).then_some(reason), hooks: String::new() }
 }

@@ -78,14 +78,17 @@ pub(super) fn spread_halt(context: &Context, outcomes: &mut [Outcome]) {
     }
 }
 
-/// A sub-agent's halt holds for the turn that started it, and is dropped if that is over.
+/// A sub-agent's halt holds for the turn that started it, retries included, and is dropped once that is over.
 async fn take_halt_from_below(ledger: &Ledger<'_>) -> Result<Option<Halt>, Failure> {
     let Some((key, reason)) = &ledger.recalled.halt_from_below else { return Ok(None) };
+    if ledger.history.is_mid_turn {
+        return Ok(Some(Halt {
+            cause: HaltCause::SubAgent,
+            reason: template!("sub-agent", reason = reason),
+        }));
+    }
     ledger.context.store().commit(vec![Change::Forget(*key)]).await?;
-    Ok(ledger
-        .history
-        .is_mid_turn
-        .then(|| Halt { cause: HaltCause::SubAgent, reason: template!("sub-agent", reason = reason) }))
+    Ok(None)
 }
 
 async fn fetch(ledger: &mut Ledger<'_>, outlet: &mut Outlet) -> Result<Round, Failure> {

@@ -1,14 +1,15 @@
-//! The decision on one call, and the part of it that rules alone make. No I/O.
+//! The decision on one call, and the part of it that rules alone make.
 
 use serde::Serialize;
 
+use super::disk::Disk;
 use super::template::{shortened, template};
-use crate::agents::{CallReading, NativeCall, Profile};
+use crate::agents::{CallReading, NativeCall, Profile, Scene};
 use crate::audit::{self, Event};
 use crate::config::Config;
 use crate::hooks;
-use crate::policy::action::{Part, Scope};
-use crate::policy::path::Place;
+use crate::policy::action::{Action, Part, Scope, Target};
+use crate::policy::condition::Speaker;
 use crate::policy::{Cause, Effect, Ruling};
 use crate::store::Id;
 use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson};
@@ -65,25 +66,53 @@ pub(super) struct Rewrite {
     pub call: JsonBuf,
 }
 
+/// Who makes a call, and where.
+#[derive(Clone, Copy)]
+pub struct Setting<'p, 'a> {
+    pub config: &'p Config,
+    pub profile: &'p Profile,
+    pub principal: &'a str,
+    pub model: &'a str,
+    pub scene: Scene<'a>,
+}
+
 /// A call, and what the rules say to each of its parts.
-pub(super) struct Ruled<'p> {
+pub struct Ruled<'p> {
     pub reading: CallReading<'p>,
-    pub parts: Vec<Verdict>,
+    pub(super) parts: Vec<Verdict>,
+}
+
+impl Setting<'_, '_> {
+    pub fn speaker(&self) -> Speaker<'_> {
+        Speaker { agent: &self.profile.name, principal: self.principal, model: self.model }
+    }
+
+    /// Whether a PreToolUse hook would look at the part. An unreadable program could call any tool.
+    pub fn is_hooked(&self, part: &Part) -> bool {
+        let hooks = &self.config.hooks;
+        let is_open =
+            |action: &Action| action.unreadable.is_some() && matches!(action.target, Target::Call { .. });
+        hooks.matching(hooks::Event::PreToolUse, part).next().is_some()
+            || (hooks.has(hooks::Event::PreToolUse) && part.actions.iter().any(is_open))
+    }
 }
 
 impl<'p> Ruled<'p> {
     pub fn new(
-        config: &Config,
-        profile: &'p Profile,
+        setting: Setting<'p, '_>,
         call: NativeCall<'_>,
-        place: &Place,
+        disk: &mut Disk,
     ) -> Result<Self, Box<Verdict>> {
-        let reading = profile
-            .read_call(call, place)
+        let Setting { config, profile, scene, .. } = setting;
+        let mut reading = profile
+            .read_call(call, scene)
             .map_err(|refused| Verdict::unfit(call.name, refused.to_string()))?;
-        let is_hooked = |part: &Part| config.hooks.matching(hooks::Event::PreToolUse, part).next().is_some();
+        disk.complete(&mut reading.parts, scene.place, &config.policy);
         let judge = |part: &Part| {
-            Verdict::of_part(part, config.policy.judge(std::slice::from_ref(part), place, is_hooked))
+            Verdict::of_part(
+                part,
+                config.policy.judge(part, setting.speaker(), scene.place, setting.is_hooked(part)),
+            )
         };
         Ok(Self { parts: reading.parts.iter().map(judge).collect(), reading })
     }
@@ -117,10 +146,6 @@ impl<'p> Ruled<'p> {
 }
 
 impl Verdict {
-    pub fn by_rules(config: &Config, profile: &Profile, call: NativeCall<'_>, place: &Place) -> Self {
-        Ruled::new(config, profile, call, place).map_or_else(|unfit| *unfit, |ruled| ruled.verdict())
-    }
-
     /// For a call that no rule gets to see.
     pub(super) fn unfit(tool: &str, why: String) -> Self {
         Self {
@@ -135,7 +160,15 @@ impl Verdict {
     fn of_part(part: &Part, ruling: Ruling) -> Self {
         let Ruling { effect, cause, asked, observed } = ruling;
         let (by, rule, reason) = match cause {
-            Cause::Rule(rule) => (Decider::Rule, Some(rule.id.clone()), rule.reason.clone()),
+            Cause::Rule(found) => {
+                let (id, reason) = (found.rule.id.clone(), found.rule.reason.clone());
+                let fault = found.fault.map(|why| template!("bad-condition", why = why));
+                (
+                    Decider::Rule,
+                    Some(id),
+                    reason.into_iter().chain(fault).reduce(|reason, fault| format!("{reason}; {fault}")),
+                )
+            }
             Cause::Unreadable(why) => (Decider::Unreadable, None, Some(template!("unreadable", why = why))),
             Cause::Default => {
                 (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule")))

@@ -16,7 +16,7 @@ pub enum Matcher {
 
 impl Matcher {
     pub fn matches(&self, part: &Part) -> bool {
-        let mut names = std::iter::once(&part.tool).chain(&part.aliases);
+        let mut names = part.names();
         match self {
             Self::All => true,
             Self::Names(wanted) => {

@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::policy::action::Part;
+use crate::policy::action::{Part, digest};
 
 pub use matcher::Matcher;
 pub use reply::{Folded, Run};
@@ -28,13 +29,13 @@ pub struct Hook {
     pub on_error: OnError,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Event {
     PreToolUse,
     PostToolUse,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnError {
     #[default]
@@ -49,6 +50,13 @@ pub struct Hooks(pub Vec<Arc<Hook>>);
 impl Hooks {
     pub fn has(&self, event: Event) -> bool {
         self.0.iter().any(|hook| hook.event == event)
+    }
+
+    /// Tells one set of hooks for the event from another.
+    pub fn digest(&self, event: Event) -> String {
+        let own = self.0.iter().filter(|hook| hook.event == event);
+        let described: Vec<_> = own.map(|hook| (&hook.command, &hook.matcher)).collect();
+        digest(&format!("{described:?}"))[..16].to_owned()
     }
 
     pub fn matching<'a>(&'a self, event: Event, part: &'a Part) -> impl Iterator<Item = &'a Arc<Hook>> {

@@ -7,9 +7,12 @@ use serde_json::{Map, Value};
 
 use super::{Hook, OnError};
 use crate::policy::Effect;
+use crate::wire::json::parse_strictly;
 
 const DENY: i32 = 2;
 const HALT: i32 = 49;
+/// How the names start of the fields that must not get lost.
+const DECIDING_FIELDS: [&str; 5] = ["decision", "permissionDecision", "halt", "continue", "updated"];
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -99,11 +102,12 @@ impl Reply {
     fn from_stdout(stdout: &str) -> Result<Self, Failure> {
         let stdout = stdout.trim_start_matches('\u{feff}');
         // Plain text is no reply. A reply among other lines would be lost, so that is a failure.
-        if !stdout.lines().any(|line| line.trim_start().starts_with('{')) {
+        let has_reply = stdout.contains('{')
+            && DECIDING_FIELDS.iter().any(|field| stdout.contains(&format!("\"{field}")));
+        if !has_reply && !stdout.lines().any(|line| line.trim_start().starts_with('{')) {
             return Ok(Self::default());
         }
-        let top: Value =
-            serde_json::from_str(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
+        let top: Value = parse_strictly(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
         let nested = field(&top, "hookSpecificOutput", |value| value.is_object().then(|| value.clone()))?
             .unwrap_or_default();
         let halts = field(&top, "halt", Value::as_bool)? == Some(true)
@@ -126,7 +130,7 @@ impl Reply {
                         .filter(|context| !context.trim().is_empty()),
                 );
             }
-            for name in ["updated_output", "updatedToolOutput"] {
+            for name in ["updated_output", "updatedToolOutput", "updatedMCPToolOutput"] {
                 reply.output = reply.output.or(field(level, name, text)?);
             }
             reply.replacement = reply.replacement.or(field(level, "updatedInput", object)?);

@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::path::FilePath;
+use super::programs::{self, Arguments};
 use super::word;
 
 /// A call, or one of the several things that a call holds, such as one file of a patch.
@@ -19,6 +20,8 @@ pub struct Part {
     /// The input under Claude Code's field names.
     pub input: Value,
     pub actions: Vec<Action>,
+    /// A program works out some of the input as it runs. The actions do not depend on that.
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -30,11 +33,17 @@ pub struct Action {
     pub unreadable: Option<String>,
     /// The shell pipeline that the action is part of.
     pub pipeline: Option<Arc<Pipeline>>,
+    /// The command that names a file.
+    pub origin: Option<Arc<Command>>,
+    /// The commands of each stage, if there are several, and this action's stage.
+    pub stage: Option<(Arc<Stages>, usize)>,
 }
+
+pub type Stages = [Vec<Arc<Command>>];
 
 #[derive(Clone, Debug)]
 pub enum Target {
-    Execute(Command),
+    Execute(Arc<Command>),
     Read(FilePath),
     Write(FilePath),
     /// A host, in lower case.
@@ -55,6 +64,12 @@ pub struct Command {
     /// `NAME=value`, for those that can change what runs.
     pub assignments: Vec<String>,
     pub directory: Option<Arc<str>>,
+    /// Its standard input, where the script tells.
+    pub input: Option<Arc<str>>,
+    /// The programs whose output it runs as code.
+    pub code_from: Vec<String>,
+    /// The command that runs it, such as `sudo`.
+    pub wrapper: Option<Arc<Command>>,
 }
 
 #[derive(Debug)]
@@ -77,17 +92,26 @@ const MAX_SCOPE_CHARS: usize = 400;
 
 impl Action {
     pub fn new(target: Target) -> Self {
-        Self { target, inferred: false, unreadable: None, pipeline: None }
+        Self { target, inferred: false, unreadable: None, pipeline: None, origin: None, stage: None }
     }
 
     pub fn unreadable(target: Target, why: impl Into<String>) -> Self {
         Self { unreadable: Some(why.into()), ..Self::new(target) }
     }
 
+    /// The command that this is, or that names this file.
+    pub fn command(&self) -> Option<&Arc<Command>> {
+        if let Target::Execute(command) = &self.target { Some(command) } else { self.origin.as_ref() }
+    }
+
+    pub fn file_mut(&mut self) -> Option<&mut FilePath> {
+        if let Target::Read(path) | Target::Write(path) = &mut self.target { Some(path) } else { None }
+    }
+
     /// The action for a log, a hook or a person.
     pub fn describe(&self, part: &Part) -> Scope {
         let (tool, action, path) = match &self.target {
-            Target::Execute(command) => ("Bash", "execute", word::shown(&command.words.join(" "))),
+            Target::Execute(command) => ("Bash", "execute", word::shown(&command.line())),
             Target::Read(path) => ("Read", "read", path.to_string()),
             Target::Write(path) => ("Edit", "write", path.to_string()),
             Target::Fetch(host) => ("WebFetch", "fetch", host.clone()),
@@ -102,6 +126,7 @@ impl Action {
         match (&self.pipeline, &self.target) {
             _ if self.unreadable.is_some() => None,
             (Some(pipeline), _) => pipeline.scope(),
+            (None, Target::Call { .. }) if part.is_partial => None,
             (None, Target::Call { input_digest }) => {
                 Some(Scope { path: input_digest.clone(), ..self.describe(part) })
             }
@@ -128,10 +153,33 @@ impl Pipeline {
     }
 }
 
+impl Part {
+    pub fn new(tool: &str, input: Value, actions: Vec<Action>) -> Self {
+        Self { tool: tool.to_owned(), aliases: Vec::new(), input, actions, is_partial: false }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.tool).chain(&self.aliases).map(String::as_str)
+    }
+}
+
 impl Command {
-    /// The program's name without its folder.
-    pub fn program(&self) -> &str {
-        self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+    /// The program's name without its folder, in lower case.
+    pub fn program(&self) -> String {
+        programs::name_of(self.words.first().map_or("", String::as_str))
+    }
+
+    pub(super) fn arguments(&self) -> Arguments<'_> {
+        Arguments::new(&self.program(), self.words.get(1..).unwrap_or_default())
+    }
+
+    /// The commands that run it, from the nearest outwards.
+    pub(super) fn wrappers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(self.wrapper.as_deref(), |wrapper| wrapper.wrapper.as_deref())
+    }
+
+    fn line(&self) -> String {
+        if self.words.is_empty() { self.assignments.join(" ") } else { self.words.join(" ") }
     }
 }
 

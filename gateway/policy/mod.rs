@@ -1,13 +1,15 @@
 //! What a call would do, and what the rules say to that. No I/O.
 
 pub mod action;
+pub mod condition;
 pub mod loops;
 pub mod patch;
 pub mod path;
 pub mod pattern;
 mod programs;
 mod rules;
+pub mod script;
 pub mod shell;
-mod word;
+pub mod word;
 
-pub use rules::{Cause, Effect, Policy, Rule, Ruling};
+pub use rules::{Cause, Effect, Fallbacks, Policy, Rule, Ruling};

@@ -4,6 +4,7 @@
 pub struct PatchedFile {
     pub path: String,
     pub is_new: bool,
+    pub is_deleted: bool,
     pub removed: String,
     pub added: String,
 }
@@ -19,6 +20,7 @@ pub fn read_patch(patch: &str) -> Vec<PatchedFile> {
                 files.push(PatchedFile {
                     path,
                     is_new: verb == "Add File",
+                    is_deleted: verb == "Delete File",
                     removed: String::new(),
                     added: String::new(),
                 });

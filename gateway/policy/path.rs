@@ -14,21 +14,30 @@ pub struct Place {
     /// The conversation's first working directory.
     pub root: Option<String>,
     pub home: Option<String>,
+    /// The home folder of the gateway's user, who may be the agent's too.
+    pub local_home: Option<String>,
+    on_windows: bool,
 }
 
 impl Place {
-    /// `fallback_home` holds when the working directory is in no home folder.
-    pub fn new(root: Option<&str>, cwd: Option<&str>, fallback_home: Option<&str>) -> Self {
+    /// `local_home` holds unless the working directory is in another home folder.
+    pub fn new(root: Option<&str>, cwd: Option<&str>, local_home: Option<&str>) -> Self {
         let absolute = |text: &str| {
             Some(Self::default().resolve(text, None)).filter(FilePath::is_absolute).map(|path| path.text)
         };
-        let (root, cwd) = (root.and_then(absolute), cwd.and_then(absolute));
-        let inferred =
-            root.iter().chain(&cwd).find_map(|folder| split_home(folder)).map(|(home, _)| home.to_owned());
+        let on_windows = root.iter().chain(&cwd).any(|folder| has_drive(folder));
+        let (root, cwd, local_home) =
+            (root.and_then(absolute), cwd.and_then(absolute), local_home.and_then(absolute));
+        let is_foreign = |folder: &&String| {
+            local_home.as_ref().is_none_or(|home| home == "/" || below(folder, home).is_none())
+        };
+        let inferred = root.iter().chain(&cwd).filter(is_foreign).find_map(|folder| split_home(folder));
         Self {
-            home: inferred.or_else(|| fallback_home.and_then(absolute)),
+            home: inferred.map(|(home, _)| home.to_owned()).or_else(|| local_home.clone()),
             root: root.or_else(|| cwd.clone()),
             cwd,
+            local_home,
+            on_windows,
         }
     }
 
@@ -45,22 +54,32 @@ impl Place {
     }
 
     pub(super) fn resolve(&self, text: &str, directory: Option<&str>) -> FilePath {
-        let mut text = text.to_owned();
-        let has_drive =
-            matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-        if has_drive || directory.is_none_or(is_on_drive) {
+        // `\\?\C:\a` is `C:\a`.
+        let mut text = text.strip_prefix(r"\\?\").unwrap_or(text).to_owned();
+        let on_windows = self.on_windows || has_drive(&text);
+        if on_windows || directory.is_none() {
             text = text.replace('\\', "/");
         }
-        if has_drive {
+        if has_drive(&text) {
             text = format!("/{}{}", text[..1].to_ascii_lowercase(), &text[2..]);
         }
+        let in_own_folder = text.strip_prefix("/proc/self/cwd/");
+        let text = in_own_folder
+            .or(text.strip_prefix("/proc/self/root").filter(|rest| rest.starts_with('/')))
+            .unwrap_or(&text);
         // An unknown value at the start may itself be absolute.
         let is_rooted = text.starts_with(['/', word::COMPUTED, word::SPLITS]);
         let joined = match directory {
             Some(directory) if !is_rooted => format!("{directory}/{text}"),
-            _ => text,
+            _ => text.to_owned(),
         };
-        FilePath { text: normalise(&joined), other_names: Vec::new(), ignore_case: false }
+        FilePath {
+            text: normalise(&joined),
+            other_names: word::without_inner_values(&joined).iter().map(|name| normalise(name)).collect(),
+            spelt: (joined.contains("..") || joined.ends_with('/')).then_some(joined),
+            ignore_case: on_windows,
+            ..FilePath::default()
+        }
     }
 }
 
@@ -68,15 +87,50 @@ impl Place {
 #[derive(Clone, Debug, Default)]
 pub struct FilePath {
     pub(super) text: String,
-    /// The same file by way of symbolic links.
+    /// The path before that, where a symbolic link would make it lead elsewhere.
+    spelt: Option<String>,
+    /// Where symbolic links lead. An allow has to hold for this too.
+    pub target: Option<String>,
+    /// More names that it has or may have, for a deny.
     pub other_names: Vec<String>,
     /// The file is on a volume that ignores letter case.
     pub ignore_case: bool,
+    pub extent: Extent,
+}
+
+/// What is done to the contents, if a path names a folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    #[default]
+    Untouched,
+    Searched,
+    /// Copied, moved or packed.
+    Taken,
+    Deleted,
 }
 
 impl FilePath {
     pub fn is_absolute(&self) -> bool {
         self.text.starts_with('/')
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The part that a disk could look up, and the rest, which starts at a glob or an unknown value.
+    pub fn split_literal(&self) -> (&str, &str) {
+        let text = self.spelt.as_ref().unwrap_or(&self.text);
+        let mark = text.find([word::COMPUTED, word::SPLITS, word::ANY_TEXT, word::ANY_CHAR]);
+        text.split_at(mark.map_or(text.len(), |mark| text[..mark].rfind('/').unwrap_or_default()))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.text).chain(&self.target).chain(&self.other_names).map(String::as_str)
+    }
+
+    pub fn with_extent(self, extent: Extent) -> Self {
+        Self { extent, ..self }
     }
 
     pub fn into_text(self) -> String {
@@ -92,7 +146,7 @@ impl fmt::Display for FilePath {
 }
 
 /// What follows `folder` in `path`, if `path` is that folder or lies in it.
-pub(super) fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
     let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
@@ -111,11 +165,11 @@ pub(super) fn split_home(path: &str) -> Option<(&str, &str)> {
     Some((home, rest.trim_start_matches('/')))
 }
 
-fn is_on_drive(directory: &str) -> bool {
-    matches!(directory.as_bytes(), [b'/', letter] | [b'/', letter, b'/', ..] if letter.is_ascii_alphabetic())
+fn has_drive(path: &str) -> bool {
+    matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
 }
 
-fn normalise(path: &str) -> String {
+pub fn normalise(path: &str) -> String {
     let is_absolute = path.starts_with('/');
     let mut segments = Vec::new();
     for segment in path.split('/') {

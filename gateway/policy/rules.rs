@@ -1,16 +1,19 @@
 //! Holding a call's actions against the rules. The strictest result stands.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::action::{Part, Scope};
+use super::action::{Action, Part, Scope, Target};
+use super::condition::{Condition, Facts, Speaker};
 use super::path::Place;
-use super::pattern::{Pattern, Reading, Subject, wildcard_matches};
+use super::pattern::{Anchor, Index, Pattern, Reading, Subject, wildcard_matches};
 
 /// In order of strictness.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     #[default]
@@ -33,17 +36,32 @@ pub struct Rule {
     pub reason: Option<String>,
     pub patterns: Vec<Pattern>,
     pub exceptions: Vec<Pattern>,
+    pub condition: Option<Condition>,
     /// Its matches are recorded, and decide nothing.
     pub observed: bool,
+    /// Its file and line.
+    pub source: String,
+}
+
+/// What holds where no rule does.
+#[derive(Clone, Debug)]
+pub struct Fallbacks {
+    pub default: Effect,
+    pub unreadable: Effect,
 }
 
 #[derive(Debug)]
 pub struct Policy {
     pub rules: Vec<Arc<Rule>>,
-    pub default: Effect,
-    pub unreadable: Effect,
+    fallbacks: Fallbacks,
     /// Kinds of tool that the provider would run itself, in lower case and with wildcards.
     pub refused_provider_tools: Vec<String>,
+    /// A pattern goes by its rule's position and its own.
+    index: Index<(usize, usize)>,
+    /// The programs whose subcommands a deny or ask tells apart.
+    watched_programs: BTreeSet<String>,
+    /// The paths that a deny or ask names literally, by where they start.
+    pub named_paths: BTreeMap<Anchor, BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,92 +80,192 @@ pub enum Cause {
     /// No rule matched.
     #[default]
     Default,
-    Rule(Arc<Rule>),
+    Rule(Match),
     Unreadable(String),
 }
 
+#[derive(Clone, Debug)]
+pub struct Match {
+    pub rule: Arc<Rule>,
+    pattern: usize,
+    /// The rule's condition could not be worked out, so the rule counts.
+    pub fault: Option<String>,
+}
+
 impl Policy {
-    /// `is_hooked` tells whether a PreToolUse hook would look at a part.
-    pub fn judge(&self, parts: &[Part], place: &Place, is_hooked: impl Fn(&Part) -> bool) -> Ruling {
-        let mut ruling: Option<Ruling> = None;
-        let (mut asked, mut observed) = (Vec::new(), Vec::new());
-        for part in parts {
-            for action in &part.actions {
-                let subject = Subject::new(part, action, place);
-                observed.extend(
-                    self.rules
-                        .iter()
-                        .filter(|rule| rule.observed && rule.matches(&subject))
-                        .map(|rule| rule.id.clone()),
-                );
-                let Some((effect, cause)) = self.judge_action(&subject, || is_hooked(part)) else { continue };
-                asked.extend((effect == Effect::Ask).then(|| action.scope(part)));
-                let candidate = Ruling { effect, cause, ..Ruling::default() };
-                if ruling.as_ref().is_none_or(|so_far| candidate.outranks(so_far)) {
-                    ruling = Some(candidate);
-                }
+    pub fn new(rules: Vec<Arc<Rule>>, fallbacks: Fallbacks, refused_provider_tools: Vec<String>) -> Self {
+        let numbered = rules.iter().enumerate().flat_map(|(at, rule)| {
+            rule.patterns.iter().enumerate().map(move |(within, pattern)| ((at, within), pattern))
+        });
+        let stopping = || rules.iter().filter(|rule| rule.stops()).flat_map(|rule| &rule.patterns);
+        let mut named_paths: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (anchor, path) in stopping().filter_map(Pattern::literal_path) {
+            named_paths.entry(anchor.clone()).or_default().insert(path);
+        }
+        Self {
+            index: Index::new(numbered),
+            watched_programs: stopping()
+                .filter_map(Pattern::program_with_subcommand)
+                .map(str::to_owned)
+                .collect(),
+            named_paths,
+            rules,
+            fallbacks,
+            refused_provider_tools,
+        }
+    }
+
+    /// `is_hooked` tells that a PreToolUse hook would look at the part.
+    pub fn judge(&self, part: &Part, speaker: Speaker<'_>, place: &Place, is_hooked: bool) -> Ruling {
+        let facts = Facts::new(speaker, part, place);
+        let mut strictest: Option<Ruling> = None;
+        let (mut asked, mut observed) = (Vec::new(), BTreeSet::new());
+        for action in &part.actions {
+            let matches = self.matches(&Subject::new(part, action, place), &facts);
+            observed.extend(
+                matches.iter().filter(|found| found.rule.observed).map(|found| found.rule.id.clone()),
+            );
+            let Some(ruling) = self.decide(part, action, place, matches, is_hooked) else { continue };
+            asked.extend((ruling.effect == Effect::Ask).then(|| action.scope(part)));
+            if strictest.as_ref().is_none_or(|so_far| ruling.rank() > so_far.rank()) {
+                strictest = Some(ruling);
             }
         }
-        observed.sort();
-        observed.dedup();
-        Ruling { asked, observed, ..ruling.unwrap_or_default() }
+        Ruling { asked, observed: observed.into_iter().collect(), ..strictest.unwrap_or_default() }
+    }
+
+    /// The ruling on each of the part's actions. An action that needs no allow may have none.
+    pub fn explain(
+        &self,
+        part: &Part,
+        speaker: Speaker<'_>,
+        place: &Place,
+        is_hooked: bool,
+    ) -> Vec<Option<Ruling>> {
+        let facts = Facts::new(speaker, part, place);
+        let decide = |action| {
+            self.decide(
+                part,
+                action,
+                place,
+                self.matches(&Subject::new(part, action, place), &facts),
+                is_hooked,
+            )
+        };
+        part.actions.iter().map(decide).collect()
     }
 
     pub fn refuses_provider_tool(&self, kind: &str) -> bool {
         self.refused_provider_tools.iter().any(|pattern| wildcard_matches(pattern, &kind.to_lowercase()))
     }
 
-    fn judge_action(&self, subject: &Subject<'_>, is_hooked: impl Fn() -> bool) -> Option<(Effect, Cause)> {
-        let in_force = || self.rules.iter().filter(|rule| !rule.observed);
-        let stopping = || in_force().filter(|rule| rule.effect > Effect::Allow);
-        // Reversed, so that the first of equally strict rules is the one named.
-        if let Some(rule) =
-            stopping().rev().filter(|rule| rule.matches(subject)).max_by_key(|rule| rule.effect)
-        {
-            return Some((rule.effect, Cause::Rule(Arc::clone(rule))));
-        }
-        if let Some(why) = &subject.action.unreadable {
-            let could_be_stopped =
-                stopping().flat_map(|rule| &rule.patterns).any(|pattern| pattern.could_match(subject))
-                    || is_hooked();
-            return Some(if could_be_stopped {
-                (self.unreadable, Cause::Unreadable(why.clone()))
-            } else {
-                (self.default, Cause::Default)
-            });
-        }
-        if subject.action.inferred {
-            return None;
-        }
-        Some(match in_force().find(|rule| rule.effect == Effect::Allow && rule.matches(subject)) {
-            Some(rule) => (Effect::Allow, Cause::Rule(Arc::clone(rule))),
-            None => (self.default, Cause::Default),
+    /// A stricter rule that stops everything that one of `rule`'s patterns matches.
+    pub fn shadow_of(&self, rule: &Rule, pattern: &Pattern) -> Option<&Rule> {
+        let place = Place::new(None, Some("/home/user/project"), None);
+        let part = pattern.sample(&place)?;
+        let subject = Subject::new(&part, part.actions.first()?, &place);
+        self.index.candidates(&subject).into_iter().find_map(|(at, within)| {
+            let other = &*self.rules[at];
+            let is_plain = !other.observed && other.condition.is_none() && other.exceptions.is_empty();
+            let is_stricter = other.effect > rule.effect;
+            (is_plain && is_stricter && other.patterns[within].matches(&subject, Reading::Any))
+                .then_some(other)
         })
+    }
+
+    /// In the order of the rules.
+    fn matches(&self, subject: &Subject<'_>, facts: &Facts<'_>) -> Vec<Match> {
+        let candidates = self.index.candidates(subject);
+        let of_rule = |group: &[(usize, usize)]| {
+            let rule = &self.rules[group[0].0];
+            // An exception loosens a deny and tightens an allow, so it is read the other way.
+            let (reading, opposite) = match rule.effect {
+                Effect::Allow => (Reading::AsWritten, Reading::Any),
+                _ => (Reading::Any, Reading::Excepted),
+            };
+            let (_, pattern) =
+                *group.iter().find(|(_, within)| rule.patterns[*within].matches(subject, reading))?;
+            if rule.exceptions.iter().any(|exception| exception.matches(subject, opposite)) {
+                return None;
+            }
+            let fault = match rule
+                .condition
+                .as_ref()
+                .map_or(Ok(true), |condition| facts.test(condition, subject.action))
+            {
+                Ok(true) => None,
+                Err(fault) if rule.effect > Effect::Allow => Some(fault),
+                Ok(false) | Err(_) => return None,
+            };
+            Some(Match { rule: Arc::clone(rule), pattern, fault })
+        };
+        candidates.chunk_by(|one, other| one.0 == other.0).filter_map(of_rule).collect()
+    }
+
+    fn decide(
+        &self,
+        part: &Part,
+        action: &Action,
+        place: &Place,
+        matches: Vec<Match>,
+        is_hooked: bool,
+    ) -> Option<Ruling> {
+        let ruling = |effect, cause| Some(Ruling { effect, cause, ..Ruling::default() });
+        // Reversed, so that the first of equally strict rules is the one named.
+        let strictest = matches
+            .into_iter()
+            .rev()
+            .filter(|found| !found.rule.observed)
+            .max_by_key(|found| found.rule.effect);
+        if let Some(found) = strictest.clone().filter(|found| found.rule.effect > Effect::Allow) {
+            return ruling(found.rule.effect, Cause::Rule(found));
+        }
+        if let Some(why) = &action.unreadable {
+            let mut stopping = self.rules.iter().filter(|rule| rule.stops()).flat_map(|rule| &rule.patterns);
+            return match is_hooked || stopping.any(|pattern| pattern.could_match(&action.target)) {
+                true => ruling(self.fallbacks.unreadable, Cause::Unreadable(why.clone())),
+                false => ruling(self.fallbacks.default, Cause::Default),
+            };
+        }
+        let hides = if part.is_partial && is_hooked {
+            Some("a hook has to see its input, which is computed")
+        } else {
+            self.hides_subcommand(part, action, place).then_some("a subcommand is computed")
+        };
+        let usual = match strictest {
+            _ if action.inferred => None,
+            Some(found) => ruling(Effect::Allow, Cause::Rule(found)),
+            None => ruling(self.fallbacks.default, Cause::Default),
+        };
+        let hidden =
+            hides.and_then(|why| ruling(self.fallbacks.unreadable, Cause::Unreadable(why.to_owned())));
+        [usual, hidden].into_iter().flatten().max_by_key(Ruling::rank)
+    }
+
+    fn hides_subcommand(&self, part: &Part, action: &Action, place: &Place) -> bool {
+        let Target::Execute(command) = &action.target else { return false };
+        command.words.iter().any(|word| super::word::is_computed(word))
+            && Subject::new(part, action, place)
+                .program_with_computed_subcommand()
+                .is_some_and(|name| self.watched_programs.contains(name))
     }
 }
 
 impl Rule {
-    fn matches(&self, subject: &Subject<'_>) -> bool {
-        // An exception loosens a deny and tightens an allow, so it is read the other way.
-        let (reading, opposite) = if self.effect == Effect::Allow {
-            (Reading::AsWritten, Reading::Any)
-        } else {
-            (Reading::Any, Reading::AsWritten)
-        };
-        self.patterns.iter().any(|pattern| pattern.matches(subject, reading))
-            && !self.exceptions.iter().any(|pattern| pattern.matches(subject, opposite))
+    fn stops(&self) -> bool {
+        self.effect > Effect::Allow && !self.observed
+    }
+}
+
+impl Match {
+    pub fn pattern(&self) -> &str {
+        &self.rule.patterns[self.pattern].text
     }
 }
 
 impl Ruling {
-    pub fn rule(&self) -> Option<&Rule> {
-        if let Cause::Rule(rule) = &self.cause { Some(rule) } else { None }
-    }
-
     /// Among equal effects a rule is named first, and the default, which a hook can lift, last.
-    pub fn outranks(&self, other: &Self) -> bool {
-        let rank =
-            |ruling: &Self| (ruling.effect, ruling.rule().is_some(), !matches!(ruling.cause, Cause::Default));
-        rank(self) > rank(other)
+    fn rank(&self) -> (Effect, bool, bool) {
+        (self.effect, matches!(self.cause, Cause::Rule(_)), !matches!(self.cause, Cause::Default))
     }
 }

@@ -29,3 +29,28 @@ pub fn shown(word: &str) -> String {
     };
     word.chars().map(show).collect()
 }
+
+/// The text as it would be if each unknown value that follows a letter were empty, as in
+/// `.e${UNSET}nv`. `None` if it has no such value.
+pub fn without_inner_values(text: &str) -> Option<String> {
+    if !is_computed(text) {
+        return None;
+    }
+    let mut kept = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let is_inner =
+            matches!(letter, COMPUTED | SPLITS) && kept.ends_with(|last: char| last > ' ' && last != '/');
+        kept.extend((!is_inner).then_some(letter));
+    }
+    (kept.len() < text.len()).then_some(kept)
+}
+
+/// The files in `folder`, at any depth, that a search's glob such as `*.pem` lets through. Only the
+/// glob's literal parts count, or every search would name every file.
+pub fn filtered(folder: &str, glob: &str) -> String {
+    format!(
+        "{}/{COMPUTED}/{}",
+        folder.trim_end_matches('/'),
+        glob.replace(['*', '?', ANY_TEXT, ANY_CHAR], "\0")
+    )
+}

@@ -27,7 +27,7 @@ pub use listener::listen;
 /// Before the upstream's name, this stands for `x-toolgate-ask: never`, as not every agent takes headers.
 pub const NO_ASK_PREFIX: &str = "/~no-ask";
 /// On a loopback listener, with no authentication, every caller is this one.
-const PRINCIPAL: &str = "local";
+pub const LOCAL_PRINCIPAL: &str = "local";
 /// How long a client may pause in the middle of a request.
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
 /// How long the rest of a refused request is read, since clients read an answer only after sending.
@@ -103,6 +103,9 @@ impl Proxy {
                 ),
                 Reload::Failed(error) => tracing::error!("keeping the last good configuration: {error}"),
             }
+            if matches!(reload, Reload::Applied { .. }) {
+                self.live.last().log_warnings();
+            }
             let error = if let Reload::Failed(error) = reload { Some(error.to_string()) } else { None };
             self.gate
                 .note(vec![
@@ -142,7 +145,7 @@ impl Proxy {
         };
         let inbound = Inbound {
             config: Arc::clone(admitted.config),
-            principal: PRINCIPAL.to_owned(),
+            principal: LOCAL_PRINCIPAL.to_owned(),
             may_fetch_later: admitted.upstream.passes(&format!("{}/resp_1", admitted.path)),
             target: admitted.target.clone(),
             headers: std::mem::take(&mut admitted.head.headers),
@@ -155,7 +158,7 @@ impl Proxy {
 
     async fn refuse(&self, admitted: &mut Admitted<'_>, failure: Failure) -> Result<Response<Body>, Failure> {
         let is_observing = admitted.config.mode == Mode::Observe;
-        self.gate.note(vec![failure.event(PRINCIPAL, &admitted.target, !is_observing).into()]).await;
+        self.gate.note(vec![failure.event(LOCAL_PRINCIPAL, &admitted.target, !is_observing).into()]).await;
         if is_observing { self.relay(admitted).await } else { Err(failure) }
     }
 

@@ -78,6 +78,12 @@ impl Key {
     }
 }
 
+impl AsRef<[u8]> for Key {
+    fn as_ref(&self) -> &[u8] {
+        &self.digest
+    }
+}
+
 impl KeyBuilder {
     pub fn with(mut self, part: impl AsRef<[u8]>) -> Self {
         self.hasher.update((part.as_ref().len() as u64).to_le_bytes());

@@ -21,6 +21,10 @@ def loopback_only():
         fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
 
 
+def declares_tools(body):
+    return body.get("tools") or any(item.get("type") == "additional_tools" for item in body.get("input", []))
+
+
 @pytest.fixture(params=[agent.name for agent in every_agent()])
 def real(request, gateway, provider):
     [agent] = [agent for agent in every_agent() if agent.name == request.param]
@@ -28,6 +32,6 @@ def real(request, gateway, provider):
         pytest.skip(f"not installed: {agent.missing()}")
     # Agents drop or merge reasoning in the messages that the gateway leaves alone.
     provider.expects_answers = False
-    provider.is_aside = lambda request: request.method != "POST" or not request.body.get("tools")
+    provider.is_aside = lambda request: request.method != "POST" or not declares_tools(request.body)
     agent.set_up(gateway.configure(policy=POLICY + hook(REWRITE)))
     return agent

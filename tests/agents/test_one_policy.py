@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from harness.script import PATIENCE, Text, Think
 
 
@@ -57,3 +59,26 @@ def test_a_loop_is_halted(real, gateway, provider):
     run(real, "try hard")
     assert (real.project / "count").read_text() == "again\n" * 3 and len(provider.requests) == 5
     assert [halt["cause"] for halt in gateway.events("halt")] == ["loop"]
+
+
+@pytest.mark.parametrize("real", ["codex-code-mode"], indirect=True)
+def test_a_program_with_several_commands_runs_whole_or_not_at_all(real, gateway, provider):
+    each = "for (const name of {}) await tools.exec_command({{cmd: `touch ${{name}}`}});"
+    together = """await Promise.all([
+        tools.exec_command({cmd: "touch allowed-4"}),
+        tools.exec_command({cmd: "touch draft-1"}),
+        tools.apply_patch("*** Begin Patch\\n*** Add File: allowed-5\\n+a\\n*** End Patch"),
+    ]);"""
+    provider.says(
+        [real.program_call(each.format(["allowed-1", "denied-1"]))],
+        [real.program_call(each.format(["allowed-2", "allowed-3"]))],
+        [real.program_call('await tools.exec_command({cmd: atob("dG91Y2ggZGVuaWVkLTI=") + load("a")});')],
+        [real.program_call(together)],
+        [Text("All done.")],
+    )
+    run(real, "make the files")
+    assert real.created() == ["allowed-2", "allowed-3", "allowed-4", "allowed-5", "final-1"]
+    assert [verdict["by"] for verdict in gateway.events("verdict") if verdict["effect"] == "deny"] == [
+        "rule",
+        "unreadable",
+    ]

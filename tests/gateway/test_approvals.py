@@ -184,3 +184,12 @@ def test_observe_still_restores(gateway, provider, agent):
     gateway.configure(POLICY, 'mode = "observe"')
     agent.step("still there?")
     assert "forbidden" in provider.requests[-1].results[0]
+
+
+def test_a_question_can_be_answered_while_the_configuration_has_a_wrong_key(gateway, provider, one_agent):
+    gateway.start()
+    provider.says([bash("touch asked-1")])
+    exchange = one_agent.begin("go")
+    id = gateway.next_question()
+    gateway.configure(settings="mod = 1").output("approvals", "allow", id)
+    assert one_agent.finish(exchange).commands == ["touch asked-1"]

@@ -84,10 +84,20 @@ def test_doctor_finds_each_kind_of_trouble(gateway, doctor):
         nowhere = f"http://127.0.0.1:{closed.getsockname()[1]}"
     with socket.create_server(("127.0.0.1", 0)) as taken:
         gateway.listen = f"127.0.0.1:{taken.getsockname()[1]}"
-        gateway.configure(policy=hook("./plain.sh") + hook("missing --flag") + hook("if"), url=nowhere)
+        gateway.configure(
+            policy=hook("./plain.sh") + hook("missing --flag") + hook("if") + hook("/bin/sh gone.sh"), url=nowhere
+        )
         (gateway.folder / "data").write_text("a file")
         report = doctor("claude", ANTHROPIC_BASE_URL="https://dev:secret@llm.company.example")
-    for subject in ["store", "ports", "hook `./plain.sh`", "hook `missing", "hook `if`", "upstream openai"]:
+    for subject in [
+        "store",
+        "ports",
+        "hook `./plain.sh`",
+        "hook `missing",
+        "hook `if`",
+        "hook `/bin/sh gone",
+        "upstream openai",
+    ]:
         assert f"FAIL {subject}" in report
     assert f"url = {json.dumps('https://llm.company.example')}" in report and "secret" not in report
     gateway.configure(policy="rule = 1")

@@ -134,6 +134,17 @@ def test_structured_output_gets_no_notice_and_is_restored_all_the_same(gateway, 
     assert agent.ran == ["touch final-1"] and len(provider.requests[-1].results) == 4
 
 
+def test_an_equal_structured_reply_of_another_session_is_not_taken_for_a_changed_one(gateway, provider, api):
+    changed, plain = Agent(gateway.start(), api), Agent(gateway, api, session="session-2")
+    changed.structured = plain.structured = True
+    provider.says([bash("touch denied-1")], *[[Text("{}")]] * 3)
+    changed.step("go")
+    provider.forget()
+    plain.step("go")
+    plain.step("more")
+    assert provider.requests[-1].results == []
+
+
 def claude(gateway, **headers):
     agent = Agent(gateway, apis.ANTHROPIC, session=None)
     agent.headers = {"x-claude-code-session-id": "s"} | {
@@ -167,6 +178,7 @@ def test_a_sub_agents_halt_halts_its_parents_turn_and_no_later_one(gateway, prov
     parent.step("go")
     child.step("help")
     assert sibling.step("other help").text == "Unharmed."
+    parent.begin().done()
     assert "a sub-agent was halted: that ends the turn" in parent.step().text
     assert parent.step("go on").text == "Next turn."
     assert {verdict["session"] for verdict in gateway.events("verdict")} == {"s"}

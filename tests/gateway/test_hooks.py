@@ -59,6 +59,9 @@ def judged(gateway, provider, one_agent):
         ("kill -9 $$", "deny", "signal 9"),
         ("./missing.sh", "deny", "exit code 127"),
         ("echo '{\"decision\":'", "deny", "not one valid JSON"),
+        ("echo checking; " + printing({"decision": "deny"}), "deny", "not one valid JSON"),
+        (printing([{"decision": "deny"}]), "deny", "not one valid JSON"),
+        ("""echo '{"decision": "deny", "decision": "allow"}'""", "deny", "not one valid JSON"),
         (printing({"decision": "maybe"}), "deny", "invalid `decision`"),
         ("yes", "deny", "1 MiB"),
     ],
@@ -206,10 +209,11 @@ def test_context_from_before_a_call_joins_its_result(gateway, provider, agent):
         ("true", "output"),
         (printing({"context": "lint is red"}), "output\n\nlint is red"),
         (printing({"updated_output": "cleaned"}), "cleaned"),
+        (claude(updatedMCPToolOutput="cleaned"), "cleaned"),
         ("echo it leaks >&2; exit 2", "toolgate withheld this result: it leaks"),
         ("exit 5", "toolgate withheld this result: a PostToolUse hook failed: it ended with exit code 5"),
     ],
-    ids=["nothing", "context", "replace", "deny", "fail"],
+    ids=["nothing", "context", "replace", "replace-mcp", "deny", "fail"],
 )
 def test_each_result_is_reviewed_once_and_its_edit_lasts(gateway, provider, api, reply, result):
     gateway.start(policy=hook(f"cat >> seen; {reply}", "PostToolUse", matcher="Bash"))
@@ -252,3 +256,12 @@ def test_a_result_can_halt_the_turn(gateway, provider, agent):
     provider.says([bash("ls")], [Text("Next turn.")])
     assert "Halted: enough" in agent.turn("go").text and len(provider.requests) == 1
     assert agent.step("go on").text == "Next turn."
+
+
+def test_an_equal_result_without_a_call_id_meets_the_hooks_of_its_own_time(gateway, provider):
+    gateway.start(policy=hook("true", "PostToolUse"))
+    provider.says(*[[bash("ls")], [Text("Done.")]] * 2)
+    Agent(gateway, apis.GEMINI).turn("first")
+    gateway.configure(policy=hook("exit 2", "PostToolUse"))
+    Agent(gateway, apis.GEMINI, session="session-2").turn("second")
+    assert "withheld" in provider.requests[-1].results[0]

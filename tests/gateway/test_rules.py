@@ -5,27 +5,7 @@ import json
 import pytest
 
 from harness.gateway import POLICY
-
-
-def rules(default="allow", **patterns):
-    entries = (
-        f'[[rules]]\nid = "{effect}"\neffect = "{effect}"\nmatch = {json.dumps(match)}\n'
-        for effect, match in patterns.items()
-    )
-    return f'default = "{default}"\n' + "".join(entries)
-
-
-def call(tool, input, **more):
-    return {"tool": tool, "input": input, "cwd": "/home/dev/app", **more}
-
-
-def assert_effects(gateway, **calls):
-    for effect, listed in calls.items():
-        assert [
-            (call, answer)
-            for call, answer in zip(listed, gateway.check(*listed), strict=True)
-            if answer["effect"] != effect
-        ] == []
+from harness.rules import assert_effects, call, rules
 
 
 def test_a_deny_finds_its_command_wherever_the_script_has_it(gateway):
@@ -107,7 +87,7 @@ def test_every_agents_shell_is_bash_under_any_spelling(gateway):
 
 @pytest.mark.parametrize(
     ("policy", "effect"),
-    [(POLICY, "deny"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["WebFetch"]), "allow")],
+    [(POLICY, "unreadable"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["WebFetch"]), "allow")],
 )
 def test_what_cannot_be_read_gets_the_unreadable_effect_if_a_rule_could_have_stopped_it(gateway, policy, effect):
     assert_effects(
@@ -126,19 +106,6 @@ def test_the_strictest_rule_wins_and_an_override_changes_one(gateway):
     ]
 
 
-def test_the_baseline_stops_the_worst_and_lets_everyday_work_through(gateway):
-    gateway.config.write_text("")
-    assert_effects(
-        gateway,
-        deny=["rm -rf /", "sudo rm -fr ~", "rm -r -f $HOME/", "rm -rf /*", "rm -R /etc", "git push -f origin main", "dd if=a of=/dev/sda", "toolgate approvals allow A"],
-        ask=["cat ~/.ssh/id_ed25519"],
-        allow=[
-            "rm -rf target node_modules /tmp/x", "git push origin main", "git push --force-with-lease origin topic", "cat ~/.ssh/id_rsa.pub",
-            "cargo test 2>&1 | tail -20", "for f in *.rs; do wc -l \"$f\"; done", "git commit -m \"$(cat <<'E'\nrm -rf /\nE\n)\"", "python3 -c 'print(1)'",
-        ],
-    )  # fmt: skip
-
-
 def test_check_answers_every_line_even_a_bad_one(gateway):
     good = '{"tool": "Bash", "input": {"command": "ls"}}'
     lines = [
@@ -152,11 +119,6 @@ def test_check_answers_every_line_even_a_bad_one(gateway):
     answers = [json.loads(line) for line in gateway.output("check", "--json", input="\r\n".join(lines)).splitlines()]
     assert [answer["effect"] for answer in answers] == ["allow", "deny", "deny", "deny", "allow"]
     assert answers[1]["reason"].startswith("line 3: ") and "duplicate key" in answers[2]["reason"]
-
-
-def test_check_takes_a_command_or_just_the_configuration(gateway):
-    assert gateway.output("check", "touch denied-1") == "deny: those files are forbidden (rule no-denied)\n"
-    assert "is valid. Rules: 3." in gateway.output("check")
 
 
 @pytest.mark.parametrize(

@@ -158,6 +158,22 @@ def test_a_base_url_that_points_elsewhere_is_refused_until_it_is_an_upstream(gat
     assert env or (gateway.folder / "home" / where).read_text() == text
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["claude", "--settings", json.dumps({"env": {"ANTHROPIC_BASE_URL": COMPANY}})],
+        ["codex", f'--config=openai_base_url="{COMPANY}/v1"'],
+        ["codex", f'-copenai_base_url="{COMPANY}/v1"'],
+        ["codex", "--profile", "work"],
+    ],
+    ids=lambda command: command[1][:10],
+)
+def test_a_base_url_in_the_agents_arguments_is_found(gateway, command):
+    write(gateway, ".codex/work.config.toml", f'openai_base_url = "{COMPANY}/v1"')
+    refused = gateway.run("run", "--", fake(gateway, command[0]), *command[1:])
+    assert (refused.returncode, refused.stdout) == (1, "") and COMPANY in refused.stderr
+
+
 def test_a_variable_that_bypasses_the_base_url_is_refused(gateway):
     assert (
         "CLAUDE_CODE_USE_BEDROCK is set"

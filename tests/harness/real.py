@@ -74,6 +74,20 @@ class Codex(RealAgent):
         return Call("exec_command", {"cmd": command})
 
 
+class CodexCodeMode(Codex):
+    name = "codex-code-mode"
+    # The default model writes programs that call tools.
+    arguments = Codex.arguments[:-2]
+
+    def program_call(self, source):
+        return Call("exec", source, is_free_text=True)
+
+    def shell(self, command):
+        return self.program_call(
+            f"const done = await tools.exec_command({{cmd: {json.dumps(command)}}});\ntext(done.output);"
+        )
+
+
 class Dsh(RealAgent):
     name = profile = "dsh"
     needs, program = ["dsh", "bubblewrap"], "venv/bin/dsh"
@@ -155,6 +169,7 @@ def every_agent():
     return [
         ClaudeCode(),
         Codex(),
+        CodexCodeMode(),
         Dsh(),
         Opencode(),
         GeminiCli(),

@@ -32,6 +32,8 @@ class Call:
     # A string is sent as it is, valid or not.
     input: object
     id: str = ""
+    # For a custom tool of the Responses API, whose input is no JSON.
+    is_free_text: bool = field(default=False, compare=False, repr=False)
 
     @property
     def arguments(self):

@@ -16,7 +16,7 @@ use crate::agents::launch::{Launch, Overlay};
 use crate::config::Config;
 use crate::proxy::NO_ASK_PREFIX;
 use crate::store::Id;
-use settings::{Settings, expand_path, put, variable};
+use settings::{ARGUMENTS, Settings, expand_path, flag_values, put, variable};
 use survey::{BaseUrl, bypass, keys, survey};
 
 pub struct Plan {
@@ -55,7 +55,8 @@ impl Plan {
             let owned_keys =
                 |setting: &str| keys(setting, provider).into_iter().map(str::to_owned).collect::<Vec<_>>();
             let takes_headers = launch.header_variable.is_some() || endpoint.headers.is_some();
-            let prefix = if may_ask || takes_headers { "" } else { NO_ASK_PREFIX };
+            let has_prefix = base.present().is_some_and(|present| present.url.contains(NO_ASK_PREFIX));
+            let prefix = if (may_ask || takes_headers) && !has_prefix { "" } else { NO_ASK_PREFIX };
             let url = format!("http://{gateway}{prefix}/{}", base.path_on_gateway(config, gateway)?);
             ensure_overridable(launch, &base, gateway, &url)?;
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
@@ -111,7 +112,7 @@ impl Plan {
             let mut values = settings
                 .0
                 .iter()
-                .find(|layer| layer.origin == origin)
+                .rfind(|layer| layer.origin == origin)
                 .map(|layer| layer.values.clone())
                 .unwrap_or_default();
             edits.iter().for_each(|(keys, value)| {
@@ -121,17 +122,14 @@ impl Plan {
         };
         match overlay {
             Overlay::JsonArgument(flag) => {
-                ensure!(
-                    !self.arguments.iter().any(|given| *given == **flag),
-                    "the agent's settings hold its base URL, and toolgate needs {flag} to change that; leave the flag out"
-                );
-                self.arguments.splice(..0, [flag.into(), edited("").into()]);
+                // The last one counts, so the user's own is edited in its place.
+                let own = flag_values(&self.arguments, std::slice::from_ref(flag)).pop();
+                self.arguments
+                    .splice(own.map_or(0..0, |(place, _)| place), [flag.into(), edited(ARGUMENTS).into()]);
             }
             Overlay::TomlArguments(flags) => {
                 // Beside the user's own, since those after a subcommand may replace those before it.
-                let last_own =
-                    self.arguments.iter().rposition(|given| flags.iter().any(|flag| *given == **flag));
-                let place = last_own.map_or(0, |flag| self.arguments.len().min(flag + 2));
+                let place = flag_values(&self.arguments, flags).pop().map_or(0, |(place, _)| place.end);
                 let flag = flags.first().context("the profile names no flag for its overlay")?;
                 let pairs = edits.iter().flat_map(|(keys, value)| {
                     [flag.into(), format!("{}={}", keys.join("."), Value::from(value.as_str())).into()]

@@ -1,6 +1,7 @@
 //! Reading an agent's own settings. They are never written.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -17,6 +18,9 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)"#).expect("the expression is valid")
 });
 
+/// The origin of settings that are given as arguments.
+pub const ARGUMENTS: &str = "an argument";
+
 /// Later layers win.
 pub struct Settings(pub Vec<Layer>);
 
@@ -31,9 +35,13 @@ impl Settings {
     pub fn read(launch: &Launch, arguments: &[OsString]) -> Result<Self> {
         let cwd = std::env::current_dir().context("cannot tell the current folder")?;
         let mut layers = Vec::new();
-        for path in
-            launch.settings.iter().filter(|name| !expand(name).is_empty()).map(|name| expand_path(name))
-        {
+        let chosen = launch.profile.iter().flat_map(|profile| {
+            flag_values(arguments, &profile.flags)
+                .into_iter()
+                .map(|(_, name)| profile.file.replace("{name}", &name))
+        });
+        let names: Vec<_> = launch.settings.iter().cloned().chain(chosen).collect();
+        for path in names.iter().filter(|name| !expand(name).is_empty()).map(|name| expand_path(name)) {
             let mut places: Vec<_> = cwd.ancestors().map(|folder| folder.join(&path)).collect();
             places.dedup();
             for file in places.into_iter().rev().filter(|file| file.is_file()) {
@@ -51,15 +59,24 @@ impl Settings {
                 layers.extend(values.map(|values| Layer { origin: name.clone(), values }));
             }
             Some(Overlay::TomlArguments(flags)) => {
-                let given = arguments.windows(2).filter(|pair| flags.iter().any(|flag| pair[0] == **flag));
-                layers.extend(given.filter_map(|pair| {
-                    Some(Layer {
-                        origin: "the arguments".to_owned(),
-                        values: read_assignment(pair[1].to_str()?)?,
-                    })
-                }));
+                let given =
+                    flag_values(arguments, flags).into_iter().filter_map(|(_, text)| read_assignment(&text));
+                layers.extend(given.map(|values| Layer { origin: ARGUMENTS.to_owned(), values }));
             }
-            Some(Overlay::JsonArgument(_) | Overlay::FolderVariable(_)) | None => {}
+            Some(Overlay::JsonArgument(flag)) => {
+                for (_, text) in flag_values(arguments, std::slice::from_ref(flag)) {
+                    let values = if text.trim_start().starts_with('{') {
+                        json5::from_str(&text).map_err(Into::into)
+                    } else {
+                        read_file(Path::new(&text))
+                    };
+                    layers.push(Layer {
+                        origin: ARGUMENTS.to_owned(),
+                        values: values.with_context(|| format!("cannot read the value of {flag}"))?,
+                    });
+                }
+            }
+            Some(Overlay::FolderVariable(_)) | None => {}
         }
         Ok(Self(layers))
     }
@@ -81,6 +98,17 @@ impl Settings {
             .flat_map(|table| table.keys().cloned())
             .collect()
     }
+}
+
+/// Each value that `arguments` give one of `flags`, however it is attached, and where that stands.
+pub fn flag_values(arguments: &[OsString], flags: &[String]) -> Vec<(Range<usize>, String)> {
+    let words: Vec<_> =
+        arguments.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--").collect();
+    let value = |at: usize, flag: &String| match words[at].strip_prefix(flag.as_str())? {
+        "" => Some((at..at + 2, words.get(at + 1)?.to_string())),
+        rest => Some((at..at + 1, rest.strip_prefix('=').or((flag.len() == 2).then_some(rest))?.to_owned())),
+    };
+    (0..words.len()).filter_map(|at| flags.iter().find_map(|flag| value(at, flag))).collect()
 }
 
 /// A variable that is set to something.

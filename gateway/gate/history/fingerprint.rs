@@ -1,11 +1,12 @@
 //! Recognising a reply that could carry no notice, by what it says and what it answered.
 
+use super::results::with_call;
 use crate::store::{Key, KeyBuilder};
 use crate::wire::Api;
 use crate::wire::history::{Kind, Message, texts};
 use crate::wire::json::Json;
 
-/// Only what every agent sends back counts: text without its spacing, and the names of calls.
+/// Only what every agent sends back counts: text without its spacing, and the calls.
 #[derive(Clone)]
 pub struct Fingerprint {
     api: Api,
@@ -25,8 +26,8 @@ impl Fingerprint {
             .last()
             .map(|text| text.escaped().as_bytes())
             .unwrap_or_default();
-        let key =
-            Key::builder("unmarked", principal).with(api.name()).with(&end[end.len().saturating_sub(256)..]);
+        let key = Key::builder("unmarked", principal).with(api.name()).with(end.len().to_string());
+        let key = key.with(&end[end.len().saturating_sub(256)..]);
         Self { api, key, text: Vec::new() }
     }
 
@@ -41,10 +42,28 @@ impl Fingerprint {
     }
 
     pub fn finish<'j>(self, calls: impl IntoIterator<Item = Json<'j>>) -> Key {
-        let with_call = |key: KeyBuilder, call: Json<'_>| {
+        let add_call = |key: KeyBuilder, call: Json<'_>| {
             let call = self.api.call(call);
-            key.with(call.name).with(if self.api.has_call_ids() { call.id } else { String::new() })
+            if self.api.has_call_ids() { key.with(call.name).with(call.id) } else { with_call(key, &call) }
         };
-        calls.into_iter().fold(self.key.with(&self.text), with_call).finish()
+        calls.into_iter().fold(self.key.with(&self.text), add_call).finish()
+    }
+}
+
+/// Where the rounds of a reply with some fingerprint are stored.
+#[derive(Clone, Copy)]
+pub struct Places {
+    /// Every reply without notices has a record here, so that an equal reply in another session is
+    /// never taken for it.
+    pub in_session: Key,
+    /// For a fork, which has the history under another session.
+    pub shared: Key,
+}
+
+impl Places {
+    /// `order` counts the earlier replies of the history with this fingerprint.
+    pub fn new(fingerprint: Key, order: usize, session: &str) -> Self {
+        let key = Key::builder("reply", "").with(fingerprint).with(order.to_string());
+        Self { in_session: key.clone().with(session).finish(), shared: key.finish() }
     }
 }

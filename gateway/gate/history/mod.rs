@@ -14,15 +14,15 @@ use std::collections::VecDeque;
 use crate::agents::Profile;
 use crate::policy::loops::{LoopLimits, Step};
 use crate::store::Id;
-use crate::wire::history::{Chain, Kind, Message, Request, Side, write_messages};
+use crate::wire::history::{Chain, Message, Request, Side, write_messages};
 use crate::wire::json::{JsonBuf, ToJson};
 use expand::{Kept, drop_reasoning, expand};
 
 pub use continuation::Continuation;
 pub use exchange::{Exchange, Fate};
-pub use fingerprint::Fingerprint;
+pub use fingerprint::{Fingerprint, Places};
 pub use recall::{Recalled, RecalledResult, Wanted, halt_key, reasoning_mark, take};
-pub use results::{Arrival, Review, context_key};
+pub use results::{Arrival, Review, context_key, earlier_calls};
 
 pub struct History<'a> {
     pub request: &'a Request<'a>,
@@ -167,18 +167,6 @@ impl<'a> History<'a> {
     pub fn sign(&self, exchange: &Exchange, profile: &Profile) -> Option<Step> {
         let messages: Vec<_> = self.messages_of(exchange).collect();
         Some(steps::sign(self.request.api, profile, &messages, steps::stretches(&messages).first()?))
-    }
-
-    /// An unknown agent's request for a summary looks like this, and may well hold a loop.
-    pub fn is_prompt_without_tools(&self) -> bool {
-        self.request.outline.tools.items().next().is_none()
-            && !self
-                .messages
-                .iter()
-                .rev()
-                .take_while(|message| message.side == Side::Agent)
-                .take(1)
-                .any(|message| message.has(Kind::Result))
     }
 
     /// The fingerprint of this request's reply, so far.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::continuation::Continuation;
 use super::exchange::Exchange;
-use super::fingerprint::Fingerprint;
+use super::fingerprint::{Fingerprint, Places};
 use super::restore::Known;
 use super::results::{Arrival, Review, arrivals, context_key};
 use super::steps::{pieces_of, stretches};
@@ -21,7 +21,9 @@ pub struct Wanted {
     /// The context that may wait for each of the latest results, by the result's key.
     contexts: HashMap<Key, Key>,
     references: Vec<(Id, Key)>,
-    fingerprints: Vec<(usize, Key)>,
+    /// For each reply by its position, the keys to try in turn.
+    unmarked: Vec<(usize, Key, Option<Key>)>,
+    fingerprints: HashMap<Key, usize>,
     continuation: Option<Key>,
     reasoning_marks: Vec<Key>,
     halt_from_below: Option<Key>,
@@ -29,6 +31,8 @@ pub struct Wanted {
 
 pub struct Recalled {
     pub known: Known,
+    /// How many of the history's replies have each fingerprint.
+    pub fingerprints: HashMap<Key, usize>,
     pub continuation: Option<Continuation>,
     pub results: Vec<RecalledResult>,
     /// The first notice of the conversation, stored or not.
@@ -65,14 +69,18 @@ impl Wanted {
             .collect();
         let replies =
             stretches(messages).into_iter().map(|stretch| stretch.model).filter(|reply| !reply.is_empty());
-        let fingerprints = replies.map(|reply| {
+        let mut fingerprints = HashMap::new();
+        let unmarked = replies.map(|reply| {
             let mut fingerprint = Fingerprint::after(api, principal, &messages[..reply.start]);
             messages[reply.clone()].iter().for_each(|message| fingerprint.add_texts_of(message));
-            (
-                reply.start,
-                fingerprint.finish(pieces_of(Kind::Call, &messages[reply]).map(|(_, call)| call.json.view())),
-            )
+            let calls = pieces_of(Kind::Call, &messages[reply.clone()]).map(|(_, call)| call.json.view());
+            let fingerprint = fingerprint.finish(calls);
+            let count = fingerprints.entry(fingerprint).or_default();
+            let places = Places::new(fingerprint, *count, &caller.session);
+            *count += 1;
+            (reply.start, places.in_session, request.outline.structured.then_some(places.shared))
         });
+        let unmarked = unmarked.collect();
         let by_first_words = model_pieces().next().map(|piece| {
             let words = if piece.kind == Kind::Text {
                 joined_text([piece])
@@ -83,7 +91,8 @@ impl Wanted {
         });
         Self {
             contexts,
-            fingerprints: fingerprints.collect(),
+            unmarked,
+            fingerprints,
             continuation: request
                 .outline
                 .chain
@@ -102,8 +111,11 @@ impl Wanted {
 
     pub fn keys(&self) -> Vec<Key> {
         let results = self.arrivals.iter().map(|arrival| arrival.key).chain(self.contexts.values().copied());
-        let exchanges =
-            self.references.iter().map(|(_, key)| *key).chain(self.fingerprints.iter().map(|(_, key)| *key));
+        let exchanges = self
+            .references
+            .iter()
+            .map(|(_, key)| *key)
+            .chain(self.unmarked.iter().flat_map(|(_, own, shared)| shared.iter().chain([own]).copied()));
         results
             .chain(exchanges)
             .chain(self.continuation)
@@ -118,11 +130,11 @@ impl Wanted {
             self.references.iter().filter_map(|(id, key)| Some((*id, take::<Exchange>(memories, *key)?)));
         // A conversation that has moved to another API cannot take the old one's messages.
         let by_reference = by_reference.filter(|(_, exchange)| exchange.api == api_name).collect();
-        let by_position = self
-            .fingerprints
-            .iter()
-            .filter_map(|(position, key)| Some((*position, take(memories, *key)?)))
-            .collect();
+        let rounds = |(position, own, shared): &(usize, Key, Option<Key>)| {
+            let rounds: Vec<_> = take(memories, *own).or_else(|| take(memories, (*shared)?))?;
+            (!rounds.is_empty()).then_some((*position, rounds))
+        };
+        let by_position = self.unmarked.iter().filter_map(rounds).collect();
         let results = self.arrivals.into_iter().map(|arrival| RecalledResult {
             review: take(memories, arrival.key),
             context: self.contexts.get(&arrival.key).and_then(|key| Some((*key, take(memories, *key)?))),
@@ -130,6 +142,7 @@ impl Wanted {
         });
         Recalled {
             results: results.collect(),
+            fingerprints: self.fingerprints,
             known: Known { by_reference, by_position },
             continuation: self.continuation.and_then(|key| take(memories, key)),
             first_reference: self.references.first().map(|(id, _)| *id),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::steps::{Label, Position, calls_in, pair, pieces_of, stretches};
-use crate::agents::Caller;
+use crate::agents::{Caller, EarlierCall};
 use crate::store::{Key, KeyBuilder};
 use crate::wire::Api;
 use crate::wire::history::{Amendment, Chain, Kind, Request, ToolResult};
@@ -20,6 +20,8 @@ pub struct Review {
     pub amendments: Vec<Amendment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<String>,
+    /// A digest of the hooks that made it. Empty if the result passed in observe mode.
+    pub hooks: String,
 }
 
 #[derive(Debug)]
@@ -78,6 +80,15 @@ pub fn arrivals(principal: &str, request: &Request<'_>) -> Vec<Arrival> {
     found
 }
 
+/// The calls that the agent has run, each with its result.
+pub fn earlier_calls(request: &Request<'_>) -> Vec<EarlierCall> {
+    let with_result = |Arrival { position: (message, piece), call, .. }| {
+        let result = request.api.result(request.messages[message].pieces()[piece].json.view()).text();
+        Some(EarlierCall { call: call?, result })
+    };
+    arrivals("", request).into_iter().filter_map(with_result).collect()
+}
+
 /// Where a PreToolUse hook's context waits for the call's result.
 pub fn context_key(api: Api, principal: &str, caller: &Caller, call: &Call) -> Key {
     let id = if api.has_call_ids() { call.id.as_str() } else { "" };
@@ -91,7 +102,7 @@ pub fn context_key(api: Api, principal: &str, caller: &Caller, call: &Call) -> K
 }
 
 /// Agents reorder and respace the fields of an input.
-fn with_call(key: KeyBuilder, call: &Call) -> KeyBuilder {
+pub(super) fn with_call(key: KeyBuilder, call: &Call) -> KeyBuilder {
     let key = key.with(&call.name);
     match serde_json::from_str::<serde_json::Value>(call.input.as_str()) {
         Ok(mut input) => {

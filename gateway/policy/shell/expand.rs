@@ -1,5 +1,6 @@
 //! Filling templates in: variables, `~`, braces, word splitting and globs.
 
+use super::state::{ELEMENT, UNSET};
 use super::template::{Piece, Template};
 use super::{MAX_READINGS, Read, Reader};
 use crate::policy::word::{ANY_CHAR, ANY_TEXT, COMPUTED, SPLITS};
@@ -49,16 +50,11 @@ impl Reader<'_> {
         Ok(self.readings(std::slice::from_ref(template))?.concat())
     }
 
-    /// The variable now has a value that cannot be told.
-    pub(super) fn forget(&mut self, name: &str) -> Read {
-        self.set_variable(name, vec![SPLITS.to_string()])
-    }
-
     fn fill_all(&mut self, templates: &[Template], context: Context) -> Read<Vec<Vec<String>>> {
         let variables = std::sync::Arc::clone(&self.state.variables);
         let mut bindings: Vec<Binding<'_>> = vec![Vec::new()];
         for piece in templates.iter().flat_map(|template| &template.0) {
-            let Piece::Variable { name, .. } = piece else { continue };
+            let (Piece::Variable { name, .. } | Piece::Array { name, .. }) = piece else { continue };
             let Some(values) =
                 variables.get(name).filter(|_| bindings[0].iter().all(|(bound, _)| bound != name))
             else {
@@ -99,9 +95,26 @@ impl Reader<'_> {
                     let kept: Vec<_> = arguments.map(|argument| format!("{KEPT}{argument}")).collect();
                     word.push_str(&kept.join(&BREAK.to_string()));
                 }
+                Piece::Array { name, quoted } => {
+                    let value = self.variable(name, binding).unwrap_or_else(|| SPLITS.to_string());
+                    let elements = value.strip_prefix(ELEMENT).unwrap_or(&value).split(ELEMENT);
+                    for (at, element) in
+                        elements.filter(|_| !matches!(value.as_str(), "" | UNSET)).enumerate()
+                    {
+                        word.extend((at > 0).then_some(if context == Context::Word { BREAK } else { ' ' }));
+                        // Quotes do not keep an unknown array in one word.
+                        add_value(&mut word, element, *quoted && !element.contains(SPLITS), context);
+                    }
+                }
                 Piece::Variable { name, default, quoted } => {
-                    let value =
-                        self.variable(name, binding).filter(|value| !value.is_empty() || default.is_none());
+                    let is_alone = template.0.len() == 1 && context == Context::Word;
+                    let value = match self.variable(name, binding) {
+                        // As part of a word, nothing would turn `$dir/*` into `/*`.
+                        Some(value) if value == UNSET => is_alone.then(String::new),
+                        Some(value) if value.contains(ELEMENT) => Some(SPLITS.to_string()),
+                        value => value,
+                    };
+                    let value = value.filter(|value| !value.is_empty() || default.is_none());
                     // A variable from the environment is taken to be one word.
                     let value = value.or_else(|| default.clone()).unwrap_or_else(|| COMPUTED.to_string());
                     let has_own_separators =
@@ -114,6 +127,11 @@ impl Reader<'_> {
         Ok(word)
     }
 
+    /// Every value that a variable has, as it is kept.
+    pub(super) fn values_of(&self, name: &str) -> Vec<String> {
+        self.state.variables.get(name).cloned().unwrap_or_else(|| vec![String::new()])
+    }
+
     fn variable(&self, name: &str, binding: &Binding<'_>) -> Option<String> {
         if let Some((_, value)) = binding.iter().find(|(bound, _)| *bound == name) {
             return Some((*value).to_owned());
@@ -123,6 +141,11 @@ impl Reader<'_> {
             (Some([only]), _) => Some(only.clone()),
             (Some(_), _) | (_, "_" | "REPLY" | "OPTARG" | "BASH_REMATCH") => Some(SPLITS.to_string()),
             (_, "HOME") => Some(self.place.home().to_owned()),
+            (_, "USER" | "LOGNAME") => self.user(),
+            (_, "TMPDIR") => Some("/tmp".to_owned()),
+            (_, "XDG_CONFIG_HOME") => Some(format!("{}/.config", self.place.home())),
+            (_, "XDG_DATA_HOME") => Some(format!("{}/.local/share", self.place.home())),
+            (_, "OLDPWD") => self.state.previous_directory.as_deref().map(str::to_owned),
             (_, "IFS") => Some(" ".to_owned()),
             (_, "PWD") => self.state.directory.as_deref().map(str::to_owned),
             (_, "@" | "*") => {
@@ -145,7 +168,7 @@ impl Reader<'_> {
         let folder = match user {
             "" => self.variable("HOME", &Vec::new()),
             "+" => self.variable("PWD", &Vec::new()),
-            "-" => None,
+            "-" => self.variable("OLDPWD", &Vec::new()),
             "root" => Some("/root".to_owned()),
             user if user.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)) => {
                 Some(format!("/home/{user}"))

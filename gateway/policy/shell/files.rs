@@ -1,13 +1,15 @@
 //! The files that a command's arguments and redirects name.
 
-use super::command::Invocation;
+use super::command::Running;
+use super::listings::found_by;
 use super::{Input, Reader};
-use crate::policy::action::Target;
+use crate::policy::action::{Action, Target};
 use crate::policy::patch::read_patch;
-use crate::policy::programs::{Access, Arguments, Program};
-use crate::policy::word::COMPUTED;
+use crate::policy::path::Extent;
+use crate::policy::programs::{Access, Arguments, Role, Runs};
+use crate::policy::word;
 
-const STREAMS: [&str; 9] = [
+const STREAMS: [&str; 8] = [
     "/dev/null",
     "/dev/stdin",
     "/dev/stdout",
@@ -16,105 +18,222 @@ const STREAMS: [&str; 9] = [
     "/dev/zero",
     "/dev/random",
     "/dev/urandom",
-    "",
 ];
 
+#[derive(Default)]
+struct Files(Vec<(String, Access, Extent)>);
+
 impl Reader<'_> {
-    pub(super) fn file(&mut self, name: &str, access: Access, inferred: bool) {
+    pub(super) fn file(&mut self, name: &str, access: Access, extent: Extent, inferred: bool) {
         let others = if name.starts_with('/') { &[][..] } else { &self.state.other_directories };
-        let paths: Vec<_> = std::iter::once(&self.state.directory)
-            .chain(others)
-            .map(|directory| self.place.resolve(name, directory.as_deref()))
-            .collect();
+        let directories = std::iter::once(&self.state.directory).chain(others);
+        let paths: Vec<_> =
+            directories.map(|directory| self.place.resolve(name, directory.as_deref())).collect();
         for (position, path) in paths.into_iter().enumerate() {
-            if name.is_empty()
-                || (path.is_absolute() && STREAMS.contains(&path.text.as_str()))
-                || path.text.starts_with("/dev/fd/")
-            {
+            if name.is_empty() || STREAMS.contains(&path.text.as_str()) || path.text.starts_with("/dev/fd/") {
                 continue;
             }
             self.work += path.text.len();
-            if access != Access::Write {
-                self.push(Target::Read(path.clone()), true);
+            let path = path.with_extent(if access == Access::Delete { Extent::Deleted } else { extent });
+            let origin = self.wrapper.clone();
+            if matches!(access, Access::Read | Access::ReadWrite) {
+                self.actions.push(Action {
+                    inferred: true,
+                    origin: origin.clone(),
+                    ..Action::new(Target::Read(path.clone()))
+                });
             }
             if access != Access::Read {
-                self.push(Target::Write(path), inferred || position > 0);
+                self.actions.push(Action {
+                    inferred: inferred || position > 0,
+                    origin,
+                    ..Action::new(Target::Write(path))
+                });
             }
         }
     }
 
-    pub(super) fn files(
-        &mut self,
-        name: &str,
-        program: &Program,
-        arguments: &Arguments<'_>,
-        invocation: &Invocation,
-    ) {
-        let mut files: Vec<(String, Access)> = Vec::new();
-        let mut add =
-            |file: &str, access: Access| files.extend((file != "-").then(|| (file.to_owned(), access)));
-        arguments.values_of(&program.reads).into_iter().for_each(|file| add(file, Access::Read));
-        arguments.values_of(&program.writes).into_iter().for_each(|file| add(file, Access::Write));
-        arguments
-            .values_of(&program.attaches)
-            .into_iter()
-            .filter_map(attached_file)
-            .for_each(|file| add(file, Access::Read));
-        let skipped =
-            usize::from(program.text_first.as_ref().is_some_and(|options| !arguments.has_any(options)));
-        let mut operands: Vec<&str> =
-            arguments.operands.iter().skip(skipped).map(|operand| operand.text).collect();
-        if let Some(access) =
-            program.last.filter(|_| operands.len() > 1 && !arguments.has_any(&program.writes))
-            && let Some(destination) = operands.pop().filter(|destination| !is_remote(destination))
-        {
-            add(destination, access);
-            // The destination may be a folder, which the sources keep their names in.
-            for source in &operands {
-                add(&format!("{destination}/{}", source.rsplit('/').next().unwrap_or_default()), access);
+    /// Notes whose output the files hold that the actions from `start` on write.
+    pub(super) fn note_writers(&mut self, start: usize) {
+        let mut feeders = None;
+        for at in start..self.actions.len() {
+            let Target::Write(path) = &self.actions[at].target else { continue };
+            if path.extent != Extent::Deleted {
+                let feeders = feeders.get_or_insert_with(|| self.feeders());
+                self.work += feeders.len() * 32;
+                let writers = self.written_by.entry(path.text.clone()).or_default();
+                writers
+                    .extend(feeders.iter().filter(|own| !writers.contains(own)).cloned().collect::<Vec<_>>());
+                self.work += writers.len();
             }
         }
-        if let Some(access) = program.operands {
-            let access = if arguments.has_any(&program.in_place) { Access::ReadWrite } else { access };
-            operands
-                .iter()
-                .filter(|file| program.last.is_none() || !is_remote(file))
-                .for_each(|file| add(file, access));
+    }
+
+    pub(super) fn files(&mut self, running: &Running<'_>) {
+        let Running { name, arguments, invocation, .. } = *running;
+        let start = self.actions.len();
+        let mut files = Files::default();
+        files.add_option_values(arguments);
+        if !arguments.has_any(&arguments.program.inert) {
+            files.add_operands(name, arguments);
         }
-        match (name, &invocation.input) {
-            ("dd", _) => {
-                operands
-                    .iter()
-                    .filter_map(|operand| operand.strip_prefix("if="))
-                    .for_each(|file| add(file, Access::Read));
-                operands
-                    .iter()
-                    .filter_map(|operand| operand.strip_prefix("of="))
-                    .for_each(|file| add(file, Access::Write));
-            }
-            ("find", _) if arguments.has("-delete") => {
-                add(&format!("{}/{COMPUTED}", operands.first().unwrap_or(&".")), Access::Write)
-            }
-            ("apply_patch" | "applypatch", input) => {
-                let patch = if let Input::Text(patch) = input { patch } else { "" };
-                [patch]
-                    .iter()
-                    .chain(&operands)
-                    .flat_map(|patch| read_patch(patch))
-                    .for_each(|file| add(&file.path, Access::Write));
-            }
-            _ => {}
+        files.add_own_forms(running);
+        for (file, access, extent) in files.0 {
+            // The shell leaves a `~` after `@` or `=` alone, but the program or the model means home by it.
+            let in_home = file.strip_prefix("~/").map(|rest| format!("{}/{rest}", self.place.home()));
+            self.file(&in_home.unwrap_or(file), access, extent, true);
         }
-        let is_patch = name.contains("patch");
-        files.iter().for_each(|(file, access)| self.file(file, *access, !is_patch));
+        if matches!(name, "apply_patch" | "applypatch") {
+            let input = if let Input::Text(patch) = &invocation.input { patch } else { "" };
+            for file in arguments.texts().into_iter().chain([input]).flat_map(read_patch) {
+                self.file(
+                    &file.path,
+                    if file.is_deleted { Access::Delete } else { Access::Write },
+                    Extent::Untouched,
+                    false,
+                );
+            }
+        }
+        self.note_writers(start);
     }
 }
 
+impl Files {
+    fn add(&mut self, file: &str, access: Access, extent: Extent) {
+        self.0.extend((file != "-").then(|| (file.to_owned(), access, extent)));
+    }
+
+    fn add_all<'a>(&mut self, files: impl IntoIterator<Item = &'a str>, access: Access) {
+        files.into_iter().for_each(|file| self.add(file, access, Extent::Untouched));
+    }
+
+    fn add_option_values(&mut self, arguments: &Arguments<'_>) {
+        self.add_all(arguments.values(Role::Read), Access::Read);
+        self.add_all(arguments.values(Role::Write), Access::Write);
+        self.add_all(arguments.values(Role::Attachment).into_iter().filter_map(attached_file), Access::Read);
+    }
+
+    fn add_operands(&mut self, name: &str, arguments: &Arguments<'_>) {
+        let program = arguments.program;
+        let mut operands = arguments.texts();
+        // As in `sed -i ''` on macOS.
+        let is_suffix = |operand: &&str| operand.is_empty() && arguments.has_any(&program.in_place);
+        operands.retain(|operand| !is_suffix(operand));
+        let runs_file = matches!(program.runs, Some(Runs::Shell | Runs::Code))
+            && !arguments.has("-c")
+            && arguments.values(Role::Code).is_empty();
+        let first = program.first.or(runs_file.then_some(Access::Read));
+        let has_text = program.text_first.as_ref().is_some_and(|options| !arguments.has_any(options));
+        if (first.is_some() || has_text) && !operands.is_empty() {
+            let operand = operands.remove(0);
+            first.into_iter().for_each(|access| self.add(operand, access, Extent::Untouched));
+        }
+        let Some(access) = program.operands else { return };
+        let access = if arguments.has_any(&program.in_place) { Access::ReadWrite } else { access };
+        let extent = match &program.recursive {
+            Some(options) if !options.is_empty() && !arguments.has_any(options) => Extent::Untouched,
+            Some(_) if program.searches => Extent::Searched,
+            Some(_) => Extent::Taken,
+            None => Extent::Untouched,
+        };
+        if program.copies {
+            self.add_destination(&mut operands, extent, arguments);
+            operands.retain(|operand| !is_remote(operand));
+        }
+        if extent == Extent::Searched && operands.is_empty() && name != "diff" {
+            operands.push(".");
+        }
+        for glob in arguments.values(Role::Filter).into_iter().filter(|glob| !glob.starts_with('!')).take(16)
+        {
+            operands
+                .iter()
+                .for_each(|folder| self.add(&word::filtered(folder, glob), access, Extent::Untouched));
+        }
+        for operand in operands {
+            // git names a file of a commit as `HEAD:file`.
+            self.add(
+                operand.split_once(':').filter(|_| name == "git").map_or(operand, |(_, file)| file),
+                access,
+                extent,
+            );
+        }
+    }
+
+    fn add_destination(&mut self, operands: &mut Vec<&str>, extent: Extent, arguments: &Arguments<'_>) {
+        let named = arguments.values(Role::Write).pop();
+        let last = if named.is_none() && operands.len() > 1 { operands.pop() } else { None };
+        let Some(destination) = named.or(last).filter(|destination| !is_remote(destination)) else { return };
+        let is_emptied = arguments.has("--delete") && operands.iter().any(|source| source.ends_with('/'));
+        self.add(destination, if is_emptied { Access::Delete } else { Access::Write }, Extent::Untouched);
+        // The destination may be a folder, which the sources keep their names in.
+        let has_extension = last_name(destination).trim_start_matches('.').contains('.');
+        if named.is_some() || operands.len() > 1 || !has_extension {
+            for name in operands
+                .iter()
+                .map(|source| last_name(source))
+                .filter(|name| !matches!(*name, "" | "." | ".."))
+            {
+                let extent = if word::is_glob(name) { Extent::Untouched } else { extent };
+                self.add(&format!("{destination}/{name}"), Access::Write, extent);
+            }
+        }
+    }
+
+    /// For the programs that the table cannot describe.
+    fn add_own_forms(&mut self, running: &Running<'_>) {
+        let arguments = running.arguments;
+        let operands = arguments.texts();
+        let after =
+            |prefix: &'static str| operands.iter().filter_map(move |operand| operand.strip_prefix(prefix));
+        let saved = || operands.iter().map(|url| last_name(url.split(['?', '#']).next().unwrap_or_default()));
+        match running.name {
+            "dd" => {
+                self.add_all(after("if="), Access::Read);
+                self.add_all(after("of="), Access::Write);
+            }
+            "find" | "gfind" if arguments.has("-delete") => {
+                self.add_all(found_by(running.words()).iter().map(String::as_str), Access::Delete);
+            }
+            "curl" if arguments.has("-O") => self.add_all(saved(), Access::Write),
+            "curl" => self.add_all(after("file://"), Access::Read),
+            "wget" if !["-O", "-P", "--spider"].iter().any(|option| arguments.has(option)) => {
+                self.add_all(saved(), Access::Write);
+            }
+            "tar" | "gtar" | "bsdtar" => self.add_archive(running),
+            _ => {}
+        }
+    }
+
+    fn add_archive(&mut self, running: &Running<'_>) {
+        let mut words = running.words().to_vec();
+        // The first word may hold options without a dash, and the value of `f` then follows it.
+        if let Some(letters) = words.first_mut().filter(|word| !word.starts_with('-')) {
+            *letters =
+                format!("-{}{}", letters.replace('f', ""), if letters.contains('f') { "f" } else { "" });
+        }
+        let arguments = Arguments::new(running.name, &words);
+        let folder = arguments.values_of("-C").pop().unwrap_or(".");
+        let packs = arguments.has("-c") || arguments.has("-r");
+        self.add_all(arguments.values_of("-f"), if packs { Access::Write } else { Access::Read });
+        for member in arguments.texts().into_iter().filter(|_| packs) {
+            let path = if member.starts_with('/') { member.to_owned() } else { format!("{folder}/{member}") };
+            self.add(&path, Access::Read, Extent::Taken);
+        }
+        if arguments.has("-x") && !arguments.has("-O") {
+            self.add(folder, Access::Write, Extent::Untouched);
+        }
+    }
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 fn attached_file(value: &str) -> Option<&str> {
-    let file = value
-        .strip_prefix('@')
-        .or_else(|| value.split_once("=@").or_else(|| value.split_once("=<")).map(|(_, file)| file))?;
-    file.split(';').next()
+    let (field, file) = value.split_once('@').or_else(|| value.split_once("=<"))?;
+    let is_field =
+        field.trim_end_matches('=').chars().all(|letter| letter.is_alphanumeric() || "_-[]".contains(letter));
+    file.split(';').next().filter(|_| is_field)
 }
 
 /// `host:path`, as `scp` and `rsync` take it.

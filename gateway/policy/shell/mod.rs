@@ -4,19 +4,26 @@
 //! computed, and a command whose effect depends on such a value is unreadable.
 
 mod command;
+mod compound;
 mod depth;
 mod expand;
 mod files;
+mod listings;
+mod output;
+mod state;
 mod syntax;
 mod template;
+mod wrappers;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use shuck_parser::parser::Parser;
 
 use super::action::{Action, Command, Target};
 use super::path::Place;
+use super::programs::Runs;
+use state::State;
 
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 const MAX_NESTING: usize = 128;
@@ -46,17 +53,47 @@ pub fn read_script(script: &str, directory: Option<&str>, place: &Place) -> Resu
     }
     let mut reader = Reader {
         place,
-        state: State { directory: directory.map(Arc::from), ..State::default() },
+        state: State::new(directory),
         actions: Vec::new(),
         trace: Vec::new(),
-        inferred: false,
+        wrapper: None,
+        last_command: None,
+        feed_start: 0,
+        written_by: HashMap::new(),
+        deferred: Vec::new(),
+        called: HashSet::new(),
+        calls: Vec::new(),
+        early_exits: Vec::new(),
         nesting: 0,
         script_depth: 0,
-        calls: Vec::new(),
         work: 0,
     };
-    reader.script(script, &Input::Nothing)?;
+    reader.whole_script(script, &Input::Nothing)?;
     Ok(reader.actions)
+}
+
+/// The command line of the program that `actions` leave waiting for input, if that is no shell.
+pub fn repl_of(actions: &[Action]) -> Option<String> {
+    let mut repl = None;
+    for action in actions {
+        let Target::Execute(command) = &action.target else { continue };
+        let program = command.arguments().program;
+        let is_wrapper = matches!(program.runs, Some(Runs::Plainly | Runs::Tool));
+        let has_script = program.runs == Some(Runs::Shell) && command.arguments().has("-c");
+        match command.program().as_str() {
+            _ if action.unreadable.is_some() => return None,
+            _ if program.repl => repl = Some(join_quoted(&command.words)),
+            "" | "cd" | "export" | "source" | "." => {}
+            _ if is_wrapper || has_script => {}
+            _ => return None,
+        }
+    }
+    repl
+}
+
+/// Whether a program takes its script from a text that a shell could read.
+pub fn is_shell(program: &str) -> bool {
+    super::programs::program(&super::programs::name_of(program)).runs == Some(Runs::Shell)
 }
 
 /// Words as one command line that a shell reads back as the same words.
@@ -79,27 +116,25 @@ struct Reader<'p> {
     actions: Vec<Action>,
     /// The commands and redirects of the current pipeline, for a grant's key.
     trace: Vec<String>,
-    /// Inside a command that needs its own allow, such as `sudo`.
-    inferred: bool,
-    nesting: usize,
-    script_depth: usize,
+    /// The command that runs the ones being read.
+    wrapper: Option<Arc<Command>>,
+    /// The latest command that the script itself spells, which its redirects belong to.
+    last_command: Option<Arc<Command>>,
+    /// The first of the actions whose output may flow into the current command.
+    feed_start: usize,
+    /// For each file written so far, the programs whose output it holds.
+    written_by: HashMap<String, Vec<String>>,
+    /// Functions and traps, to be read at the end of their script.
+    deferred: Vec<Arc<str>>,
+    /// The functions that have been read where they are called.
+    called: HashSet<Arc<str>>,
     /// The functions being read, so that recursion ends.
     calls: Vec<String>,
+    /// The state at each `break`, `continue` and `return` that has not yet landed.
+    early_exits: Vec<State>,
+    nesting: usize,
+    script_depth: usize,
     work: usize,
-}
-
-/// What a subshell would not pass back.
-#[derive(Clone, Debug, Default)]
-struct State {
-    directory: Option<Arc<str>>,
-    /// Where the script would be if a conditional `cd` did not happen.
-    other_directories: Vec<Option<Arc<str>>>,
-    /// Every value that a variable may have. Shared, since most subshells change nothing.
-    variables: Arc<HashMap<String, Vec<String>>>,
-    /// The arguments of the current function or `sh -c`, if known.
-    positional: Option<Arc<[String]>>,
-    /// Each function's source.
-    functions: Arc<HashMap<String, Arc<str>>>,
 }
 
 /// What flows into or out of a command.
@@ -108,12 +143,32 @@ enum Input {
     #[default]
     Nothing,
     Text(Arc<str>),
-    File,
+    File(Arc<str>),
+    /// A list of files, with marks for what is not known of their names.
+    Names(Arc<[String]>),
     /// Another program's output.
     Unknown,
 }
 
 impl Reader<'_> {
+    /// Reads a shell's whole script. A function that it never calls by name may still be called, so
+    /// that is read too, with unknown arguments.
+    fn whole_script(&mut self, source: &str, input: &Input) -> Read<Input> {
+        let outer = std::mem::take(&mut self.deferred);
+        let output = self.script(source, input)?;
+        let is_exported = source.contains("export -f");
+        while let Some(body) = self.deferred.pop() {
+            if self.called.insert(Arc::clone(&body)) || (is_exported && self.script_depth == 0) {
+                self.in_subshell(|reader| {
+                    reader.state.positional = None;
+                    reader.script(&body, &Input::Unknown)
+                })?;
+            }
+        }
+        self.deferred = outer;
+        Ok(output)
+    }
+
     /// Parses and reads a script in the current state, and returns what it prints.
     fn script(&mut self, source: &str, input: &Input) -> Read<Input> {
         let Some(file) = self.parse(source)? else { return Ok(Input::Unknown) };
@@ -125,6 +180,10 @@ impl Reader<'_> {
         self.spend(source.len())?;
         if !depth::is_safe_to_parse(source) {
             return Err(PastLimit::Nesting);
+        }
+        // To bash the word goes on there, and to the parser a comment starts.
+        if source.match_indices("\\\n#").any(|(at, _)| !source[..at].ends_with([' ', '\t'])) {
+            self.unreadable("it has a `#` just after a line break inside a word");
         }
         let parsed = Parser::with_fuel(source, 10_000 + 16 * source.len()).parse();
         if parsed.is_ok() {
@@ -159,59 +218,12 @@ impl Reader<'_> {
         result
     }
 
-    fn in_subshell<T>(&mut self, read: impl FnOnce(&mut Self) -> Read<T>) -> Read<T> {
-        let outer = self.state.clone();
-        let result = read(self);
-        self.state = outer;
-        result
-    }
-
-    /// After code that may not have run, what held before it may still hold.
-    fn allow_for(&mut self, before: State) -> Read {
-        let state = &mut self.state;
-        for directory in before.other_directories.into_iter().chain([before.directory]) {
-            if directory != state.directory
-                && !state.other_directories.contains(&directory)
-                && state.other_directories.len() < 8
-            {
-                state.other_directories.push(directory);
-            }
-        }
-        if Arc::ptr_eq(&before.variables, &state.variables) {
-            return Ok(());
-        }
-        for (name, old) in before.variables.iter() {
-            let mut values = self.state.variables.get(name).cloned().unwrap_or_default();
-            values.extend(old.iter().filter(|value| !values.contains(value)).cloned().collect::<Vec<_>>());
-            self.set_variable(name, values)?;
-        }
-        Ok(())
-    }
-
-    fn set_variable(&mut self, name: &str, mut values: Vec<String>) -> Read {
-        if values.len() > MAX_READINGS {
-            values = vec![super::word::SPLITS.to_string()];
-        }
-        let copied = if Arc::strong_count(&self.state.variables) > 1 {
-            self.state.variables.values().flatten().map(|value| value.len() + 32).sum()
-        } else {
-            0
-        };
-        self.spend(copied + values.iter().map(|value| value.len() + 8).sum::<usize>())?;
-        Arc::make_mut(&mut self.state.variables).insert(name.to_owned(), values);
-        Ok(())
-    }
-
     fn spend(&mut self, work: usize) -> Read {
         self.work += work;
         if self.work > WORK_BUDGET { Err(PastLimit::Work) } else { Ok(()) }
     }
 
-    fn push(&mut self, target: Target, inferred: bool) {
-        self.actions.push(Action { inferred: inferred || self.inferred, ..Action::new(target) });
-    }
-
     fn unreadable(&mut self, why: &str) {
-        self.actions.push(Action::unreadable(Target::Execute(Command::default()), why));
+        self.actions.push(Action::unreadable(Target::Execute(Arc::default()), why));
     }
 }

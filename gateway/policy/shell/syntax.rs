@@ -1,19 +1,19 @@
-//! Walking the syntax tree: lists, pipelines, compound commands and functions.
+//! Walking the syntax tree: lists, pipelines, redirects, assignments and functions.
 
 use std::sync::Arc;
 
 use shuck_ast::{
-    Assignment, AssignmentValue, BinaryOp, BuiltinCommand, Command, CompoundCommand, ConditionalExpr,
-    DeclClause, DeclOperand, Redirect, RedirectKind, RedirectTarget, Span, Stmt, StmtSeq, StmtTerminator,
-    Word,
+    ArrayElem, ArrayExpr, Assignment, AssignmentValue, BinaryOp, BuiltinCommand, Command, DeclClause,
+    DeclOperand, Redirect, RedirectKind, RedirectTarget, Span, Stmt, StmtSeq, StmtTerminator, Word,
 };
 
 use super::command::Invocation;
-use super::template::Template;
+use super::state::{ELEMENT, UNSET};
 use super::{Input, Read, Reader, join_quoted};
-use crate::policy::action::Pipeline;
+use crate::policy::action::{Pipeline, Stages, Target};
+use crate::policy::path::Extent;
 use crate::policy::programs::Access;
-use crate::policy::word::{COMPUTED, SPLITS};
+use crate::policy::word::SPLITS;
 
 pub(super) fn text_of(span: Span, source: &str) -> &str {
     source.get(span.start.offset()..span.end.offset()).unwrap_or_default()
@@ -32,7 +32,7 @@ impl Reader<'_> {
     }
 
     /// Pipelines joined by `&&` and `||`.
-    fn list(&mut self, statement: &Stmt, source: &str, input: &Input) -> Read<Input> {
+    pub(super) fn list(&mut self, statement: &Stmt, source: &str, input: &Input) -> Read<Input> {
         let links = chain(statement, [BinaryOp::And, BinaryOp::Or]);
         let mut output = Input::Unknown;
         let mut skipped = Vec::new();
@@ -55,13 +55,22 @@ impl Reader<'_> {
         let stages = chain(statement, [BinaryOp::Pipe, BinaryOp::PipeAll]);
         let (first_action, first_trace, directory) =
             (self.actions.len(), self.trace.len(), self.state.directory.clone());
-        let mut flow = input.clone();
+        let (mut flow, mut starts, outer_feed) = (input.clone(), Vec::new(), self.feed_start);
+        if *input != Input::Unknown {
+            self.feed_start = first_action;
+        }
         for (position, (_, stage)) in stages.iter().enumerate() {
+            starts.push(self.actions.len());
             self.trace.extend((position > 0).then(|| "|".to_owned()));
             flow = match stages.len() {
                 1 => self.stage(stage, source, &flow)?,
                 _ => self.in_subshell(|reader| reader.stage(stage, source, &flow))?,
             };
+        }
+        self.feed_start = outer_feed;
+        if stages.len() > 1 {
+            starts.push(self.actions.len());
+            self.note_stages(&starts);
         }
         // The commands inside a bare `if` or loop are pipelines of their own.
         let is_bare_compound = matches!(statement.command, Command::Compound(_) | Command::Function(_))
@@ -81,12 +90,31 @@ impl Reader<'_> {
         Ok(flow)
     }
 
+    /// `bounds` has the first action of each stage, and the end of the last.
+    fn note_stages(&mut self, bounds: &[usize]) {
+        let commands = |bounds: &[usize]| {
+            let actions = self.actions[bounds[0]..bounds[1]].iter();
+            actions
+                .filter(|action| matches!(action.target, Target::Execute(_)))
+                .filter_map(|action| action.command().cloned())
+                .collect()
+        };
+        let stages: Arc<Stages> = bounds.windows(2).map(commands).collect();
+        for (stage, bounds) in bounds.windows(2).enumerate() {
+            for action in &mut self.actions[bounds[0]..bounds[1]] {
+                action.stage.get_or_insert_with(|| (Arc::clone(&stages), stage));
+            }
+        }
+    }
+
     fn stage(&mut self, statement: &Stmt, source: &str, input: &Input) -> Read<Input> {
-        let mut input = input.clone();
+        let (mut input, start) = (input.clone(), self.actions.len());
         let mut redirects = Vec::new();
         for redirect in &statement.redirects {
             redirects.push(self.redirect(redirect, source, &mut input)?);
         }
+        let redirected = start..self.actions.len();
+        self.last_command = None;
         let output = match &statement.command {
             Command::Simple(simple) => {
                 let words: Vec<&Word> = std::iter::once(&simple.name).chain(&simple.args).collect();
@@ -102,15 +130,24 @@ impl Reader<'_> {
                 Input::Unknown
             }
         };
+        if !redirected.is_empty() {
+            self.actions[redirected]
+                .iter_mut()
+                .for_each(|action| action.origin.clone_from(&self.last_command));
+            self.note_writers(start);
+        }
+        let is_diverted = redirects.iter().any(|redirect| redirect.trim_start_matches('1').starts_with('>'));
         self.trace.extend(redirects);
-        Ok(output)
+        Ok(if is_diverted { Input::Unknown } else { output })
     }
 
     /// Records the files of a redirect, and returns it as text.
     fn redirect(&mut self, redirect: &Redirect, source: &str, input: &mut Input) -> Read<String> {
         let template = match &redirect.target {
             RedirectTarget::Word(word) => self.template(word, source)?,
-            RedirectTarget::Heredoc(heredoc) => self.heredoc(heredoc, source)?,
+            RedirectTarget::Heredoc(heredoc) => {
+                self.heredoc(heredoc, text_of(redirect.span, source), source)?
+            }
         };
         let (operator, access) = match redirect.kind {
             RedirectKind::HereDoc | RedirectKind::HereDocStrip | RedirectKind::HereString => ("<<", None),
@@ -126,14 +163,14 @@ impl Reader<'_> {
             let is_descriptor =
                 is_duplicate && target.chars().all(|letter| letter.is_ascii_digit() || letter == '-');
             if let Some(access) = access.filter(|_| !is_descriptor) {
-                self.file(target, access, access == Access::Read);
+                self.file(target, access, Extent::Untouched, access == Access::Read);
             }
         }
         if operator.starts_with('<') && redirect.fd.is_none_or(|descriptor| descriptor == 0) {
             *input = match (access, targets.as_slice()) {
                 (None, _) => Input::Text(targets.join("\n").into()),
                 (_, [target]) if !is_duplicate && (target == "/dev/null" || !target.starts_with("/dev/")) => {
-                    Input::File
+                    Input::File(target.as_str().into())
                 }
                 _ => Input::Unknown,
             };
@@ -157,12 +194,13 @@ impl Reader<'_> {
             .map(|assignment| self.assignment(assignment, source))
             .collect::<Read<Vec<_>>>()?;
         let templates = words.iter().map(|word| self.template(word, source)).collect::<Read<Vec<_>>>()?;
-        let spelt = words.iter().map(|word| text_of(word.span, source)).collect::<Vec<_>>().join(" ");
+        let spelt: Arc<str> =
+            words.iter().map(|word| text_of(word.span, source)).collect::<Vec<_>>().join(" ").into();
         let mut outputs = Vec::new();
         for words in self.readings(&templates)? {
             outputs.push(self.invoke(Invocation {
                 words,
-                spelt: spelt.clone(),
+                spelt: Arc::clone(&spelt),
                 assigned: assigned.clone(),
                 input: input.clone(),
             })?);
@@ -186,46 +224,74 @@ impl Reader<'_> {
             }
             AssignmentValue::Scalar(word) => self.template(word, source).map(|_| vec![SPLITS.to_string()])?,
             AssignmentValue::Compound(array) => {
-                array
-                    .elements
+                let earlier = if assignment.append { self.values_of(&name) } else { vec![String::new()] };
+                let added = self.array(array, source)?;
+                self.spend(
+                    earlier.iter().chain(&added).map(String::len).sum::<usize>()
+                        * earlier.len().max(added.len()),
+                )?;
+                earlier
                     .iter()
-                    .try_for_each(|element| self.template(&element.value().word, source).map(drop))?;
-                vec![SPLITS.to_string()]
+                    .flat_map(|earlier| {
+                        added.iter().map(move |added| format!("{}{added}", earlier.replace(UNSET, "")))
+                    })
+                    .collect()
             }
         };
         Ok((name, values))
+    }
+
+    fn array(&mut self, array: &ArrayExpr, source: &str) -> Read<Vec<String>> {
+        let templates = array.elements.iter().map(|element| self.template(&element.value().word, source));
+        let templates = templates.collect::<Read<Vec<_>>>()?;
+        // The parser skips what is no element. Bash gives up there, and runs the next line.
+        let ends = array.elements.iter().map(|element| element.span().end.offset());
+        let starts = array
+            .elements
+            .iter()
+            .map(|element| element.span().start.offset())
+            .chain([array.span.end.offset()]);
+        let gaps = std::iter::once(array.span.start.offset())
+            .chain(ends)
+            .zip(starts)
+            .filter_map(|(start, end)| source.get(start..end));
+        let between: String = gaps
+            .flat_map(str::lines)
+            .flat_map(|line| line.split('#').next())
+            .flat_map(str::split_whitespace)
+            .collect();
+        if between.replace('\\', "") != "()" {
+            self.unreadable("the script does not parse as bash");
+        }
+        if !array.elements.iter().all(|element| matches!(element, ArrayElem::Sequential(_))) {
+            return Ok(vec![SPLITS.to_string()]);
+        }
+        let joined = |words: Vec<String>| words.iter().map(|word| format!("{ELEMENT}{word}")).collect();
+        Ok(self.readings(&templates)?.into_iter().map(joined).collect())
     }
 
     /// The commands that the parser gives shapes of their own.
     fn declaration(&mut self, command: &Command, source: &str) -> Read {
         match command {
             Command::Decl(clause) => self.declare(clause, source),
-            Command::Builtin(builtin) => self.substitutions_in(text_of(builtin_span(builtin), source)),
+            Command::Builtin(builtin) => {
+                self.early_exits
+                    .extend((!matches!(builtin, BuiltinCommand::Exit(_))).then(|| self.state.clone()));
+                self.substitutions_in(text_of(builtin_span(builtin), source))
+            }
             Command::AnonymousFunction(function) => {
                 self.nested(|reader| reader.list(&function.body, source, &Input::Nothing)).map(drop)
             }
             Command::Function(function) => {
                 let body: Arc<str> = text_of(function.body.span, source).into();
-                self.spend(self.state.functions.len() * 32)?;
-                for name in function.static_names() {
-                    Arc::make_mut(&mut self.state.functions).insert(name.to_string(), Arc::clone(&body));
-                }
-                // It may be called in ways that cannot be followed, as by a trap or `xargs`. What
-                // its arguments decide is judged where it is called.
-                let start = self.actions.len();
-                self.in_subshell(|reader| {
-                    reader.state.positional = Some(Arc::from([]));
-                    reader.nested(|reader| reader.list(&function.body, source, &Input::Nothing))
-                })?;
-                let is_called_by_name =
-                    !source.contains("export -f") && !source.contains("command_not_found_handle");
-                if !is_called_by_name {
-                    self.in_subshell(|reader| {
-                        reader.state.positional = None;
-                        reader.nested(|reader| reader.list(&function.body, source, &Input::Unknown))
-                    })?;
-                }
-                self.spend(self.actions.len() - start)
+                let mut input = Input::Nothing;
+                function
+                    .body
+                    .redirects
+                    .iter()
+                    .try_for_each(|redirect| self.redirect(redirect, source, &mut input).map(drop))?;
+                self.deferred.push(Arc::clone(&body));
+                function.static_names().try_for_each(|name| self.define_function(name.as_str(), &body))
             }
             Command::Simple(_) | Command::Compound(_) | Command::Binary(_) => Ok(()),
         }
@@ -256,131 +322,8 @@ impl Reader<'_> {
                 }
             }
         }
-        let spelt = text_of(clause.span, source).to_owned();
-        self.invoke(Invocation { words, spelt, assigned: Vec::new(), input: Input::Nothing }).map(drop)
-    }
-
-    fn compound(&mut self, command: &CompoundCommand, source: &str, input: &Input) -> Read<Input> {
-        match command {
-            CompoundCommand::Subshell(body) => {
-                return self.in_subshell(|reader| reader.sequence(body, source, input));
-            }
-            CompoundCommand::BraceGroup(body) => return self.sequence(body, source, input),
-            CompoundCommand::If(branches) => {
-                self.sequence(&branches.condition, source, input)?;
-                let later = branches.elif_branches.iter().flat_map(|(condition, body)| [condition, body]);
-                for body in std::iter::once(&branches.then_branch).chain(later).chain(&branches.else_branch) {
-                    self.perhaps(&[body], source, input)?;
-                }
-            }
-            CompoundCommand::For(each) => {
-                let names: Vec<_> = each
-                    .targets
-                    .iter()
-                    .filter_map(|target| target.name.as_ref().map(ToString::to_string))
-                    .collect();
-                self.for_each(&names, each.words.as_deref(), &each.body, source, input)?;
-            }
-            CompoundCommand::Foreach(each) => {
-                self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?
-            }
-            CompoundCommand::Select(each) => {
-                self.for_each(&[each.variable.to_string()], Some(&each.words), &each.body, source, input)?
-            }
-            CompoundCommand::Repeat(repeat) => {
-                self.for_each(&[], Some(std::slice::from_ref(&repeat.count)), &repeat.body, source, input)?
-            }
-            CompoundCommand::ArithmeticFor(each) => {
-                self.substitutions_in(text_of(each.left_paren_span.merge(each.right_paren_span), source))?;
-                self.repeatedly(&[&each.body], source, input)?;
-            }
-            CompoundCommand::While(looped) => {
-                self.repeatedly(&[&looped.condition, &looped.body], source, input)?
-            }
-            CompoundCommand::Until(looped) => {
-                self.repeatedly(&[&looped.condition, &looped.body], source, input)?
-            }
-            CompoundCommand::Case(case) => {
-                self.template(&case.word, source)?;
-                for item in &case.cases {
-                    item.patterns
-                        .iter()
-                        .try_for_each(|pattern| self.substitutions_in(text_of(pattern.span, source)))?;
-                    self.perhaps(&[&item.body], source, input)?;
-                }
-            }
-            CompoundCommand::Arithmetic(arithmetic) => {
-                self.substitutions_in(text_of(arithmetic.span, source))?
-            }
-            CompoundCommand::Conditional(test) => self.test(&test.expression, source)?,
-            CompoundCommand::Time(timed) => {
-                timed.command.iter().try_for_each(|body| self.list(body, source, input).map(drop))?
-            }
-            CompoundCommand::Coproc(coproc) => {
-                drop(self.in_subshell(|reader| reader.list(&coproc.body, source, &Input::Unknown))?)
-            }
-            CompoundCommand::Always(always) => {
-                self.perhaps(&[&always.body, &always.always_body], source, input)?
-            }
-        }
-        Ok(Input::Unknown)
-    }
-
-    fn for_each(
-        &mut self,
-        names: &[String],
-        words: Option<&[Word]>,
-        body: &StmtSeq,
-        source: &str,
-        input: &Input,
-    ) -> Read {
-        let templates: Vec<Template> =
-            words.unwrap_or_default().iter().map(|word| self.template(word, source)).collect::<Read<_>>()?;
-        let mut values = self.readings(&templates)?.concat();
-        if values.is_empty() {
-            values.push(COMPUTED.to_string());
-        }
-        names.iter().try_for_each(|name| self.set_variable(name, values.clone()))?;
-        self.repeatedly(&[body], source, input)
-    }
-
-    fn perhaps(&mut self, bodies: &[&StmtSeq], source: &str, input: &Input) -> Read {
-        let before = self.state.clone();
-        bodies.iter().try_for_each(|body| self.sequence(body, source, input).map(drop))?;
-        self.allow_for(before)
-    }
-
-    /// A loop is read again if it changed a variable, which its next pass would see.
-    fn repeatedly(&mut self, bodies: &[&StmtSeq], source: &str, input: &Input) -> Read {
-        let before = Arc::clone(&self.state.variables);
-        self.perhaps(bodies, source, input)?;
-        let changed: Vec<_> = self
-            .state
-            .variables
-            .iter()
-            .filter(|(name, values)| before.get(*name) != Some(values))
-            .map(|(name, _)| name.clone())
-            .collect();
-        self.spend(self.state.variables.len() * 8)?;
-        if changed.is_empty() { Ok(()) } else { self.perhaps(bodies, source, input) }
-    }
-
-    fn test(&mut self, expression: &ConditionalExpr, source: &str) -> Read {
-        let mut pending = vec![expression];
-        while let Some(expression) = pending.pop() {
-            match expression {
-                ConditionalExpr::Binary(binary) => pending.extend([&*binary.right, &*binary.left]),
-                ConditionalExpr::Unary(unary) => pending.push(&unary.expr),
-                ConditionalExpr::Parenthesized(inner) => pending.push(&inner.expr),
-                ConditionalExpr::Word(word) | ConditionalExpr::Regex(word) => {
-                    drop(self.template(word, source)?)
-                }
-                ConditionalExpr::Pattern(_) | ConditionalExpr::VarRef(_) => {
-                    self.substitutions_in(text_of(expression.span(), source))?
-                }
-            }
-        }
-        Ok(())
+        self.invoke(Invocation { words, spelt: text_of(clause.span, source).into(), ..Invocation::default() })
+            .map(drop)
     }
 }
 

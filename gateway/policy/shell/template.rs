@@ -1,17 +1,19 @@
 //! Turning a parsed word into text and variables, and reading the commands inside it.
 //!
-//! The parser leaves some substitutions as plain text: in nested backticks, in a command's second
-//! heredoc, and deep inside `${…}`. Such text is parsed again here, or else is unreadable.
+//! The parser is not trusted with what is inside a word. It leaves some substitutions as plain text,
+//! loses escapes in others, and drops those that do not parse. So each is parsed again here from
+//! its source, or else is unreadable.
 
 use shuck_ast::{
-    BourneParameterExpansion, Command, CommandSubstitutionSyntax, Heredoc, HeredocBodyPart,
-    ParameterExpansion, ParameterOp, Span, StmtSeq, Word, WordPart, WordPartNode,
+    BourneParameterExpansion, Command, Heredoc, HeredocBodyPart, ParameterExpansion, ParameterOp, Word,
+    WordPart, WordPartNode,
 };
 
 use super::syntax::text_of;
 use super::{Input, Read, Reader};
 use crate::policy::word::{COMPUTED, SPLITS};
 
+const NOT_FOLLOWED: &str = "it has a substitution that cannot be followed";
 /// Ends the heredoc that loose text is wrapped in to be parsed.
 const WRAPPER_END: &str = "TOOLGATE_END_OF_TEXT";
 
@@ -34,12 +36,21 @@ pub(super) enum Piece {
         default: Option<String>,
         quoted: bool,
     },
+    /// `${name[@]}`.
+    Array {
+        name: String,
+        quoted: bool,
+    },
 }
 
 impl Template {
     pub fn prepend_variable(&mut self, name: &str) {
         self.0
             .insert(0, Piece::Variable { name: name.to_owned(), default: Some(String::new()), quoted: true });
+    }
+
+    fn has_bare_syntax(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Bare(text) if text.contains(|letter| " \t\n;&|<>\"'".contains(letter))))
     }
 
     fn push_unknown(&mut self, quoted: bool) {
@@ -75,18 +86,32 @@ impl Reader<'_> {
     pub(super) fn template(&mut self, word: &Word, source: &str) -> Read<Template> {
         let mut template = Template::default();
         self.add_parts(&word.parts, false, source, &mut template)?;
+        // After a `{`, the parser reads on to a `}` across the ends of words and commands.
+        let spelt = text_of(word.span, source);
+        if spelt.contains('{') && (template.has_bare_syntax() || spelt.contains("{\\$[")) {
+            self.unreadable("it has an unquoted brace that cannot be followed");
+        }
         Ok(template)
     }
 
-    pub(super) fn heredoc(&mut self, heredoc: &Heredoc, source: &str) -> Read<Template> {
-        if !heredoc.delimiter.expands_body {
-            return Ok(Template(vec![Piece::Quoted(heredoc.body.render(source))]));
+    /// `operator` is as spelt, such as `<<'END'`. The parser takes a line's second one for quoted.
+    pub(super) fn heredoc(&mut self, heredoc: &Heredoc, operator: &str, source: &str) -> Read<Template> {
+        let lines = text_of(heredoc.body.span, source).split_inclusive('\n');
+        let text: String = lines
+            .map(|line| if heredoc.delimiter.strip_tabs { line.trim_start_matches('\t') } else { line })
+            .collect();
+        if operator.contains(['\'', '"', '\\']) && !operator.contains("\\\n") {
+            Ok(Template(vec![Piece::Quoted(text)]))
+        } else {
+            self.expanded_text(&text)
         }
-        self.expanded_text(&heredoc.body.render_syntax(source))
     }
 
     /// Reads the commands in text whose value does not matter, such as arithmetic.
     pub(super) fn substitutions_in(&mut self, text: &str) -> Read {
+        if text.starts_with('(') && text.contains("$[") {
+            self.unreadable(NOT_FOLLOWED);
+        }
         if text.contains("<(") || text.contains(">(") {
             let is_comparison = text.starts_with("((") || text.starts_with('(');
             if !is_comparison {
@@ -99,6 +124,9 @@ impl Reader<'_> {
     /// Reads text as the shell reads the body of an unquoted heredoc.
     fn expanded_text(&mut self, text: &str) -> Read<Template> {
         let mut template = Template::default();
+        if text.contains("$[") && has_substitution(text) {
+            self.unreadable(NOT_FOLLOWED);
+        }
         if !text.contains(['$', '`']) {
             template.push_literal(text, Some("$`\\"));
             return Ok(template);
@@ -113,7 +141,7 @@ impl Reader<'_> {
             _ => None,
         };
         let Some(heredoc) = heredoc else {
-            self.unreadable("it has a substitution that cannot be followed");
+            self.unreadable(NOT_FOLLOWED);
             return Ok(template);
         };
         self.deeper(|reader| {
@@ -127,8 +155,8 @@ impl Reader<'_> {
                         default: None,
                         quoted: true,
                     }),
-                    HeredocBodyPart::CommandSubstitution { body, syntax } => {
-                        reader.add_output(body, *syntax, part.span, true, &source, &mut template)?
+                    HeredocBodyPart::CommandSubstitution { .. } => {
+                        reader.add_output(text_of(part.span, &source), true, &mut template)?
                     }
                     HeredocBodyPart::Parameter(parameter) => {
                         reader.add_parameter(parameter, true, &source, &mut template)?
@@ -170,24 +198,30 @@ impl Reader<'_> {
                 WordPart::SingleQuoted { value, .. } => {
                     template.0.push(Piece::Quoted(value.slice(source).to_owned()))
                 }
+                WordPart::DoubleQuoted { dollar: true, .. }
+                    if has_substitution(text_of(part.span, source)) =>
+                {
+                    self.unreadable(NOT_FOLLOWED);
+                }
                 WordPart::DoubleQuoted { parts, .. } => {
-                    // Empty quotes still make a word.
-                    template.0.extend(parts.is_empty().then(|| Piece::Quoted(String::new())));
+                    let before = template.0.len();
                     self.add_parts(parts, true, source, template)?;
+                    // Empty quotes still make a word.
+                    template.0.extend((template.0.len() == before).then(|| Piece::Quoted(String::new())));
                 }
                 WordPart::Variable(name) => {
                     template.0.push(Piece::Variable { name: name.to_string(), default: None, quoted })
                 }
                 WordPart::Parameter(parameter) => self.add_parameter(parameter, quoted, source, template)?,
-                WordPart::CommandSubstitution { body, syntax } => {
-                    self.add_output(body, *syntax, part.span, quoted, source, template)?
+                WordPart::CommandSubstitution { .. } => {
+                    self.add_output(text_of(part.span, source), quoted, template)?
                 }
                 WordPart::ArithmeticExpansion { expression, .. } => {
                     self.add_number(expression.slice(source), template)?
                 }
-                WordPart::ProcessSubstitution { body, is_input } => {
+                WordPart::ProcessSubstitution { is_input, .. } => {
                     let input = if *is_input { Input::Nothing } else { Input::Unknown };
-                    self.nested(|reader| reader.in_subshell(|reader| reader.sequence(body, source, &input)))?;
+                    self.substitution(text_of(part.span, source), &input)?;
                     template.0.push(Piece::Quoted("/dev/fd/63".to_owned()));
                 }
                 _ => {
@@ -202,7 +236,7 @@ impl Reader<'_> {
 
     fn add_literal(&mut self, spelt: &str, escapable: Option<&str>, template: &mut Template) {
         if has_substitution(spelt) {
-            self.unreadable("it has a substitution that cannot be followed");
+            self.unreadable(NOT_FOLLOWED);
         }
         template.push_literal(spelt, escapable);
     }
@@ -210,35 +244,39 @@ impl Reader<'_> {
     /// Text whose escapes the parser has resolved already.
     fn add_cooked(&mut self, text: &str, spelt: &str, quoted: bool, template: &mut Template) {
         if has_substitution(text) && has_substitution(spelt) {
-            self.unreadable("it has a substitution that cannot be followed");
+            self.unreadable(NOT_FOLLOWED);
         }
         template.0.push(if quoted { Piece::Quoted(text.to_owned()) } else { Piece::Bare(text.to_owned()) });
     }
 
     fn add_number(&mut self, expression: &str, template: &mut Template) -> Read {
         template.0.push(Piece::Quoted(COMPUTED.to_string()));
+        // To bash, `$((a); b)` is a substitution with a subshell in it.
+        let depth = |depth: usize, letter| {
+            if letter == '(' { Some(depth + 1) } else { depth.checked_sub(usize::from(letter == ')')) }
+        };
+        if expression.chars().try_fold(0, depth) != Some(0) {
+            self.unreadable(NOT_FOLLOWED);
+        }
         self.substitutions_in(&format!("({expression}"))
     }
 
-    fn add_output(
-        &mut self,
-        body: &StmtSeq,
-        syntax: CommandSubstitutionSyntax,
-        span: Span,
-        quoted: bool,
-        source: &str,
-        template: &mut Template,
-    ) -> Read {
-        let backticked = text_of(span, source).strip_prefix('`').and_then(|text| text.strip_suffix('`'));
-        let output = self.nested(|reader| {
-            reader.in_subshell(|reader| match backticked {
-                Some(text) if syntax == CommandSubstitutionSyntax::Backtick => {
-                    reader.script(&unescape_backticked(text), &Input::Nothing)
-                }
-                _ => reader.sequence(body, source, &Input::Nothing),
-            })
-        })?;
-        match output {
+    /// Reads `$(…)`, `<(…)`, `>(…)` or backticks, and returns what they print.
+    fn substitution(&mut self, spelt: &str, input: &Input) -> Read<Input> {
+        let backticked =
+            spelt.strip_prefix('`').and_then(|text| text.strip_suffix('`')).map(unescape_backticked);
+        let bracketed =
+            spelt.strip_prefix(['$', '<', '>']).and_then(|text| text.strip_prefix('(')?.strip_suffix(')'));
+        let Some(script) = backticked.as_deref().or(bracketed) else {
+            self.unreadable(NOT_FOLLOWED);
+            return Ok(Input::Unknown);
+        };
+        let Some(file) = self.parse(script)? else { return Ok(Input::Unknown) };
+        self.nested(|reader| reader.in_subshell(|reader| reader.sequence(&file.body, script, input)))
+    }
+
+    fn add_output(&mut self, spelt: &str, quoted: bool, template: &mut Template) -> Read {
+        match self.substitution(spelt, &Input::Nothing)? {
             Input::Text(text) => {
                 template.0.push(Piece::Output { text: text.trim_end_matches('\n').to_owned(), quoted })
             }
@@ -260,6 +298,9 @@ impl Reader<'_> {
             Some(BourneParameterExpansion::Access { reference }) if reference.subscript.is_none() => {
                 template.0.push(Piece::Variable { name: reference.name.to_string(), default: None, quoted });
             }
+            Some(BourneParameterExpansion::Access { reference }) if body.ends_with("[@]") => {
+                template.0.push(Piece::Array { name: reference.name.to_string(), quoted });
+            }
             Some(BourneParameterExpansion::Operation { reference, operator, operand, .. })
                 if reference.subscript.is_none() =>
             {
@@ -269,6 +310,10 @@ impl Reader<'_> {
                     ParameterOp::Error => template.0.push(Piece::Variable { name, default: None, quoted }),
                     ParameterOp::UseDefault if !operand.contains(['$', '`', '\\', '"', '\'', '~']) => {
                         template.0.push(Piece::Variable { name, default: Some(operand.to_owned()), quoted });
+                    }
+                    ParameterOp::UseDefault if let Some(rest) = in_home(operand) => {
+                        let default = Some(format!("{}{rest}", self.place.home()));
+                        template.0.push(Piece::Variable { name, default, quoted });
                     }
                     ParameterOp::AssignDefault => {
                         self.set_variable(&name, vec![SPLITS.to_string()])?;
@@ -285,6 +330,13 @@ impl Reader<'_> {
         }
         Ok(())
     }
+}
+
+/// What follows the home folder in a plain path such as `$HOME/.cache`.
+fn in_home(text: &str) -> Option<&str> {
+    let rest = ["$HOME", "${HOME}", "~"].into_iter().find_map(|home| text.strip_prefix(home))?;
+    let is_plain = (rest.is_empty() || rest.starts_with('/')) && !rest.contains(['$', '`', '\\', '"', '\'']);
+    is_plain.then_some(rest)
 }
 
 /// Whether text has a `$(` or a backtick that no backslash escapes.

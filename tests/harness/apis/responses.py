@@ -77,6 +77,15 @@ class Responses:
                     "summary": [{"type": "summary_text", "text": text}],
                     "encrypted_content": signature,
                 }
+            case Call(name, text, call_id, True):
+                return {
+                    "type": "custom_tool_call",
+                    "id": f"ctc_{id}",
+                    "status": "completed",
+                    "call_id": call_id,
+                    "name": name,
+                    "input": text,
+                }
             case Call(name, _, call_id):
                 return {
                     "type": "function_call",
@@ -117,7 +126,7 @@ class Responses:
                 continue
             index, item = next(items)
             place = {"output_index": index, "item_id": item["id"]}
-            emptied = {key: type(item[key])() for key in ("content", "arguments", "summary") if key in item}
+            emptied = {key: type(item[key])() for key in ("content", "arguments", "input", "summary") if key in item}
             yield write("output_item.added", output_index=index, item=item | emptied)
             if isinstance(piece, Text):
                 yield write(
@@ -129,7 +138,9 @@ class Responses:
                 yield from (
                     write("output_text.delta", **place, content_index=0, delta=part) for part in halves(piece.text)
                 )
-            if isinstance(piece, Call):
+            if isinstance(piece, Call) and piece.is_free_text:
+                yield from (write("custom_tool_call_input.delta", **place, delta=part) for part in halves(piece.input))
+            elif isinstance(piece, Call):
                 yield from (
                     write("function_call_arguments.delta", **place, delta=part) for part in halves(piece.arguments)
                 )

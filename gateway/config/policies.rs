@@ -1,0 +1,232 @@
+//! Adding packs and files up to one policy, and what there is to say of how they are written.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Spanned;
+
+use super::source::{Invalid, Source, suggest, suggest_or_list};
+use super::{policy_file, settings_file};
+use crate::hooks::Hooks;
+use crate::policy::path::normalise;
+use crate::policy::pattern::Warning;
+use crate::policy::{Effect, Fallbacks, Policy, Rule};
+
+pub const BASELINE: &str = "builtin:baseline";
+const PACKS: [(&str, &str); 4] = [
+    (BASELINE, include_str!("../../policies/baseline.toml")),
+    ("builtin:read-only", include_str!("../../policies/read-only.toml")),
+    ("builtin:workspace-write", include_str!("../../policies/workspace-write.toml")),
+    ("builtin:careful", include_str!("../../policies/careful.toml")),
+];
+const MAX_WARNINGS: usize = 20;
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Override {
+    Off,
+    Observe,
+    Allow,
+    Ask,
+    Deny,
+    Halt,
+}
+
+/// The sum of the files so far.
+#[derive(Default)]
+pub(super) struct Policies {
+    pub default: Option<Effect>,
+    pub unreadable: Option<Effect>,
+    pub refused_provider_tools: Vec<String>,
+    pub rules: Vec<(Rule, Writing)>,
+    pub hooks: Hooks,
+    /// What each variable in a pattern stands for.
+    variables: Vec<(&'static str, Vec<PathBuf>)>,
+    remarks: Vec<Remark>,
+}
+
+/// How a rule stands in its file.
+#[derive(Debug)]
+pub struct Writing {
+    pub(super) source: Arc<Source>,
+    /// Of its patterns.
+    pub(super) spans: Vec<Range<usize>>,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Debug)]
+pub struct Example {
+    pub call: Value,
+    pub must_match: bool,
+    pub(super) span: Range<usize>,
+}
+
+/// What is known of a policy's files beyond its rules.
+#[derive(Debug)]
+pub struct Writings {
+    /// In the order of the rules.
+    pub of_rules: Vec<Writing>,
+    remarks: Vec<Remark>,
+}
+
+#[derive(Clone, Debug)]
+struct Remark {
+    source: Arc<Source>,
+    span: Range<usize>,
+    message: String,
+    remedy: String,
+}
+
+/// Whether an entry of `policies` names a pack, and no file.
+pub fn is_pack(name: &str) -> bool {
+    name.trim().to_lowercase().starts_with("builtin:")
+}
+
+impl Policies {
+    pub fn new(variables: Vec<(&'static str, Vec<PathBuf>)>) -> Self {
+        Self { variables, ..Self::default() }
+    }
+
+    /// `listing` is the configuration that names the pack.
+    pub fn add_pack(
+        &mut self,
+        name: &Spanned<String>,
+        listing: &Source,
+        folder: &Path,
+    ) -> Result<(), Invalid> {
+        let Some((pack, text)) =
+            PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref().trim()))
+        else {
+            let bare = |pack: &'static str| pack.trim_start_matches("builtin:");
+            let remedy = suggest_or_list(
+                name.get_ref().split_once(':').unwrap_or_default().1,
+                &PACKS.map(|(pack, _)| bare(pack)),
+            );
+            return Err(listing.error_with(name.span(), &format!("there is no pack `{name}`"), &remedy));
+        };
+        policy_file::add(self, &Source::new(pack, text).into(), folder)
+    }
+
+    pub fn add_file(&mut self, source: Source, path: &Path) -> Result<(), Invalid> {
+        match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            true => settings_file::add(self, &source.into(), path),
+            false => policy_file::add(self, &source.into(), path.parent().unwrap_or(path)),
+        }
+    }
+
+    /// One pattern for each path that a variable in it stands for.
+    pub fn fill_in(&self, pattern: &str) -> Vec<String> {
+        let Some((name, paths)) = self.variables.iter().find(|(name, _)| pattern.contains(name)) else {
+            return vec![pattern.to_owned()];
+        };
+        let spelt =
+            |path: &PathBuf| globset::escape(&normalise(&path.to_string_lossy()).replace('\\', r"\\"));
+        paths.iter().map(|path| pattern.replace(name, &format!("/{}", spelt(path)))).collect()
+    }
+
+    pub fn warn(&mut self, source: &Arc<Source>, span: Range<usize>, message: &str, remedy: &str) {
+        self.remarks.push(Remark {
+            source: Arc::clone(source),
+            span,
+            message: message.to_owned(),
+            remedy: remedy.to_owned(),
+        });
+    }
+
+    /// `source` is the configuration that holds the `overrides`.
+    pub fn finish(
+        mut self,
+        overrides: &BTreeMap<Spanned<String>, Override>,
+        source: &Source,
+    ) -> Result<(Policy, Hooks, Writings), Invalid> {
+        let ids = || self.rules.iter().map(|(rule, _)| rule.id.as_str());
+        if let Some(id) = overrides.keys().find(|id| ids().all(|own| own != id.get_ref())) {
+            let remedy = suggest(id.get_ref(), ids())
+                .unwrap_or_else(|| "`toolgate check COMMAND` prints the id".to_owned());
+            return Err(source.error_with(
+                id.span(),
+                &format!("no rule in `policies` has the id `{id}`"),
+                &remedy,
+            ));
+        }
+        self.rules.retain_mut(|(rule, _)| {
+            match overrides.get(rule.id.as_str()) {
+                None => {}
+                Some(Override::Off) => return false,
+                Some(Override::Observe) => rule.observed = true,
+                Some(Override::Allow) => rule.effect = Effect::Allow,
+                Some(Override::Ask) => rule.effect = Effect::Ask,
+                Some(Override::Deny) => rule.effect = Effect::Deny,
+                Some(Override::Halt) => rule.effect = Effect::Halt,
+            }
+            true
+        });
+        let (rules, of_rules) =
+            self.rules.into_iter().map(|(rule, writing)| (Arc::new(rule), writing)).unzip();
+        let fallbacks = Fallbacks {
+            default: self.default.unwrap_or(Effect::Allow),
+            unreadable: self.unreadable.unwrap_or(Effect::Deny),
+        };
+        Ok((
+            Policy::new(rules, fallbacks, self.refused_provider_tools),
+            self.hooks,
+            Writings { of_rules, remarks: self.remarks },
+        ))
+    }
+}
+
+impl Writing {
+    /// A message that points at one of the rule's examples.
+    pub fn complain(&self, example: &Example, message: &str, label: &str) -> Invalid {
+        self.source.error_with(example.span.clone(), message, label)
+    }
+}
+
+impl Writings {
+    /// Ready to print. To look for shadows is to judge a call for every pattern.
+    pub fn warnings(&self, policy: &Policy, with_shadows: bool) -> Vec<String> {
+        let mut remarks = self.remarks.clone();
+        for (rule, Writing { source, spans, .. }) in
+            policy.rules.iter().zip(&self.of_rules).filter(|(rule, _)| !is_pack(&rule.source))
+        {
+            for (pattern, span) in rule.patterns.iter().zip(spans) {
+                let shadow = || {
+                    let other = with_shadows.then(|| policy.shadow_of(rule, pattern)).flatten()?;
+                    let message = format!(
+                        "the pattern never decides, since the rule {} says {} to all that it matches",
+                        other.id, other.effect
+                    );
+                    Some(Warning {
+                        message,
+                        remedy: format!(
+                            "the strictest rule wins; give the one at {} an `except`",
+                            other.source
+                        ),
+                    })
+                };
+                let remark = |Warning { message, remedy }| Remark {
+                    source: Arc::clone(source),
+                    span: span.clone(),
+                    message,
+                    remedy,
+                };
+                remarks.extend(pattern.lint(rule.effect).or_else(shadow).map(remark));
+            }
+        }
+        let more = remarks
+            .len()
+            .checked_sub(MAX_WARNINGS)
+            .filter(|count| *count > 0)
+            .map(|count| format!("warning: and {count} more"));
+        let shown = remarks.into_iter().take(MAX_WARNINGS);
+        shown
+            .map(|Remark { source, span, message, remedy }| source.warning(span, &message, &remedy))
+            .chain(more)
+            .collect()
+    }
+}

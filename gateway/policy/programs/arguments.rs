@@ -1,0 +1,219 @@
+//! Telling a command's options from its operands.
+
+use super::{BY_NAME, Program, Runs, program};
+use crate::policy::word;
+
+#[derive(Debug)]
+pub struct Arguments<'a> {
+    /// The entry of the subcommand, if the table has one.
+    pub program: &'static Program,
+    root: &'static Program,
+    /// Grouped letters are listed one by one.
+    pub options: Vec<Flag<'a>>,
+    /// Subcommands included.
+    pub operands: Vec<Operand<'a>>,
+    /// How many of the operands name the subcommand.
+    pub depth: usize,
+    /// How many operands come before `--`.
+    dashes: Option<usize>,
+}
+
+#[derive(Debug)]
+pub struct Flag<'a> {
+    /// The table's first spelling of it.
+    pub name: String,
+    pub spelt: String,
+    pub value: Option<&'a str>,
+    /// The operand just after it, which may be its value.
+    pub following: Option<&'a str>,
+    pub role: Option<Role>,
+    same: &'static [String],
+}
+
+impl Flag<'_> {
+    /// Every way to spell it that the table knows.
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.same.iter().chain(self.same.is_empty().then_some(&self.spelt)).map(String::as_str)
+    }
+}
+
+/// What an option's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Text,
+    Read,
+    Write,
+    Attachment,
+    Filter,
+    Folder,
+    Script,
+    Code,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    pub text: &'a str,
+    /// Among the words after the program's name.
+    pub position: usize,
+    /// It follows an option that the table does not know, so it may be that option's value.
+    pub may_be_value: bool,
+}
+
+impl<'a> Arguments<'a> {
+    /// `words` are those after the program's name.
+    pub fn new(name: &str, words: &'a [String]) -> Self {
+        let root = program(name);
+        let mut this =
+            Self { program: root, root, options: Vec::new(), operands: Vec::new(), depth: 0, dashes: None };
+        let mut path = name.to_owned();
+        let mut words = words.iter().map(String::as_str).enumerate();
+        let (mut options_ended, mut after_flag) = (false, false);
+        while let Some((position, word)) = words.next() {
+            if options_ended || !this.is_option(word) {
+                let is_subcommand = this.enter_subcommand(&mut path, word);
+                let may_be_value = std::mem::take(&mut after_flag) && !is_subcommand;
+                if let Some(flag) = this.options.last_mut().filter(|_| may_be_value) {
+                    flag.following = Some(word);
+                }
+                this.operands.push(Operand { text: word, position, may_be_value });
+                // What follows belongs to the command that is run.
+                options_ended |= this.program.runs.is_some_and(|runs| runs != Runs::Scripts)
+                    && this.program.operands.is_none()
+                    && this.own().len() > this.program.skip;
+            } else if word == "--" {
+                (options_ended, after_flag, this.dashes) = (true, false, Some(this.operands.len()));
+            } else {
+                this.read_option(word, &mut || words.next().map(|(_, value)| value));
+                let is_unknown = |flag: &Flag<'_>| {
+                    flag.value.is_none()
+                        && !flag.name.starts_with('+')
+                        && !this.program.flags.contains(&flag.name)
+                };
+                after_flag = this.options.last().is_some_and(is_unknown);
+                options_ended |= this.has("-m") && this.program.runs == Some(Runs::Code);
+            }
+        }
+        this
+    }
+
+    /// The operands that the table's entry speaks of.
+    pub fn own(&self) -> &[Operand<'a>] {
+        match self.program.after_dashes {
+            true => self.dashes.map_or(&[], |start| &self.operands[start.max(self.depth)..]),
+            false => &self.operands[self.depth..],
+        }
+    }
+
+    pub fn texts(&self) -> Vec<&'a str> {
+        self.own().iter().map(|operand| operand.text).collect()
+    }
+
+    pub fn has_subcommands(&self) -> bool {
+        self.root.subcommands
+    }
+
+    pub fn has_any(&self, names: &[String]) -> bool {
+        self.options.iter().any(|flag| names.contains(&flag.name))
+    }
+
+    pub fn has(&self, wanted: &str) -> bool {
+        self.options.iter().any(|flag| flag.name == wanted)
+    }
+
+    pub fn values(&self, role: Role) -> Vec<&'a str> {
+        self.options.iter().filter(|flag| flag.role == Some(role)).filter_map(|flag| flag.value).collect()
+    }
+
+    pub fn values_of(&self, name: &str) -> Vec<&'a str> {
+        self.options.iter().filter(|flag| flag.name == name).filter_map(|flag| flag.value).collect()
+    }
+
+    fn is_option(&self, word: &str) -> bool {
+        // As in `sh +x` and `cargo +nightly`.
+        let takes_plus =
+            self.program.runs == Some(Runs::Shell) || (self.root.subcommands && self.operands.is_empty());
+        word.len() > 1 && (word.starts_with('-') || (takes_plus && word.starts_with('+')))
+    }
+
+    fn enter_subcommand(&mut self, path: &mut String, word: &str) -> bool {
+        if !self.program.subcommands || self.operands.len() > self.depth {
+            return false;
+        }
+        let longer = format!("{path} {word}");
+        let Some(subcommand) = BY_NAME.get(longer.as_str()) else { return false };
+        (self.program, self.depth, *path) = (subcommand, self.depth + 1, longer);
+        true
+    }
+
+    fn read_option(&mut self, word: &'a str, next: &mut dyn FnMut() -> Option<&'a str>) {
+        if word.starts_with("--")
+            || word.starts_with('+')
+            || self.root.long_flags
+            || self.flag(word).role.is_some()
+        {
+            let (name, value) =
+                word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+            let flag = self.flag(name);
+            if self.program.pairs.contains(&flag.name) {
+                next();
+            }
+            let value = value.or_else(|| flag.role.and_then(|_| next()));
+            return self.options.push(Flag { value, ..flag });
+        }
+        for (at, letter) in word.char_indices().skip(1) {
+            let flag = self.flag(&format!("-{letter}"));
+            let rest = Some(&word[at + letter.len_utf8()..]).filter(|rest| !rest.is_empty());
+            if flag.role.is_some() || self.program.glued.contains(&flag.name) {
+                let value = rest.or_else(|| flag.role.and_then(|_| next()));
+                return self.options.push(Flag { value, ..flag });
+            }
+            // A word of a million letters has only so many different ones.
+            if !word[1..at].contains(letter) {
+                self.options.push(flag);
+            }
+        }
+    }
+
+    fn flag(&self, spelt: &str) -> Flag<'a> {
+        let mut spelt = word::without_inner_values(spelt).unwrap_or_else(|| spelt.to_owned());
+        if self.root.long_flags && spelt.starts_with("--") {
+            spelt.remove(0);
+        }
+        let groups = || self.program.same.iter().chain(&self.root.same);
+        // Most programs take the start of a long option for the whole.
+        let is_start = |own: &String| spelt.len() > 3 && spelt.starts_with("--") && own.starts_with(&spelt);
+        let group = groups().find(|group| group.contains(&spelt)).or_else(|| {
+            groups().filter(|_| self.program.role(&spelt).is_none()).find(|group| group.iter().any(is_start))
+        });
+        let name = group.and_then(|group| group.first()).unwrap_or(&spelt).clone();
+        let role = match self.program.role(&name) {
+            _ if self.program.flags.contains(&name) => None,
+            // After a subcommand, `git -C` names no folder.
+            Some(Role::Folder)
+                if self.program.subcommands && self.operands.len() > self.depth && name == "-C" =>
+            {
+                None
+            }
+            None => self.root.role(&name).filter(|role| *role == Role::Text),
+            own => own,
+        };
+        Flag { name, spelt, value: None, following: None, role, same: group.map_or(&[], Vec::as_slice) }
+    }
+}
+
+impl Program {
+    fn role(&self, option: &str) -> Option<Role> {
+        let lists = [
+            (&self.values, Role::Text),
+            (&self.reads, Role::Read),
+            (&self.pairs, Role::Text),
+            (&self.writes, Role::Write),
+            (&self.attaches, Role::Attachment),
+            (&self.filters, Role::Filter),
+            (&self.chdir, Role::Folder),
+            (&self.scripts, Role::Script),
+            (&self.code, Role::Code),
+        ];
+        lists.into_iter().find(|(list, _)| list.iter().any(|own| own == option)).map(|(_, role)| role)
+    }
+}

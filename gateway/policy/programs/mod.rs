@@ -1,0 +1,163 @@
+//! What common programs make of their arguments, from `policies/programs.toml`.
+
+mod arguments;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::pattern::wildcard_matches;
+pub(super) use arguments::{Arguments, Flag, Role};
+
+/// A program, or one of its subcommands, such as `git push`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Program {
+    names: Vec<String>,
+    /// Its first operand says what it does.
+    pub subcommands: bool,
+
+    /// `-abc` is one option, not three.
+    long_flags: bool,
+    /// The spellings of one option. The other lists use the first.
+    same: Vec<Vec<String>>,
+    /// Options that are known to take no value.
+    flags: Vec<String>,
+    /// Options that take a value, beside those in the lists below.
+    values: Vec<String>,
+    /// Options that take two values.
+    pairs: Vec<String>,
+    /// Options that take a value only in the same word, as in `-i.bak`.
+    glued: Vec<String>,
+    reads: Vec<String>,
+    writes: Vec<String>,
+    /// Options whose value names a file to send, as `@file` or `field=@file`.
+    attaches: Vec<String>,
+    /// Options whose value is a glob for the files to search.
+    filters: Vec<String>,
+    /// Options whose value is the folder to run in.
+    chdir: Vec<String>,
+    /// Options whose value is a shell script.
+    scripts: Vec<String>,
+    /// Options whose value is code in the program's own language.
+    code: Vec<String>,
+    /// Options with which it runs nothing, and leaves its operands alone.
+    pub inert: Vec<String>,
+    /// Options that no wildcard in an allow stands for.
+    pub needs_naming: Vec<String>,
+
+    pub operands: Option<Access>,
+    /// Only the operands after `--` are files, or the command that it runs.
+    after_dashes: bool,
+    /// The first operand, where it differs from the others.
+    pub first: Option<Access>,
+    /// The last of several operands is the destination, unless an option of `writes` names that.
+    pub copies: bool,
+    /// The first operand is not a file, unless one of these options stands in for it.
+    pub text_first: Option<Vec<String>>,
+    /// Options that make it write its operands.
+    pub in_place: Vec<String>,
+    /// With one of these options, or always if none is listed, it takes folders whole.
+    pub recursive: Option<Vec<String>>,
+    /// It shows only what it finds in a folder.
+    pub searches: bool,
+
+    pub runs: Option<Runs>,
+    /// How many operands come before the command that it runs.
+    pub skip: usize,
+    /// The command runs on another machine, or in a container.
+    pub elsewhere: bool,
+    /// What is typed into it is not shell.
+    pub repl: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Access {
+    Read,
+    Write,
+    ReadWrite,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Runs {
+    /// Its operands, with no more power than they have alone, so only they need an allow.
+    Plainly,
+    /// Its operands. Both it and they need an allow.
+    Command,
+    /// Its operands, as a project's tool. An allow for it covers them.
+    Tool,
+    /// Its operands, joined into a script.
+    Script,
+    /// Each operand, as a script.
+    Scripts,
+    /// A script given with `-c`, in a file, or on its input.
+    Shell,
+    /// Code in another language, given in one of those ways.
+    Code,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    harmless_variables: Vec<String>,
+    steering_variables: Vec<String>,
+    command_settings: Vec<String>,
+    programs: Vec<Program>,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../policies/programs.toml")).expect("the built-in table is valid")
+});
+static BY_NAME: LazyLock<HashMap<&str, &Program>> = LazyLock::new(|| {
+    TABLE
+        .programs
+        .iter()
+        .flat_map(|program| program.names.iter().map(move |name| (name.as_str(), program)))
+        .collect()
+});
+static UNKNOWN: LazyLock<Program> = LazyLock::new(Program::default);
+
+/// The name that a deny knows a program by. Some systems ignore its letter case.
+pub(super) fn name_of(word: &str) -> String {
+    let name = word.rsplit('/').next().unwrap_or_default().to_lowercase();
+    name.strip_suffix(".exe").map(str::to_owned).unwrap_or(name)
+}
+
+pub(super) fn program(name: &str) -> &'static Program {
+    let without_version = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let interpreter = || BY_NAME.get(without_version).filter(|program| program.runs == Some(Runs::Code));
+    BY_NAME.get(name).or_else(interpreter).copied().unwrap_or(&UNKNOWN)
+}
+
+/// Whether setting the variable for one command leaves an allow standing.
+pub(super) fn is_harmless_variable(name: &str) -> bool {
+    TABLE.harmless_variables.iter().any(|own| own == name)
+}
+
+/// Whether setting the variable changes what later commands run.
+pub(super) fn is_steering_variable(name: &str) -> bool {
+    TABLE.steering_variables.iter().any(|own| wildcard_matches(own, name))
+}
+
+/// Whether a variable, or a key of git's configuration, holds a command to run.
+pub(super) fn holds_command(name: &str) -> bool {
+    let name = name.to_lowercase();
+    TABLE.command_settings.iter().any(|own| wildcard_matches(own, &name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_name_is_listed_once_and_each_subcommand_has_its_program() {
+        assert_eq!(BY_NAME.len(), TABLE.programs.iter().map(|program| program.names.len()).sum::<usize>());
+        for (parent, _) in BY_NAME.keys().filter_map(|name| name.rsplit_once(' ')) {
+            assert!(program(parent).subcommands, "{parent}");
+        }
+    }
+}
