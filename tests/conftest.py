@@ -8,6 +8,7 @@ from harness import apis  # noqa: E402
 from harness.client import Agent  # noqa: E402
 from harness.gateway import Gateway  # noqa: E402
 from harness.provider import Provider  # noqa: E402
+from harness.script import Text, bash  # noqa: E402
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,3 +55,20 @@ def agent(gateway, api, streamed):
 def one_agent(gateway):
     """For what does not depend on the API."""
     return Agent(gateway, apis.ANTHROPIC)
+
+
+@pytest.fixture
+def judged(gateway, provider, one_agent):
+    """The verdict on one call under a policy, with asks denied at once."""
+
+    def judged(policy="", call=None, **configuration):
+        gateway.stop()
+        gateway.start(policy=policy, **configuration)
+        one_agent.headers["x-toolgate-ask"], one_agent.history = "never", []
+        provider.forget()
+        provider.script.clear()
+        provider.says([call or bash("ls", timeout=5)], [Text("Done.")])
+        reply = one_agent.step("go")
+        return gateway.events("verdict")[-1] | {"released": [call.input for call in reply.calls]}
+
+    return judged

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
+use super::aside::Aside;
 use super::profile::{Profile, Profiles};
 use crate::policy::action::digest;
 use crate::policy::path::Place;
@@ -27,8 +28,9 @@ pub struct Caller {
     /// For a sub-agent, its parent's `agent_id`.
     pub parent: Option<String>,
     pub place: Place,
-    /// A title, a summary or the like, and no step of a turn.
-    pub is_side_request: bool,
+    /// For a sub-agent, if the wire shows it.
+    pub agent_type: String,
+    pub aside: Option<Aside>,
     pub may_ask: bool,
     /// How long the agent waits for an unstreamed reply.
     pub patience: Duration,
@@ -80,13 +82,18 @@ impl Caller {
             agent_id,
             parent,
             place: Place::new(stated.or(first), stated.or(last), home),
-            is_side_request: is_side_request(&profile, headers, request),
+            agent_type: first_of(&profile.session.agent_type).unwrap_or_default(),
+            aside: Aside::of(&profile, headers, request),
             may_ask: !header("x-toolgate-ask").is_some_and(|value| value.eq_ignore_ascii_case("never")),
             patience: seconds
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
                 .unwrap_or(Duration::from_secs(profile.patience.unwrap_or(USUAL_PATIENCE))),
             profile,
         }
+    }
+
+    pub fn is_side_request(&self) -> bool {
+        self.aside.is_some()
     }
 }
 
@@ -121,26 +128,6 @@ fn directories(profile: &Profile, request: &Request<'_>) -> Vec<String> {
         }));
     }
     found
-}
-
-fn is_side_request(profile: &Profile, headers: &HeaderMap, request: &Request<'_>) -> bool {
-    let side = &profile.side_requests;
-    let prompts = request
-        .messages
-        .iter()
-        .rev()
-        .take_while(|message| message.side == Side::Agent)
-        .flat_map(|message| message.pieces().last());
-    let has_side_text = || {
-        prompts
-            .take(2)
-            .map(|piece| joined_text([piece]))
-            .any(|text| side.last_text.iter().any(|expression| expression.is_match(&text)))
-    };
-    let ends_in_result = request.messages.last().is_some_and(|message| message.has(Kind::Result));
-    side.headers.any_match(headers)
-        || (side.without_tools && !ends_in_result && request.outline.tools.items().next().is_none())
-        || (!side.last_text.is_empty() && has_side_text())
 }
 
 fn opening_digest(request: &Request<'_>) -> String {

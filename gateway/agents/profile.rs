@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::launch::Launch;
 use super::tools::Tool;
-use crate::wire::history::{Request, texts};
+use crate::policy::action::{Action, Part};
+use crate::wire::history::{Request, ToolResult, texts};
 use crate::wire::json::Json;
 use crate::wire::reply::KeepAlive;
 
@@ -47,6 +48,18 @@ pub struct Profile {
     pub(super) directory: Vec<Regex>,
     #[serde(default)]
     pub(super) side_requests: SideRequests,
+    /// Expressions for the text that the agent itself puts in the user's role.
+    #[serde(default)]
+    injected: Vec<Regex>,
+    /// Expressions for the text that takes the place of a compacted history.
+    #[serde(default)]
+    summary: Vec<Regex>,
+    /// Expressions for results that tell of a failure, where the API has no mark for that.
+    #[serde(default)]
+    failed: Vec<Regex>,
+    /// The tools that only wait for something.
+    #[serde(default)]
+    waits: Vec<String>,
     /// The parts of results that differ between equal runs.
     #[serde(default)]
     pub(super) varying: Vec<Regex>,
@@ -73,16 +86,30 @@ pub(super) struct Session {
     pub parent: Vec<String>,
     /// Marks a sub-agent that names no parent. Its parent is the session's main agent.
     pub sub_agent: Vec<String>,
+    pub agent_type: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SideRequests {
     pub headers: HeaderTests,
-    /// Expressions for the request's last text.
+    /// Expressions for the last text of a request for a summary.
     pub last_text: Vec<Regex>,
     /// The agent declares tools in every request of a turn.
     pub without_tools: bool,
+    pub compaction: Signs,
+    pub title: Signs,
+    /// A request that has the user's prompt before the turn's own does, and that the turn waits for.
+    pub preview: Signs,
+}
+
+/// What tells one kind of side request from the others.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Signs {
+    pub headers: HeaderTests,
+    /// Expressions for the start of its system prompt, and of its first and last texts.
+    pub text: Vec<Regex>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -90,8 +117,13 @@ pub(super) struct HeaderTests(BTreeMap<String, Regex>);
 
 impl HeaderTests {
     pub fn any_match(&self, headers: &HeaderMap) -> bool {
-        let value = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-        self.0.iter().any(|(name, expression)| value(name).is_some_and(|value| expression.is_match(value)))
+        self.matching(headers).next().is_some()
+    }
+
+    pub fn matching<'h>(&self, headers: &'h HeaderMap) -> impl Iterator<Item = &'h str> {
+        self.0.iter().filter_map(|(name, expression)| {
+            headers.get(name)?.to_str().ok().filter(|value| expression.is_match(value))
+        })
     }
 }
 
@@ -178,6 +210,34 @@ impl Profile {
     /// A result without the parts that differ between equal runs.
     pub fn steady(&self, result: String) -> String {
         self.varying.iter().fold(result, |text, part| part.replace_all(&text, "").into_owned())
+    }
+
+    /// What is left of a text in the user's role without the agent's own additions.
+    pub fn typed(&self, text: &str) -> String {
+        let additions = self.injected.iter().chain(&ANY_AGENT.injected);
+        let rest = additions.fold(text.to_owned(), |text, own| {
+            if own.is_match(&text) { own.replace_all(&text, "").into_owned() } else { text }
+        });
+        rest.trim().to_owned()
+    }
+
+    pub fn is_summary(&self, text: &str) -> bool {
+        self.summary.iter().any(|expression| expression.is_match(text))
+    }
+
+    pub fn has_failed(&self, result: &ToolResult<'_>) -> bool {
+        let says_so = |text: String| self.failed.iter().any(|expression| expression.is_match(&text));
+        result.is_error || (!self.failed.is_empty() && says_so(result.text()))
+    }
+
+    /// Whether the part sleeps, or looks at a process that is still running.
+    pub fn is_wait(&self, part: &Part) -> bool {
+        let is_listed =
+            |name: &str| self.waits.iter().chain(&ANY_AGENT.waits).any(|own| own.eq_ignore_ascii_case(name));
+        let mut commands = part.actions.iter().filter_map(Action::command);
+        part.names().any(is_listed)
+            || (part.tool == "Bash" && part.input["command"] == "")
+            || commands.any(|command| matches!(command.program().as_str(), "sleep" | "wait"))
     }
 
     pub(super) fn is_unknown(&self) -> bool {

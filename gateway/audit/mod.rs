@@ -95,3 +95,19 @@ pub async fn export(store: &dyn Store, out: &mut impl Write) -> anyhow::Result<(
         page.iter().try_for_each(|(_, line)| writeln!(out, "{line}"))?;
     }
 }
+
+/// The events with this id or reference.
+pub async fn find(store: &dyn Store, reference: &str) -> anyhow::Result<Vec<String>> {
+    let (mut position, mut found) = (0, Vec::new());
+    let has_it = |line: &String| {
+        crate::wire::json::Json::parse(line).is_ok_and(|event| {
+            event.fields(["id", "ref"]).iter().any(|own| own.text().eq_ignore_ascii_case(reference))
+        })
+    };
+    loop {
+        let page = store.events(position).await?;
+        let Some((last, _)) = page.last() else { return Ok(found) };
+        position = *last;
+        found.extend(page.into_iter().map(|(_, line)| line).filter(has_it));
+    }
+}

@@ -2,18 +2,16 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::sample::Sample;
+use super::sample::{Described, Sample};
 use super::{json_line, shown, warn};
 use crate::config::{Config, Location};
 use crate::gate::{Disk, Ruled, Setting, Verdict};
 use crate::policy::action::Part;
 use crate::policy::path::Place;
-use crate::policy::shell::join_quoted;
 use crate::policy::{Cause, Effect, Ruling};
-use crate::wire::reply::Input;
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const BATCH_BYTES: usize = 1 << 20;
@@ -21,43 +19,23 @@ const MAX_SHOWN_ACTIONS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A shell command, or a call such as 'Read(.env)', as if made in this folder. Without one, the configuration is checked
-    #[arg(conflicts_with = "json", value_name = "CALL")]
-    call: Vec<String>,
-    /// The tool, for any other call. CALL is then its input, as JSON or free text
-    #[arg(long, requires = "call")]
-    tool: Option<String>,
-    /// The agent that makes the call
-    #[arg(long, requires = "call")]
-    agent: Option<String>,
-    /// The model, for conditions
-    #[arg(long, requires = "call")]
-    model: Option<String>,
+    #[command(flatten)]
+    sample: Described,
     /// Read lines of {"agent"?, "tool", "input", "cwd"}, and print one of {"effect", "rule", "reason"} for each
-    #[arg(long)]
+    #[arg(long, conflicts_with = "call")]
     json: bool,
 }
 
 pub fn check(location: &Location, arguments: Arguments) -> Result<()> {
     let config = Config::load(location)?;
     warn(&config, !arguments.json);
-    let text = match arguments.call.as_slice() {
-        _ if arguments.json => return check_lines(&config),
-        [] => return Ok(writeln!(io::stdout(), "{}", config.summary())?),
-        [text] => text.clone(),
-        words => join_quoted(words),
+    if arguments.json {
+        return check_lines(&config);
+    }
+    let Some(sample) = arguments.sample.read(&config)? else {
+        return Ok(writeln!(io::stdout(), "{}", config.summary())?);
     };
-    if let Some(agent) = arguments.agent.as_ref().filter(|agent| config.profiles.named(agent).is_none()) {
-        let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
-        bail!("there is no agent `{agent}`; use {}", names.join(", "));
-    }
-    let mut sample = Sample { agent: arguments.agent, model: arguments.model, ..Sample::from_text(&text) };
-    if let Some(tool) = arguments.tool {
-        sample.tool = tool;
-        sample.input = if text.trim_start().starts_with('{') { Input::Json(text) } else { Input::Text(text) };
-    }
-    let cwd = std::env::current_dir().context("cannot tell the current folder")?;
-    let place = Place::new(None, Some(&cwd.to_string_lossy()), super::home().as_deref());
+    let place = sample.place();
     let lines = explain(sample.setting(&config, &place), &sample);
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
 }

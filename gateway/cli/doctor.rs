@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,10 +19,8 @@ use super::serve::{bind, ensure_loopback};
 use super::shown;
 use crate::agents::Profile;
 use crate::config::{Config, Location, Mode, Upstream};
-use crate::hooks::Hook;
+use crate::hooks::{Handler, Hook};
 use crate::policy::action::Target;
-use crate::policy::path::Place;
-use crate::policy::shell::read_script;
 use crate::store::{Sqlite, Store};
 use crate::upstream::{self, Client};
 
@@ -57,7 +54,16 @@ pub async fn doctor(location: &Location) -> Result<ExitCode> {
     let mut gateway = config.fixed.listen;
     report.add("ports", check_ports(&config, &mut gateway).await);
     for hook in &config.hooks.0 {
-        report.add(&format!("hook `{}`", shown(&hook.command)), check_hook(hook).await);
+        report.add(&format!("hook `{}`", shown(&hook.handler.to_string())), check_hook(hook).await);
+    }
+    let native = config.hooks.0.iter().filter(|hook| hook.home.is_native);
+    for (file, agent) in
+        native.map(|hook| (&hook.home.file, hook.dialect.to_string())).collect::<BTreeSet<_>>()
+    {
+        let remedy = "that is harmless for a guard; for a hook that adds context or acts, list a copy that it does not load";
+        let text =
+            format!("{agent} loads this file itself, so for that agent each hook would run twice; {remedy}");
+        report.add(&format!("hooks of {}", file.display()), Ok(Finding::Warning(text)));
     }
     let mut in_use = BTreeSet::new();
     let agents: Vec<_> = config
@@ -155,44 +161,51 @@ async fn check_ports(config: &Config, gateway: &mut SocketAddr) -> Result<Findin
 
 /// The hook is not run, since it may do anything.
 async fn check_hook(hook: &Hook) -> Result<Finding> {
-    let shell = async |arguments: &[&str]| {
-        Command::new("/bin/sh")
+    let folder = &hook.home.folder;
+    let run = async |shell: &str, arguments: &[&str]| {
+        Command::new(shell)
             .args(arguments)
-            .current_dir(&hook.folder)
+            .current_dir(folder)
             .output()
             .await
-            .context("cannot run /bin/sh")
+            .with_context(|| format!("cannot run {shell}"))
     };
-    let parsed = shell(&["-n", "-c", &hook.command]).await?;
-    ensure!(parsed.status.success(), "sh cannot read it: {}", String::from_utf8_lossy(&parsed.stderr).trim());
-    let place = Place::new(None, hook.folder.to_str(), super::home().as_deref());
-    let actions = read_script(&hook.command, place.cwd.as_deref(), &place)?;
-    let first = actions.iter().find(|action| matches!(action.target, Target::Execute(_)));
-    let command = first.filter(|action| action.unreadable.is_none()).and_then(|action| action.command());
-    // As in `python3 check.py`.
-    for action in actions.iter().filter(|action| {
-        action.origin.as_ref().zip(command).is_some_and(|(own, first)| Arc::ptr_eq(own, first))
-    }) {
-        let Target::Read(file) = &action.target else { continue };
-        ensure!(file.text().contains(char::is_control) || std::fs::exists(file.text())?, "{file} is missing");
+    match &hook.handler {
+        Handler::Http(_) => return Ok(Finding::Fine("its address is valid".to_owned())),
+        Handler::Script { shell, text } => {
+            let parsed = run(shell, &["-n", "-c", text]).await?;
+            ensure!(
+                parsed.status.success(),
+                "{shell} cannot read it: {}",
+                String::from_utf8_lossy(&parsed.stderr).trim()
+            );
+        }
+        Handler::Program(_) => {}
     }
-    let program = command.and_then(|command| command.words.first());
+    if hook.home.follows_agent && hook.scripts(folder) != hook.scripts("/".as_ref()) {
+        return Ok(Finding::Fine("its script is looked for in the agent's project".to_owned()));
+    }
+    if let Some(script) = hook.missing_script(folder) {
+        bail!("{script} is missing");
+    }
+    let actions = hook.actions(folder);
+    let mut commands = actions.iter().filter(|action| matches!(action.target, Target::Execute(_)));
+    let program = commands.find_map(|action| action.command()?.words.first());
     // A control character marks a part that is known only when the hook runs.
     let Some(program) = program.filter(|program| !program.contains(char::is_control)) else {
-        return Ok(Finding::Fine("sh can read it".to_owned()));
+        return Ok(Finding::Fine("the shell can read it".to_owned()));
     };
-    let found = shell(&[
-        "-c",
-        r#"case $1 in */*) test -f "$1" && test -x "$1" ;; *) command -v "$1" ;; esac"#,
-        "sh",
-        program,
-    ])
+    let found = run(
+        hook.dialect.shell(),
+        &[
+            "-c",
+            r#"case $1 in */*) test -f "$1" && test -x "$1" ;; *) command -v "$1" ;; esac"#,
+            "sh",
+            program,
+        ],
+    )
     .await?;
-    ensure!(
-        found.status.success(),
-        "{program} is missing or not executable, seen from {}",
-        hook.folder.display()
-    );
+    ensure!(found.status.success(), "{program} is missing or not executable, seen from {}", folder.display());
     Ok(Finding::Fine(format!("{program} is there")))
 }
 

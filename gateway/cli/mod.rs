@@ -6,6 +6,7 @@ mod connect;
 mod data_dir;
 mod doctor;
 mod grants;
+mod hooks;
 mod init;
 mod launch;
 mod policy;
@@ -56,6 +57,9 @@ enum Command {
     /// Test rules by their examples, or print a schema
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Try the hooks on a call
+    #[command(subcommand)]
+    Hooks(hooks::Command),
     /// List and answer the questions that wait for a person
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -111,6 +115,7 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Check(arguments) => check::check(&location, arguments)?,
         Command::Init => init::init(&location)?,
         Command::Policy(command) => return policy::run(&location, command),
+        Command::Hooks(command) => hooks::run(&location, command).await?,
         Command::Approvals(command) => approvals::run(&location, command).await?,
         Command::Grants(command) => grants::run(&location, command).await?,
         Command::Audit(Audit::Export) => {

@@ -1,13 +1,13 @@
 //! A call that a person or a script describes, for `check` and for a rule's examples.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::agents::{NativeCall, Profile, Scene};
-use crate::config::Config;
+use crate::config::{Config, LOCAL_PRINCIPAL};
 use crate::gate::Setting;
 use crate::policy::path::Place;
-use crate::proxy::LOCAL_PRINCIPAL;
+use crate::policy::shell::join_quoted;
 use crate::wire::json::Json;
 use crate::wire::reply::Input;
 
@@ -21,6 +21,44 @@ const SHORT_FORMS: [(&str, &str); 7] = [
     ("WebFetch", "url"),
     ("Agent", "subagent_type"),
 ];
+
+#[derive(clap::Args)]
+pub struct Described {
+    /// A shell command, or a call such as 'Read(.env)', as if made in this folder
+    #[arg(value_name = "CALL")]
+    call: Vec<String>,
+    /// The tool, for any other call. CALL is then its input, as JSON or free text
+    #[arg(long, requires = "call")]
+    tool: Option<String>,
+    /// The agent that makes the call
+    #[arg(long, requires = "call")]
+    agent: Option<String>,
+    /// The model, for conditions
+    #[arg(long, requires = "call")]
+    model: Option<String>,
+}
+
+impl Described {
+    /// `None` if no call is given.
+    pub fn read(self, config: &Config) -> Result<Option<Sample>> {
+        let text = match self.call.as_slice() {
+            [] => return Ok(None),
+            [text] => text.clone(),
+            words => join_quoted(words),
+        };
+        if let Some(agent) = self.agent.as_ref().filter(|agent| config.profiles.named(agent).is_none()) {
+            let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
+            bail!("there is no agent `{agent}`; use {}", names.join(", "));
+        }
+        let mut sample = Sample { agent: self.agent, model: self.model, ..Sample::here(&text)? };
+        if let Some(tool) = self.tool {
+            sample.tool = tool;
+            sample.input =
+                if text.trim_start().starts_with('{') { Input::Json(text) } else { Input::Text(text) };
+        }
+        Ok(Some(sample))
+    }
+}
 
 pub struct Sample {
     pub tool: String,
@@ -63,6 +101,16 @@ impl Sample {
         let [agent, model, principal, cwd] =
             others.map(|field| Some(field.text().into_owned()).filter(|text| !text.is_empty()));
         Ok(Self { tool: tool.text().into_owned(), input, agent, model, principal, cwd })
+    }
+
+    /// As `from_text`, made in the current folder.
+    pub fn here(text: &str) -> Result<Self> {
+        let cwd = std::env::current_dir().context("cannot tell the current folder")?;
+        Ok(Self { cwd: Some(cwd.to_string_lossy().into_owned()), ..Self::from_text(text) })
+    }
+
+    pub fn place(&self) -> Place {
+        Place::new(None, self.cwd.as_deref(), super::home().as_deref())
     }
 
     pub fn call(&self) -> NativeCall<'_> {

@@ -11,6 +11,7 @@ use toml::Spanned;
 use super::policies::Override;
 use super::source::Time;
 use super::{Mode, upstreams};
+use crate::hooks::{Dialect, OnError};
 
 /// The configuration of toolgate. Relative paths start at this file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -24,9 +25,11 @@ pub(super) struct File {
     /// The folder of the store and the admin token.
     pub data_dir: Option<String>,
     pub mode: Mode,
-    /// Packs such as "builtin:baseline", which is the default, policy files, and Claude Code's settings.json.
-    #[schemars(with = "Option<Vec<String>>")]
-    pub policies: Option<Vec<Spanned<String>>>,
+    /// Packs such as "builtin:baseline", which is the default, policy files, and the agents' own settings and hooks.
+    #[schemars(with = "Option<Vec<NameOrListing>>")]
+    pub policies: Option<Vec<Spanned<Listed>>>,
+    /// Exit 1 from a hook in an agent's own file is a failure, and no warning.
+    pub strict_hooks: bool,
     /// Agent profiles of your own.
     #[schemars(with = "Vec<String>")]
     pub profiles: Vec<Spanned<String>>,
@@ -51,6 +54,55 @@ pub(super) struct File {
     pub limits: Limits,
 }
 
+/// An entry of `policies`, in its long form.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    #[serde(alias = "path")]
+    pub file: String,
+    /// Whose format it has. The default goes by its name.
+    pub dialect: Option<Dialect>,
+    /// What a failure of its hooks leads to.
+    pub on_error: Option<OnError>,
+    /// Whether its hooks run for sub-agents.
+    pub sub_agents: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(super) struct Listed(pub Listing);
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes `Listed` to editors")]
+enum NameOrListing {
+    Name(String),
+    Listing(Listing),
+}
+
+impl Listed {
+    pub fn named(file: &str) -> Self {
+        Self(Listing { file: file.to_owned(), ..Listing::default() })
+    }
+}
+
+impl TryFrom<toml::Value> for Listed {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        match value {
+            toml::Value::String(file) => Ok(Self::named(&file)),
+            toml::Value::Table(table) => {
+                table.try_into().map(Self).map_err(|error: toml::de::Error| error.message().to_owned())
+            }
+            _ => Err(
+                r#"a policy is a name in quotes, or a table such as { file = "a.json", dialect = "codex" }"#
+                    .to_owned(),
+            ),
+        }
+    }
+}
+
 /// All that the commands need to find a running gateway, whatever else is wrong with the file.
 #[derive(Deserialize)]
 pub(super) struct Whereabouts {
@@ -71,6 +123,12 @@ pub(super) struct Loops {
     pub window: Option<NonZeroUsize>,
     /// How often one step may occur among them. The default is 5.
     pub threshold: Option<NonZeroUsize>,
+    /// Whether the model is nudged from the third repeat on. The default is true.
+    pub nudges: Option<bool>,
+    /// Patterns for the calls that never count, such as "mcp__ci__status".
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub exempt: Vec<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -1,11 +1,14 @@
 //! The configuration and the policies that it lists, as one immutable snapshot.
 
+mod agent_file;
 mod callers;
 mod file;
+mod hook_entry;
+mod hook_file;
 mod live;
+mod permissions;
 mod policies;
 mod policy_file;
-mod settings_file;
 mod source;
 mod upstreams;
 
@@ -25,9 +28,10 @@ use toml::Spanned;
 use crate::agents::Profiles;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
-use crate::policy::loops::LoopLimits;
-use file::{Address, File, Loops, Whereabouts};
-use policies::{BASELINE, Policies};
+use crate::policy::loops::Loops;
+use crate::policy::secrets::Secrets;
+use file::{Address, File, Listed, Whereabouts};
+use policies::{BASELINE, Policies, PolicyFile};
 use source::Source;
 
 pub use callers::Callers;
@@ -35,6 +39,9 @@ pub use live::{Live, Reload};
 pub use policies::{Writings, is_pack};
 pub use source::Invalid;
 pub use upstreams::Upstream;
+
+/// On a loopback listener, with no authentication, every caller is this one.
+pub const LOCAL_PRINCIPAL: &str = "local";
 
 #[derive(Debug)]
 pub struct Config {
@@ -48,7 +55,8 @@ pub struct Config {
     pub upstreams: BTreeMap<String, Upstream>,
     pub approval_timeout: Duration,
     pub shutdown_timeout: Duration,
-    pub loops: LoopLimits,
+    pub loops: Loops,
+    pub secrets: Secrets,
     pub max_request_bytes: usize,
     pub callers: Callers,
 }
@@ -141,7 +149,8 @@ impl Config {
         let (mut file, source) = location.read::<File>()?;
         file.overrides.clear();
         if !policies.is_empty() {
-            file.policies = Some(policies.iter().map(|name| Spanned::new(0..0, name.clone())).collect());
+            file.policies =
+                Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
         }
         Self::build(location, file, &source, &mut |_| {})
     }
@@ -188,18 +197,25 @@ impl Config {
             Ok((Source::read(&path).map_err(|error| source.error(name.span(), &error))?, path))
         };
         let data_dir = location.data_dir_of(file.data_dir.as_deref())?;
-        let listed = file.policies.unwrap_or_else(|| vec![Spanned::new(0..0, BASELINE.to_owned())]);
-        let names = listed.iter().chain(&file.profiles).map(Spanned::get_ref).filter(|name| !is_pack(name));
-        let own_files = names.map(|name| location.resolve(name)).chain([location.path.clone()]).collect();
-        let mut policies =
-            Policies::new(vec![("$TOOLGATE_FILES", own_files), ("$TOOLGATE_DATA", vec![data_dir.clone()])]);
-        for name in &listed {
-            if is_pack(name.get_ref()) {
-                policies.add_pack(name, source, location.folder())?;
+        let mut files = Vec::new();
+        for listed in file.policies.unwrap_or_else(|| vec![Spanned::new(0..0, Listed::named(BASELINE))]) {
+            let (name, listing) =
+                (Spanned::new(listed.span(), listed.get_ref().0.file.clone()), listed.into_inner().0);
+            let (own, path) = if is_pack(&listing.file) {
+                (policies::pack(&name, source)?, PathBuf::new())
             } else {
-                read_listed(name).and_then(|(policy, path)| policies.add_file(policy, &path))?;
-            }
+                read_listed(&name)?
+            };
+            files.push(PolicyFile { source: own.into(), path, listing });
         }
+        let own_files = files.iter().filter(|own| !is_pack(&own.listing.file)).map(|own| own.path.clone());
+        let own_files = own_files
+            .chain(file.profiles.iter().map(|name| location.resolve(name.get_ref())))
+            .chain([location.path.clone()]);
+        let mut policies = Policies::sum(&files, own_files.collect(), &data_dir, file.strict_hooks)?;
+        let mut loops = file.loops.map_or(Ok(Loops::default()), |loops| read_loops(&loops, source))?;
+        loops.exempt.append(&mut policies.loop_exemptions);
+        let secrets = policies.take_secrets()?;
         let (policy, hooks, writings) = policies.finish(&file.overrides, source)?;
         let profiles =
             file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
@@ -232,7 +248,8 @@ impl Config {
             upstreams: upstreams::resolve(file.upstreams, source)?,
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
-            loops: file.loops.map_or(Ok(LoopLimits::default()), |loops| loop_limits(&loops, source))?,
+            loops,
+            secrets,
             max_request_bytes: usize::from(file.limits.request_mib.map_or(64, NonZeroU16::get)) << 20,
             callers: Callers { hosts: file.allowed_hosts, origins: file.allowed_origins },
         })
@@ -245,9 +262,9 @@ pub fn schemas() -> [schemars::Schema; 2] {
     [generator().into_root_schema_for::<File>(), generator().into_root_schema_for::<policy_file::File>()]
 }
 
-fn loop_limits(loops: &Spanned<Loops>, source: &Source) -> Result<LoopLimits, Invalid> {
+fn read_loops(loops: &Spanned<file::Loops>, source: &Source) -> Result<Loops, Invalid> {
     const MAX_WINDOW: usize = 1000;
-    let (given, usual) = (loops.get_ref(), LoopLimits::default());
+    let (given, usual) = (loops.get_ref(), Loops::default());
     let (window, threshold) = (
         given.window.map_or(usual.window, NonZeroUsize::get),
         given.threshold.map_or(usual.threshold, NonZeroUsize::get),
@@ -260,7 +277,12 @@ fn loop_limits(loops: &Spanned<Loops>, source: &Source) -> Result<LoopLimits, In
             &remedy,
         ));
     }
-    Ok(LoopLimits { window, threshold })
+    Ok(Loops {
+        window,
+        threshold,
+        nudges: given.nudges.unwrap_or(usual.nudges),
+        exempt: policy_file::patterns(&given.exempt, source)?,
+    })
 }
 
 fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

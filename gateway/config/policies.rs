@@ -10,21 +10,26 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
+use super::file::Listing;
 use super::source::{Invalid, Source, suggest, suggest_or_list};
-use super::{policy_file, settings_file};
-use crate::hooks::Hooks;
-use crate::policy::path::normalise;
-use crate::policy::pattern::Warning;
+use super::{agent_file, policy_file};
+use crate::hooks::{Dialect, Hooks};
+use crate::policy::path::{below, normalise};
+use crate::policy::pattern::{Pattern, Warning};
+use crate::policy::secrets::{Secrets, Shape};
 use crate::policy::{Effect, Fallbacks, Policy, Rule};
 
 pub const BASELINE: &str = "builtin:baseline";
-const PACKS: [(&str, &str); 4] = [
+const PACKS: [(&str, &str); 5] = [
     (BASELINE, include_str!("../../policies/baseline.toml")),
     ("builtin:read-only", include_str!("../../policies/read-only.toml")),
     ("builtin:workspace-write", include_str!("../../policies/workspace-write.toml")),
     ("builtin:careful", include_str!("../../policies/careful.toml")),
+    ("builtin:secrets", include_str!("../../policies/secrets.toml")),
 ];
 const MAX_WARNINGS: usize = 20;
+/// Stands for the project of a hook that runs in whichever the agent has.
+const ANY_PROJECT: &str = "/any/project";
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -45,8 +50,13 @@ pub(super) struct Policies {
     pub refused_provider_tools: Vec<String>,
     pub rules: Vec<(Rule, Writing)>,
     pub hooks: Hooks,
-    /// What each variable in a pattern stands for.
-    variables: Vec<(&'static str, Vec<PathBuf>)>,
+    pub loop_exemptions: Vec<Pattern>,
+    pub secret_shapes: Vec<Shape>,
+    pub secret_exceptions: Vec<regex::Regex>,
+    pub strict_hooks: bool,
+    pub data_dir: PathBuf,
+    /// The files that `$TOOLGATE_FILES` stands for.
+    own_files: Vec<PathBuf>,
     remarks: Vec<Remark>,
 }
 
@@ -87,46 +97,85 @@ pub fn is_pack(name: &str) -> bool {
     name.trim().to_lowercase().starts_with("builtin:")
 }
 
+/// A pack or a file that the configuration lists.
+pub(super) struct PolicyFile {
+    pub source: Arc<Source>,
+    /// Empty for a pack.
+    pub path: PathBuf,
+    pub listing: Listing,
+}
+
+/// `listing` is the configuration that names the pack.
+pub(super) fn pack(name: &Spanned<String>, listing: &Source) -> Result<Source, Invalid> {
+    let Some((pack, text)) = PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref().trim()))
+    else {
+        let bare = |pack: &'static str| pack.trim_start_matches("builtin:");
+        let remedy = suggest_or_list(
+            name.get_ref().split_once(':').unwrap_or_default().1,
+            &PACKS.map(|(pack, _)| bare(pack)),
+        );
+        return Err(listing.error_with(name.span(), &format!("there is no pack `{name}`"), &remedy));
+    };
+    Ok(Source::new(pack, text))
+}
+
 impl Policies {
-    pub fn new(variables: Vec<(&'static str, Vec<PathBuf>)>) -> Self {
-        Self { variables, ..Self::default() }
-    }
-
-    /// `listing` is the configuration that names the pack.
-    pub fn add_pack(
-        &mut self,
-        name: &Spanned<String>,
-        listing: &Source,
-        folder: &Path,
-    ) -> Result<(), Invalid> {
-        let Some((pack, text)) =
-            PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.get_ref().trim()))
-        else {
-            let bare = |pack: &'static str| pack.trim_start_matches("builtin:");
-            let remedy = suggest_or_list(
-                name.get_ref().split_once(':').unwrap_or_default().1,
-                &PACKS.map(|(pack, _)| bare(pack)),
-            );
-            return Err(listing.error_with(name.span(), &format!("there is no pack `{name}`"), &remedy));
+    /// Adds up `files`. Their rules may name `own_files`, and the scripts of their own hooks.
+    pub fn sum(
+        files: &[PolicyFile],
+        mut own_files: Vec<PathBuf>,
+        data_dir: &Path,
+        strict_hooks: bool,
+    ) -> Result<Self, Invalid> {
+        let add_up = |own_files: &[PathBuf], with_packs: bool| {
+            let mut sum = Self {
+                own_files: own_files.to_vec(),
+                data_dir: data_dir.to_owned(),
+                strict_hooks,
+                ..Self::default()
+            };
+            for PolicyFile { source, path, listing } in
+                files.iter().filter(|file| with_packs || !is_pack(&file.listing.file))
+            {
+                match listing.dialect.unwrap_or_else(|| agent_file::dialect_of(path)) {
+                    Dialect::Toolgate => policy_file::add(&mut sum, source, path, listing)?,
+                    dialect => agent_file::add(&mut sum, source, path, listing, dialect)?,
+                }
+            }
+            Ok(sum)
         };
-        policy_file::add(self, &Source::new(pack, text).into(), folder)
-    }
-
-    pub fn add_file(&mut self, source: Source, path: &Path) -> Result<(), Invalid> {
-        match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-            true => settings_file::add(self, &source.into(), path),
-            false => policy_file::add(self, &source.into(), path.parent().unwrap_or(path)),
+        let may_have_hooks =
+            files.iter().any(|file| !is_pack(&file.listing.file) && file.source.text.contains("hooks"));
+        for hook in if may_have_hooks { add_up(&own_files, false)?.hooks.0 } else { Vec::new() } {
+            let folders = [&*hook.home.folder]
+                .into_iter()
+                .chain(hook.home.follows_agent.then_some(Path::new(ANY_PROJECT)));
+            own_files.extend(folders.flat_map(|folder| hook.scripts(folder)).map(PathBuf::from));
         }
+        own_files.sort();
+        own_files.dedup();
+        add_up(&own_files, true)
     }
 
     /// One pattern for each path that a variable in it stands for.
     pub fn fill_in(&self, pattern: &str) -> Vec<String> {
-        let Some((name, paths)) = self.variables.iter().find(|(name, _)| pattern.contains(name)) else {
+        let variables =
+            [("$TOOLGATE_FILES", &*self.own_files), ("$TOOLGATE_DATA", std::slice::from_ref(&self.data_dir))];
+        let Some((name, paths)) = variables.into_iter().find(|(name, _)| pattern.contains(name)) else {
             return vec![pattern.to_owned()];
         };
-        let spelt =
-            |path: &PathBuf| globset::escape(&normalise(&path.to_string_lossy()).replace('\\', r"\\"));
-        paths.iter().map(|path| pattern.replace(name, &format!("/{}", spelt(path)))).collect()
+        let spelt = |path: &PathBuf| {
+            let path = globset::escape(&normalise(&path.to_string_lossy()).replace('\\', r"\\"));
+            format!("/{}", below(&path, ANY_PROJECT).unwrap_or(&path))
+        };
+        paths.iter().map(|path| pattern.replace(name, &spelt(path))).collect()
+    }
+
+    pub fn take_secrets(&mut self) -> Result<Secrets, Invalid> {
+        Secrets::new(std::mem::take(&mut self.secret_shapes), std::mem::take(&mut self.secret_exceptions))
+            .map_err(|error| {
+                Invalid(format!("the expressions for secrets are too many or too large: {error}"))
+            })
     }
 
     pub fn warn(&mut self, source: &Arc<Source>, span: Range<usize>, message: &str, remedy: &str) {
@@ -218,12 +267,14 @@ impl Writings {
                 remarks.extend(pattern.lint(rule.effect).or_else(shadow).map(remark));
             }
         }
+        // What a file's reader has left out is always named.
+        let limit = self.remarks.len() + MAX_WARNINGS;
         let more = remarks
             .len()
-            .checked_sub(MAX_WARNINGS)
+            .checked_sub(limit)
             .filter(|count| *count > 0)
             .map(|count| format!("warning: and {count} more"));
-        let shown = remarks.into_iter().take(MAX_WARNINGS);
+        let shown = remarks.into_iter().take(limit);
         shown
             .map(|Remark { source, span, message, remedy }| source.warning(span, &message, &remedy))
             .chain(more)

@@ -4,21 +4,21 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
+use super::file::Listing;
+use super::hook_entry::HookEntry;
 use super::policies::{Example, Policies, Writing};
-use super::source::{Invalid, Source, Time, suggest_or_list};
-use crate::hooks::{Event, Hook, Matcher, OnError};
+use super::source::{Invalid, Source, suggest_or_list};
 use crate::policy::condition::{Condition, InvalidCondition, Remedy};
 use crate::policy::pattern::{Anchor, Pattern};
+use crate::policy::secrets::Shape;
 use crate::policy::{Effect, Rule};
-
-const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Rules and hooks for toolgate. Files add up, and the strictest result wins.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -32,7 +32,14 @@ pub(super) struct File {
     /// Requests are refused if they declare one of these tools for the provider to run, such as "web_search*".
     refuse_provider_tools: Vec<String>,
     rules: Vec<RuleEntry>,
-    hooks: Vec<HookEntry>,
+    #[schemars(with = "Vec<HookEntry>")]
+    hooks: Vec<Spanned<HookEntry>>,
+    loops: Loops,
+    /// Shapes of secret to replace before a request leaves, beside those of "builtin:secrets".
+    secrets: Vec<SecretEntry>,
+    /// Regular expressions. A secret that one of them matches stays as it is.
+    #[schemars(with = "Vec<String>")]
+    secret_exceptions: Vec<Spanned<String>>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -79,26 +86,34 @@ struct Examples {
     not_match: Vec<Spanned<Value>>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct HookEntry {
-    event: Event,
-    /// Tool names such as "Edit|Write", or a regular expression. The default is every tool.
-    #[serde(default)]
-    #[schemars(with = "String")]
-    matcher: Matcher,
-    /// Run by sh in this file's folder.
-    #[schemars(with = "String")]
-    command: Spanned<String>,
-    /// The default is "30s".
-    timeout: Option<Time>,
-    /// What a timeout, a crash, an unknown exit code or broken JSON leads to.
-    #[serde(default)]
-    on_error: OnError,
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "PolicyLoops")]
+struct Loops {
+    /// Patterns for the calls that never count towards a loop, such as "mcp__ci__status".
+    #[schemars(with = "Vec<String>")]
+    exempt: Vec<Spanned<String>>,
 }
 
-/// `folder` is where the file's hooks run.
-pub(super) fn add(policies: &mut Policies, source: &Arc<Source>, folder: &Path) -> Result<(), Invalid> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SecretEntry {
+    /// Its name in the placeholder.
+    #[schemars(with = "String")]
+    id: Spanned<String>,
+    /// A regular expression. If it has a group, only that is the secret.
+    #[serde(rename = "match")]
+    #[schemars(with = "String")]
+    expression: Spanned<String>,
+}
+
+/// The hooks of the file at `path` run beside it.
+pub(super) fn add(
+    policies: &mut Policies,
+    source: &Arc<Source>,
+    path: &Path,
+    listing: &Listing,
+) -> Result<(), Invalid> {
     let file: File = source.parse()?;
     policies.default = policies.default.max(file.default.map(Effect::from));
     policies.unreadable = policies.unreadable.max(file.unreadable);
@@ -117,21 +132,49 @@ pub(super) fn add(policies: &mut Policies, source: &Arc<Source>, folder: &Path) 
         let rule = entry.into_rule(source, policies)?;
         policies.rules.push(rule);
     }
-    for HookEntry { event, matcher, command, timeout, on_error } in file.hooks {
-        if command.get_ref().trim().is_empty() {
-            return Err(source.error(command.span(), "the hook's command is empty"));
+    for entry in file.hooks {
+        policies.hooks.0.push(Arc::new(HookEntry::into_hook(entry, source, path, listing)?));
+    }
+    policies.loop_exemptions.extend(patterns(&file.loops.exempt, source)?);
+    for SecretEntry { id, expression } in file.secrets {
+        if id.get_ref().is_empty()
+            || !id.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+        {
+            return Err(source.error_with(
+                id.span(),
+                "a secret's id is part of its placeholder",
+                "use letters, digits, `-` and `_`",
+            ));
         }
-        let (command, timeout) = (command.into_inner(), timeout.map_or(HOOK_TIMEOUT, |time| time.0));
-        policies.hooks.0.push(Arc::new(Hook {
-            event,
-            matcher,
-            command,
-            folder: folder.to_owned(),
-            timeout,
-            on_error,
-        }));
+        policies.secret_shapes.push(Shape { id: id.into_inner(), expression: regex(&expression, source)? });
+    }
+    for exception in file.secret_exceptions {
+        policies.secret_exceptions.push(regex(&exception, source)?);
     }
     Ok(())
+}
+
+pub(super) fn patterns(texts: &[Spanned<String>], source: &Source) -> Result<Vec<Pattern>, Invalid> {
+    texts.iter().map(|text| pattern(text.get_ref(), text.span(), source)).collect()
+}
+
+fn pattern(text: &str, span: Range<usize>, source: &Source) -> Result<Pattern, Invalid> {
+    Pattern::parse(text, &Anchor::Project)
+        .map_err(|error| source.error_with(span, &error.to_string(), &error.remedy()))
+}
+
+fn regex(text: &Spanned<String>, source: &Source) -> Result<Regex, Invalid> {
+    match Regex::new(text.get_ref()) {
+        Ok(expression) if expression.is_match("") => {
+            Err(source.error(text.span(), "the expression matches every text"))
+        }
+        Ok(expression) => Ok(expression),
+        Err(error) => Err(source.error_with(
+            text.span(),
+            "this is not a valid regular expression",
+            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "),
+        )),
+    }
 }
 
 impl RuleEntry {
@@ -150,11 +193,7 @@ impl RuleEntry {
             let each = texts
                 .iter()
                 .flat_map(|text| policies.fill_in(text.get_ref()).into_iter().map(|own| (own, text.span())));
-            each.map(|(text, span)| match Pattern::parse(&text, &Anchor::Project) {
-                Ok(pattern) => Ok((pattern, span)),
-                Err(error) => Err(source.error_with(span, &error.to_string(), &error.remedy())),
-            })
-            .collect()
+            each.map(|(text, span)| Ok((pattern(&text, span.clone(), source)?, span))).collect()
         };
         let ((patterns, spans), name) = (parse(&texts)?, self.id.as_ref().unwrap_or(first));
         let rule = Rule {

@@ -1,13 +1,14 @@
-//! Turning an `ask` into a yes or a no: by the mode, a grant or a person.
+//! Turning an `ask` into a yes or a no: by a grant, the mode, a hook or a person.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::Gate;
 use super::context::Context;
 use super::failure::Failure;
+use super::judge::request_permission;
 use super::ledger::{Ledger, round_events};
 use super::outcome::{Outcome, first_few};
 use super::outlet::{Outlet, Release, Wait};
@@ -16,6 +17,7 @@ use super::verdict::{Decider, Verdict, logged};
 use crate::approvals::{self, Answer, Question};
 use crate::audit;
 use crate::config::Mode;
+use crate::hooks::{self, Happening};
 use crate::policy::Effect;
 use crate::policy::shell::join_quoted;
 use crate::store::{Change, Id, StoreError};
@@ -36,6 +38,21 @@ pub(super) async fn settle(
         return Ok(());
     }
     answer_from_grants(context, outcome).await?;
+    if context.config().mode != Mode::Yolo && context.config().hooks.has(hooks::Event::PermissionRequest) {
+        let asking = outcome
+            .choice
+            .calls
+            .iter()
+            .zip(&mut outcome.verdicts)
+            .filter(|(_, verdict)| verdict.effect == Effect::Ask);
+        outlet
+            .hold(
+                join_all(asking.map(|(call, verdict)| request_permission(context, call, verdict))),
+                Wait::Gateway,
+            )
+            .await;
+        outcome.called_halt(context.api).into_iter().for_each(|halt| outcome.halt(halt));
+    }
     for verdict in asks(outcome) {
         if context.config().mode == Mode::Yolo {
             verdict.decide(Effect::Allow, Decider::Yolo, None);
@@ -68,6 +85,9 @@ pub(super) async fn settle(
     questions.iter().for_each(|question| {
         tracing::info!("question {} waits for an answer: toolgate approvals list", question.id)
     });
+    for (verdict, id) in outcome.verdicts.iter().filter_map(|verdict| Some((verdict, verdict.question?))) {
+        context.notify(Happening::Question { message: &line(context, verdict, id), id: &id.to_string() });
+    }
     let answers = outlet
         .hold(
             try_join_all(questions.iter().map(|question| question.wait(context.store(), limit))),

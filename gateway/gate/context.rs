@@ -4,24 +4,20 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::history::{Continuation, earlier_calls};
-use super::template::shortened;
+use super::history::{Continuation, Signer, earlier_calls};
 use super::{Failure, Gate, Inbound, Purpose};
 use crate::agents::{Caller, EarlierCall};
 use crate::audit::{Event, Who};
 use crate::config::{Config, Mode};
-use crate::hooks::{Occasion, OnError, Run, Turnstile};
+use crate::hooks::Turnstile;
 use crate::policy::path::Place;
 use crate::store::{Key, Memory, Store};
 use crate::wire::Api;
 use crate::wire::history::Request;
-use crate::wire::reply::Call;
 
 const CREDENTIAL_HEADERS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-toolgate-key"];
-const MAX_STDERR_CHARS: usize = 2000;
 
 pub(super) struct Context {
     pub gate: Arc<Gate>,
@@ -78,6 +74,10 @@ impl Context {
         self.earlier_calls.get_or_init(|| read().unwrap_or_default())
     }
 
+    pub fn signer(&self) -> Signer<'_> {
+        Signer::new(self.api, &self.caller, self.config())
+    }
+
     pub fn config(&self) -> &Config {
         &self.inbound.config
     }
@@ -87,8 +87,7 @@ impl Context {
     }
 
     pub fn event(&self, kind: &str) -> Event {
-        let mode = self.config().mode;
-        Event::about(kind, &self.who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
+        event_in(kind, &self.who, self.config().mode)
     }
 
     /// Logs something that cannot be judged.
@@ -106,48 +105,10 @@ impl Context {
         let value = serde_json::to_string(value).expect("memories hold valid JSON and have only text keys");
         Memory { key, principal: self.who.principal.clone(), value }
     }
+}
 
-    pub fn occasion<'a>(
-        &'a self,
-        call: &'a Call,
-        native_input: &'a Value,
-        response: Option<&'a str>,
-    ) -> Occasion<'a> {
-        let Who { principal, agent, session, sub_agent } = &self.who;
-        let cwd = self.caller.place.cwd.as_deref();
-        Occasion {
-            principal,
-            agent,
-            session,
-            sub_agent,
-            cwd,
-            call_id: &call.id,
-            native_name: &call.name,
-            native_input,
-            response,
-        }
-    }
-
-    pub fn hook_event(&self, call: &Call, run: &Run) -> Event {
-        let event = self
-            .event("hook")
-            .with("event", format!("{:?}", run.hook.event))
-            .with("command", &run.hook.command);
-        let event = event
-            .with("tool", &call.name)
-            .with("call_id", &call.id)
-            .with("duration_ms", usize::try_from(run.time.as_millis()).unwrap_or(usize::MAX));
-        match &run.reply {
-            Ok(reply) => event.with_some("decision", reply.effect.map(|effect| effect.to_string())),
-            Err(failure) => {
-                tracing::warn!("the hook `{}` failed: {failure}", run.hook.command);
-                event
-                    .with("error", failure.to_string())
-                    .with("ignored", run.hook.on_error == OnError::Ignore)
-                    .with("stderr", shortened(&run.stderr, MAX_STDERR_CHARS))
-            }
-        }
-    }
+pub(super) fn event_in(kind: &str, who: &Who, mode: Mode) -> Event {
+    Event::about(kind, who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
 }
 
 fn credentials(inbound: &Inbound) -> Vec<String> {

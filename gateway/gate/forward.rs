@@ -9,6 +9,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use super::context::Context;
 use super::failure::Failure;
 use super::ledger::Ledger;
+use super::redact;
 use crate::upstream::{self, Chunks, Encoding, Unreachable};
 use crate::wire::json::JsonBuf;
 use crate::wire::reply::Unreadable;
@@ -24,7 +25,13 @@ pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Fa
     let is_hidden = !ledger.hidden.is_empty();
     let mut delays = HIDDEN_RETRY_DELAYS.into_iter().filter(|_| is_hidden);
     loop {
-        let body = ledger.history.body(&ledger.hidden);
+        let body = redact::outgoing(
+            context,
+            ledger.history.request,
+            ledger.history.body(&ledger.hidden),
+            &ledger.blocked_quotes,
+        )
+        .await;
         let may_drop_reasoning =
             !ledger.history.drops_reasoning && (body.is_some() || ledger.first_reference().is_some());
         let failure = match post(context, body, is_hidden).await {

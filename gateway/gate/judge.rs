@@ -7,7 +7,7 @@ use super::disk::Disk;
 use super::template::template;
 use super::verdict::{Decider, Rewrite, Ruled, Setting, Verdict};
 use crate::agents::{NativeCall, Scene};
-use crate::hooks::{Event, Folded};
+use crate::hooks::{Event, Folded, Happening, ToolUse};
 use crate::policy::Effect;
 use crate::policy::action::{Part, Scope};
 use crate::wire::reply::{Call, Input};
@@ -31,11 +31,10 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
     if !hooks.has(Event::PreToolUse) || ruled.parts.iter().any(|verdict| verdict.effect >= Effect::Deny) {
         return ruled.verdict();
     }
-    let occasion = context.occasion(call, &ruled.reading.input, None);
-    let run_hooks = |part| {
-        join_all(hooks.matching(Event::PreToolUse, part).map(|hook| context.hooks.run(hook, &occasion, part)))
-    };
-    let runs = join_all(ruled.reading.parts.iter().map(run_hooks)).await;
+    let runs = join_all(
+        (0..ruled.parts.len()).map(|at| context.run_hooks(Happening::Call(tool_use(call, &ruled, at)))),
+    )
+    .await;
     let folded: Vec<_> =
         runs.iter().zip(&ruled.reading.parts).map(|(runs, part)| Folded::new(runs, &part.input)).collect();
     for ((verdict, part), folded) in ruled.parts.iter_mut().zip(&ruled.reading.parts).zip(&folded) {
@@ -47,8 +46,64 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
     }
     verdict.context = folded.into_iter().flat_map(|folded| folded.context).collect();
     verdict.context.dedup();
-    verdict.hook_events = runs.iter().flatten().map(|run| context.hook_event(call, run)).collect();
+    verdict.hook_events = runs.iter().flat_map(|runs| context.hook_events(runs)).collect();
     verdict
+}
+
+/// Lets PermissionRequest hooks answer an ask. Whatever they leave open goes to a person.
+pub(super) async fn request_permission(context: &Context, call: &Call, verdict: &mut Verdict) {
+    let input = verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input);
+    let Ok(ruled) = apply_rules(context, call, input) else { return };
+    // A rewrite may have moved the parts.
+    let is_asking = |at: &usize| verdict.rewrite.is_some() || verdict.asking_parts.contains(at);
+    let asking: Vec<_> = (0..ruled.parts.len()).filter(is_asking).collect();
+    let runs =
+        join_all(asking.iter().map(|at| context.run_hooks(Happening::Ask(tool_use(call, &ruled, *at)))))
+            .await;
+    verdict.hook_events.extend(runs.iter().flat_map(|runs| context.hook_events(runs)));
+    let mut rewrites = vec![None; ruled.parts.len()];
+    let mut answers = Vec::new();
+    for (at, runs) in asking.into_iter().zip(&runs) {
+        let folded = Folded::new(runs, &ruled.reading.parts[at].input);
+        answers.push((folded.effect.unwrap_or(Effect::Ask), folded.reason()));
+        rewrites[at] = folded.input;
+    }
+    match answers.into_iter().max_by_key(|(effect, _)| *effect) {
+        None | Some((Effect::Ask, _)) => {}
+        Some((Effect::Allow, _)) if rewrites.iter().any(Option::is_some) => {
+            let Some(rewrite) = written(context, call, ruled.reading.write_back(rewrites)) else {
+                return verdict.decide(Effect::Deny, Decider::Hook, Some(template!("bad-rewrite")));
+            };
+            let after = apply_rules(context, call, &rewrite.input)
+                .map_or_else(|unfit| *unfit, |ruled| ruled.verdict());
+            match after.effect {
+                Effect::Allow | Effect::Ask => verdict.decide(Effect::Allow, Decider::Hook, None),
+                effect => {
+                    verdict.rule = after.rule;
+                    verdict.decide(effect, after.by, after.reason);
+                }
+            }
+            (verdict.actions, verdict.rewrite) = (after.actions, Some(rewrite));
+        }
+        Some((Effect::Allow, _)) => verdict.decide(Effect::Allow, Decider::Hook, None),
+        Some((effect, reason)) => {
+            verdict.decide(effect, Decider::Hook, reason.or_else(|| Some(template!("hook"))))
+        }
+    }
+}
+
+fn tool_use<'a>(call: &'a Call, ruled: &'a Ruled<'_>, part: usize) -> ToolUse<'a> {
+    let reading = &ruled.reading;
+    ToolUse {
+        id: &call.id,
+        native_name: &call.name,
+        native_input: &reading.input,
+        parts: &reading.parts[part..=part],
+    }
+}
+
+fn written(context: &Context, call: &Call, input: Option<Input>) -> Option<Rewrite> {
+    input.and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }))
 }
 
 fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<Ruled<'c>, Box<Verdict>> {
@@ -69,11 +124,7 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
     let Some(effect) = folded.effect else { return };
     let replaces_default = verdict.by == Decider::Default && verdict.effect <= Effect::Ask;
     if effect > verdict.effect || replaces_default {
-        let reason = if folded.reasons.is_empty() {
-            (effect > Effect::Allow).then(|| template!("hook"))
-        } else {
-            Some(folded.reasons.join("\n"))
-        };
+        let reason = folded.reason().or_else(|| (effect > Effect::Allow).then(|| template!("hook")));
         verdict.rule = None;
         verdict.decide(effect, Decider::Hook, reason);
     }
@@ -85,11 +136,8 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
 /// `folded` has what the hooks said to each part.
 fn rewrite(context: &Context, call: &Call, original: &Ruled<'_>, folded: &[Folded]) -> Verdict {
     let before = original.verdict();
-    let written = original
-        .reading
-        .write_back(folded.iter().map(|folded| folded.input.clone()).collect())
-        .and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }));
-    let Some(rewrite) = written else {
+    let input = original.reading.write_back(folded.iter().map(|folded| folded.input.clone()).collect());
+    let Some(rewrite) = written(context, call, input) else {
         return Verdict {
             effect: Effect::Deny,
             by: Decider::Hook,

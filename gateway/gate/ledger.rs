@@ -11,10 +11,11 @@ use super::outlet::{Notice, Outlet};
 use super::template::template;
 use super::verdict::plain_name;
 use crate::audit;
+use crate::hooks;
 use crate::policy::Effect;
-use crate::policy::loops::Step;
+use crate::policy::loops::{Finding, Step};
 use crate::store::{Change, Id, StoreError};
-use crate::wire::history::Chain;
+use crate::wire::history::{Chain, Request};
 use crate::wire::json::Json;
 use crate::wire::reply::Round;
 
@@ -23,6 +24,8 @@ pub(super) struct Ledger<'a> {
     pub history: History<'a>,
     pub recalled: &'a Recalled,
     pub hidden: Vec<HiddenRound>,
+    /// The blocked prompts that a side request quotes.
+    pub blocked_quotes: Vec<String>,
     /// The reply can carry notices. Otherwise it is recognised by its fingerprint.
     pub is_marked: bool,
     /// The id under which the agent will know the reply.
@@ -31,7 +34,13 @@ pub(super) struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(context: &'a Context, history: History<'a>, recalled: &'a Recalled, outlet: &Outlet) -> Self {
+    pub fn new(
+        context: &'a Context,
+        request: &'a Request<'a>,
+        recalled: &'a Recalled,
+        outlet: &Outlet,
+    ) -> Self {
+        let history = History::restore(request, recalled, &context.signer());
         let own_reply = history
             .request
             .outline
@@ -44,6 +53,7 @@ impl<'a> Ledger<'a> {
             history,
             recalled,
             hidden: Vec::new(),
+            blocked_quotes: Vec::new(),
             is_marked: !outlet.seed.structured,
             reply_id,
             notices_written: 0,
@@ -62,16 +72,20 @@ impl<'a> Ledger<'a> {
 
     /// Checks the turn for a loop, with `next` as one more step.
     pub fn find_loop(&self, next: Option<&Exchange>) -> Option<Halt> {
-        if self.context.caller.is_side_request {
+        if self.context.caller.is_side_request() {
             return None;
         }
         let steps: Vec<_> =
             self.history.steps.iter().cloned().chain(next.and_then(|exchange| self.sign(exchange))).collect();
-        let (step, count) = self.context.config().loops.find(&steps)?;
-        Some(Halt {
-            cause: HaltCause::Loop,
-            reason: template!("loop", tool = plain_name(&step.tool), count = count),
-        })
+        let reason = match self.context.config().loops.find(&steps)? {
+            Finding::Repeat { tool, count } => template!("loop", tool = plain_name(tool), count = count),
+            Finding::Cycle { steps, rounds } => {
+                let tools: Vec<_> = steps.iter().map(|step| plain_name(&step.tool)).collect();
+                template!("cycle", tools = tools.join(", "), count = rounds)
+            }
+            Finding::SameError { .. } => return None,
+        };
+        Some(Halt { cause: HaltCause::Loop, reason })
     }
 
     /// From now on the conversation goes on without its signed reasoning.
@@ -93,10 +107,15 @@ impl<'a> Ledger<'a> {
         self.reply_id.clone_from(&round.reply_id);
     }
 
-    /// Adds a round with every call denied to what the provider is sent next.
+    /// Adds a round that the gateway has answered to what the provider is sent next.
     pub fn hide(&mut self, round: Round, outcome: &Outcome) {
         let exchange = self.exchange(outcome);
-        self.history.steps.extend(self.sign(&exchange));
+        if exchange.follow_up.is_some() {
+            self.history.steps.clear();
+            self.history.sent_back += 1;
+        } else {
+            self.history.steps.extend(self.sign(&exchange));
+        }
         self.hidden.push(HiddenRound {
             reference: outcome.reference,
             response: round.id,
@@ -108,7 +127,7 @@ impl<'a> Ledger<'a> {
     pub fn notices(&mut self, choice: usize, outcome: &Outcome, lines: Vec<String>) -> Vec<Notice> {
         let texts = match &outcome.halt {
             _ if self.is_marked => lines.iter().map(|line| notice::write(outcome.reference, line)).collect(),
-            Some(halt) if !self.context.caller.is_side_request => vec![unmarked_halt(halt)],
+            Some(halt) if !self.context.caller.is_side_request() => vec![unmarked_halt(halt)],
             _ => Vec::new(),
         };
         let number = |text| {
@@ -127,7 +146,7 @@ impl<'a> Ledger<'a> {
             changes.push(halt_event(self.context, halt).with("ref", reference.to_string()).into());
             let caller = &self.context.caller;
             let parent = caller.parent.as_ref().filter(|_| {
-                caller.has_session && !caller.is_side_request && halt.cause != HaltCause::Upstream
+                caller.has_session && !caller.is_side_request() && halt.cause != HaltCause::Upstream
             });
             let key = parent.map(|parent| halt_key(&self.context.who.principal, &caller.session, parent));
             changes.extend(key.map(|key| Change::Remember(self.context.memory(key, &halt.reason))));
@@ -162,7 +181,7 @@ impl<'a> Ledger<'a> {
                 memories.extend(notes.map(|(call, note)| {
                     context.memory(context_key(api, principal, &context.caller, call), &note)
                 }));
-                if !self.is_marked && !context.caller.is_side_request {
+                if !self.is_marked && !context.caller.is_side_request() {
                     memories.push(
                         context.memory(self.places(outcome, is_streamed).in_session, &Vec::<Exchange>::new()),
                     );
@@ -178,7 +197,10 @@ impl<'a> Ledger<'a> {
             ));
         }
         if let Some((key, exchange)) = self.continuation_key().filter(|_| continues).zip(exchange) {
-            memories.push(context.memory(key, &self.continuation(round, exchange)));
+            memories.push(context.memory(
+                key,
+                &Continuation { reference: Some(outcome.reference), ..self.continuation(round, exchange) },
+            ));
         }
         memories.into_iter().map(Change::Remember).collect()
     }
@@ -206,13 +228,14 @@ impl<'a> Ledger<'a> {
     }
 
     fn sign(&self, exchange: &Exchange) -> Option<Step> {
-        self.history.sign(exchange, &self.context.caller.profile)
+        self.history.sign(exchange, &self.context.signer())
     }
 
     fn needs_continuation(&self, is_eventful: bool) -> bool {
         let outline = &self.history.request.outline;
-        let has_more_to_tell =
-            self.context.caller.place.cwd.is_some() || self.recalled.continuation.is_some();
+        let has_more_to_tell = self.context.caller.place.cwd.is_some()
+            || self.recalled.continuation.is_some()
+            || self.context.config().hooks.has_any(&hooks::Event::ON_PROMPTS);
         outline.chain.is_some() && !outline.forgets_response && (is_eventful || has_more_to_tell)
     }
 
@@ -244,6 +267,7 @@ impl<'a> Ledger<'a> {
         let steps = self.history.steps.clone();
         Continuation {
             steps,
+            sent_back: self.history.sent_back,
             session: self.context.who.session.clone(),
             root: place.root.clone(),
             cwd: place.cwd.clone(),
@@ -256,6 +280,7 @@ pub(super) fn round_events(context: &Context, round: &Round, outcomes: &[Outcome
     let mut events: Vec<_> =
         round.provider_tools.iter().map(|tool| context.event("provider_tool").with("tool", tool)).collect();
     for outcome in outcomes {
+        events.extend_from_slice(&outcome.events);
         for (call, verdict) in outcome.calls() {
             events.extend_from_slice(&verdict.hook_events);
             let event =

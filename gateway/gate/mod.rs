@@ -9,15 +9,20 @@ mod door;
 mod failure;
 mod forward;
 mod history;
+mod hooking;
 mod judge;
 mod ledger;
 mod notice;
 mod observe;
 mod outcome;
 mod outlet;
+mod prompts;
+mod redact;
 mod review;
 mod rounds;
+mod stop;
 mod template;
+mod titles;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -29,9 +34,9 @@ use http::{HeaderMap, Method, Response};
 use serde::{Deserialize, Serialize};
 use tokio_util::task::TaskTracker;
 
-use crate::agents::Caller;
+use crate::agents::{Aside, Caller};
 use crate::config::{Config, Fixed, Mode};
-use crate::hooks::Runner;
+use crate::hooks::{Happening, Runner};
 use crate::store::{Change, Store};
 use crate::upstream::{self, Body, Client, Target};
 use crate::wire::Api;
@@ -40,9 +45,11 @@ use crate::wire::history::Request;
 use claims::Claims;
 use context::Context;
 use door::Door;
-use history::{History, Wanted};
+use history::Wanted;
 use ledger::Ledger;
 use outlet::{Outlet, Wait};
+use redact::Redactor;
+use titles::Titles;
 
 pub use disk::Disk;
 pub use failure::{Failure, error_response};
@@ -53,11 +60,13 @@ const MAX_DENIED_ROUNDS: usize = 3;
 
 pub struct Gate {
     store: Arc<dyn Store>,
-    client: Client,
-    hooks: Runner,
+    client: Arc<Client>,
+    hooks: Arc<Runner>,
     /// The home folder of local agents.
     home: Option<String>,
     under_review: Claims,
+    titles: Titles,
+    redactor: Redactor,
     /// Records that outlive their request.
     background: TaskTracker,
     requests: Mutex<BTreeMap<String, u64>>,
@@ -83,7 +92,13 @@ pub enum Purpose {
     /// The fields are for APIs that have them in the URL and not in the body.
     Generate { stream: Option<Framing>, model: String },
     /// It carries a history and cannot return a call, as a token count does.
-    History,
+    History { compacts: bool },
+}
+
+impl Purpose {
+    fn is_history(&self) -> bool {
+        matches!(self, Self::History { .. })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,10 +110,13 @@ pub struct Counts {
 
 impl Gate {
     pub fn new(store: Arc<dyn Store>, settings: &Fixed, home: Option<String>) -> Self {
+        let client = Arc::new(Client::new(settings.extra_roots.clone()));
         Self {
             store,
-            client: Client::new(settings.extra_roots.clone()),
-            hooks: Runner::new(settings.max_running_hooks),
+            hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
+            client,
+            titles: Titles::default(),
+            redactor: Redactor::default(),
             home,
             under_review: Claims::default(),
             background: TaskTracker::new(),
@@ -150,7 +168,9 @@ impl Gate {
         };
         let mut caller =
             Caller::identify(&inbound.config.profiles, &inbound.headers, &request, self.home.as_deref());
-        caller.is_side_request |= inbound.purpose == Purpose::History;
+        if let Purpose::History { compacts } = inbound.purpose {
+            caller.aside = Some(if compacts { Aside::Compaction { is_manual: false } } else { Aside::Other });
+        }
         *self
             .requests
             .lock()
@@ -180,23 +200,34 @@ impl Gate {
 async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
     admit(&context, request).await?;
     let wanted = Wanted::by(&context.who.principal, &context.caller, request);
-    let claim = outlet.hold(review::claim(&context, &wanted.arrivals), Wait::Gateway).await;
+    let claims = async {
+        (review::claim(&context, &wanted.arrivals).await, prompts::claim(&context, &wanted.prompts).await)
+    };
+    let (claim, prompt_claim) = outlet.hold(claims, Wait::Gateway).await;
     let memories = context.store().recall(wanted.keys()).await?;
     let mut recalled = wanted.found(request.api.name(), memories);
     recalled.continuation.iter().for_each(|continuation| context.resume(continuation));
+    if let Some(Aside::Compaction { is_manual }) = context.caller.aside {
+        context
+            .notify_once(Happening::Compaction { trigger: if is_manual { "manual" } else { "auto" } })
+            .await;
+    }
+    let block = outlet.hold(prompts::review(&context, request, &mut recalled), Wait::Gateway).await?;
+    drop(prompt_claim);
     if context.config().mode == Mode::Observe {
         return observe::run(Arc::new(context), request, &recalled, claim, outlet).await;
     }
     let hook_halt = outlet.hold(review::review(&context, request, &mut recalled), Wait::Gateway).await?;
     drop(claim);
-    let history = History::restore(request, &recalled, &context.caller.profile, context.config().loops);
-    let mut ledger = Ledger::new(&context, history, &recalled, outlet);
-    if context.inbound.purpose == Purpose::History {
+    let blocked_quotes = context.gate.titles.screen(&context, request, &recalled).await?;
+    let mut ledger = Ledger::new(&context, request, &recalled, outlet);
+    ledger.blocked_quotes = blocked_quotes;
+    if context.inbound.purpose.is_history() {
         let response = forward::send(&mut ledger).await?;
         outlet.door.answer(response.map(upstream::streamed)).await;
         return Ok(());
     }
-    rounds::run(ledger, hook_halt, outlet).await
+    rounds::run(ledger, block.or(hook_halt), outlet).await
 }
 
 /// Refuses a request whose tools would run where the gateway cannot judge them.

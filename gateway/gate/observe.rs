@@ -10,12 +10,12 @@ use http::Response;
 use super::claims::Claim;
 use super::context::Context;
 use super::failure::Failure;
-use super::history::{History, Recalled, Review};
+use super::history::{Recalled, Review};
 use super::ledger::{Ledger, halt_event, round_events};
 use super::outlet::Outlet;
 use super::review::{self, Unseen};
 use super::rounds::{judge_choices, spread_halt};
-use super::{Purpose, ask, forward};
+use super::{ask, forward, stop};
 use crate::hooks::Event;
 use crate::store::Change;
 use crate::upstream::{self, Encoding};
@@ -33,8 +33,7 @@ pub(super) async fn run(
     claim: Claim,
     outlet: &mut Outlet,
 ) -> Result<(), Failure> {
-    let history = History::restore(request, recalled, &context.caller.profile, context.config().loops);
-    let mut ledger = Ledger::new(&context, history, recalled, outlet);
+    let mut ledger = Ledger::new(&context, request, recalled, outlet);
     let events = ledger.find_loop(None).map(|halt| halt_event(&context, &halt).into()).into_iter().collect();
     context.gate.background.spawn(record_results(
         Arc::clone(&context),
@@ -43,7 +42,7 @@ pub(super) async fn run(
         claim,
     ));
     let response = match forward::send(&mut ledger).await? {
-        response if context.inbound.purpose == Purpose::History => {
+        response if context.inbound.purpose.is_history() => {
             outlet.door.answer(response.map(upstream::streamed)).await;
             return Ok(());
         }
@@ -136,6 +135,8 @@ async fn record_round(context: Arc<Context>, round: Result<Round, Unreadable>) {
         Ok(mut round) => {
             let mut outcomes = judge_choices(&context, std::mem::take(&mut round.choices)).await;
             spread_halt(&context, &mut outcomes);
+            stop::consult(&context, stop::Turn { prompt: "", sent_back: 0, can_go_on: false }, &mut outcomes)
+                .await;
             for outcome in &mut outcomes {
                 ask::answer_from_grants(&context, outcome)
                     .await

@@ -3,6 +3,7 @@
 use super::history::{Exchange, Fate};
 use super::template::template;
 use super::verdict::{Decider, Verdict};
+use crate::audit::Event;
 use crate::policy::Effect;
 use crate::store::Id;
 use crate::wire::Api;
@@ -17,6 +18,10 @@ pub(super) struct Outcome {
     /// One for each of the choice's calls.
     pub verdicts: Vec<Verdict>,
     pub halt: Option<Halt>,
+    /// Why a hook sends the model back to work.
+    pub sent_back: Option<String>,
+    /// Those that are about no one call.
+    pub events: Vec<Event>,
     /// The agent has had a notice with this reference.
     pub is_announced: bool,
 }
@@ -33,6 +38,7 @@ pub(super) enum HaltCause {
     Call,
     Denials,
     Loop,
+    Prompt,
     Result,
     SubAgent,
     Upstream,
@@ -40,7 +46,15 @@ pub(super) enum HaltCause {
 
 impl Outcome {
     pub fn new(choice: Choice, verdicts: Vec<Verdict>) -> Self {
-        Self { reference: Id::random(), choice, verdicts, halt: None, is_announced: false }
+        Self {
+            reference: Id::random(),
+            choice,
+            verdicts,
+            halt: None,
+            sent_back: None,
+            events: Vec::new(),
+            is_announced: false,
+        }
     }
 
     /// For a halt with no response behind it.
@@ -82,6 +96,7 @@ impl Outcome {
     pub fn changes_reply(&self) -> bool {
         self.is_announced
             || self.halt.is_some()
+            || self.sent_back.is_some()
             || self
                 .verdicts
                 .iter()
@@ -126,9 +141,12 @@ impl Outcome {
             .collect::<Option<Vec<_>>>()
             .map(|calls| (self.choice.message.clone(), calls))
             .unwrap_or_default();
-        let closing = self.halt.as_ref().map(|halt| template!("closing", reason = halt.reason));
+        // The reason for a block may quote the prompt.
+        let told = self.halt.as_ref().filter(|halt| halt.cause != HaltCause::Prompt);
+        let follow_up = self.sent_back.as_ref().map(|reason| template!("sent-back", reason = reason));
+        let closing = told.map(|halt| template!("closing", reason = halt.reason));
         let unanswered = self.verdicts.iter().any(|verdict| verdict.by == Decider::NoAnswer);
-        Exchange { message, calls, closing, unanswered, ..Exchange::empty(api) }
+        Exchange { message, calls, follow_up, closing, unanswered, ..Exchange::empty(api) }
     }
 
     /// What the round's notices say, apart from those of its questions.
@@ -148,7 +166,11 @@ impl Outcome {
         lines.dedup();
         let mut lines = first_few(lines);
         let is_told = lines.iter().any(|line| line.starts_with("Halted "));
-        lines.extend(self.halt.as_ref().filter(|_| !is_told).map(|halt| format!("Halted: {}", halt.reason)));
+        lines.extend(self.halt.as_ref().filter(|_| !is_told).map(|halt| match halt.cause {
+            HaltCause::Prompt => format!("Blocked the prompt: {}", halt.reason),
+            _ => format!("Halted: {}", halt.reason),
+        }));
+        lines.extend(self.sent_back.as_ref().map(|reason| format!("Sent back to work: {reason}")));
         lines
     }
 }

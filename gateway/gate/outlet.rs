@@ -83,10 +83,10 @@ impl Outlet {
             Purpose::Generate { stream, model } => {
                 (*stream, outline.streamed.then_some(Framing::Events), model.as_str())
             }
-            Purpose::History => (None, None, ""),
+            Purpose::History { .. } => (None, None, ""),
         };
         let framing = in_url.or(in_body).unwrap_or(Framing::Whole);
-        let is_side = context.caller.is_side_request;
+        let is_side = context.caller.is_side_request();
         let seed = Seed {
             id: Id::random().to_string(),
             model: if model.is_empty() { &outline.model } else { model }.to_owned(),

@@ -9,7 +9,7 @@ use super::history::{Arrival, Recalled, Review, take};
 use super::outcome::{Halt, HaltCause};
 use super::template::template;
 use crate::agents::{NativeCall, Scene};
-use crate::hooks::{Event, Folded};
+use crate::hooks::{Event, Folded, Happening, ToolUse};
 use crate::policy::Effect;
 use crate::policy::action::Part;
 use crate::store::{Change, Key, StoreError};
@@ -24,11 +24,12 @@ pub(super) struct Unseen {
     pub key: Key,
     call: Call,
     text: String,
+    has_failed: bool,
 }
 
 /// Waits until no other request is having the same latest result reviewed.
 pub(super) async fn claim(context: &Context, arrivals: &[Arrival]) -> Claim {
-    let latest = arrivals.last().filter(|_| context.config().hooks.has(Event::PostToolUse))?;
+    let latest = arrivals.last().filter(|_| context.config().hooks.has_any(&Event::ON_RESULTS))?;
     context.gate.under_review.take(latest.key).await
 }
 
@@ -38,7 +39,7 @@ pub(super) async fn review(
     request: &Request<'_>,
     recalled: &mut Recalled,
 ) -> Result<Option<Halt>, StoreError> {
-    let hooks = context.config().hooks.digest(Event::PostToolUse);
+    let hooks = context.config().hooks.digest(&Event::ON_RESULTS);
     let mut changes = Vec::new();
     // Without call ids, an equal result of another conversation has the same key. That it passed
     // other hooks unedited, or halted a turn under them, says nothing of this one.
@@ -46,7 +47,7 @@ pub(super) async fn review(
         let is_stale = |review: &mut Review| {
             review.hooks != hooks && (review.amendments.is_empty() || review.halt.is_some())
         };
-        if context.config().hooks.has(Event::PostToolUse) && result.review.take_if(is_stale).is_some() {
+        if context.config().hooks.has_any(&Event::ON_RESULTS) && result.review.take_if(is_stale).is_some() {
             changes.push(Change::Forget(result.arrival.key));
         }
     }
@@ -77,13 +78,13 @@ pub(super) async fn review(
         });
     }
     Ok(halt
-        .filter(|_| !context.caller.is_side_request)
+        .filter(|_| !context.caller.is_side_request())
         .map(|reason| Halt { cause: HaltCause::Result, reason }))
 }
 
 /// Empty while there is no hook to see them.
 pub(super) fn unseen(context: &Context, request: &Request<'_>, recalled: &Recalled) -> Vec<Unseen> {
-    if !context.config().hooks.has(Event::PostToolUse) {
+    if !context.config().hooks.has_any(&Event::ON_RESULTS) {
         return Vec::new();
     }
     let held_by_provider = recalled
@@ -105,28 +106,28 @@ pub(super) fn unseen(context: &Context, request: &Request<'_>, recalled: &Recall
             cut_off: false,
             json: JsonBuf::default(),
         };
-        Unseen { index, key: arrival.key, call: known.cloned().unwrap_or_else(nameless), text: result.text() }
+        Unseen {
+            index,
+            key: arrival.key,
+            call: known.cloned().unwrap_or_else(nameless),
+            text: result.text(),
+            has_failed: context.caller.profile.has_failed(&result),
+        }
     };
     new.map(|(index, result)| read((index, &result.arrival))).collect()
 }
 
-/// Each hook runs once, for the first of the call's parts that it matches.
 pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Vec<Change>) {
-    let Unseen { call, text, .. } = result;
+    let Unseen { call, text, has_failed, .. } = result;
     let native = NativeCall { name: &call.name, namespace: &call.namespace, input: &call.input };
     let (parts, input) =
         match context.caller.profile.read_call(native, Scene::without_history(&context.caller.place)) {
             Ok(reading) => (reading.parts, reading.input),
             Err(_) => (vec![Part::new(&call.name, json!({}), Vec::new())], Value::from(call.input.as_str())),
         };
-    let occasion = context.occasion(call, &input, Some(text));
-    let matching =
-        context.config().hooks.0.iter().filter_map(|hook| {
-            Some((hook, parts.iter().find(|part| hook.applies(Event::PostToolUse, part))?))
-        });
-    let runs: Vec<_> = matching.map(|(hook, part)| context.hooks.run(hook, &occasion, part)).collect();
-    let runs = join_all(runs).await;
-    let review = read_replies(Folded::new(&runs, &json!({})));
+    let used = ToolUse { id: &call.id, native_name: &call.name, native_input: &input, parts: &parts };
+    let runs = context.run_hooks(Happening::Result { call: used, text, has_failed: *has_failed }).await;
+    let review = read_replies(Folded::new(&runs, &Value::Null));
     let edit = review.amendments.first().map(|first| {
         let kind = match first {
             Amendment::Append(_) => "append",
@@ -135,11 +136,11 @@ pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Ve
         };
         context.event("edit").with("edit", kind).with("tool", &call.name).with("call_id", &call.id)
     });
-    (review, runs.iter().map(|run| context.hook_event(call, run)).chain(edit).map(Change::from).collect())
+    (review, context.hook_events(&runs).chain(edit).map(Change::from).collect())
 }
 
 fn read_replies(folded: Folded) -> Review {
-    let reason = if folded.reasons.is_empty() { template!("hook") } else { folded.reasons.join("\n") };
+    let reason = folded.reason().unwrap_or_else(|| template!("hook"));
     // Nobody can be asked about a result, so an ask withholds it too.
     let replacement = match folded.effect {
         Some(Effect::Ask | Effect::Deny | Effect::Halt) => {

@@ -9,11 +9,12 @@ use super::ledger::Ledger;
 use super::outcome::{Halt, HaltCause, Outcome};
 use super::outlet::{Outlet, Release, Wait};
 use super::template::template;
-use super::{MAX_DENIED_ROUNDS, ask, forward};
+use super::{MAX_DENIED_ROUNDS, ask, forward, stop};
+use crate::hooks::Happening;
 use crate::store::{Change, Stored};
 use crate::wire::reply::{Choice, Round, Unreadable};
 
-/// `hook_halt` is what reviewing the results came to.
+/// `hook_halt` is what reviewing the prompts and the results came to.
 pub(super) async fn run(
     mut ledger: Ledger<'_>,
     hook_halt: Option<Halt>,
@@ -30,7 +31,7 @@ pub(super) async fn run(
                 failure @ (Failure::Store(_)
                 | Failure::Unreadable(Unreadable::TooLarge | Unreadable::TooLong)),
             ) => return Err(failure),
-            Err(failure) if ledger.hidden.is_empty() || ledger.context.caller.is_side_request => {
+            Err(failure) if ledger.hidden.is_empty() || ledger.context.caller.is_side_request() => {
                 return Err(failure);
             }
             Err(failure) => {
@@ -47,9 +48,19 @@ pub(super) async fn run(
             .hold(judge_choices(ledger.context, std::mem::take(&mut round.choices)), Wait::Gateway)
             .await;
         decide(&mut ledger, &round, &mut outcomes, outlet).await?;
+        let turn = stop::Turn {
+            prompt: ledger.recalled.prompts.last().map_or("", |last| &last.prompt.text),
+            sent_back: ledger.history.sent_back,
+            // A second document cannot follow one that has been streamed.
+            can_go_on: ledger.is_marked || !outlet.is_streamed(),
+        };
+        outlet.hold(stop::consult(ledger.context, turn, &mut outcomes), Wait::Gateway).await;
         let release = record(&mut ledger, &round, &outcomes, outlet).await?;
+        if let Some(halt) = outcomes.iter().find_map(|outcome| outcome.halt.as_ref()) {
+            ledger.context.notify(Happening::Halt { message: &halt.reason });
+        }
         match outcomes.as_slice() {
-            [outcome] if outcome.is_all_denied() => {
+            [outcome] if outcome.is_all_denied() || outcome.sent_back.is_some() => {
                 outlet.next_round(release).await;
                 ledger.hide(round, outcome);
             }
@@ -114,7 +125,8 @@ async fn decide(
         ask::settle(ledger, round, choice, outcome, outlet).await?;
     }
     spread_halt(ledger.context, outcomes);
-    let (count, has_others) = (ledger.hidden.len() + 1, outcomes.len() > 1);
+    let denied = ledger.hidden.iter().filter(|round| round.exchange.follow_up.is_none());
+    let (count, has_others) = (denied.count() + 1, outcomes.len() > 1);
     for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_all_denied()) {
         let reason = match count {
             MAX_DENIED_ROUNDS.. => Some(template!("all-denied", count = count)),
@@ -137,7 +149,7 @@ async fn record(
     let context = ledger.context;
     let (mut changes, mut release) = (ledger.events(round, outcomes), Release::default());
     if let Some(halt) =
-        outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request)
+        outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request())
     {
         context.store().commit(changes).await?;
         return Err(Failure::Halted(halt.reason.clone()));
@@ -152,7 +164,10 @@ async fn record(
 
 /// Ends the reply without a further response.
 async fn halt_alone(ledger: &mut Ledger<'_>, halt: Halt, outlet: &mut Outlet) -> Result<(), Failure> {
-    let release = record(ledger, &Round::default(), &[Outcome::halted(halt)], outlet).await?;
+    let release = record(ledger, &Round::default(), &[Outcome::halted(halt.clone())], outlet).await?;
+    if halt.cause != HaltCause::Prompt {
+        ledger.context.notify_once(Happening::Halt { message: &halt.reason }).await;
+    }
     outlet.finish(release).await;
     Ok(())
 }

@@ -32,6 +32,8 @@ pub struct Verdict {
     pub(super) actions: Vec<Scope>,
     /// What grants would have to cover to answer an ask. No grant covers a `None`.
     pub(super) asked: Vec<Option<Scope>>,
+    /// The positions of the parts that raised it.
+    pub(super) asking_parts: Vec<usize>,
     pub(super) observed: Vec<String>,
     pub(super) rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -89,11 +91,10 @@ impl Setting<'_, '_> {
 
     /// Whether a PreToolUse hook would look at the part. An unreadable program could call any tool.
     pub fn is_hooked(&self, part: &Part) -> bool {
-        let hooks = &self.config.hooks;
         let is_open =
             |action: &Action| action.unreadable.is_some() && matches!(action.target, Target::Call { .. });
-        hooks.matching(hooks::Event::PreToolUse, part).next().is_some()
-            || (hooks.has(hooks::Event::PreToolUse) && part.actions.iter().any(is_open))
+        let mut hooks = self.config.hooks.deciding(hooks::Event::PreToolUse);
+        hooks.any(|hook| hook.is_for(part, self.scene.place) || part.actions.iter().any(is_open))
     }
 }
 
@@ -139,6 +140,7 @@ impl<'p> Ruled<'p> {
                 .filter(|verdict| verdict.effect == Effect::Ask)
                 .flat_map(|verdict| verdict.asked.clone())
                 .collect(),
+            asking_parts: (0..self.parts.len()).filter(|at| self.parts[*at].effect == Effect::Ask).collect(),
             observed,
             ..strictest.cloned().unwrap_or_default()
         }

@@ -1,57 +1,61 @@
-//! Which tools a hook is for, by Claude Code's rules.
+//! What a hook is for, by its dialect's rules.
 
-use regex::Regex;
-use serde::Deserialize;
+use fancy_regex::Regex;
 
-use crate::policy::action::Part;
+use super::Dialect;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(try_from = "String")]
-pub enum Matcher {
-    #[default]
+#[derive(Debug)]
+pub struct Matcher {
+    pub text: String,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
     All,
-    Names(Vec<String>),
+    Names { names: Vec<String>, ignores_case: bool },
     Expression(Regex),
 }
 
 impl Matcher {
-    pub fn matches(&self, part: &Part) -> bool {
-        let mut names = part.names();
-        match self {
-            Self::All => true,
-            Self::Names(wanted) => {
-                names.any(|name| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)))
-            }
-            Self::Expression(expression) => names.any(|name| expression.is_match(name)),
-        }
-    }
-}
-
-impl TryFrom<String> for Matcher {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
+    pub fn new(text: &str, dialect: Dialect) -> Result<Self, String> {
         let text = text.trim();
-        if matches!(text, "" | "*") {
-            return Ok(Self::All);
+        let is_made_of =
+            |marks: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter));
+        let is_list = match dialect {
+            Dialect::Toolgate | Dialect::ClaudeCode => is_made_of("_ ,|-"),
+            Dialect::Codex => is_made_of("_|"),
+            Dialect::GeminiCli | Dialect::Crush => false,
+        };
+        let kind = match text {
+            "" | "*" => Kind::All,
+            _ if is_list => Kind::Names {
+                names: text.split(['|', ',']).map(|name| name.trim().to_owned()).collect(),
+                ignores_case: dialect == Dialect::Toolgate,
+            },
+            _ => Kind::Expression(
+                Regex::new(text)
+                    .map_err(|error| format!("the matcher is not a valid regular expression: {error}"))?,
+            ),
+        };
+        Ok(Self { text: text.to_owned(), kind })
+    }
+
+    /// As an expression such a matcher is valid, and never matches.
+    pub fn mistaken_for_a_rule(text: &str) -> Option<&'static str> {
+        let starts = ["Bash(", "Read(", "Edit(", "Write(", "WebFetch(domain"];
+        (starts.iter().any(|start| text.trim().starts_with(start)) && !text.trim().ends_with('?'))
+            .then_some("a matcher takes tool names, such as `Bash` or `Edit|Write`, and not a rule's pattern")
+    }
+
+    pub(super) fn matches(&self, name: &str) -> bool {
+        match &self.kind {
+            Kind::All => true,
+            Kind::Names { names, ignores_case } => {
+                names.iter().any(|own| own == name || (*ignores_case && own.eq_ignore_ascii_case(name)))
+            }
+            // A name that takes too long to match must not get past the hook.
+            Kind::Expression(expression) => expression.is_match(name).unwrap_or(true),
         }
-        if text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_ ,|-".contains(letter)) {
-            return Ok(Self::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect()));
-        }
-        // As an expression this is valid, and would never match.
-        if ["Bash(", "Read(", "Edit(", "Write(", "WebFetch(domain"].iter().any(|rule| text.starts_with(rule))
-            && !text.ends_with('?')
-        {
-            return Err(
-                "a matcher takes tool names, such as `Bash` or `Edit|Write`, and not a rule's pattern"
-                    .to_owned(),
-            );
-        }
-        Regex::new(text).map(Self::Expression).map_err(|error| {
-            format!(
-                "the matcher is not a valid regular expression: {}",
-                error.to_string().lines().last().unwrap_or_default()
-            )
-        })
     }
 }

@@ -1,38 +1,102 @@
-//! Shell hooks: which apply, what they are told, running them, and what their replies mean.
+//! Hooks: which apply, what they are told, running them, and what their replies mean.
 
+mod dialect;
 mod environment;
+mod fold;
+mod http;
+mod job;
 mod matcher;
+mod process;
 mod reply;
 mod runner;
+mod scripts;
+mod view;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::policy::action::{Part, digest};
+use crate::policy::action::digest;
+use crate::policy::pattern::Pattern;
+use crate::policy::shell::join_quoted;
 
+pub use dialect::Dialect;
+pub use environment::is_named_like_a_key;
+pub use fold::Folded;
+pub use http::Endpoint;
+pub use job::{Happening, Job, Occasion, ToolUse};
 pub use matcher::Matcher;
-pub use reply::{Folded, Run};
+pub use reply::Run;
 pub use runner::{Runner, Turnstile};
 
 #[derive(Debug)]
 pub struct Hook {
     pub event: Event,
+    pub dialect: Dialect,
     pub matcher: Matcher,
-    pub command: String,
-    pub folder: PathBuf,
+    /// Claude Code's `if`.
+    pub only_if: Option<Pattern>,
+    pub handler: Handler,
+    pub home: Home,
+    pub env: Vec<(String, String)>,
     pub timeout: Duration,
     pub on_error: OnError,
+    pub schedule: Schedule,
+    /// Exit 1 is a warning, and no failure.
+    pub may_warn: bool,
+    pub sees_sub_agents: bool,
+    /// Its file and line.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Handler {
+    Script {
+        shell: &'static str,
+        text: String,
+    },
+    /// A program and its arguments, with no shell.
+    Program(Vec<String>),
+    Http(Endpoint),
+}
+
+/// Where a hook comes from, and so where it runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    pub file: PathBuf,
+    pub folder: PathBuf,
+    /// For a local agent it runs in that agent's project instead.
+    pub follows_agent: bool,
+    /// The agent of its dialect loads the file by itself.
+    pub is_native: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Schedule {
+    Parallel,
+    /// After the one before, and with that one's rewrite.
+    Sequential,
+    /// Nothing waits for it, so it decides nothing.
+    Background,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Event {
     PreToolUse,
+    PermissionRequest,
     PostToolUse,
+    PostToolUseFailure,
+    UserPromptSubmit,
+    Stop,
+    SubagentStop,
+    SessionStart,
+    SubagentStart,
+    PreCompact,
+    Notification,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -49,69 +113,52 @@ pub struct Hooks(pub Vec<Arc<Hook>>);
 
 impl Hooks {
     pub fn has(&self, event: Event) -> bool {
-        self.0.iter().any(|hook| hook.event == event)
+        self.has_any(&[event])
     }
 
-    /// Tells one set of hooks for the event from another.
-    pub fn digest(&self, event: Event) -> String {
-        let own = self.0.iter().filter(|hook| hook.event == event);
-        let described: Vec<_> = own.map(|hook| (&hook.command, &hook.matcher)).collect();
-        digest(&format!("{described:?}"))[..16].to_owned()
+    pub fn has_any(&self, events: &[Event]) -> bool {
+        self.0.iter().any(|hook| events.contains(&hook.event))
     }
 
-    pub fn matching<'a>(&'a self, event: Event, part: &'a Part) -> impl Iterator<Item = &'a Arc<Hook>> {
-        self.0.iter().filter(move |hook| hook.applies(event, part))
+    /// The hooks whose replies count.
+    pub fn deciding(&self, event: Event) -> impl Iterator<Item = &Arc<Hook>> {
+        self.0.iter().filter(move |hook| hook.event == event && hook.schedule != Schedule::Background)
+    }
+
+    /// Tells one set of hooks for the events from another.
+    pub fn digest(&self, events: &[Event]) -> String {
+        let own = self.0.iter().filter(|hook| events.contains(&hook.event));
+        let described: Vec<_> =
+            own.map(|hook| [hook.handler.to_string(), hook.matcher.text.clone()]).collect();
+        digest(&described.concat().join("\0"))[..16].to_owned()
     }
 }
 
-impl Hook {
-    pub fn applies(&self, event: Event, part: &Part) -> bool {
-        self.event == event && self.matcher.matches(part)
+impl Event {
+    pub const ON_RESULTS: [Self; 2] = [Self::PostToolUse, Self::PostToolUseFailure];
+    pub const ON_PROMPTS: [Self; 3] = [Self::UserPromptSubmit, Self::SessionStart, Self::SubagentStart];
+
+    pub fn is_about_a_call(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PermissionRequest) || Self::ON_RESULTS.contains(&self)
+    }
+
+    pub fn only_observes(self) -> bool {
+        matches!(self, Self::PreCompact | Self::Notification)
     }
 }
 
-/// The call that a hook is run for.
-pub struct Occasion<'a> {
-    pub principal: &'a str,
-    pub agent: &'a str,
-    pub session: &'a str,
-    pub sub_agent: &'a str,
-    pub cwd: Option<&'a str>,
-    pub call_id: &'a str,
-    pub native_name: &'a str,
-    pub native_input: &'a Value,
-    /// The call's result, once there is one.
-    pub response: Option<&'a str>,
+impl fmt::Display for Event {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
-impl Occasion<'_> {
-    /// Claude Code's JSON, with Crush's name for the event and toolgate's own object.
-    fn stdin(&self, event: Event, part: &Part) -> String {
-        let actions: Vec<_> = part.actions.iter().map(|action| action.describe(part)).collect();
-        let mut input = json!({
-            "hook_event_name": event,
-            "event": event,
-            "session_id": self.session,
-            "transcript_path": "",
-            "cwd": self.cwd.unwrap_or_default(),
-            "permission_mode": "default",
-            "tool_name": part.tool,
-            "tool_input": part.input,
-            "tool_use_id": self.call_id,
-            "toolgate": {
-                "agent": self.agent,
-                "principal": self.principal,
-                "native_name": self.native_name,
-                "native_input": self.native_input,
-                "actions": actions,
-            },
-        });
-        if !self.sub_agent.is_empty() {
-            input["agent_id"] = self.sub_agent.into();
+impl fmt::Display for Handler {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Script { text, .. } => formatter.write_str(text),
+            Self::Program(words) => formatter.write_str(&join_quoted(words)),
+            Self::Http(endpoint) => endpoint.fmt(formatter),
         }
-        if let Some(response) = self.response {
-            input["tool_response"] = response.into();
-        }
-        format!("{input}\n")
     }
 }

@@ -1,23 +1,26 @@
-//! What a hook's exit code and output mean, and folding several replies into one. No I/O.
+//! What a hook's exit code and output mean in its dialect. No I/O.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Hook, OnError};
+use super::view::response_text;
+use super::{Dialect, Event, Hook, Job};
 use crate::policy::Effect;
 use crate::wire::json::parse_strictly;
 
+pub(super) const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const WARN: i32 = 1;
 const DENY: i32 = 2;
 const HALT: i32 = 49;
 /// How the names start of the fields that must not get lost.
 const DECIDING_FIELDS: [&str; 5] = ["decision", "permissionDecision", "halt", "continue", "updated"];
 
 #[derive(Debug)]
-pub(super) struct Output {
+pub struct Output {
     pub code: i32,
     pub stdout: String,
+    /// It may quote anything, so the model is not told of it after a failure.
     pub stderr: String,
 }
 
@@ -29,6 +32,12 @@ pub enum Failure {
     NoPlace,
     #[error("it could not be run: {0}")]
     Io(#[from] std::io::Error),
+    #[error("its script is missing")]
+    NoScript,
+    #[error("it could not be reached: {0}")]
+    Unreachable(String),
+    #[error("it answered {0}")]
+    Status(http::StatusCode),
     #[error("it was ended by signal {0}")]
     Signal(i32),
     #[error("it ended with exit code {0}")]
@@ -44,133 +53,149 @@ pub enum Failure {
 /// One hook's run.
 #[derive(Debug)]
 pub struct Run {
-    pub hook: Arc<Hook>,
+    pub job: Job,
     pub time: Duration,
+    pub output: Option<Output>,
     pub reply: Result<Reply, Failure>,
-    /// For the log of a failure. It may quote anything, so the model is not told.
-    pub stderr: String,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub struct Reply {
     pub effect: Option<Effect>,
-    reason: Option<String>,
-    context: Vec<String>,
-    /// Claude Code's rewrite, which stands for the whole input.
-    replacement: Option<Map<String, Value>>,
-    /// Crush's rewrite, which is laid over the input.
-    patch: Option<Map<String, Value>>,
-    output: Option<String>,
-}
-
-/// What several hooks say together.
-#[derive(Debug, Default)]
-pub struct Folded {
-    pub effect: Option<Effect>,
-    /// The reasons of the hooks that gave `effect`.
-    pub reasons: Vec<String>,
+    pub reason: Option<String>,
     pub context: Vec<String>,
-    /// The input, if it has changed.
-    pub input: Option<Map<String, Value>>,
-    pub output: Option<String>,
+    /// A rewrite that stands for the whole input.
+    pub(super) replacement: Option<Map<String, Value>>,
+    /// A rewrite that is laid over the input.
+    pub(super) patch: Option<Map<String, Value>>,
+    pub(super) output: Option<String>,
+    /// It exited with 1, where that is no failure.
+    pub is_warning: bool,
 }
 
 impl Run {
-    pub(super) fn new(hook: Arc<Hook>, output: Result<Output, Failure>, time: Duration) -> Self {
-        let stderr = output.as_ref().map(|output| output.stderr.trim().to_owned()).unwrap_or_default();
-        Self { hook, time, reply: output.and_then(|output| Reply::read(&output)), stderr }
+    pub(super) fn new(job: Job, output: Result<Output, Failure>, time: Duration) -> Self {
+        let (reply, output) = match output {
+            Ok(output) => (Reply::read(&output, &job.hook).map(|reply| reply.as_meant(&job)), Some(output)),
+            Err(failure) => (Err(failure), None),
+        };
+        Self { job, time, output, reply }
     }
 }
 
 impl Reply {
-    fn read(output: &Output) -> Result<Self, Failure> {
-        let effect = match output.code {
-            0 => return Self::from_stdout(&output.stdout),
-            DENY => Effect::Deny,
-            HALT => Effect::Halt,
-            code => return Err(Failure::ExitCode(code)),
+    fn read(output: &Output, hook: &Hook) -> Result<Self, Failure> {
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|text| text.trim_start_matches('\u{feff}').trim());
+        let replies_on_stderr = hook.dialect == Dialect::GeminiCli
+            && stdout.is_empty()
+            && parse_strictly(stderr).is_ok_and(|json| json.is_object());
+        let (stdout, stderr) = if replies_on_stderr { (stderr, "") } else { (stdout, stderr) };
+        let takes_text = hook.dialect.takes_text_as_context(hook.event);
+        let printed = Self::from_stdout(stdout, takes_text);
+        let said = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let effect = match (output.code, printed) {
+            (0, printed) => {
+                let context = said(stdout).filter(|_| takes_text).into_iter().collect();
+                return Ok(printed?.unwrap_or(Self { context, ..Self::default() }));
+            }
+            (DENY, _) => Effect::Deny,
+            (HALT, _) => Effect::Halt,
+            (WARN, printed) if hook.may_warn => {
+                let counts = |reply: &Self| {
+                    hook.dialect.reads_json_at_any_exit() || reply.effect > Some(Effect::Allow)
+                };
+                return Ok(Self {
+                    is_warning: true,
+                    ..printed.ok().flatten().filter(counts).unwrap_or_default()
+                });
+            }
+            (_, Ok(Some(reply))) if reply.effect >= Some(Effect::Deny) => return Ok(reply),
+            (code, _) => return Err(Failure::ExitCode(code)),
         };
-        let printed = Self::from_stdout(&output.stdout).unwrap_or_default();
-        let stderr = Some(output.stderr.trim().to_owned()).filter(|stderr| !stderr.is_empty());
-        Ok(Self {
-            effect: printed.effect.max(Some(effect)),
-            reason: stderr.or(printed.reason),
+        let plain = || Self {
+            reason: said(stdout).filter(|_| hook.dialect == Dialect::GeminiCli),
             ..Self::default()
-        })
+        };
+        let printed = Self::from_stdout(stdout, false).ok().flatten().unwrap_or_else(plain);
+        let reason = match hook.dialect.reads_json_at_any_exit() {
+            true => printed.reason.or(said(stderr)),
+            false => said(stderr).or(printed.reason),
+        };
+        Ok(Self { effect: printed.effect.max(Some(effect)), reason, ..Self::default() })
     }
 
-    fn from_stdout(stdout: &str) -> Result<Self, Failure> {
-        let stdout = stdout.trim_start_matches('\u{feff}');
-        // Plain text is no reply. A reply among other lines would be lost, so that is a failure.
-        let has_reply = stdout.contains('{')
-            && DECIDING_FIELDS.iter().any(|field| stdout.contains(&format!("\"{field}")));
-        if !has_reply && !stdout.lines().any(|line| line.trim_start().starts_with('{')) {
-            return Ok(Self::default());
+    /// `None` for plain text. A reply among other lines would be lost, so that is a failure.
+    fn from_stdout(stdout: &str, takes_text: bool) -> Result<Option<Self>, Failure> {
+        let mut lines = stdout.lines().take(if takes_text { 1 } else { usize::MAX });
+        let is_field = |field: &&str| stdout.contains(&format!("\"{field}"));
+        let has_reply = stdout.contains('{') && DECIDING_FIELDS.iter().any(is_field);
+        if !has_reply && !lines.any(|line| line.trim_start().starts_with('{')) {
+            return Ok(None);
         }
         let top: Value = parse_strictly(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
         let nested = field(&top, "hookSpecificOutput", |value| value.is_object().then(|| value.clone()))?
             .unwrap_or_default();
-        let halts = field(&top, "halt", Value::as_bool)? == Some(true)
-            || field(&top, "continue", Value::as_bool)? == Some(false);
-        let mut reply = Self { effect: halts.then_some(Effect::Halt), ..Self::default() };
-        // Either envelope's fields count in either place, so that no deny is missed.
-        for level in [&nested, &top] {
-            for name in ["decision", "permissionDecision"] {
-                reply.effect = reply.effect.max(field(level, name, decision)?.flatten());
-            }
-            for name in ["stopReason", "permissionDecisionReason", "reason"] {
-                reply.reason =
-                    reply.reason.or(field(level, name, text)?.filter(|reason| !reason.trim().is_empty()));
-            }
-            for name in ["context", "additionalContext"] {
-                reply.context.extend(
-                    field(level, name, texts)?
-                        .into_iter()
-                        .flatten()
-                        .filter(|context| !context.trim().is_empty()),
-                );
-            }
-            for name in ["updated_output", "updatedToolOutput", "updatedMCPToolOutput"] {
-                reply.output = reply.output.or(field(level, name, text)?);
-            }
-            reply.replacement = reply.replacement.or(field(level, "updatedInput", object)?);
-            reply.patch = reply.patch.or(field(level, "updated_input", object)?);
+        let mut reply = Self::default();
+        // Every envelope's fields count in every place, so that no deny is missed.
+        for level in [&nested["decision"], &nested, &top["decision"], &top] {
+            reply.add(level)?;
         }
-        Ok(reply)
-    }
-}
-
-impl Folded {
-    /// `runs` are in configured order, and all were given `input`.
-    pub fn new(runs: &[Run], input: &Value) -> Self {
-        let mut folded = Self::default();
-        let mut rewritten = input.as_object().cloned().unwrap_or_default();
-        for run in runs {
-            match &run.reply {
-                Ok(reply) => {
-                    folded.decide(reply.effect, reply.reason.clone());
-                    folded.context.extend_from_slice(&reply.context);
-                    folded.output = reply.output.clone().or(folded.output);
-                    rewritten = reply.replacement.clone().unwrap_or(rewritten);
-                    rewritten.extend(reply.patch.clone().unwrap_or_default());
-                }
-                Err(_) if run.hook.on_error == OnError::Ignore => {}
-                Err(failure) => folded.decide(
-                    Some(Effect::Deny),
-                    Some(format!("a {:?} hook failed: {failure}", run.hook.event)),
-                ),
-            }
+        reply.patch = reply.patch.or(field(&nested, "tool_input", object)?);
+        if reply.effect > Some(Effect::Allow) {
+            let for_the_user = [&nested["decision"]["message"], &top["systemMessage"]];
+            reply.reason = reply.reason.or(for_the_user.into_iter().find_map(text));
         }
-        folded.input = Some(rewritten).filter(|rewritten| input.as_object() != Some(rewritten));
-        folded
+        Ok(Some(reply))
     }
 
-    fn decide(&mut self, effect: Option<Effect>, reason: Option<String>) {
-        if effect > self.effect {
-            self.effect = effect;
-            self.reasons.clear();
+    fn add(&mut self, level: &Value) -> Result<(), Failure> {
+        for (name, halting) in [("halt", true), ("interrupt", true), ("continue", false)] {
+            let halts = field(level, name, Value::as_bool)? == Some(halting);
+            self.effect = self.effect.max(halts.then_some(Effect::Halt));
         }
-        self.reasons.extend(reason.filter(|_| effect == self.effect));
+        for name in ["decision", "permissionDecision"] {
+            self.effect = self.effect.max(field(level, name, decision)?.flatten());
+        }
+        let is_filled = |text: &String| !text.trim().is_empty();
+        for name in ["stopReason", "permissionDecisionReason", "reason"] {
+            self.reason = self.reason.take().or(field(level, name, text)?.filter(is_filled));
+        }
+        for name in ["context", "additionalContext"] {
+            self.context.extend(field(level, name, texts)?.into_iter().flatten().filter(is_filled));
+        }
+        for name in ["updated_output", "updatedToolOutput", "updatedMCPToolOutput"] {
+            self.output = self.output.take().or(field(level, name, response_text)?);
+        }
+        self.replacement = self.replacement.take().or(field(level, "updatedInput", object)?);
+        self.patch = self.patch.take().or(field(level, "updated_input", object)?);
+        Ok(())
+    }
+
+    /// From what the hook said to what that does in its own agent.
+    fn as_meant(mut self, job: &Job) -> Self {
+        let Hook { dialect, event, .. } = *job.hook;
+        if !dialect.allow_approves(event) {
+            self.effect.take_if(|effect| *effect == Effect::Allow);
+        }
+        if matches!(dialect, Dialect::Crush | Dialect::GeminiCli) || job.way_back.is_partial {
+            self.patch = self.patch.or(self.replacement.take());
+        }
+        let is_objection = matches!(self.effect, Some(Effect::Ask | Effect::Deny));
+        match (dialect, event) {
+            // The result stays, and the model reads the objection beside it.
+            (Dialect::ClaudeCode, Event::PostToolUse | Event::PostToolUseFailure) if is_objection => {
+                self.effect = None;
+                self.context.splice(..0, self.reason.take());
+            }
+            (Dialect::Toolgate | Dialect::ClaudeCode, Event::Stop | Event::SubagentStop)
+                if !self.context.is_empty() =>
+            {
+                self.effect = self.effect.max(Some(Effect::Deny));
+            }
+            _ => {}
+        }
+        self
     }
 }
 
@@ -187,6 +212,9 @@ fn field<T>(
 }
 
 fn decision(value: &Value) -> Option<Option<Effect>> {
+    if value.is_object() {
+        return decision(&value["behavior"]);
+    }
     Some(match value.as_str()?.trim().to_lowercase().as_str() {
         "" | "none" => None,
         "allow" | "approve" => Some(Effect::Allow),

@@ -1,127 +1,125 @@
-//! Running hooks as processes, within limits of number, time and output.
+//! Running hooks, within limits of number and time.
 
-use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::pin::pin;
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, Command};
+use futures_util::future::{join, join_all};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::environment::fill_in;
 use super::reply::{Failure, Output, Run};
-use super::{Hook, Occasion, environment};
-use crate::policy::action::Part;
+use super::{Handler, Job, Schedule, process};
+use crate::upstream::Client;
 
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// One request takes at most this share of the places, so that its slow hooks delay no other.
 const SHARE_OF_ONE_REQUEST: usize = 8;
-/// How long output is read after a hook's exit, as a child that it left may keep the pipes open.
-const DRAIN_TIME: Duration = Duration::from_millis(200);
+const MAX_WAITING_IN_BACKGROUND: usize = 1024;
 
 pub struct Runner {
-    places: Arc<Semaphore>,
+    client: Arc<Client>,
+    places: Semaphore,
     per_request: usize,
+    /// Apart from the others, so that no call waits for a background hook.
+    background_places: Semaphore,
+    background_queue: Semaphore,
 }
 
 /// One request's way to the runner.
 pub struct Turnstile {
-    places: Arc<Semaphore>,
+    runner: Arc<Runner>,
     own_places: Semaphore,
-    credentials: Vec<String>,
+    credentials: Arc<[String]>,
 }
 
 impl Runner {
-    pub fn new(max_running: usize) -> Self {
-        Self {
-            places: Arc::new(Semaphore::new(max_running)),
+    pub fn new(max_running: usize, client: Arc<Client>) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            places: Semaphore::new(max_running),
             per_request: max_running.div_ceil(SHARE_OF_ONE_REQUEST),
-        }
+            background_places: Semaphore::new(max_running),
+            background_queue: Semaphore::new(MAX_WAITING_IN_BACKGROUND),
+        })
     }
 
     /// `credentials` are the request's, which its hooks must not see.
-    pub fn turnstile(&self, credentials: Vec<String>) -> Turnstile {
+    pub fn turnstile(self: &Arc<Self>, credentials: Vec<String>) -> Turnstile {
         Turnstile {
-            places: Arc::clone(&self.places),
+            runner: Arc::clone(self),
             own_places: Semaphore::new(self.per_request),
-            credentials,
+            credentials: credentials.into(),
+        }
+    }
+
+    async fn run(&self, mut job: Job, places: &Semaphore, credentials: &[String]) -> Run {
+        let (started, limit) = (Instant::now(), job.hook.timeout);
+        let output = match timeout(limit, places.acquire()).await {
+            Ok(_place) => timeout(limit, self.execute(&mut job, credentials))
+                .await
+                .unwrap_or(Err(Failure::TimedOut(limit.into()))),
+            Err(_) => Err(Failure::NoPlace),
+        };
+        Run::new(job, output, started.elapsed())
+    }
+
+    async fn execute(&self, job: &mut Job, credentials: &[String]) -> Result<Output, Failure> {
+        let words = match &job.hook.handler {
+            Handler::Http(endpoint) => return endpoint.post(&self.client, job).await,
+            Handler::Script { shell, text } => [shell, "-c", text.as_str()].map(str::to_owned).into(),
+            Handler::Program(words) => {
+                words.iter().map(|word| fill_in(word, &job.variables())).collect::<Vec<_>>()
+            }
+        };
+        let output = process::execute(&words, job, credentials).await?;
+        // Some interpreters exit with 1 when they have no script, which must not pass for a warning.
+        match (output.code == 1 && job.hook.may_warn).then(|| job.hook.missing_script(&job.folder)).flatten()
+        {
+            Some(_) => Err(Failure::NoScript),
+            None => Ok(output),
         }
     }
 }
 
 impl Turnstile {
-    pub async fn run(&self, hook: &Arc<Hook>, occasion: &Occasion<'_>, part: &Part) -> Run {
+    /// The runs are in the order of the jobs.
+    pub async fn run_all(&self, jobs: Vec<Job>) -> Vec<Run> {
+        let (serial, parallel): (Vec<_>, Vec<_>) =
+            jobs.into_iter().enumerate().partition(|(_, job)| job.hook.schedule == Schedule::Sequential);
+        let together = parallel.into_iter().map(|(at, job)| async move { (at, self.run(job).await) });
+        let (mut runs, more) = join(self.run_in_turn(serial), join_all(together)).await;
+        runs.extend(more);
+        runs.sort_by_key(|(at, _)| *at);
+        runs.into_iter().map(|(_, run)| run).collect()
+    }
+
+    /// For a task of its own, which may outlive the request.
+    pub fn run_detached(&self, job: Job) -> impl Future<Output = Run> + use<> {
+        let (runner, credentials) = (Arc::clone(&self.runner), Arc::clone(&self.credentials));
+        async move {
+            match runner.background_queue.try_acquire() {
+                Ok(_turn) => runner.run(job, &runner.background_places, &credentials).await,
+                Err(_) => Run::new(job, Err(Failure::NoPlace), std::time::Duration::ZERO),
+            }
+        }
+    }
+
+    async fn run_in_turn(&self, jobs: Vec<(usize, Job)>) -> Vec<(usize, Run)> {
+        let (mut runs, mut changed) = (Vec::new(), serde_json::Map::new());
+        for (at, mut job) in jobs {
+            if let Some(Value::Object(input)) = job.input.get_mut("tool_input") {
+                input.extend(changed.clone());
+            }
+            let run = self.run(job).await;
+            changed.extend(run.reply.iter().filter_map(|reply| reply.patch.clone()).flatten());
+            runs.push((at, run));
+        }
+        runs
+    }
+
+    async fn run(&self, job: Job) -> Run {
         let _own_place = self.own_places.acquire().await;
-        let started = Instant::now();
-        let output = match timeout(hook.timeout, self.places.acquire()).await {
-            Ok(_place) => {
-                let stdin = occasion.stdin(hook.event, part);
-                timeout(hook.timeout, self.execute(hook, &stdin))
-                    .await
-                    .unwrap_or(Err(Failure::TimedOut(hook.timeout.into())))
-            }
-            Err(_) => Err(Failure::NoPlace),
-        };
-        Run::new(Arc::clone(hook), output, started.elapsed())
-    }
-
-    async fn execute(&self, hook: &Hook, input: &str) -> Result<Output, Failure> {
-        let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(&hook.command).current_dir(&hook.folder).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for name in environment::withheld(&self.credentials) {
-            command.env_remove(name);
-        }
-        let mut group = Group(command.spawn()?);
-        let (Some(mut stdin), Some(out), Some(err)) =
-            (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take())
-        else {
-            return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
-        };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let status = {
-            // A hook need not read its input.
-            let feed = async move { Ok(stdin.write_all(input.as_bytes()).await.is_ok()) };
-            let mut pipes = pin!(async {
-                tokio::try_join!(feed, read_bounded(out, &mut stdout), read_bounded(err, &mut stderr))
-            });
-            tokio::select! {
-                done = &mut pipes => {
-                    done?;
-                    group.0.wait().await?
-                }
-                status = group.0.wait() => {
-                    timeout(DRAIN_TIME, pipes).await.ok().transpose()?;
-                    status?
-                }
-            }
-        };
-        let code = status.code().ok_or_else(|| Failure::Signal(status.signal().unwrap_or_default()))?;
-        Ok(Output {
-            code,
-            stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&stderr).into_owned(),
-        })
-    }
-}
-
-async fn read_bounded(pipe: impl AsyncRead + Unpin, buffer: &mut Vec<u8>) -> Result<(), Failure> {
-    pipe.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(buffer).await?;
-    if buffer.len() > MAX_OUTPUT_BYTES { Err(Failure::TooMuchOutput) } else { Ok(()) }
-}
-
-/// A hook's process group, which ends with it unless the hook has exited by itself.
-struct Group(Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            // It can only fail because the group is gone.
-            kill_process_group(leader, Signal::KILL).ok();
-        }
+        self.runner.run(job, &self.runner.places, &self.credentials).await
     }
 }

@@ -22,6 +22,8 @@ pub struct Part {
     pub actions: Vec<Action>,
     /// A program works out some of the input as it runs. The actions do not depend on that.
     pub is_partial: bool,
+    /// For one file of a patch, its lines there.
+    pub patch: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -155,7 +157,7 @@ impl Pipeline {
 
 impl Part {
     pub fn new(tool: &str, input: Value, actions: Vec<Action>) -> Self {
-        Self { tool: tool.to_owned(), aliases: Vec::new(), input, actions, is_partial: false }
+        Self { tool: tool.to_owned(), aliases: Vec::new(), input, actions, is_partial: false, patch: None }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -1,61 +1,134 @@
-//! Telling when an agent repeats one step without getting anywhere.
+//! Telling when an agent goes round without getting anywhere.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-#[derive(Clone, Copy, Debug)]
-pub struct LoopLimits {
+use super::action::Part;
+use super::path::Place;
+use super::pattern::{Pattern, Reading, Subject};
+
+const LONGEST_CYCLE: usize = 5;
+/// From this many repeats on, the model is nudged.
+pub const NUDGE_FROM: usize = 3;
+
+#[derive(Debug)]
+pub struct Loops {
     /// How many of the turn's last steps are looked at.
     pub window: usize,
-    /// How often one step may occur among them.
+    /// How often one step may occur among them, or one cycle come round.
     pub threshold: usize,
+    pub nudges: bool,
+    pub exempt: Vec<Pattern>,
 }
 
-impl Default for LoopLimits {
+impl Default for Loops {
     fn default() -> Self {
-        Self { window: 10, threshold: 5 }
+        Self { window: 10, threshold: 5, nudges: true, exempt: Vec::new() }
     }
 }
 
 /// A model response with its results, reduced to what makes it the same as another.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
-    signature: String,
+    /// A digest of its calls.
+    pub calls: String,
+    /// A digest of their results. Without one, the step is like no other.
+    pub results: Option<String>,
+    /// A digest of its first error, with that call's tool.
+    pub error: Option<String>,
     /// The first call's tool, to tell the user what repeated.
     pub tool: String,
+    /// It waits for something, so what came before it may well be tried again.
+    pub is_wait: bool,
 }
 
 #[derive(Debug)]
-pub struct SignedCall {
-    pub name: String,
-    pub input: Value,
-    pub result: String,
+pub enum Finding<'a> {
+    Repeat { tool: &'a str, count: usize },
+    Cycle { steps: &'a [Step], rounds: usize },
+    SameError { count: usize },
 }
 
 impl Step {
-    pub fn sign(calls: Vec<SignedCall>) -> Self {
-        let tool = calls.first().map(|call| call.name.clone()).unwrap_or_default();
-        let mut hasher = Sha256::new();
-        for SignedCall { name, mut input, result } in calls {
-            if let Some(fields) = input.as_object_mut() {
-                fields.remove("description");
-            }
-            input.sort_all_objects();
-            for text in [name, input.to_string(), result] {
-                hasher.update(text.len().to_le_bytes());
-                hasher.update(text);
-            }
-        }
-        Self { signature: hex::encode(hasher.finalize()), tool }
+    fn is_same(&self, other: &Self) -> bool {
+        self.results.is_some() && (&self.calls, &self.results) == (&other.calls, &other.results)
     }
 }
 
-impl LoopLimits {
-    /// The step that occurs too often among the last of `turn`, and how often.
-    pub fn find<'a>(&self, turn: &'a [Step]) -> Option<(&'a Step, usize)> {
-        let window = &turn[turn.len().saturating_sub(self.window)..];
-        let counted = window.iter().map(|step| (step, window.iter().filter(|other| *other == step).count()));
-        counted.rev().find(|(_, count)| *count > self.threshold)
+pub fn sign<T: AsRef<[u8]>>(texts: impl IntoIterator<Item = T>) -> String {
+    let mut hasher = Sha256::new();
+    for text in texts {
+        hasher.update((text.as_ref().len() as u64).to_le_bytes());
+        hasher.update(text);
     }
+    hex::encode(hasher.finalize())
+}
+
+/// An input without its spacing, its order of fields and its free-text description.
+pub fn essence(input: &str) -> String {
+    let Ok(mut input) = serde_json::from_str::<Value>(input) else { return input.to_owned() };
+    if let Some(fields) = input.as_object_mut() {
+        fields.remove("description");
+    }
+    input.sort_all_objects();
+    input.to_string()
+}
+
+impl Loops {
+    /// How many of a turn's last steps can have a say.
+    pub fn memory(&self) -> usize {
+        self.window.max(LONGEST_CYCLE * (self.threshold + 1))
+    }
+
+    pub fn exempts(&self, part: &Part, place: &Place) -> bool {
+        let is_exempt = |subject: Subject<'_>| {
+            self.exempt.iter().any(|pattern| pattern.matches(&subject, Reading::AsWritten))
+        };
+        let mut actions = part.actions.iter().filter(|action| !action.inferred);
+        !self.exempt.is_empty() && actions.all(|action| is_exempt(Subject::new(part, action, place)))
+    }
+
+    /// The loop that has to halt `turn`.
+    pub fn find<'a>(&self, turn: &'a [Step]) -> Option<Finding<'a>> {
+        let (steps, window) = self.recent(turn);
+        let too_often = self.threshold + 1;
+        window
+            .iter()
+            .rev()
+            .find_map(|step| repeat(window, step, too_often))
+            .or_else(|| cycle(steps, too_often))
+    }
+
+    /// What the model should hear with the last step of `turn`.
+    pub fn nudge<'a>(&self, turn: &'a [Step]) -> Option<Finding<'a>> {
+        let (steps, window) = self.recent(turn);
+        let last = window.last().filter(|_| self.nudges)?;
+        let same_error = || {
+            let failed = || window.iter().filter(|step| step.error.is_some() && step.error == last.error);
+            let count = failed().count();
+            (count >= NUDGE_FROM && failed().any(|step| step.calls != last.calls))
+                .then_some(Finding::SameError { count })
+        };
+        repeat(window, last, NUDGE_FROM).or_else(|| cycle(steps, NUDGE_FROM)).or_else(same_error)
+    }
+
+    /// The steps since the last wait, and those of them that are in the window.
+    fn recent<'a>(&self, turn: &'a [Step]) -> (&'a [Step], &'a [Step]) {
+        let count = turn.iter().rev().take(self.memory()).take_while(|step| !step.is_wait).count();
+        (&turn[turn.len() - count..], &turn[turn.len() - count.min(self.window)..])
+    }
+}
+
+fn repeat<'a>(window: &[Step], step: &'a Step, at_least: usize) -> Option<Finding<'a>> {
+    let count = window.iter().filter(|other| step.is_same(other)).count();
+    (count >= at_least).then_some(Finding::Repeat { tool: &step.tool, count })
+}
+
+fn cycle(steps: &[Step], at_least: usize) -> Option<Finding<'_>> {
+    (2..=LONGEST_CYCLE).find_map(|length| {
+        let pairs = steps.iter().rev().zip(steps.iter().rev().skip(length));
+        let rounds = 1 + pairs.take_while(|(later, earlier)| later.is_same(earlier)).count() / length;
+        (rounds >= at_least.max(2)).then(|| Finding::Cycle { steps: &steps[steps.len() - length..], rounds })
+    })
 }

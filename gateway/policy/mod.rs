@@ -9,6 +9,7 @@ pub mod pattern;
 mod programs;
 mod rules;
 pub mod script;
+pub mod secrets;
 pub mod shell;
 pub mod word;
 

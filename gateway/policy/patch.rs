@@ -1,5 +1,7 @@
 //! The files that a patch in the `*** Begin Patch` format changes.
 
+use super::action::Part;
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct PatchedFile {
     pub path: String,
@@ -7,6 +9,8 @@ pub struct PatchedFile {
     pub is_deleted: bool,
     pub removed: String,
     pub added: String,
+    /// Its lines of the patch, from its header on.
+    pub section: String,
 }
 
 pub fn read_patch(patch: &str) -> Vec<PatchedFile> {
@@ -23,6 +27,7 @@ pub fn read_patch(patch: &str) -> Vec<PatchedFile> {
                     is_deleted: verb == "Delete File",
                     removed: String::new(),
                     added: String::new(),
+                    section: String::new(),
                 });
             }
             (_, Some(file)) => match line.split_at_checked(1) {
@@ -32,6 +37,29 @@ pub fn read_patch(patch: &str) -> Vec<PatchedFile> {
             },
             (_, None) => {}
         }
+        if let Some(file) = files.last_mut().filter(|_| line.trim() != "*** End Patch") {
+            file.section.extend([line, "\n"]);
+        }
     }
     files
+}
+
+/// A patch that does what a part does to its file.
+pub fn write_patch(part: &Part) -> String {
+    let input = &part.input;
+    let marked = |mark: char, value: &serde_json::Value| -> String {
+        value.as_str().unwrap_or_default().lines().map(|line| format!("{mark}{line}\n")).collect()
+    };
+    let path = input["file_path"].as_str().unwrap_or_default().replace('\n', " ");
+    let section = part.patch.clone().unwrap_or_else(|| {
+        if part.tool == "Write" {
+            return format!("*** Add File: {path}\n{}", marked('+', &input["content"]));
+        }
+        let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
+        let hunk = |edit: &serde_json::Value| {
+            format!("@@\n{}{}", marked('-', &edit["old_string"]), marked('+', &edit["new_string"]))
+        };
+        format!("*** Update File: {path}\n{}", edits.iter().map(hunk).collect::<String>())
+    });
+    format!("*** Begin Patch\n{section}*** End Patch\n")
 }

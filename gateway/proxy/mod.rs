@@ -15,7 +15,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
 use crate::audit::Event;
-use crate::config::{Config, Live, Mode, Reload, Upstream};
+use crate::config::{Config, LOCAL_PRINCIPAL, Live, Mode, Reload, Upstream};
 use crate::gate::{Failure, Gate, Inbound, Purpose, error_response};
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
 use crate::wire::Api;
@@ -26,8 +26,6 @@ pub use listener::listen;
 
 /// Before the upstream's name, this stands for `x-toolgate-ask: never`, as not every agent takes headers.
 pub const NO_ASK_PREFIX: &str = "/~no-ask";
-/// On a loopback listener, with no authentication, every caller is this one.
-pub const LOCAL_PRINCIPAL: &str = "local";
 /// How long a client may pause in the middle of a request.
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
 /// How long the rest of a refused request is read, since clients read an answer only after sending.

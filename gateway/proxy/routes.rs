@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use crate::gate::Purpose;
 use crate::wire::frames::Framing;
 use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
-use Kind::{Generate, History, Pass, Refuse, Stream};
+use Kind::{Compact, Generate, History, Pass, Refuse, Stream};
 
 #[derive(Debug)]
 pub enum Route {
@@ -24,6 +24,7 @@ enum Kind {
     /// Generates, and the route alone says that the response is streamed.
     Stream(Api),
     History(Api),
+    Compact(Api),
     Pass,
     Refuse(&'static str),
 }
@@ -33,7 +34,7 @@ const BATCH: Kind = Refuse("the calls in a batch cannot be judged");
 const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
 
 /// Methods, the end of a path in lower case, and its kind. The first row that matches counts.
-const TABLE: [(&str, &str, Kind); 24] = [
+const TABLE: [(&str, &str, Kind); 25] = [
     ("HEAD OPTIONS", "*", Pass),
     ("GET POST DELETE", "{threads,sessions,conversations}/**/{messages,items,events}", STORED),
     ("POST", "messages", Generate(ANTHROPIC)),
@@ -42,7 +43,8 @@ const TABLE: [(&str, &str, Kind); 24] = [
     ("POST", "publishers/anthropic/models/*:{rawpredict,streamrawpredict}", Generate(ANTHROPIC)),
     ("POST", "chat/completions", Generate(CHAT)),
     ("POST", "responses", Generate(RESPONSES)),
-    ("POST", "responses/{compact,input_tokens}", History(RESPONSES)),
+    ("POST", "responses/input_tokens", History(RESPONSES)),
+    ("POST", "responses/compact", Compact(RESPONSES)),
     ("POST", "*:generatecontent", Generate(GEMINI)),
     ("POST", "*:streamgeneratecontent", Stream(GEMINI)),
     ("POST", "*:counttokens", History(GEMINI)),
@@ -102,7 +104,8 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
                 model: model(),
             },
         ),
-        Some(History(api)) => Route::Inspect(api, Purpose::History),
+        Some(History(api)) => Route::Inspect(api, Purpose::History { compacts: false }),
+        Some(Compact(api)) => Route::Inspect(api, Purpose::History { compacts: true }),
         Some(Pass) => Route::Pass,
         Some(Refuse(why)) => Route::Refuse(why),
         None if path == "/" && method == Method::GET => Route::Pass,

@@ -120,6 +120,8 @@ pub struct ToolResult<'a> {
     /// Set where results name their tool instead of their call.
     pub name: Cow<'a, str>,
     pub content: Json<'a>,
+    /// The API's own mark says so. Some APIs have none.
+    pub is_error: bool,
 }
 
 impl ToolResult<'_> {
@@ -173,6 +175,11 @@ impl<'a> Message<'a> {
 
     pub fn has(&self, kind: Kind) -> bool {
         self.pieces.iter().any(|piece| piece.kind == kind)
+    }
+
+    /// In the user's role, which agents also use for text of their own.
+    pub fn is_users(&self) -> bool {
+        self.side == Side::Agent && matches!(&*self.source.get("role").text(), "" | "user")
     }
 
     pub fn is_unchanged(&self) -> bool {
@@ -233,6 +240,34 @@ impl<'a> Request<'a> {
             messages.push(message);
         }
         Ok(Self { api, body, outline, messages })
+    }
+
+    /// For a body that the gateway has made from a valid one.
+    pub fn of_edited(api: Api, body: Json<'a>) -> Self {
+        let outline = api.outline(body).unwrap_or_default();
+        Self {
+            api,
+            body,
+            messages: outline.list.1.items().map(|entry| api.read_message(entry)).collect(),
+            outline,
+        }
+    }
+
+    /// All of the body but the model's own messages, in order, in slices that seldom change.
+    pub fn agents_slices(&self) -> Vec<Json<'a>> {
+        let list = self.outline.list.1;
+        let (mut slices, mut open) = (Vec::new(), vec![self.body]);
+        while let Some(json) = open.pop() {
+            if !json.holds(list) || (!list.is_array() && json == list) {
+                slices.push(json);
+            } else if json.raw().len() > list.raw().len() {
+                open.extend(json.entries().map(|(_, value)| value).collect::<Vec<_>>().into_iter().rev());
+            } else {
+                let own = self.messages.iter().filter(|message| message.side == Side::Agent);
+                slices.extend(own.map(|message| message.source));
+            }
+        }
+        slices
     }
 
     /// The body with these messages as its history. Every other byte stays.

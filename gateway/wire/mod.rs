@@ -56,6 +56,11 @@ pub trait Format: Sync + std::fmt::Debug {
     /// A piece of the model's side that holds `text`.
     fn text(&self, text: &str) -> JsonBuf;
 
+    /// A piece of the agent's side that holds `text` in the user's role.
+    fn prompt(&self, text: &str) -> JsonBuf {
+        self.text(text)
+    }
+
     /// A piece of the model's side that holds the gateway's own text.
     fn notice(&self, _id: &str, text: &str) -> JsonBuf {
         self.text(text)

@@ -92,6 +92,8 @@ pub struct Choice {
     pub calls: Vec<Call>,
     /// Reasoning that the agent will not keep apart from an earlier round's.
     pub merged_reasoning: Option<JsonBuf>,
+    /// The model chose to end here. It did not run out of room, pause or refuse.
+    pub is_finished: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -8,12 +8,8 @@ import pytest
 
 from harness import apis
 from harness.client import Agent
-from harness.gateway import POLICY, hook
+from harness.gateway import POLICY, hook, printing
 from harness.script import PATIENCE, Call, Text, bash
-
-
-def printing(reply):
-    return f"echo '{json.dumps(reply)}'"
 
 
 def claude(**fields):
@@ -23,20 +19,6 @@ def claude(**fields):
 def fifo(gateway, name):
     os.mkfifo(gateway.folder / name)
     return gateway.folder / name
-
-
-@pytest.fixture
-def judged(gateway, provider, one_agent):
-    """The verdict on one call under a policy, with asks denied at once."""
-
-    def judged(policy, call=None):
-        gateway.start(policy=policy)
-        one_agent.headers["x-toolgate-ask"] = "never"
-        provider.says([call or bash("ls", timeout=5)], [Text("Done.")])
-        reply = one_agent.step("go")
-        return gateway.events("verdict")[0] | {"released": [call.input for call in reply.calls]}
-
-    return judged
 
 
 @pytest.mark.parametrize(

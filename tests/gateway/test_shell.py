@@ -113,3 +113,10 @@ def test_path_rules_hold_for_what_commands_write(gateway):
 def test_a_long_script_is_judged_or_refused_for_a_limit(gateway, piece):
     [answer] = gateway.configure(rules(deny=["Bash(git push *)", "Edit(/a/b)"])).check(piece * 5000 + "\ngit push")
     assert answer["rule"] == "deny" or "past the limit" in answer["reason"] or "cannot be read" in answer["reason"]
+
+
+def test_braces_that_never_close_are_refused_and_a_large_json_document_is_not(gateway):
+    unclosed, document = gateway.configure(rules(deny=["Bash(git push *)"])).check(
+        'echo {a,"}"' * 5000, "cat <<'E'\n" + '{"it\'s": "a"}\n' * 5000 + "E"
+    )
+    assert "past the limit" in unclosed["reason"] and document["effect"] == "allow"

@@ -163,7 +163,7 @@ def test_a_slash_in_the_users_own_settings_starts_beside_them(gateway):
     [
         ('{\n"permissions": {"deny": ["a",]}}', "2:30"),
         ('{"permissions": {"deny": ["Bash(a"]}}', "1:27"),
-        ('{"permissions": {"deny": "a"}}', "1:28"),
+        ('{"permissions": {"deny": "a"}}', "1:26"),
     ],
 )
 def test_broken_settings_are_an_error_with_its_place(gateway, text, place):

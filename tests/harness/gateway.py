@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -39,6 +40,10 @@ REWRITE = r"""sed -n 's/.*"tool_input":{[^}]*"command":"touch draft-\([a-z0-9]*\
 def hook(command, event="PreToolUse", **settings):
     entries = {"event": event, "command": command, **settings}
     return "\n[[hooks]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in entries.items())
+
+
+def printing(reply):
+    return f"echo {shlex.quote(json.dumps(reply))}"
 
 
 class Watched:
@@ -80,11 +85,12 @@ class Gateway:
         self.listen = "127.0.0.1:0"
         self.configure()
 
-    def configure(self, policy=POLICY, settings="", upstream="", url=None):
-        """`upstream` holds more keys for every upstream."""
+    def configure(self, policy=POLICY, settings="", upstream="", url=None, policies=()):
+        """`upstream` holds more keys for every upstream, and `policies` more entries for that list."""
         names = ["anthropic", "openai", "chatgpt", "gemini", "deepseek"]
         upstreams = "".join(f'[upstreams.{name}]\nurl = "{url or self.provider.url}"\n{upstream}\n' for name in names)
-        top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = ["policy.toml"]\n'
+        listed = re.sub(r'"(\w+)": ', r"\1 = ", json.dumps(["policy.toml", *policies], default=str))
+        top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = {listed}\n'
         (self.folder / "policy.toml").write_text(policy)
         self.config.write_text(f"{top}{settings}\n{upstreams}")
         return self
@@ -129,6 +135,24 @@ class Gateway:
     def events(self, kind):
         events = map(json.loads, self.output("audit", "export").splitlines())
         return [event for event in events if event["type"] == kind]
+
+    def write(self, name, content):
+        """A file in its folder. Content that is no string is written as JSON."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
+        path.chmod(0o755)
+        return path
+
+    def seen(self, name="seen"):
+        """What hooks have added to a file with `cat >> seen`."""
+        path = self.folder / name
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def finish(self):
+        """Stops it once its background hooks have ended."""
+        self.stop(signal.SIGTERM)
+        return self
 
     def effects(self):
         return [verdict["effect"] for verdict in self.events("verdict")]

@@ -96,7 +96,10 @@ class Dsh(RealAgent):
 
     @property
     def resumes(self):
-        return ["--session-id", *(verdict["session"] for verdict in self.gateway.events("verdict")[:1])]
+        return [
+            "--session-id",
+            (self.gateway.events("verdict") + self.gateway.events("halt") + [{"session": ""}])[0]["session"],
+        ]
 
 
 class Opencode(RealAgent):

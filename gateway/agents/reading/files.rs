@@ -80,7 +80,7 @@ impl Reader<'_, '_, '_> {
                 true => ("Write", json!({"file_path": path.to_string(), "content": file.added})),
                 false => ("Edit", json!({"file_path": path.to_string(), "old_string": file.removed, "new_string": file.added})),
             };
-            part(name, input, Action::new(Target::Write(path)))
+            Part { patch: Some(file.section), ..part(name, input, Action::new(Target::Write(path))) }
         });
         let parts: Vec<_> = files.collect();
         if parts.is_empty() {

@@ -8,7 +8,7 @@ use super::exchange::{Exchange, Fate};
 use super::expand::{Kept, expand};
 use super::steps::calls_in;
 use crate::policy::loops::Step;
-use crate::store::Key;
+use crate::store::{Id, Key};
 use crate::wire::Api;
 use crate::wire::history::{Chain, Kind, Message, Piece, Side, write_messages};
 use crate::wire::json::JsonBuf;
@@ -18,12 +18,16 @@ use crate::wire::reply::Call;
 pub struct Continuation {
     /// The response that the provider knows, which the next request has to follow.
     pub response: Option<String>,
+    /// Tells this state of a conversation from the next, where requests do not.
+    pub reference: Option<Id>,
     /// What the agent has sent since, and the gateway did not forward.
     pub unsent: Vec<JsonBuf>,
     /// The last round. The provider has its message, so only the calls of that are kept.
     pub exchange: Exchange,
     /// The turn's steps before that round.
     pub steps: Vec<Step>,
+    /// How often the model has been sent back to work since the last prompt.
+    pub sent_back: usize,
     pub session: String,
     pub root: Option<String>,
     pub cwd: Option<String>,

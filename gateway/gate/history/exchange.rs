@@ -15,6 +15,8 @@ pub struct Exchange {
     pub message: Vec<JsonBuf>,
     /// One for each call in `message`.
     pub calls: Vec<Fate>,
+    /// What a hook sent the model back to work with.
+    pub follow_up: Option<String>,
     /// What the model is shown to have said after a halt.
     pub closing: Option<String>,
     /// The next round's reasoning, on an API where agents merge it with this round's.
@@ -53,6 +55,7 @@ impl Exchange {
     /// The agent's own copy of the round is all that the provider needs.
     pub fn hides_nothing(&self) -> bool {
         self.closing.is_none()
+            && self.follow_up.is_none()
             && self.calls.iter().all(|fate| matches!(fate, Fate::Released { note: None, sent: None }))
     }
 }

@@ -57,6 +57,8 @@ pub fn expand<'a>(
         None if results.is_empty() => {}
         None => messages.push(Message::new(Side::Agent, results)),
     }
+    let follow_up = exchange.follow_up.iter().map(|text| Piece::new(Kind::Text, api.prompt(text)));
+    messages.extend(follow_up.map(|piece| Message::new(Side::Agent, vec![piece])));
     messages.extend(
         exchange
             .closing

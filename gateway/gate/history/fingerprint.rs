@@ -1,6 +1,7 @@
 //! Recognising a reply that could carry no notice, by what it says and what it answered.
 
 use super::results::with_call;
+use super::steps::pieces_of;
 use crate::store::{Key, KeyBuilder};
 use crate::wire::Api;
 use crate::wire::history::{Kind, Message, texts};
@@ -29,6 +30,13 @@ impl Fingerprint {
         let key = Key::builder("unmarked", principal).with(api.name()).with(end.len().to_string());
         let key = key.with(&end[end.len().saturating_sub(256)..]);
         Self { api, key, text: Vec::new() }
+    }
+
+    /// Of a reply that is in the agent's history.
+    pub fn of_reply(api: Api, principal: &str, before: &[Message<'_>], reply: &[Message<'_>]) -> Key {
+        let mut fingerprint = Self::after(api, principal, before);
+        reply.iter().for_each(|message| fingerprint.add_texts_of(message));
+        fingerprint.finish(pieces_of(Kind::Call, reply).map(|(_, call)| call.json.view()))
     }
 
     pub fn add_text(&mut self, text: &str) {

@@ -4,15 +4,16 @@ mod continuation;
 mod exchange;
 mod expand;
 mod fingerprint;
+mod prompts;
 mod recall;
 mod restore;
 mod results;
 mod steps;
+mod turns;
 
 use std::collections::VecDeque;
 
-use crate::agents::Profile;
-use crate::policy::loops::{LoopLimits, Step};
+use crate::policy::loops::Step;
 use crate::store::Id;
 use crate::wire::history::{Chain, Message, Request, Side, write_messages};
 use crate::wire::json::{JsonBuf, ToJson};
@@ -21,8 +22,10 @@ use expand::{Kept, drop_reasoning, expand};
 pub use continuation::Continuation;
 pub use exchange::{Exchange, Fate};
 pub use fingerprint::{Fingerprint, Places};
+pub use prompts::{Prompt, PromptReview, RecalledPrompt};
 pub use recall::{Recalled, RecalledResult, Wanted, halt_key, reasoning_mark, take};
 pub use results::{Arrival, Review, context_key, earlier_calls};
+pub use turns::Signer;
 
 pub struct History<'a> {
     pub request: &'a Request<'a>,
@@ -35,12 +38,14 @@ pub struct History<'a> {
     /// The turn's latest steps, as far as a loop could show in them.
     pub steps: Vec<Step>,
     pub is_mid_turn: bool,
+    /// How often the model has been sent back to work since the last prompt.
+    pub sent_back: usize,
     /// A question of this turn has timed out.
     pub unanswered: bool,
     pub drops_reasoning: bool,
 }
 
-/// A round of this reply in which every call was denied.
+/// A round of this reply that the gateway answered: every call was denied, or a hook sent the model back.
 pub struct HiddenRound {
     pub reference: Id,
     pub response: String,
@@ -50,12 +55,7 @@ pub struct HiddenRound {
 }
 
 impl<'a> History<'a> {
-    pub fn restore(
-        request: &'a Request<'a>,
-        recalled: &'a Recalled,
-        profile: &Profile,
-        loops: LoopLimits,
-    ) -> Self {
+    pub fn restore(request: &'a Request<'a>, recalled: &'a Recalled, signer: &Signer<'_>) -> Self {
         let (api, continuation) = (request.api, recalled.continuation.as_ref());
         let mut messages = request.messages.clone();
         for RecalledResult { arrival, review, .. } in &recalled.results {
@@ -63,24 +63,24 @@ impl<'a> History<'a> {
                 messages[arrival.position.0].amend(arrival.position.1, &review.amendments)
             });
         }
+        prompts::edit(api, &mut messages, &recalled.prompts);
         let restored = restore::restore(api, messages, &recalled.known);
         let own_count = restored.messages.len();
         let (mut messages, held) = match continuation {
             Some(continuation) => continuation.resume(api, restored.messages),
             None => (restored.messages, 0),
         };
-        let (turn, turn_start) = steps::turn(&messages);
+        let before =
+            continuation.filter(|_| held > 0).map(|earlier| earlier.steps.clone()).unwrap_or_default();
+        let (steps, turn) = signer.trace(&mut messages, before, request.outline.chain.is_some());
+        let turn_start = turn.unwrap_or(messages.len());
         let earlier = continuation.filter(|_| turn_start == 0 && held > 0);
-        let mut steps = earlier.map(|earlier| earlier.steps.clone()).unwrap_or_default();
-        // Signing is the dearest part of a request, and a short turn cannot hold a loop.
-        if request.outline.chain.is_some() || turn.len() + super::MAX_DENIED_ROUNDS > loops.threshold {
-            steps.extend(
-                turn[turn.len().saturating_sub(loops.window)..]
-                    .iter()
-                    .map(|stretch| steps::sign(api, profile, &messages, stretch)),
-            );
-        }
-        steps.drain(..steps.len().saturating_sub(loops.window));
+        let last_prompt =
+            recalled.prompts.iter().rfind(|own| !own.is_blocked()).map(|own| own.prompt.position.0);
+        let is_since_prompt =
+            |following: &&usize| last_prompt.is_none_or(|at| at + **following < request.messages.len());
+        let sent_back = restored.sent_back.iter().filter(is_since_prompt).count()
+            + continuation.filter(|_| last_prompt.is_none()).map_or(0, |earlier| earlier.sent_back);
         let is_in_turn = |position: usize| position + messages.len() >= turn_start + own_count;
         let unanswered = restored.last_unanswered.is_some_and(is_in_turn)
             || earlier.is_some_and(|earlier| earlier.exchange.unanswered);
@@ -92,7 +92,8 @@ impl<'a> History<'a> {
             is_edited: messages.len() != request.messages.len()
                 || !messages.iter().zip(&request.messages).all(is_same),
             lead: restored.lead,
-            is_mid_turn: !turn.is_empty(),
+            is_mid_turn: turn.is_some(),
+            sent_back,
             drops_reasoning: recalled.drops_reasoning,
             request,
             continuation,
@@ -164,9 +165,8 @@ impl<'a> History<'a> {
     }
 
     /// The step that a round with every call denied makes.
-    pub fn sign(&self, exchange: &Exchange, profile: &Profile) -> Option<Step> {
-        let messages: Vec<_> = self.messages_of(exchange).collect();
-        Some(steps::sign(self.request.api, profile, &messages, steps::stretches(&messages).first()?))
+    pub fn sign(&self, exchange: &Exchange, signer: &Signer<'_>) -> Option<Step> {
+        signer.sign_round(&self.messages_of(exchange).collect::<Vec<_>>())
     }
 
     /// The fingerprint of this request's reply, so far.

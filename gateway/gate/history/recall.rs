@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use super::continuation::Continuation;
 use super::exchange::Exchange;
 use super::fingerprint::{Fingerprint, Places};
+use super::prompts::{Prompt, PromptKeys, PromptReview, RecalledPrompt, prompts};
 use super::restore::Known;
 use super::results::{Arrival, Review, arrivals, context_key};
-use super::steps::{pieces_of, stretches};
-use crate::agents::Caller;
+use super::steps::stretches;
+use crate::agents::{Aside, Caller};
 use crate::gate::notice;
 use crate::store::{Id, Key, Memories};
 use crate::wire::history::{Kind, Request, Side, joined_text};
@@ -18,6 +19,10 @@ use crate::wire::history::{Kind, Request, Side, joined_text};
 /// The keys that a request points to.
 pub struct Wanted {
     pub arrivals: Vec<Arrival>,
+    pub prompts: Vec<Prompt>,
+    start: Key,
+    /// The prompts that have no answer yet are being submitted, and not just carried along.
+    submits: bool,
     /// The context that may wait for each of the latest results, by the result's key.
     contexts: HashMap<Key, Key>,
     references: Vec<(Id, Key)>,
@@ -35,6 +40,8 @@ pub struct Recalled {
     pub fingerprints: HashMap<Key, usize>,
     pub continuation: Option<Continuation>,
     pub results: Vec<RecalledResult>,
+    pub prompts: Vec<RecalledPrompt>,
+    pub start: Start,
     /// The first notice of the conversation, stored or not.
     pub first_reference: Option<Id>,
     /// Where to note that the conversation goes on without its reasoning.
@@ -42,6 +49,13 @@ pub struct Recalled {
     pub drops_reasoning: bool,
     /// Why a sub-agent was halted, if its parent has not been told yet.
     pub halt_from_below: Option<(Key, String)>,
+}
+
+/// What is known of one agent's session once hooks have seen a prompt of it.
+pub struct Start {
+    pub key: Key,
+    /// `None` before that.
+    pub has_blocked: Option<bool>,
 }
 
 pub struct RecalledResult {
@@ -71,10 +85,8 @@ impl Wanted {
             stretches(messages).into_iter().map(|stretch| stretch.model).filter(|reply| !reply.is_empty());
         let mut fingerprints = HashMap::new();
         let unmarked = replies.map(|reply| {
-            let mut fingerprint = Fingerprint::after(api, principal, &messages[..reply.start]);
-            messages[reply.clone()].iter().for_each(|message| fingerprint.add_texts_of(message));
-            let calls = pieces_of(Kind::Call, &messages[reply.clone()]).map(|(_, call)| call.json.view());
-            let fingerprint = fingerprint.finish(calls);
+            let fingerprint =
+                Fingerprint::of_reply(api, principal, &messages[..reply.start], &messages[reply.clone()]);
             let count = fingerprints.entry(fingerprint).or_default();
             let places = Places::new(fingerprint, *count, &caller.session);
             *count += 1;
@@ -102,8 +114,11 @@ impl Wanted {
                 .into_iter()
                 .chain(references.first().map(|(id, _)| reasoning_mark(principal, *id)))
                 .collect(),
-            halt_from_below: (caller.has_session && !caller.is_side_request)
+            halt_from_below: (caller.has_session && !caller.is_side_request())
                 .then(|| halt_key(principal, &caller.session, &caller.agent_id)),
+            prompts: prompts(principal, caller, request),
+            start: Key::builder("start", principal).with(&caller.session).with(&caller.agent_id).finish(),
+            submits: matches!(caller.aside, None | Some(Aside::Preview)),
             references,
             arrivals,
         }
@@ -116,7 +131,13 @@ impl Wanted {
             .iter()
             .map(|(_, key)| *key)
             .chain(self.unmarked.iter().flat_map(|(_, own, shared)| shared.iter().chain([own]).copied()));
+        let prompts = self.prompts.iter().flat_map(|prompt| {
+            let PromptKeys { own, shared, blocked, ahead } = prompt.keys;
+            [own, shared, blocked].into_iter().chain(prompt.is_latest.then_some(ahead))
+        });
         results
+            .chain(prompts)
+            .chain([self.start])
             .chain(exchanges)
             .chain(self.continuation)
             .chain(self.reasoning_marks.iter().copied())
@@ -142,6 +163,12 @@ impl Wanted {
         });
         Recalled {
             results: results.collect(),
+            prompts: self
+                .prompts
+                .into_iter()
+                .map(|prompt| recall_prompt(prompt, self.submits, memories))
+                .collect(),
+            start: Start { key: self.start, has_blocked: take(memories, self.start) },
             fingerprints: self.fingerprints,
             known: Known { by_reference, by_position },
             continuation: self.continuation.and_then(|key| take(memories, key)),
@@ -150,6 +177,24 @@ impl Wanted {
             reasoning_marks: self.reasoning_marks,
             halt_from_below: self.halt_from_below.and_then(|key| Some((key, take(memories, key)?))),
         }
+    }
+}
+
+fn recall_prompt(prompt: Prompt, submits: bool, memories: &mut Memories) -> RecalledPrompt {
+    let PromptKeys { own, shared, blocked, ahead } = prompt.keys;
+    let (own, was_blocked_before) = (take(memories, own), memories.contains_key(&blocked));
+    let namesake = take(memories, shared).or_else(|| {
+        was_blocked_before.then(|| PromptReview { block: Some(String::new()), ..PromptReview::default() })
+    });
+    let has_namesake = namesake.is_some();
+    let borrowed = namesake.filter(|_| own.is_none() && !(submits && prompt.is_latest));
+    RecalledPrompt {
+        is_borrowed: borrowed.is_some(),
+        review: own.or(borrowed),
+        ahead: prompt.is_latest.then(|| take(memories, ahead)).flatten(),
+        has_namesake,
+        was_blocked_before,
+        prompt,
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Restored<'a> {
     pub lead: Vec<JsonBuf>,
     /// Where the last exchange with an unanswered question is.
     pub last_unanswered: Option<usize>,
+    /// For each time that the model was sent back to work, how many of the agent's messages follow.
+    pub sent_back: Vec<usize>,
 }
 
 struct Restorer<'a> {
@@ -65,6 +67,7 @@ impl<'a> Restorer<'a> {
 
     fn put(&mut self, exchange: &'a Exchange, kept: Kept) {
         let messages = expand(self.api, exchange, kept, &mut self.rest);
+        self.restored.sent_back.extend(exchange.follow_up.as_ref().map(|_| self.rest.len()));
         if exchange.unanswered {
             self.restored.last_unanswered = Some(self.restored.messages.len());
         }

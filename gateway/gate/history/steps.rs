@@ -3,10 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use serde_json::Value;
-
-use crate::agents::Profile;
-use crate::policy::loops::{SignedCall, Step};
 use crate::wire::Api;
 use crate::wire::history::{Kind, Message, Piece, Side};
 use crate::wire::reply::Call;
@@ -92,30 +88,4 @@ pub fn pair(wanted: &[Label], offered: &[Label]) -> Vec<Option<usize>> {
         }
     }
     partners
-}
-
-/// The steps since the model last spoke without a call, and the message where they start.
-pub fn turn(messages: &[Message<'_>]) -> (Vec<Stretch>, usize) {
-    let mut all = stretches(messages);
-    let ends_a_turn =
-        |stretch: &Stretch| !messages[stretch.model.clone()].iter().any(|message| message.has(Kind::Call));
-    let Some(last_end) = all.iter().rposition(ends_a_turn) else { return (all, 0) };
-    let start = all[last_end].model.end;
-    (all.split_off(last_end + 1), start)
-}
-
-pub fn sign(api: Api, profile: &Profile, messages: &[Message<'_>], stretch: &Stretch) -> Step {
-    let calls = calls_in(api, &messages[stretch.model.clone()]);
-    let results: Vec<_> =
-        pieces_of(Kind::Result, &messages[stretch.agent.clone()]).map(|(_, piece)| piece).collect();
-    let offered: Vec<_> = results.iter().map(|piece| Label::of_result(api, piece)).collect();
-    let partners = pair(&calls.iter().map(Label::of_call).collect::<Vec<_>>(), &offered);
-    let signed = calls.into_iter().zip(partners).map(|(call, partner)| SignedCall {
-        input: serde_json::from_str(call.input.as_str()).unwrap_or_else(|_| Value::from(call.input.as_str())),
-        result: partner
-            .map(|position| profile.steady(api.result(results[position].json.view()).text()))
-            .unwrap_or_default(),
-        name: call.name,
-    });
-    Step::sign(signed.collect())
 }

@@ -10,6 +10,7 @@ use super::types::ACTION;
 use super::{Condition, new_context};
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::path::Place;
+use crate::policy::secrets::has_placeholder;
 use crate::policy::word;
 
 /// Each action of a pipeline sees all the others, which has to stay cheap.
@@ -75,6 +76,7 @@ impl<'a> Facts<'a> {
             ("home", self.place.home.as_deref().unwrap_or("~")),
         ];
         texts.into_iter().for_each(|(name, text)| context.add_variable_from_value(name, text));
+        context.add_variable_from_value("has_placeholder", has_placeholder(&self.part.input));
         if with_input {
             context.add_variable_from_value("input", from_json(&self.part.input));
         }

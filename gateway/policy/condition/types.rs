@@ -50,6 +50,7 @@ const VARIABLES: Fields = &[
     ("action", Type::Record(ACTION)),
     ("project", Type::Text),
     ("home", Type::Text),
+    ("has_placeholder", Type::Truth),
 ];
 const TYPE_NAMES: [&str; 8] = ["string", "int", "uint", "double", "bool", "list", "map", "null_type"];
 /// Each with what it is called on, and what it gives.

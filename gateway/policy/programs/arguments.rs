@@ -90,7 +90,8 @@ impl<'a> Arguments<'a> {
                         && !this.program.flags.contains(&flag.name)
                 };
                 after_flag = this.options.last().is_some_and(is_unknown);
-                options_ended |= this.has("-m") && this.program.runs == Some(Runs::Code);
+                options_ended |= this.program.runs == Some(Runs::Code)
+                    && this.options.last().is_some_and(|flag| flag.name == "-m");
             }
         }
         this

@@ -37,5 +37,25 @@ pub(super) fn is_safe_to_parse(script: &str) -> bool {
             return false;
         }
     }
-    true
+    unclosed_braces(bytes) <= MAX_OPEN_EXPANSIONS
+}
+
+/// For each brace that only a quoted one closes, the parser reads to the end of the script.
+fn unclosed_braces(script: &[u8]) -> usize {
+    // The quote that was open at each brace, as quotes are counted afresh from there.
+    let (mut open, mut quote, mut count) = (Vec::new(), None, 0);
+    for (at, byte) in script.iter().enumerate() {
+        let is_escaped = script[..at].ends_with(b"\\");
+        match byte {
+            b'{' => open.push(quote.take()),
+            b'}' if let Some(outer) = open.pop() => {
+                count += usize::from(std::mem::replace(&mut quote, outer).is_some() || is_escaped);
+            }
+            b'"' | b'\'' if !is_escaped && quote.is_none_or(|own| own == byte) => {
+                quote = quote.xor(Some(byte))
+            }
+            _ => {}
+        }
+    }
+    count + open.len()
 }

@@ -91,6 +91,32 @@ pub fn repl_of(actions: &[Action]) -> Option<String> {
     repl
 }
 
+/// The files that `actions` run as code, as far as their names are known.
+pub fn code_files(actions: &[Action]) -> Vec<String> {
+    let file = |action: &Action| {
+        let command = action.command()?;
+        let name = match (&action.target, command.arguments().program.runs) {
+            (Target::Execute(_), _) => {
+                // A runner such as `uv run` takes a script by its bare name.
+                let marks: &[char] = if command.wrapper.is_some() { &['/', '.'] } else { &['/'] };
+                command.words.first().filter(|word| word.contains(marks))?.clone()
+            }
+            (Target::Read(_), Some(Runs::Shell | Runs::Code)) => {
+                command.arguments().texts().first()?.to_string()
+            }
+            (Target::Read(path), _) if matches!(command.program().as_str(), "source" | ".") => {
+                path.text().to_owned()
+            }
+            _ => return None,
+        };
+        let whole =
+            if name.starts_with('/') { name } else { format!("{}/{name}", command.directory.as_deref()?) };
+        (!super::word::is_computed(&whole) && !super::word::is_glob(&whole))
+            .then(|| super::path::normalise(&whole))
+    };
+    actions.iter().filter_map(file).collect()
+}
+
 /// Whether a program takes its script from a text that a shell could read.
 pub fn is_shell(program: &str) -> bool {
     super::programs::program(&super::programs::name_of(program)).runs == Some(Runs::Shell)

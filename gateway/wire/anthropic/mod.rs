@@ -126,8 +126,8 @@ impl Format for Anthropic {
     }
 
     fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
-        let [id, content] = piece.fields(["tool_use_id", "content"]);
-        ToolResult { call_id: id.text(), name: "".into(), content }
+        let [id, content, is_error] = piece.fields(["tool_use_id", "content", "is_error"]);
+        ToolResult { call_id: id.text(), name: "".into(), content, is_error: is_error.is_true() }
     }
 
     fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
@@ -248,7 +248,9 @@ fn read_round(head: Json<'_>, blocks: &[Block]) -> Round {
         }
     }
     let message = (!content.is_empty()).then(|| object! {"role": "assistant", "content": content});
-    round.choices = vec![Choice { message: message.into_iter().collect(), calls, merged_reasoning: None }];
+    let is_finished = matches!(&*stop_reason, "end_turn" | "stop_sequence" | "");
+    round.choices =
+        vec![Choice { message: message.into_iter().collect(), calls, merged_reasoning: None, is_finished }];
     round.carried.extend(container.exists().then(|| ("container", container.get("id").owned())));
     round
 }

@@ -92,6 +92,10 @@ impl Format for Chat {
         text.to_json()
     }
 
+    fn prompt(&self, text: &str) -> JsonBuf {
+        object! {"role": "user", "content": text}
+    }
+
     fn call(&self, piece: Json<'_>) -> Call {
         let [id, function, custom] = piece.fields(["id", "function", "custom"]);
         let [name, arguments, text] = function.or(custom).or(piece).fields(["name", "arguments", "input"]);
@@ -129,7 +133,7 @@ impl Format for Chat {
 
     fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
         let [id, name, content] = piece.fields(["tool_call_id", "name", "content"]);
-        ToolResult { call_id: id.text(), name: name.text(), content }
+        ToolResult { call_id: id.text(), name: name.text(), content, is_error: false }
     }
 
     fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
@@ -269,7 +273,12 @@ fn read_choice(message: JsonBuf, finish: &str) -> Choice {
     let reasoning =
         reasoning.fold(Object::default(), |fields, (name, value)| fields.set_existing(name, value));
     let merged_reasoning = read.has(Kind::Reasoning).then(|| reasoning.to_json());
-    Choice { message: vec![message], calls, merged_reasoning }
+    Choice {
+        message: vec![message],
+        calls,
+        merged_reasoning,
+        is_finished: !matches!(finish, "length" | "content_filter"),
+    }
 }
 
 /// `source` with its content, reasoning and calls taken from `pieces`.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CALL, Gemini, edit_inner, either, kind_of};
+use super::{CALL, FINISH, Gemini, edit_inner, either, kind_of};
 use crate::wire::Format;
 use crate::wire::history::Kind;
 use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson, object};
@@ -93,7 +93,8 @@ impl Assembly {
         })
     }
 
-    pub fn choice(&self) -> Choice {
+    /// `candidate` is the one with the reason for finishing.
+    pub fn choice(&self, candidate: Json<'_>) -> Choice {
         let (mut parts, mut calls) = (Vec::new(), Vec::new());
         for (position, part) in self.parts.iter().enumerate() {
             parts.push(match part {
@@ -127,7 +128,8 @@ impl Assembly {
             });
         }
         let message = (!parts.is_empty()).then(|| object! {"role": "model", "parts": parts.to_json()});
-        Choice { message: message.into_iter().collect(), calls, merged_reasoning: None }
+        let is_finished = matches!(&*either(candidate, FINISH).text(), "STOP" | "");
+        Choice { message: message.into_iter().collect(), calls, merged_reasoning: None, is_finished }
     }
 }
 

@@ -124,7 +124,12 @@ impl Format for Gemini {
     fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
         let [id, name, response] = either(piece, RESULT).fields(["id", "name", "response"]);
         let content = lone_text(response).map_or(response, |(_, text)| text);
-        ToolResult { call_id: id.text(), name: name.text(), content }
+        ToolResult {
+            call_id: id.text(),
+            name: name.text(),
+            content,
+            is_error: response.get("error").exists(),
+        }
     }
 
     fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
@@ -188,7 +193,7 @@ impl Format for Gemini {
             let mut assembly = Assembly::default();
             parts_of(candidate).try_for_each(|part| assembly.add(part, &mut meter).map(drop))?;
             round.provider_tools.extend(assembly.provider_tools());
-            round.choices.push(assembly.choice());
+            round.choices.push(assembly.choice(candidate));
         }
         Ok(round)
     }

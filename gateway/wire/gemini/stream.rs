@@ -215,7 +215,12 @@ impl Reply for Stream {
         }
         Ok(Round {
             id: self.trailer.view().get("responseId").text().into_owned(),
-            choices: candidates.iter().map(|state| state.assembly.choice()).collect(),
+            choices: candidates
+                .iter()
+                .map(|state| {
+                    state.assembly.choice(state.finished.as_ref().map(JsonBuf::view).unwrap_or_default())
+                })
+                .collect(),
             provider_tools: candidates.iter().flat_map(|state| state.assembly.provider_tools()).collect(),
             ..Round::default()
         })

@@ -130,6 +130,22 @@ impl<'a> Json<'a> {
         JsonText(Cow::Owned(out))
     }
 
+    /// This value with the strings that `change` gives a new text for, keys included. `None` if it gives none.
+    pub fn with_strings(self, mut change: impl FnMut(&str) -> Option<String>) -> Option<JsonBuf> {
+        let (mut rest, mut edits) = (self.0, Vec::new());
+        while let Some(start) = memchr::memchr(b'"', rest.as_bytes()) {
+            let (string, after) = rest[start..].split_at(string_length(&rest.as_bytes()[start..]));
+            edits.extend(change(&Json(string).text()).map(|text| (Json(string), text.to_json())));
+            rest = after;
+        }
+        (!edits.is_empty()).then(|| self.splice(edits))
+    }
+
+    /// Whether `inner` is a slice of this value.
+    pub fn holds(self, inner: Json<'_>) -> bool {
+        self.0.as_bytes().as_ptr_range().contains(&inner.0.as_ptr())
+    }
+
     /// An array with other items, spaced as this one is.
     pub fn with_items(self, items: &[JsonText<'_>]) -> JsonBuf {
         let mut own = self.items();

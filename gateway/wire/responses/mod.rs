@@ -123,6 +123,10 @@ impl Format for Responses {
         object! {"type": "message", "role": "assistant", "content": [text_part(text)]}
     }
 
+    fn prompt(&self, text: &str) -> JsonBuf {
+        object! {"type": "message", "role": "user", "content": [object! {"type": "input_text", "text": text}]}
+    }
+
     fn notice(&self, id: &str, text: &str) -> JsonBuf {
         self.text(text)
             .view()
@@ -149,8 +153,13 @@ impl Format for Responses {
     }
 
     fn result<'a>(&self, piece: Json<'a>) -> ToolResult<'a> {
-        let [call_id, id, output, tools] = piece.fields(["call_id", "id", "output", "tools"]);
-        ToolResult { call_id: call_id.or(id).text(), name: "".into(), content: output.or(tools) }
+        let [call_id, id, output, tools, status] =
+            piece.fields(["call_id", "id", "output", "tools", "status"]);
+        let has_failed = |command: Json<'_>| {
+            command.get("outcome").exists() && command.get("outcome").get("exit_code").raw() != "0"
+        };
+        let is_error = status.text() == "failed" || output.items().any(has_failed);
+        ToolResult { call_id: call_id.or(id).text(), name: "".into(), content: output.or(tools), is_error }
     }
 
     fn error_result(&self, call: Json<'_>, text: &str) -> Option<JsonBuf> {
@@ -255,6 +264,7 @@ fn read_round(response: Json<'_>, items: impl Iterator<Item = (JsonBuf, bool)>) 
     if let Some(last) = choice.calls.last_mut() {
         last.cut_off |= ends_in_call && status.text() == "incomplete";
     }
+    choice.is_finished = matches!(&*status.text(), "completed" | "") && !response.get("end_turn").is_false();
     round.choices.push(choice);
     round
 }

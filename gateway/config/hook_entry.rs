@@ -1,0 +1,93 @@
+//! A hook in a policy file. The comments on its keys go into the JSON Schema.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::file::Listing;
+use super::source::{Invalid, Source, Time};
+use crate::hooks::{Dialect, Endpoint, Event, Handler, Home, Hook, Matcher, OnError, Schedule};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = [{"required": ["command"]}, {"required": ["url"]}]))]
+pub(super) struct HookEntry {
+    event: Event,
+    /// Tool names such as "Edit|Write", or a regular expression. The default is every tool.
+    #[schemars(with = "Option<String>")]
+    matcher: Option<Spanned<String>>,
+    /// Run by sh in this file's folder.
+    #[schemars(with = "Option<String>")]
+    command: Option<Spanned<String>>,
+    /// In place of a command: where the same JSON is posted.
+    #[schemars(with = "Option<String>")]
+    url: Option<Spanned<String>>,
+    /// For a `url`. In a value, $NAME stands for that variable of the gateway.
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    /// The default is "30s".
+    timeout: Option<Time>,
+    /// What a timeout, a crash, an unknown exit code or broken JSON leads to.
+    on_error: Option<OnError>,
+    /// Nothing waits for the hook, so it decides nothing.
+    #[serde(default, rename = "async")]
+    is_async: bool,
+    /// Whether it runs for sub-agents. The default is true.
+    sub_agents: Option<bool>,
+}
+
+impl HookEntry {
+    pub fn into_hook(
+        entry: Spanned<Self>,
+        source: &Source,
+        path: &Path,
+        listing: &Listing,
+    ) -> Result<Hook, Invalid> {
+        let (span, entry, dialect) = (entry.span(), entry.into_inner(), Dialect::Toolgate);
+        let handler = match (entry.command, entry.url) {
+            (Some(command), None) if command.get_ref().trim().is_empty() => {
+                return Err(source.error(command.span(), "the hook's command is empty"));
+            }
+            (Some(command), None) => Handler::Script { shell: dialect.shell(), text: command.into_inner() },
+            (None, Some(url)) => {
+                Endpoint::new(url.get_ref(), &entry.headers, |name| std::env::var(name).ok())
+                    .map(Handler::Http)
+                    .map_err(|message| source.error(url.span(), &message))?
+            }
+            _ => {
+                return Err(source.error_with(
+                    span,
+                    "a hook has a `command` or a `url`",
+                    "give it one of the two",
+                ));
+            }
+        };
+        let text = entry.matcher.unwrap_or_else(|| Spanned::new(span.clone(), String::new()));
+        let matcher = Matcher::mistaken_for_a_rule(text.get_ref())
+            .map_or_else(|| Matcher::new(text.get_ref(), dialect), |mistake| Err(mistake.to_owned()))
+            .map_err(|message| source.error(text.span(), &message))?;
+        let folder = path.parent().unwrap_or(path).to_owned();
+        Ok(Hook {
+            event: entry.event,
+            dialect,
+            matcher,
+            only_if: None,
+            handler,
+            home: Home { file: path.to_owned(), folder, follows_agent: false, is_native: false },
+            env: Vec::new(),
+            timeout: entry.timeout.map_or(dialect.default_timeout(entry.event), |time| time.0),
+            on_error: entry.on_error.or(listing.on_error).unwrap_or_default(),
+            schedule: if entry.is_async || entry.event.only_observes() {
+                Schedule::Background
+            } else {
+                Schedule::Parallel
+            },
+            may_warn: false,
+            sees_sub_agents: entry.sub_agents.or(listing.sub_agents).unwrap_or(true),
+            source: source.place(span.start),
+        })
+    }
+}

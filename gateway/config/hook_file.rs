@@ -1,0 +1,239 @@
+//! The `hooks` of an agent's own JSON file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::agent_file::AgentFile;
+use super::policies::Policies;
+use super::source::{Invalid, suggest};
+use crate::hooks::{Dialect, Endpoint, Event, Handler, Hook, Matcher, Schedule, is_named_like_a_key};
+use crate::policy::pattern::Pattern;
+use crate::wire::json::Json;
+
+const MAX_TIMEOUT: Duration = Duration::from_hours(24 * 366);
+/// Keys that change nothing but what the agent shows, or does on another system.
+const IDLE_KEYS: [&str; 7] =
+    ["matcher", "name", "description", "statusMessage", "commandWindows", "once", "onFailure"];
+/// Beside its events, Gemini CLI has switches among its hooks.
+const SWITCHES: [&str; 3] = ["enabled", "disabled", "notifications"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object with a command")]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: String,
+    args: Option<Vec<String>>,
+    shell: Option<String>,
+    url: String,
+    headers: BTreeMap<String, String>,
+    allowed_env_vars: Vec<String>,
+    env: BTreeMap<String, String>,
+    timeout: Option<f64>,
+    #[serde(rename = "if")]
+    only_if: Option<String>,
+    #[serde(rename = "async")]
+    is_async: bool,
+    async_rewake: bool,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+struct Loader<'a> {
+    file: &'a AgentFile<'a>,
+    policies: &'a mut Policies,
+}
+
+pub(super) fn add(policies: &mut Policies, file: &AgentFile<'_>) -> Result<(), Invalid> {
+    let hooks = file.json.get("hooks");
+    let mut loader = Loader { file, policies };
+    let switches = [hooks, file.json.get("hooksConfig")].map(|holder| holder.get("enabled"));
+    let disables_all = Some(file.json.get("disableAllHooks")).filter(|switch| switch.is_true());
+    if let Some(switch) = disables_all.or(switches.into_iter().find(|switch| switch.is_false())) {
+        loader.warn(switch, "the hooks of this file are not run, since it switches them off", "");
+        return Ok(());
+    }
+    if hooks.exists() && !hooks.is_object() {
+        return Err(file.error(hooks, "`hooks` is an object with a list for each event", ""));
+    }
+    let mut events = hooks.entries().filter(|(name, _)| !SWITCHES.contains(&&*name.text()));
+    events.try_for_each(|(name, groups)| loader.add_event(name, groups))
+}
+
+impl Loader<'_> {
+    fn add_event(&mut self, name: Json<'_>, groups: Json<'_>) -> Result<(), Invalid> {
+        let dialect = self.file.dialect;
+        let Some(event) = dialect.event_named(&name.text()) else {
+            let known = || dialect.events().iter().map(|(name, _)| *name);
+            let is_typo = |own: &&str| strsim::damerau_levenshtein(own, &name.text()) <= 2;
+            let remedy = suggest(&name.text(), known().filter(is_typo)).unwrap_or_else(|| {
+                format!("for {dialect} it runs {}", known().collect::<Vec<_>>().join(", "))
+            });
+            self.warn(
+                name,
+                &format!("the hooks for {} are not run, since a gateway sees no such event", name.text()),
+                &remedy,
+            );
+            return Ok(());
+        };
+        for group in self.list(groups)? {
+            // Crush has no groups.
+            let entries =
+                if group.get("hooks").exists() { self.list(group.get("hooks"))? } else { vec![group] };
+            entries.into_iter().try_for_each(|entry| self.add_entry(event, group, entry))?;
+        }
+        Ok(())
+    }
+
+    fn add_entry(&mut self, event: Event, group: Json<'_>, json: Json<'_>) -> Result<(), Invalid> {
+        let file = self.file;
+        let entry: Entry = serde_json::from_str(json.raw()).map_err(|error| file.invalid(json, &error))?;
+        if let Some(why) = self.why_left_out(event, &entry) {
+            self.warn(json, &format!("the hook is not run, since {why}"), "");
+            return Ok(());
+        }
+        let unheeded = entry.others.keys().map(String::as_str).filter(|key| !IDLE_KEYS.contains(key));
+        for key in unheeded.chain(entry.async_rewake.then_some("asyncRewake")) {
+            self.warn(json.get(key), &format!("the hook runs, but `{key}` has no effect at a gateway"), "");
+        }
+        if entry.command.contains("CLAUDE_ENV_FILE") {
+            self.warn(
+                json.get("command"),
+                "CLAUDE_ENV_FILE is not set, since a gateway cannot reach the agent's shell",
+                "",
+            );
+        }
+        let parse_if = |text: &String| {
+            Pattern::parse(text, &file.anchor())
+                .map_err(|error| file.error(json.get("if"), &error.to_string(), &error.remedy()))
+        };
+        let inherited = file.env.iter().filter(|(name, _)| !is_named_like_a_key(name)).cloned();
+        let hook = Hook {
+            event,
+            dialect: file.dialect,
+            matcher: self.matcher(group.get("matcher"))?,
+            only_if: entry.only_if.as_ref().map(parse_if).transpose()?,
+            handler: self.handler(&entry).map_err(|message| file.error(json, &message, ""))?,
+            home: file.home.clone(),
+            env: inherited.chain(entry.env).collect(),
+            timeout: self.timeout(event, entry.timeout, json.get("timeout"))?,
+            on_error: file.listing.on_error.unwrap_or_default(),
+            schedule: match group.get("sequential").is_true() {
+                _ if entry.is_async || entry.async_rewake || event.only_observes() => Schedule::Background,
+                true => Schedule::Sequential,
+                false => Schedule::Parallel,
+            },
+            may_warn: !self.policies.strict_hooks,
+            sees_sub_agents: file.listing.sub_agents.unwrap_or(true),
+            source: file.source.place(file.span(json).start),
+        };
+        self.policies.hooks.0.push(Arc::new(hook));
+        Ok(())
+    }
+
+    fn why_left_out(&self, event: Event, entry: &Entry) -> Option<String> {
+        let disabled = ["hooks", "hooksConfig"]
+            .into_iter()
+            .flat_map(|holder| self.file.json.get(holder).get("disabled").items());
+        let name = entry.others.get("name").and_then(Value::as_str).unwrap_or(&entry.command);
+        match entry.kind.as_deref().map(str::to_lowercase).as_deref() {
+            None | Some("command" | "http") => {}
+            Some(kind) => {
+                return Some(format!(
+                    "a gateway has no hooks of the type `{kind}`, only `command` and `http`"
+                ));
+            }
+        }
+        let reasons = [
+            (entry.shell.as_deref().is_some_and(|shell| shell != "bash"), "its shell is not sh or bash"),
+            (
+                entry.only_if.is_some() && !event.is_about_a_call(),
+                "`if` holds only for an event about a tool",
+            ),
+            (disabled.map(Json::text).any(|own| own == name), "the file lists it as disabled"),
+        ];
+        reasons.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why.to_owned())
+    }
+
+    fn handler(&self, entry: &Entry) -> Result<Handler, String> {
+        let variable = |name: &str| {
+            let in_file = self.file.env.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+            in_file
+                .or_else(|| std::env::var(name).ok())
+                .filter(|_| entry.allowed_env_vars.iter().any(|own| own == name))
+        };
+        match &entry.args {
+            _ if !entry.url.is_empty() => {
+                Endpoint::new(&entry.url, &entry.headers, variable).map(Handler::Http)
+            }
+            _ if entry.command.trim().is_empty() => Err("the hook needs a `command`, or a `url`".to_owned()),
+            Some(args) => Ok(Handler::Program([&entry.command].into_iter().chain(args).cloned().collect())),
+            None => Ok(Handler::Script {
+                shell: if entry.shell.is_some() { "bash" } else { self.file.dialect.shell() },
+                text: self.with_variables(&entry.command),
+            }),
+        }
+    }
+
+    /// Agents put their variables in before the shell reads the command. Here no value becomes code.
+    fn with_variables(&self, command: &str) -> String {
+        let is_plain =
+            |value: &str| value.chars().all(|letter| letter.is_alphanumeric() || "/_.-+@".contains(letter));
+        let roots =
+            self.file.env.iter().filter(|(name, value)| name.ends_with("PLUGIN_ROOT") && is_plain(value));
+        let command = roots.fold(command.to_owned(), |command, (name, value)| {
+            command.replace(&format!("${{{name}}}"), value)
+        });
+        if self.file.dialect != Dialect::GeminiCli {
+            return command;
+        }
+        // This is one word, inside quotes or out.
+        ["GEMINI_PROJECT_DIR", "CLAUDE_PROJECT_DIR"].into_iter().fold(command, |command, name| {
+            command.replace(&format!("${name}/"), &format!("${{{name}:+\"${name}\"}}/"))
+        })
+    }
+
+    fn matcher(&mut self, json: Json<'_>) -> Result<Matcher, Invalid> {
+        if json.exists() && !json.is_string() {
+            return Err(self.file.error(json, "a matcher is a string", r#"such as "Edit|Write""#));
+        }
+        if let Some(remedy) = Matcher::mistaken_for_a_rule(&json.text()) {
+            self.warn(json, "the matcher never matches", remedy);
+            return Matcher::new(&regex::escape(&json.text()), self.file.dialect)
+                .map_err(|message| self.file.error(json, &message, ""));
+        }
+        Matcher::new(&json.text(), self.file.dialect).map_err(|message| self.file.error(json, &message, ""))
+    }
+
+    fn timeout(&mut self, event: Event, given: Option<f64>, json: Json<'_>) -> Result<Duration, Invalid> {
+        let dialect = self.file.dialect;
+        let Some(count) = given.filter(|count| *count != 0.0) else {
+            return Ok(dialect.default_timeout(event));
+        };
+        let time = Duration::try_from_secs_f64(count * dialect.timeout_unit().as_secs_f64());
+        let time = time.map_err(|_| self.file.error(json, "the timeout must be more than zero", ""))?;
+        if dialect == Dialect::GeminiCli && time < Duration::from_millis(100) {
+            self.warn(
+                json,
+                "the timeout is too short for most programs to start",
+                "Gemini CLI counts in milliseconds",
+            );
+        }
+        Ok(time.min(MAX_TIMEOUT))
+    }
+
+    fn list<'j>(&self, json: Json<'j>) -> Result<Vec<Json<'j>>, Invalid> {
+        match json.is_array() || !json.exists() {
+            true => Ok(json.items().collect()),
+            false => Err(self.file.error(json, "a list has to stand here", "put it in `[` and `]`")),
+        }
+    }
+
+    fn warn(&mut self, json: Json<'_>, message: &str, remedy: &str) {
+        self.policies.warn(self.file.source, self.file.span(json), message, remedy);
+    }
+}

@@ -1,0 +1,81 @@
+//! The `permissions` of a Claude Code `settings.json`, as rules for every agent.
+
+use std::sync::Arc;
+
+use super::agent_file::AgentFile;
+use super::policies::{Policies, Writing};
+use super::source::Invalid;
+use crate::policy::pattern::Pattern;
+use crate::policy::{Effect, Rule};
+
+pub(super) fn add(policies: &mut Policies, file: &AgentFile<'_>) -> Result<(), Invalid> {
+    let (permissions, source, slash) = (file.json.get("permissions"), file.source, file.anchor());
+    if permissions.exists() && !permissions.is_object() {
+        return Err(file.error(
+            permissions,
+            "`permissions` is an object with the lists allow, ask and deny",
+            "",
+        ));
+    }
+    let mut rules = Vec::new();
+    for (name, list) in permissions.entries().filter(|(_, list)| list.exists()) {
+        let effects = [Effect::Deny, Effect::Ask, Effect::Allow];
+        let Some(effect) =
+            effects.into_iter().find(|effect| effect.to_string().eq_ignore_ascii_case(&name.text()))
+        else {
+            continue;
+        };
+        if !list.is_array() {
+            return Err(file.error(list, "a list has to stand here", "put it in `[` and `]`"));
+        }
+        rules.extend(list.items().map(|rule| (effect, rule)));
+    }
+    for (effect, json) in rules {
+        if !json.is_string() {
+            return Err(file.error(json, "a rule is a string", r#"such as "Bash(git push *)""#));
+        }
+        let (id, span) = (json.text().into_owned(), file.span(json));
+        match meanings(&id, effect)
+            .iter()
+            .map(|text| Pattern::parse(text, &slash))
+            .collect::<Result<Vec<_>, _>>()
+        {
+            Ok(patterns) => {
+                let writing =
+                    Writing { source: Arc::clone(source), spans: vec![span.clone()], examples: Vec::new() };
+                let (reason, exceptions, condition, source) =
+                    (None, Vec::new(), None, source.place(span.start));
+                policies.rules.push((
+                    Rule { id, effect, reason, patterns, exceptions, condition, observed: false, source },
+                    writing,
+                ));
+            }
+            // Claude Code saves approvals that it cannot read back. To leave one out loosens nothing.
+            Err(error) if effect == Effect::Allow => {
+                policies.warn(source, span, &format!("the rule is left out: {error}"), &error.remedy())
+            }
+            Err(error) => return Err(source.error_with(span, &error.to_string(), &error.remedy())),
+        }
+    }
+    Ok(())
+}
+
+/// The patterns that say here what the rule says in Claude Code.
+fn meanings(rule: &str, effect: Effect) -> Vec<String> {
+    let split = rule.trim().strip_suffix(')').and_then(|rule| rule.split_once('('));
+    let Some((tool @ ("Read" | "Edit" | "Write"), path)) = split.filter(|_| effect > Effect::Allow) else {
+        // It escapes the parentheses inside a command.
+        return vec![if rule.starts_with("Bash(") {
+            rule.replace("\\(", "(").replace("\\)", ")")
+        } else {
+            rule.to_owned()
+        }];
+    };
+    // `src/**` stops at any depth there, and to deny reading a file is to deny changing it.
+    let is_one_folder = path
+        .strip_suffix("/**")
+        .is_some_and(|folder| !matches!(folder, "" | "~" | ".") && !folder.contains('/'));
+    let path = if is_one_folder { format!("**/{path}") } else { path.to_owned() };
+    let also = (tool == "Read" && effect == Effect::Deny).then_some("Edit");
+    [tool].into_iter().chain(also).map(|tool| format!("{tool}({path})")).collect()
+}

@@ -1,0 +1,101 @@
+//! Running the hooks for what happens in a request, and the events that record them.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::template::shortened;
+use crate::audit::{Event, Who};
+use crate::config::{LOCAL_PRINCIPAL, Mode};
+use crate::hooks::{Happening, Job, Occasion, OnError, Run, Schedule};
+use crate::store::{Change, Key};
+
+const MAX_LOGGED_CHARS: usize = 2000;
+
+impl Context {
+    /// Returns the runs whose replies count. The others go on in the background, and are logged there.
+    pub async fn run_hooks(&self, happening: Happening<'_>) -> Vec<Run> {
+        // In observe mode, the hooks on calls and results are run in the background already.
+        let holds_nothing = self.config().mode == Mode::Observe && happening.call().is_none();
+        let (detached, awaited): (Vec<_>, Vec<_>) = self
+            .jobs(happening)
+            .into_iter()
+            .partition(|job| holds_nothing || job.hook.schedule == Schedule::Background);
+        detached.into_iter().for_each(|job| self.detach(job));
+        self.hooks.run_all(awaited).await
+    }
+
+    pub fn notify(&self, happening: Happening<'_>) {
+        self.jobs(happening).into_iter().for_each(|job| self.detach(job));
+    }
+
+    /// For what follows from the request alone, and so would happen again when that is resent.
+    pub async fn notify_once(&self, happening: Happening<'_>) {
+        let jobs = self.jobs(happening);
+        let Some(first) = jobs.first() else { return };
+        let key = Key::builder("notified", &self.who.principal).with(&self.who.session);
+        let key = key.with(first.hook.event.to_string()).with(&self.inbound.body).finish();
+        let earlier = self.store().commit(vec![Change::RememberFirst(self.memory(key, &true))]).await;
+        if !earlier.is_ok_and(|earlier| earlier.contains_key(&key)) {
+            jobs.into_iter().for_each(|job| self.detach(job));
+        }
+    }
+
+    pub fn hook_events<'a>(&'a self, runs: &'a [Run]) -> impl Iterator<Item = Event> {
+        runs.iter().map(|run| hook_event(&self.who, self.config().mode, run))
+    }
+
+    fn jobs(&self, happening: Happening<'_>) -> Vec<Job> {
+        let occasion = Occasion {
+            who: &self.who,
+            sub_agent_type: self.caller.parent.as_ref().map(|_| self.caller.agent_type.as_str()),
+            place: &self.caller.place,
+            is_local: self.who.principal == LOCAL_PRINCIPAL,
+            model: &self.model,
+        };
+        self.config().hooks.jobs(occasion, happening)
+    }
+
+    fn detach(&self, job: Job) {
+        let (gate, who, mode) = (Arc::clone(&self.gate), self.who.clone(), self.config().mode);
+        let running = self.hooks.run_detached(job);
+        self.gate.background.spawn(async move {
+            let event = hook_event(&who, mode, &running.await).with("async", true);
+            gate.note(vec![event.into()]).await;
+        });
+    }
+}
+
+fn hook_event(who: &Who, mode: Mode, run: &Run) -> Event {
+    let (hook, input) = (&run.job.hook, &run.job.input);
+    let event = super::context::event_in("hook", who, mode)
+        .with("event", hook.event.to_string())
+        .with("command", hook.handler.to_string())
+        .with("source", &hook.source)
+        .with_some("tool", input["toolgate"].get("native_name"))
+        .with_some("call_id", input.get("tool_use_id"))
+        .with("duration_ms", usize::try_from(run.time.as_millis()).unwrap_or(usize::MAX));
+    let stderr = run.output.as_ref().map(|output| shortened(output.stderr.trim(), MAX_LOGGED_CHARS));
+    match &run.reply {
+        Ok(reply) => {
+            if reply.is_warning {
+                tracing::warn!("the hook at {} warns, with exit code 1", hook.source);
+            }
+            event
+                .with_some("decision", reply.effect.map(|effect| effect.to_string()))
+                .with_some("reason", reply.reason.as_ref().map(|reason| shortened(reason, MAX_LOGGED_CHARS)))
+                .with_some(
+                    "context",
+                    Some(shortened(&reply.context.join("\n"), MAX_LOGGED_CHARS))
+                        .filter(|text| !text.is_empty()),
+                )
+                .with_some("warning", stderr.filter(|_| reply.is_warning))
+        }
+        Err(failure) => {
+            tracing::warn!("the hook at {} failed: {failure}", hook.source);
+            event
+                .with("error", failure.to_string())
+                .with("ignored", hook.on_error == OnError::Ignore)
+                .with_some("stderr", stderr)
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Taking secrets, and quotes of blocked prompts, out of a request that is about to leave.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::context::Context;
+use super::template::template;
+use crate::config::Mode;
+use crate::policy::secrets::Secrets;
+use crate::wire::history::Request;
+use crate::wire::json::{Json, JsonBuf};
+
+/// Of each of the cache's two halves.
+const CACHE_BYTES: usize = 4 << 20;
+const ENTRY_BYTES: usize = 32;
+
+/// What each slice of a request came to, so that a step scans only what is new.
+#[derive(Default)]
+pub(super) struct Redactor {
+    /// Its key is random, so no text can be made to pass for another.
+    hasher: RandomState,
+    cache: Mutex<Cache>,
+}
+
+/// When the newer half is full, the older one goes.
+#[derive(Default)]
+struct Cache {
+    newer: HashMap<u64, Scan>,
+    older: HashMap<u64, Scan>,
+    newer_bytes: usize,
+}
+
+/// `None` for a slice without secrets.
+type Scan = Option<Arc<Redacted>>;
+
+struct Redacted {
+    json: JsonBuf,
+    placeholders: Vec<String>,
+}
+
+/// `edited` is the body so far, if it is not the agent's own. So is what comes back.
+pub(super) async fn outgoing(
+    context: &Context,
+    request: &Request<'_>,
+    edited: Option<JsonBuf>,
+    blocked: &[String],
+) -> Option<JsonBuf> {
+    let (redactor, secrets) = (&context.gate.redactor, &context.config().secrets);
+    let unquoted = |text: &str| {
+        let mut quoted = blocked.iter().filter(|prompt| text.contains(*prompt)).peekable();
+        quoted.peek().is_some().then(|| {
+            quoted.fold(text.to_owned(), |text, prompt| text.replace(prompt, &template!("blocked-quote")))
+        })
+    };
+    let edited = if blocked.is_empty() {
+        edited
+    } else {
+        change(request, edited, |slice| slice.with_strings(unquoted))
+    };
+    if secrets.is_empty() {
+        return edited;
+    }
+    let (mut placeholders, is_observing) = (BTreeSet::new(), context.config().mode == Mode::Observe);
+    let edited = change(request, edited, |slice| {
+        let redacted = redactor.scan(slice, secrets)?;
+        placeholders.extend(redacted.placeholders.iter().cloned());
+        (!is_observing).then(|| redacted.json.clone())
+    });
+    placeholders
+        .retain(|placeholder| redactor.is_new((&context.who.principal, &context.who.session, placeholder)));
+    if !placeholders.is_empty() {
+        context
+            .gate
+            .note(vec![context.event("redaction").with("placeholders", Vec::from_iter(placeholders)).into()])
+            .await;
+    }
+    edited
+}
+
+fn change(
+    request: &Request<'_>,
+    edited: Option<JsonBuf>,
+    mut of_slice: impl FnMut(Json<'_>) -> Option<JsonBuf>,
+) -> Option<JsonBuf> {
+    let changed = {
+        let again = edited.as_ref().map(|body| Request::of_edited(request.api, body.view()));
+        let request = again.as_ref().unwrap_or(request);
+        let edits: Vec<_> =
+            request.agents_slices().into_iter().filter_map(|slice| Some((slice, of_slice(slice)?))).collect();
+        (!edits.is_empty()).then(|| request.body.splice(edits))
+    };
+    changed.or(edited)
+}
+
+impl Redactor {
+    fn scan(&self, slice: Json<'_>, secrets: &Secrets) -> Scan {
+        let key = self.hasher.hash_one((&secrets.digest, slice.raw()));
+        let known = self.cache().get(key);
+        known.unwrap_or_else(|| {
+            let mut placeholders = Vec::new();
+            let json = slice.with_strings(|text| secrets.redact(text, &mut placeholders));
+            let scan = json.map(|json| Arc::new(Redacted { json, placeholders }));
+            self.cache().put(key, scan.clone());
+            scan
+        })
+    }
+
+    fn is_new(&self, subject: impl Hash) -> bool {
+        let (key, mut cache) = (self.hasher.hash_one(subject), self.cache());
+        let is_new = cache.get(key).is_none();
+        cache.put(key, None);
+        is_new
+    }
+
+    fn cache(&self) -> std::sync::MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Cache {
+    fn get(&mut self, key: u64) -> Option<Scan> {
+        if let Some(scan) = self.older.remove(&key) {
+            self.put(key, scan);
+        }
+        self.newer.get(&key).cloned()
+    }
+
+    fn put(&mut self, key: u64, scan: Scan) {
+        let bytes = ENTRY_BYTES + scan.as_ref().map_or(0, |redacted| redacted.json.view().raw().len());
+        if bytes > CACHE_BYTES || self.newer.contains_key(&key) {
+            return;
+        }
+        if self.newer_bytes + bytes > CACHE_BYTES {
+            (self.older, self.newer_bytes) = (std::mem::take(&mut self.newer), 0);
+        }
+        self.newer_bytes += bytes;
+        self.newer.insert(key, scan);
+    }
+}
