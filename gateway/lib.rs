@@ -17,6 +17,7 @@ mod proxy;
 #[cfg(test)]
 #[path = "../tests/recordings.rs"]
 mod recordings;
+mod replay;
 mod store;
 mod upstream;
 mod wire;

@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tower_service::Service;
 
-use crate::approvals::{self, Answer, AnswerError, Question};
-use crate::config::{Live, Mode};
+use crate::approvals::{self, Answer, AnswerError, Answerer, Question};
+use crate::config::{LOCAL_PRINCIPAL, Live, Mode};
 use crate::gate::{Counts, Gate};
 use crate::store::{Id, Store, StoreError};
 use crate::upstream::Body;
@@ -129,7 +129,8 @@ async fn answer(
             r#"send {"answer":"allow"} or {"answer":"deny"} as application/json"#.to_owned(),
         ));
     };
-    match approvals::answer(&*admin.store, id, &answer).await {
+    let by = Answerer { answered_by: LOCAL_PRINCIPAL.to_owned(), via: "admin token" };
+    match approvals::answer(&*admin.store, &admin.live.last().stamp, id, &answer, &by).await {
         Ok(question) => Ok(Json(question)),
         Err(AnswerError::Store(error)) => Err(error.into()),
         Err(error @ AnswerError::NotWaiting(_)) => Err(Refusal(StatusCode::NOT_FOUND, error.to_string())),

@@ -31,7 +31,9 @@ impl Aside {
         let ends_in_result = request.messages.last().is_some_and(|message| message.has(Kind::Result));
         let lacks_tools =
             side.without_tools && !ends_in_result && request.outline.tools.items().next().is_none();
-        if !asks_for_summary && !lacks_tools && !side.headers.any_match(headers) {
+        if side.unless.any_match(headers)
+            || !(asks_for_summary || lacks_tools || side.headers.any_match(headers))
+        {
             return None;
         }
         let first_pieces = request.messages.iter().take(2).flat_map(|message| message.pieces().first());

@@ -51,6 +51,9 @@ pub struct Profile {
     /// Expressions for the text that the agent itself puts in the user's role.
     #[serde(default)]
     injected: Vec<Regex>,
+    /// Expressions for such text that spells a command out, and so goes with its prompt.
+    #[serde(default)]
+    expansions: Vec<Regex>,
     /// Expressions for the text that takes the place of a compacted history.
     #[serde(default)]
     summary: Vec<Regex>,
@@ -97,6 +100,8 @@ pub(super) struct SideRequests {
     pub last_text: Vec<Regex>,
     /// The agent declares tools in every request of a turn.
     pub without_tools: bool,
+    /// These mark a step of a turn, whatever it looks like.
+    pub unless: HeaderTests,
     pub compaction: Signs,
     pub title: Signs,
     /// A request that has the user's prompt before the turn's own does, and that the turn waits for.
@@ -218,7 +223,11 @@ impl Profile {
         let rest = additions.fold(text.to_owned(), |text, own| {
             if own.is_match(&text) { own.replace_all(&text, "").into_owned() } else { text }
         });
-        rest.trim().to_owned()
+        if self.is_expansion(&rest) { String::new() } else { rest.trim().to_owned() }
+    }
+
+    pub fn is_expansion(&self, text: &str) -> bool {
+        self.expansions.iter().any(|expression| expression.is_match(text))
     }
 
     pub fn is_summary(&self, text: &str) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{self, Event, Who};
+use crate::audit::{self, Event, Stamp, Who};
 use crate::policy::action::Scope;
 use crate::store::{Change, Grant, Id, Settled, Store, StoreError};
 use crate::wire::json::JsonBuf;
@@ -14,9 +14,14 @@ pub struct Question {
     pub id: Id,
     pub time: String,
     pub expires: String,
+    /// Of the round that it belongs to.
+    #[serde(rename = "ref")]
+    pub reference: Id,
     pub principal: String,
     pub agent: String,
     pub session: String,
+    pub sub_agent: String,
+    pub parent: Option<String>,
     pub cwd: Option<String>,
     pub tool: String,
     /// What would run, which is a hook's rewrite if there is one.
@@ -45,6 +50,14 @@ pub enum Answer {
     Cancelled,
 }
 
+/// The person behind an answer.
+#[derive(Clone, Debug, Serialize)]
+pub struct Answerer {
+    pub answered_by: String,
+    /// What they answered with.
+    pub via: &'static str,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum AnswerError {
     #[error("no question {0} is waiting: it was answered, timed out or cancelled, or never asked")]
@@ -55,9 +68,10 @@ pub enum AnswerError {
 
 impl Question {
     /// The changes that put the question before people.
-    pub fn open(&self) -> [Change; 2] {
-        let event = Event::about("question", &self.who())
-            .with("question", self.id.to_string())
+    pub fn open(&self, stamp: &Stamp) -> [Change; 2] {
+        let event = self
+            .event("question", stamp)
+            .with("id", self.id.to_string())
             .with("tool", &self.tool)
             .with("input", &self.input);
         let event = event.with_some("rule", self.rule.as_ref()).with("reason", &self.reason);
@@ -65,21 +79,29 @@ impl Question {
     }
 
     /// Waits for the answer. When `limit` has passed, the answer is that nobody gave one.
-    pub async fn wait(&self, store: &dyn Store, limit: Duration) -> Result<Answer, StoreError> {
+    pub async fn wait(
+        &self,
+        store: &dyn Store,
+        stamp: &Stamp,
+        limit: Duration,
+    ) -> Result<Answer, StoreError> {
         match tokio::time::timeout(limit, store.answer_to(self.id)).await {
             Ok(answer) => from_text(&answer?),
-            Err(_) => Ok(self.settle(store, &Answer::TimedOut).await?.unwrap_or(Answer::TimedOut)),
+            Err(_) => {
+                Ok(self.settle(store, stamp, &Answer::TimedOut, None).await?.unwrap_or(Answer::TimedOut))
+            }
         }
     }
 
     /// The first answer wins. Returns that one, if this is not it.
-    pub async fn settle(&self, store: &dyn Store, answer: &Answer) -> Result<Option<Answer>, StoreError> {
-        let mut changes = vec![
-            Event::about("answer", &self.who())
-                .with("question", self.id.to_string())
-                .with_fields(answer)
-                .into(),
-        ];
+    pub async fn settle(
+        &self,
+        store: &dyn Store,
+        stamp: &Stamp,
+        answer: &Answer,
+        by: Option<&Answerer>,
+    ) -> Result<Option<Answer>, StoreError> {
+        let mut changes = vec![self.event("answer", stamp).with_fields(answer).with_fields(&by).into()];
         for Scope { tool, action, path } in
             self.remembers.iter().filter(|_| *answer == Answer::Allow { remember: true }).cloned()
         {
@@ -92,7 +114,7 @@ impl Question {
                 action,
                 path,
             };
-            changes.extend([Event::new("grant").with_fields(&grant).into(), Change::Grant(grant)]);
+            changes.extend([self.event("grant", stamp).with_fields(&grant).into(), Change::Grant(grant)]);
         }
         match store.settle(self.id, to_text(answer), changes).await? {
             Settled::Now => Ok(None),
@@ -100,13 +122,16 @@ impl Question {
         }
     }
 
-    fn who(&self) -> Who {
-        Who {
-            principal: self.principal.clone(),
-            agent: self.agent.clone(),
-            session: self.session.clone(),
-            sub_agent: String::new(),
-        }
+    fn event(&self, kind: &str, stamp: &Stamp) -> Event {
+        let Self { principal, agent, session, sub_agent, parent, .. } = self;
+        let who = Who {
+            principal: principal.clone(),
+            agent: agent.clone(),
+            session: session.clone(),
+            sub_agent: sub_agent.clone(),
+            parent: parent.clone(),
+        };
+        stamp.about(kind, &who).with("ref", self.reference.to_string()).with("question", self.id.to_string())
     }
 }
 
@@ -114,22 +139,28 @@ pub async fn waiting(store: &dyn Store) -> Result<Vec<Question>, StoreError> {
     store.open_questions().await?.iter().map(|question| from_text(question)).collect()
 }
 
-pub async fn answer(store: &dyn Store, id: Id, answer: &Answer) -> Result<Question, AnswerError> {
+pub async fn answer(
+    store: &dyn Store,
+    stamp: &Stamp,
+    id: Id,
+    answer: &Answer,
+    by: &Answerer,
+) -> Result<Question, AnswerError> {
     let question = waiting(store)
         .await?
         .into_iter()
         .find(|question| question.id == id)
         .ok_or(AnswerError::NotWaiting(id))?;
-    match question.settle(store, answer).await? {
+    match question.settle(store, stamp, answer, Some(by)).await? {
         None => Ok(question),
         Some(_) => Err(AnswerError::NotWaiting(id)),
     }
 }
 
 /// For a gateway that starts or stops: nobody is waiting for these answers any more.
-pub async fn cancel_all(store: &dyn Store) -> Result<(), StoreError> {
+pub async fn cancel_all(store: &dyn Store, stamp: &Stamp) -> Result<(), StoreError> {
     for question in waiting(store).await? {
-        question.settle(store, &Answer::Cancelled).await?;
+        question.settle(store, stamp, &Answer::Cancelled, None).await?;
     }
     Ok(())
 }
@@ -140,18 +171,17 @@ pub async fn granted(store: &dyn Store, who: &Who) -> Result<Vec<Scope>, StoreEr
     Ok(grants.into_iter().map(|Grant { tool, action, path, .. }| Scope { tool, action, path }).collect())
 }
 
-pub async fn revoke(store: &dyn Store, grants: &[Grant]) -> Result<(), StoreError> {
-    let event = |grant: &Grant| {
-        Event::new("revocation")
-            .with_fields(grant)
-            .with("id", Id::random().to_string())
-            .with("time", audit::now())
-            .with("grant", grant.id.to_string())
+/// The changes that take the grants back.
+pub fn revocations(stamp: &Stamp, grants: &[Grant], by: &str) -> Vec<Change> {
+    let event = |Grant { id, principal, session, tool, action, path, .. }: &Grant| {
+        let event = stamp
+            .event("revocation")
+            .with("principal", principal)
+            .with("session", session)
+            .with("revoked_by", by);
+        event.with("grant", id.to_string()).with("tool", tool).with("action", action).with("path", path)
     };
-    store
-        .commit(grants.iter().flat_map(|grant| [Change::Revoke(grant.id), event(grant).into()]).collect())
-        .await
-        .map(drop)
+    grants.iter().flat_map(|grant| [Change::Revoke(grant.id), event(grant).into()]).collect()
 }
 
 fn to_text(value: &impl Serialize) -> String {

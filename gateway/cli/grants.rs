@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use super::data_dir::DataDir;
+use super::upkeep::Act;
 use super::{json_line, shown};
 use crate::approvals;
-use crate::config::Location;
+use crate::config::{LOCAL_PRINCIPAL, Location};
 use crate::store::{Grant, Id, Store};
 
 #[derive(clap::Subcommand)]
@@ -49,7 +50,8 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
                 all || !grants.is_empty(),
                 "there is no such grant; `toolgate grants list` shows those that there are"
             );
-            approvals::revoke(&store, &grants).await?;
+            let act = Act::new(location);
+            act.commit(&store, approvals::revocations(&act.stamp, &grants, LOCAL_PRINCIPAL)).await?;
             format!("Revoked {}.", grants.len())
         }
     };

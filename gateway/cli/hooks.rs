@@ -4,16 +4,16 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use super::data_dir::DataDir;
 use super::sample::{Described, Sample};
 use super::{json_line, shown, warn};
-use crate::audit::{self, Who};
+use crate::audit::{Record, Who, story};
 use crate::config::{Config, LOCAL_PRINCIPAL, Location};
 use crate::gate::{Disk, Ruled};
 use crate::hooks::{Dialect, Event, Folded, Happening, Occasion, Run, Runner, Schedule, ToolUse};
 use crate::policy::Effect;
+use crate::store::Id;
 use crate::upstream::Client;
 
 const SAMPLE_COMMAND: &str = "ls";
@@ -30,8 +30,8 @@ pub struct Arguments {
     #[command(flatten)]
     sample: Described,
     /// A call from the audit log, by a notice's reference or its verdict's id
-    #[arg(long, value_name = "REF", conflicts_with = "call")]
-    recorded: Option<String>,
+    #[arg(long, value_name = "REF", conflicts_with = "call", value_parser = super::audit::parse_reference)]
+    recorded: Option<Id>,
     /// The event, by Claude Code's name for it
     #[arg(long, default_value = "PreToolUse", value_parser = parse_event)]
     event: Event,
@@ -50,7 +50,7 @@ pub async fn run(location: &Location, Command::Test(arguments): Command) -> Resu
     let config = Config::load(location)?;
     warn(&config, false);
     let sample = match recorded {
-        Some(reference) => recorded_call(location, &reference).await?,
+        Some(reference) => recorded_call(location, reference).await?,
         None => sample.read(&config)?.map_or_else(|| Sample::here(SAMPLE_COMMAND), Ok)?,
     };
     let place = sample.place();
@@ -65,6 +65,7 @@ pub async fn run(location: &Location, Command::Test(arguments): Command) -> Resu
         agent: setting.profile.name.clone(),
         session: "hooks-test".to_owned(),
         sub_agent: if is_sub_agent { "sub-agent" } else { "" }.to_owned(),
+        parent: None,
     };
     let sub_agent_type = is_sub_agent.then_some("general-purpose");
     let occasion =
@@ -98,13 +99,12 @@ pub async fn run(location: &Location, Command::Test(arguments): Command) -> Resu
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
 }
 
-async fn recorded_call(location: &Location, reference: &str) -> Result<Sample> {
-    let events = audit::find(&DataDir::of(location)?.existing_store()?, reference).await?;
-    let verdict = events
-        .iter()
-        .find(|line| serde_json::from_str::<Value>(line).is_ok_and(|event| event["type"] == "verdict"));
-    ensure!(!events.is_empty(), "the log has no event {reference}");
-    Sample::from_json(verdict.with_context(|| format!("{reference} is about no call"))?)
+async fn recorded_call(location: &Location, id: Id) -> Result<Sample> {
+    let events = story::events(&DataDir::of(location)?.existing_store()?, id).await?;
+    ensure!(!events.is_empty(), "the log has no event {id}");
+    let verdicts = events.iter().map(|(_, line)| Record::new(line)).filter(|record| record.is("verdict"));
+    let verdict = verdicts.min_by_key(|verdict| verdict.text("id") != id.to_string());
+    Sample::from_json(verdict.with_context(|| format!("{id} is about no call"))?.0.raw())
 }
 
 fn happening<'a>(event: Event, call: ToolUse<'a>, text: &'a str) -> Happening<'a> {

@@ -1,6 +1,8 @@
 //! The commands.
 
 mod approvals;
+mod audit;
+mod backtest;
 mod check;
 mod connect;
 mod data_dir;
@@ -9,22 +11,26 @@ mod grants;
 mod hooks;
 mod init;
 mod launch;
+mod listing;
 mod policy;
+mod progress;
 mod remote;
 mod run;
 mod sample;
 mod serve;
+mod sessions;
+mod upkeep;
 
-use std::io::{self, BufWriter};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::audit::{self, is_layout_control};
+use crate::audit::{printable_line, shown};
 use crate::config::{Config, Location};
-use data_dir::DataDir;
+use crate::store::Id;
 
 /// Reading a script recurses, up to its limit of nesting. Memory is taken only as it is used.
 const STACK_BYTES: usize = 64 << 20;
@@ -66,15 +72,27 @@ enum Command {
     /// List and revoke remembered answers
     #[command(subcommand)]
     Grants(grants::Command),
-    /// Read the audit log
+    /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
+    Explain {
+        /// A notice's reference, or an event's id
+        #[arg(value_name = "REF", value_parser = audit::parse_reference)]
+        reference: Id,
+    },
+    /// Search, follow, export and verify the audit log
     #[command(subcommand)]
-    Audit(Audit),
-}
-
-#[derive(Subcommand)]
-enum Audit {
-    /// Print the log as JSON lines
-    Export,
+    Audit(audit::Command),
+    /// Show what sessions did, and what their models saw
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Show what another policy would have said to the recorded calls
+    Backtest(backtest::Arguments),
+    /// Remove what the store holds unmasked: exchanges, edits, captures and grants
+    Purge(upkeep::Purge),
+    /// Write a consistent copy of the store, also while a gateway runs
+    Backup {
+        /// A new file, or a folder
+        path: PathBuf,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -118,10 +136,12 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Hooks(command) => hooks::run(&location, command).await?,
         Command::Approvals(command) => approvals::run(&location, command).await?,
         Command::Grants(command) => grants::run(&location, command).await?,
-        Command::Audit(Audit::Export) => {
-            audit::export(&DataDir::of(&location)?.existing_store()?, &mut BufWriter::new(io::stdout()))
-                .await?
-        }
+        Command::Explain { reference } => audit::explain(&location, reference).await?,
+        Command::Audit(command) => audit::run(&location, command).await?,
+        Command::Sessions(command) => sessions::run(&location, command).await?,
+        Command::Backtest(arguments) => backtest::backtest(&location, arguments).await?,
+        Command::Purge(arguments) => upkeep::purge(&location, arguments).await?,
+        Command::Backup { path } => upkeep::backup(&location, &path).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -134,23 +154,19 @@ fn warn(config: &Config, with_shadows: bool) {
         .for_each(|warning| eprintln!("{warning}\n"));
 }
 
-/// Text from a model or an agent, as one line that a terminal only shows.
-fn shown(text: &str) -> String {
-    text.chars()
-        .map(
-            |letter| {
-                if is_layout_control(letter) {
-                    letter.escape_default().to_string()
-                } else {
-                    letter.to_string()
-                }
-            },
-        )
-        .collect()
+fn write_table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| shown(cell))).collect();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter().map(|row| row[at].chars().count()).max().unwrap_or_default().min(200)
+    });
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>()
+    };
+    rows.iter().try_for_each(|row| writeln!(out, "{}", line(row).trim_end()))
 }
 
 fn json_line(value: &impl serde::Serialize) -> Result<String> {
-    Ok(audit::printable_line(&serde_json::to_string(value)?))
+    Ok(printable_line(&serde_json::to_string(value)?))
 }
 
 fn home() -> Option<String> {

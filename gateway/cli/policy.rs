@@ -46,7 +46,8 @@ pub fn run(location: &Location, command: Command) -> Result<ExitCode> {
     }
 }
 
-fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
+/// Files and packs from the command line, as a configuration would list them.
+pub fn listed(names: &[String]) -> Result<Vec<String>> {
     let listed = |name: &String| {
         ensure!(is_pack(name) || std::fs::exists(name)?, "there is no file {name}");
         Ok(if is_pack(name) {
@@ -55,8 +56,11 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
             std::path::absolute(name)?.to_string_lossy().into_owned()
         })
     };
-    let config =
-        Config::load_as_written(location, &policies.iter().map(listed).collect::<Result<Vec<_>>>()?)?;
+    names.iter().map(listed).collect()
+}
+
+fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
+    let config = Config::load_with(location, &listed(policies)?, false)?;
     warn(&config, true);
     let (mut out, mut count, mut failures, mut untested) = (io::stdout().lock(), 0, 0, 0);
     for (rule, writing) in config.policy.rules.iter().zip(&config.writings.of_rules) {

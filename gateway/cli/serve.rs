@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,10 +16,11 @@ use tracing_subscriber::EnvFilter;
 use super::data_dir::{DataDir, Lock};
 use crate::admin::{self, Admin};
 use crate::approvals;
-use crate::config::{Live, Location};
+use crate::config::{Audit, Live, Location};
 use crate::gate::Gate;
 use crate::proxy::{Proxy, listen};
-use crate::store::{Sqlite, Store};
+use crate::store::chain::Checkpoint;
+use crate::store::{Change, Retention, Sqlite, Store, timestamp};
 
 /// A gateway that was told to stop a moment ago may still be ending.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -61,7 +62,12 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     })?;
     data_dir.publish(None)?;
     let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0)?);
-    approvals::cancel_all(&*store).await?;
+    let start = live.last().stamp.event("start").with("version", env!("CARGO_PKG_VERSION"));
+    let start =
+        start.with("config", &*location.path.to_string_lossy()).with("mode", live.last().mode.to_string());
+    store.commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())]).await?;
+    approvals::cancel_all(&*store, &live.last().stamp).await?;
+    let upkeep = tokio::spawn(keep_up(Arc::clone(&live), Arc::clone(&store)));
     let token = data_dir.token_or_new()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (agents, admins) =
@@ -99,6 +105,14 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     if timeout(LAST_RECORDS_TIME, gate.drain()).await.is_err() {
         tracing::warn!("stopping before every record is written");
     }
+    upkeep.abort();
+    let last = vec![
+        live.last().stamp.event("stop").into(),
+        Change::Checkpoint(Checkpoint { is_final: true, pruned: None }),
+    ];
+    if timeout(LAST_RECORDS_TIME, gate.note(last)).await.is_err() {
+        tracing::warn!("stopping without a final checkpoint");
+    }
     // The next `toolgate run` waits for the lease, and must then find the ports free.
     std::mem::forget(lease);
     data_dir.publish(None)
@@ -125,6 +139,26 @@ async fn follow_files(proxy: Arc<Proxy>) {
     loop {
         tokio::time::sleep(RELOAD_INTERVAL).await;
         proxy.config().await;
+    }
+}
+
+/// Applies the retention, and signs what is new.
+async fn keep_up(live: Arc<Live>, store: Arc<dyn Store>) {
+    loop {
+        let config = live.last();
+        let Audit { checkpoint_interval, keep_for, max_bytes, .. } = config.audit;
+        let retention = Retention {
+            before: keep_for.and_then(|time| SystemTime::now().checked_sub(time)).map(timestamp),
+            max_bytes,
+        };
+        let round = async {
+            while (keep_for.is_some() || max_bytes.is_some()) && store.prune(retention.clone()).await? {}
+            store.commit(vec![Change::Checkpoint(Checkpoint::default())]).await
+        };
+        if let Err(error) = round.await {
+            tracing::error!("cannot sign or prune the audit log: {error}");
+        }
+        tokio::time::sleep(checkpoint_interval).await;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -49,6 +49,7 @@ pub(super) struct File {
     #[schemars(with = "BTreeMap<String, Override>")]
     pub overrides: BTreeMap<Spanned<String>, Override>,
     pub approvals: Approvals,
+    pub audit: Audit,
     #[schemars(with = "Option<Loops>")]
     pub loops: Option<Spanned<Loops>>,
     pub limits: Limits,
@@ -114,6 +115,19 @@ pub(super) struct Whereabouts {
 pub(super) struct Approvals {
     /// How long a question waits. The default is "10m".
     pub timeout: Option<Time>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Audit {
+    /// Keep every request that is sent upstream, and its reply, unmasked.
+    pub capture: bool,
+    /// How long an event may stay unsigned. The default is "30s".
+    pub checkpoint_every: Option<Time>,
+    /// Older events and captures are removed. The default keeps them all.
+    pub keep_for: Option<Time>,
+    /// The oldest events are removed beyond this size, and so are the oldest captures.
+    pub max_mib: Option<NonZeroU32>,
 }
 
 #[derive(Deserialize, JsonSchema)]

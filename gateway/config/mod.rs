@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
@@ -26,9 +27,10 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::agents::Profiles;
+use crate::audit::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
-use crate::policy::loops::Loops;
+use crate::policy::loops::{self, Loops};
 use crate::policy::secrets::Secrets;
 use file::{Address, File, Listed, Whereabouts};
 use policies::{BASELINE, Policies, PolicyFile};
@@ -56,9 +58,20 @@ pub struct Config {
     pub approval_timeout: Duration,
     pub shutdown_timeout: Duration,
     pub loops: Loops,
-    pub secrets: Secrets,
+    pub secrets: Arc<Secrets>,
+    pub stamp: Stamp,
+    pub audit: Audit,
     pub max_request_bytes: usize,
     pub callers: Callers,
+}
+
+#[derive(Debug)]
+pub struct Audit {
+    /// Every request that is sent upstream is kept, with its reply.
+    pub captures: bool,
+    pub checkpoint_interval: Duration,
+    pub keep_for: Option<Duration>,
+    pub max_bytes: Option<i64>,
 }
 
 /// The settings that hold from a gateway's start to its end.
@@ -144,15 +157,35 @@ impl Config {
         Self::load_noting(location, &mut |_| {})
     }
 
-    /// With the rules as their files have them, and with `policies` in place of the listed ones if it has any.
-    pub fn load_as_written(location: &Location, policies: &[String]) -> Result<Self, Invalid> {
-        let (mut file, source) = location.read::<File>()?;
-        file.overrides.clear();
-        if !policies.is_empty() {
-            file.policies =
-                Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
+    /// With `policies` in place of the listed ones, if it has any. Overrides for other rules are left out.
+    pub fn load_with(
+        location: &Location,
+        policies: &[String],
+        with_overrides: bool,
+    ) -> Result<Self, Invalid> {
+        let load = |keeps: &dyn Fn(&str) -> bool| {
+            let (mut file, source) = location.read::<File>()?;
+            file.overrides.retain(|id, _| keeps(id.get_ref()));
+            if !policies.is_empty() {
+                file.policies =
+                    Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
+            }
+            Self::build(location, file, &source, &mut |_| {})
+        };
+        let as_written = load(&|_| false)?;
+        if with_overrides {
+            load(&|id| as_written.policy.rules.iter().any(|rule| rule.id == id))
+        } else {
+            Ok(as_written)
         }
-        Self::build(location, file, &source, &mut |_| {})
+    }
+
+    /// For a command that has to work while a file is being mended. No policy is known then.
+    pub fn stamp_of(location: &Location) -> Stamp {
+        Self::load(location).map_or_else(
+            |_| Stamp::new("", Arc::default(), Some(&policies::USUAL_SECRETS)),
+            |config| config.stamp,
+        )
     }
 
     pub fn log_warnings(&self) {
@@ -215,7 +248,15 @@ impl Config {
         let mut policies = Policies::sum(&files, own_files.collect(), &data_dir, file.strict_hooks)?;
         let mut loops = file.loops.map_or(Ok(Loops::default()), |loops| read_loops(&loops, source))?;
         loops.exempt.append(&mut policies.loop_exemptions);
-        let secrets = policies.take_secrets()?;
+        let secrets = Arc::new(policies.take_secrets()?);
+        let texts = [&source.text].into_iter().chain(files.iter().map(|own| &own.source.text));
+        let has_pack =
+            files.iter().any(|own| own.listing.file.trim().eq_ignore_ascii_case(policies::SECRETS));
+        let stamp = Stamp::new(
+            &loops::sign(texts),
+            Arc::clone(&secrets),
+            (!has_pack).then_some(&policies::USUAL_SECRETS),
+        );
         let (policy, hooks, writings) = policies.finish(&file.overrides, source)?;
         let profiles =
             file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
@@ -250,6 +291,16 @@ impl Config {
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops,
             secrets,
+            stamp,
+            audit: Audit {
+                captures: file.audit.capture,
+                checkpoint_interval: file
+                    .audit
+                    .checkpoint_every
+                    .map_or(Duration::from_secs(30), |time| time.0),
+                keep_for: file.audit.keep_for.map(|time| time.0),
+                max_bytes: file.audit.max_mib.map(|mib| i64::from(mib.get()) << 20),
+            },
             max_request_bytes: usize::from(file.limits.request_mib.map_or(64, NonZeroU16::get)) << 20,
             callers: Callers { hosts: file.allowed_hosts, origins: file.allowed_origins },
         })

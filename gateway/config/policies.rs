@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,16 +20,25 @@ use crate::policy::secrets::{Secrets, Shape};
 use crate::policy::{Effect, Fallbacks, Policy, Rule};
 
 pub const BASELINE: &str = "builtin:baseline";
+pub(super) const SECRETS: &str = "builtin:secrets";
+const SECRETS_TEXT: &str = include_str!("../../policies/secrets.toml");
 const PACKS: [(&str, &str); 5] = [
     (BASELINE, include_str!("../../policies/baseline.toml")),
     ("builtin:read-only", include_str!("../../policies/read-only.toml")),
     ("builtin:workspace-write", include_str!("../../policies/workspace-write.toml")),
     ("builtin:careful", include_str!("../../policies/careful.toml")),
-    ("builtin:secrets", include_str!("../../policies/secrets.toml")),
+    (SECRETS, SECRETS_TEXT),
 ];
 const MAX_WARNINGS: usize = 20;
 /// Stands for the project of a hook that runs in whichever the agent has.
 const ANY_PROJECT: &str = "/any/project";
+
+/// The log is masked with these, whether or not their pack is listed.
+pub(super) static USUAL_SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
+    let (mut pack, source) = (Policies::default(), Source::new(SECRETS, SECRETS_TEXT).into());
+    let added = policy_file::add(&mut pack, &source, Path::new(""), &Listing::default());
+    added.and_then(|()| pack.take_secrets()).expect("the built-in pack is valid")
+});
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

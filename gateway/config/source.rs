@@ -116,11 +116,11 @@ impl TryFrom<toml::Value> for Time {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        const YEAR: Duration = Duration::from_hours(24 * 366);
+        const LONGEST: Duration = Duration::from_hours(24 * 366 * 10);
         // To the parser a capital M is a month, which nobody means here.
         match value.as_str().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok()) {
-            Some(time) if time.is_zero() || time > YEAR => {
-                Err("the time must be more than zero, and at most a year")
+            Some(time) if time.is_zero() || time > LONGEST => {
+                Err("the time must be more than zero, and at most ten years")
             }
             Some(time) => Ok(Self(time)),
             None => Err(r#"a time is written in quotes with its unit, such as "500ms", "30s" or "10m""#),

@@ -28,6 +28,7 @@ pub struct Upstream {
     pub timeout: Duration,
     /// The configuration has an entry for it.
     pub is_configured: bool,
+    pub fork_key_env: Option<String>,
     pass: Vec<Route>,
 }
 
@@ -43,6 +44,8 @@ pub(super) struct Entry {
     /// Globs of refused routes to forward unjudged.
     #[schemars(with = "Vec<String>")]
     pass: Vec<Route>,
+    /// The variable that holds the key for `toolgate sessions fork`. The default is NAME_API_KEY.
+    fork_key_env: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -67,11 +70,17 @@ pub(super) fn resolve(
     let predefined = |(name, url): (&str, &str)| {
         (
             name.to_owned(),
-            Upstream { url: url.to_owned(), timeout: TIMEOUT, is_configured: false, pass: Vec::new() },
+            Upstream {
+                url: url.to_owned(),
+                timeout: TIMEOUT,
+                is_configured: false,
+                fork_key_env: None,
+                pass: Vec::new(),
+            },
         )
     };
     let mut upstreams = BTreeMap::from(PREDEFINED.map(predefined));
-    for (name, Entry { url, timeout, pass }) in entries {
+    for (name, Entry { url, timeout, pass, fork_key_env }) in entries {
         if name.get_ref().is_empty()
             || !name.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
         {
@@ -92,7 +101,13 @@ pub(super) fn resolve(
         })?;
         upstreams.insert(
             key,
-            Upstream { url, timeout: timeout.map_or(TIMEOUT, |time| time.0), is_configured: true, pass },
+            Upstream {
+                url,
+                timeout: timeout.map_or(TIMEOUT, |time| time.0),
+                is_configured: true,
+                fork_key_env,
+                pass,
+            },
         );
     }
     Ok(upstreams)

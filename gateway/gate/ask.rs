@@ -15,7 +15,7 @@ use super::outlet::{Outlet, Release, Wait};
 use super::template::template;
 use super::verdict::{Decider, Verdict, logged};
 use crate::approvals::{self, Answer, Question};
-use crate::audit;
+use crate::audit::{self, Stamp};
 use crate::config::Mode;
 use crate::hooks::{self, Happening};
 use crate::policy::Effect;
@@ -68,7 +68,8 @@ pub(super) async fn settle(
     let limit = time_limit(context, outlet);
     let questions = questions(context, outcome, limit);
     let guard = HangUpGuard::new(context, round, outcome, &questions);
-    let mut changes: Vec<_> = questions.iter().flat_map(Question::open).collect();
+    let mut changes =
+        context.with_waiting(questions.iter().flat_map(|question| question.open(&context.stamp)).collect());
     let mut release = Release::default();
     if ledger.is_marked && outlet.is_streamed() {
         outcome.is_announced = true;
@@ -90,7 +91,9 @@ pub(super) async fn settle(
     }
     let answers = outlet
         .hold(
-            try_join_all(questions.iter().map(|question| question.wait(context.store(), limit))),
+            try_join_all(
+                questions.iter().map(|question| question.wait(context.store(), &context.stamp, limit)),
+            ),
             Wait::Person,
         )
         .await?;
@@ -149,6 +152,7 @@ fn time_limit(context: &Context, outlet: &Outlet) -> Duration {
 /// The first question goes by the round's reference, so that a notice shows one id.
 fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Question> {
     let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
+    let reference = outcome.reference;
     let asking = outcome
         .choice
         .calls
@@ -177,6 +181,9 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
             principal: context.who.principal.clone(),
             agent: context.who.agent.clone(),
             session: context.who.session.clone(),
+            sub_agent: context.who.sub_agent.clone(),
+            parent: context.who.parent.clone(),
+            reference,
             cwd: context.caller.place.cwd.clone(),
             tool: call.name.clone(),
             input: logged(verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input)),
@@ -197,7 +204,7 @@ fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
         false => String::new(),
     };
     // A notice is cut at its end, where the command stands.
-    let why = super::template::shortened(&verdict.explanation(), 300);
+    let why = audit::shortened(&verdict.explanation(), 300);
     format!(
         "{} waits for approval: {why}. To answer, run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
         verdict.tool
@@ -207,6 +214,7 @@ fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
 /// Cancels the questions, and records that nothing was released, if the request is dropped.
 struct HangUpGuard {
     gate: Arc<Gate>,
+    stamp: Stamp,
     questions: Vec<Question>,
     events: Vec<Change>,
 }
@@ -227,6 +235,7 @@ impl HangUpGuard {
         };
         Self {
             gate: Arc::clone(&context.gate),
+            stamp: context.stamp.clone(),
             questions: questions.to_vec(),
             events: round_events(context, round, &[cancelled]),
         }
@@ -244,10 +253,11 @@ impl Drop for HangUpGuard {
         }
         let (gate, questions, events) =
             (Arc::clone(&self.gate), std::mem::take(&mut self.questions), std::mem::take(&mut self.events));
+        let stamp = self.stamp.clone();
         self.gate.background.spawn(async move {
             gate.note(events).await;
             for question in questions {
-                match question.settle(&*gate.store, &Answer::Cancelled).await {
+                match question.settle(&*gate.store, &stamp, &Answer::Cancelled, None).await {
                     Ok(_) => tracing::info!("question {} is cancelled", question.id),
                     Err(error) => tracing::error!("cannot cancel question {}: {error}", question.id),
                 }

@@ -6,17 +6,18 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::history::{Continuation, Signer, earlier_calls};
+use super::journal::Journal;
 use super::{Failure, Gate, Inbound, Purpose};
 use crate::agents::{Caller, EarlierCall};
-use crate::audit::{Event, Who};
+use crate::audit::{Event, Stamp, Who};
 use crate::config::{Config, Mode};
 use crate::hooks::Turnstile;
 use crate::policy::path::Place;
-use crate::store::{Key, Memory, Store};
+use crate::store::{Id, Key, Memory, Store};
 use crate::wire::Api;
 use crate::wire::history::Request;
 
-const CREDENTIAL_HEADERS: [&str; 5] =
+pub(super) const CREDENTIAL_HEADERS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-toolgate-key"];
 
 pub(super) struct Context {
@@ -25,6 +26,10 @@ pub(super) struct Context {
     pub api: Api,
     pub caller: Caller,
     pub who: Who,
+    pub stamp: Stamp,
+    pub journal: Journal,
+    /// For what happens before the provider is asked.
+    pub reference: Id,
     pub hooks: Turnstile,
     pub started: Instant,
     pub model: String,
@@ -42,9 +47,17 @@ impl Context {
             agent: caller.profile.name.clone(),
             session: caller.session.clone(),
             sub_agent: caller.agent_id.clone(),
+            parent: caller
+                .parent
+                .as_ref()
+                .map(|parent| if parent.is_empty() { &caller.session } else { parent }.clone()),
         };
+        let credentials = credentials(&inbound);
         Self {
-            hooks: gate.hooks.turnstile(credentials(&inbound)),
+            stamp: inbound.config.stamp.hiding(&credentials),
+            journal: Journal::default(),
+            reference: Id::random(),
+            hooks: gate.hooks.turnstile(credentials),
             api: inbound.api,
             started: Instant::now(),
             model,
@@ -87,7 +100,8 @@ impl Context {
     }
 
     pub fn event(&self, kind: &str) -> Event {
-        event_in(kind, &self.who, self.config().mode)
+        let mode = self.config().mode;
+        self.stamp.about(kind, &self.who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
     }
 
     /// Logs something that cannot be judged.
@@ -96,19 +110,16 @@ impl Context {
         failure: &Failure,
         is_refused: bool,
     ) -> impl Future<Output = ()> + use<'_> {
-        let event =
-            failure.event(&self.who.principal, &self.inbound.target, is_refused).with_fields(&self.who);
+        let event = failure
+            .event(&self.stamp, &self.who.principal, &self.inbound.target, is_refused)
+            .with_fields(&self.who);
         self.gate.note(vec![event.into()])
     }
 
     pub fn memory(&self, key: Key, value: &impl Serialize) -> Memory {
         let value = serde_json::to_string(value).expect("memories hold valid JSON and have only text keys");
-        Memory { key, principal: self.who.principal.clone(), value }
+        Memory { key, principal: self.who.principal.clone(), session: self.who.session.clone(), value }
     }
-}
-
-pub(super) fn event_in(kind: &str, who: &Who, mode: Mode) -> Event {
-    Event::about(kind, who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
 }
 
 fn credentials(inbound: &Inbound) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::io;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 
-use crate::audit::Event;
+use crate::audit::{Event, Stamp};
 use crate::store::StoreError;
 use crate::upstream::{self, Body, Target, UnknownEncoding, Unreachable};
 use crate::wire::Api;
@@ -71,8 +71,8 @@ impl Failure {
     }
 
     /// For something that the gateway cannot judge. In observe mode that passes all the same.
-    pub fn event(&self, principal: &str, target: &Target, is_refused: bool) -> Event {
-        let event = Event::new(if is_refused { "refusal" } else { "unjudged" }).with("principal", principal);
+    pub fn event(&self, stamp: &Stamp, principal: &str, target: &Target, is_refused: bool) -> Event {
+        let event = stamp.event(if is_refused { "refusal" } else { "unjudged" }).with("principal", principal);
         event.with("upstream", &target.name).with("path", target.uri.path()).with("reason", self.to_string())
     }
 }

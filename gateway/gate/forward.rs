@@ -70,7 +70,12 @@ pub(super) async fn post(
         headers.remove("idempotency-key");
     }
     let body = edited.map_or_else(|| context.inbound.body.clone(), |body| body.into_string().into());
-    context.gate.client.send(&context.inbound.target, Method::POST, headers, upstream::whole(body)).await
+    context.take_off(&body, is_hidden).await;
+    let response =
+        context.gate.client.send(&context.inbound.target, Method::POST, headers, upstream::whole(body)).await;
+    response
+        .inspect(|response| context.note_status(response.status()))
+        .inspect_err(|error| context.note_error(error))
 }
 
 async fn read_error(response: Response<Chunks>) -> Result<Response<Bytes>, Failure> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::template::shortened;
-use crate::audit::{Event, Who};
+use crate::audit::shortened;
+use crate::audit::{self, Event};
 use crate::config::{LOCAL_PRINCIPAL, Mode};
 use crate::hooks::{Happening, Job, Occasion, OnError, Run, Schedule};
 use crate::store::{Change, Key};
@@ -41,7 +41,7 @@ impl Context {
     }
 
     pub fn hook_events<'a>(&'a self, runs: &'a [Run]) -> impl Iterator<Item = Event> {
-        runs.iter().map(|run| hook_event(&self.who, self.config().mode, run))
+        runs.iter().map(|run| hook_event(self.event("hook").with("ref", self.reference.to_string()), run))
     }
 
     fn jobs(&self, happening: Happening<'_>) -> Vec<Job> {
@@ -56,18 +56,18 @@ impl Context {
     }
 
     fn detach(&self, job: Job) {
-        let (gate, who, mode) = (Arc::clone(&self.gate), self.who.clone(), self.config().mode);
+        let (gate, event) = (Arc::clone(&self.gate), self.event("hook"));
         let running = self.hooks.run_detached(job);
         self.gate.background.spawn(async move {
-            let event = hook_event(&who, mode, &running.await).with("async", true);
+            let event = hook_event(event, &running.await).with("async", true).with("time", audit::now());
             gate.note(vec![event.into()]).await;
         });
     }
 }
 
-fn hook_event(who: &Who, mode: Mode, run: &Run) -> Event {
+fn hook_event(event: Event, run: &Run) -> Event {
     let (hook, input) = (&run.job.hook, &run.job.input);
-    let event = super::context::event_in("hook", who, mode)
+    let event = event
         .with("event", hook.event.to_string())
         .with("command", hook.handler.to_string())
         .with("source", &hook.source)
@@ -88,6 +88,7 @@ fn hook_event(who: &Who, mode: Mode, run: &Run) -> Event {
                     Some(shortened(&reply.context.join("\n"), MAX_LOGGED_CHARS))
                         .filter(|text| !text.is_empty()),
                 )
+                .with_some("rewrites", reply.rewrites().then_some(true))
                 .with_some("warning", stderr.filter(|_| reply.is_warning))
         }
         Err(failure) => {

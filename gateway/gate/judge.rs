@@ -42,7 +42,10 @@ pub(super) async fn judge(context: &Context, call: &Call) -> Verdict {
     }
     let mut verdict = ruled.verdict();
     if verdict.effect < Effect::Deny && folded.iter().any(|folded| folded.input.is_some()) {
-        verdict = rewrite(context, call, &ruled, &folded);
+        let after = rewrite(context, call, &ruled, &folded);
+        let later_rule =
+            after.ruling.clone().and_then(|(_, found)| found).filter(|_| after.by == Decider::Rule);
+        verdict = Verdict { ruling: verdict.ruling, later_rule, ..after };
     }
     verdict.context = folded.into_iter().flat_map(|folded| folded.context).collect();
     verdict.context.dedup();
@@ -79,7 +82,8 @@ pub(super) async fn request_permission(context: &Context, call: &Call, verdict: 
             match after.effect {
                 Effect::Allow | Effect::Ask => verdict.decide(Effect::Allow, Decider::Hook, None),
                 effect => {
-                    verdict.rule = after.rule;
+                    (verdict.rule, verdict.later_rule) =
+                        (after.rule, after.ruling.and_then(|(_, found)| found));
                     verdict.decide(effect, after.by, after.reason);
                 }
             }

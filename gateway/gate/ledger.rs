@@ -11,6 +11,7 @@ use super::outlet::{Notice, Outlet};
 use super::template::template;
 use super::verdict::plain_name;
 use crate::audit;
+use crate::config::Mode;
 use crate::hooks;
 use crate::policy::Effect;
 use crate::policy::loops::{Finding, Step};
@@ -224,7 +225,13 @@ impl<'a> Ledger<'a> {
 
     fn exchange(&self, outcome: &Outcome) -> Exchange {
         let lead = if self.hidden.is_empty() { self.history.lead.clone() } else { Vec::new() };
-        Exchange { lead, ..outcome.exchange(self.context.api) }
+        let exchange = outcome.exchange(self.context.api);
+        // It goes out as the model's own words, which are otherwise left alone.
+        let redacted = exchange
+            .closing
+            .as_ref()
+            .and_then(|text| self.context.config().secrets.redact(text, &mut Vec::new()));
+        Exchange { lead, closing: redacted.or(exchange.closing), ..exchange }
     }
 
     fn sign(&self, exchange: &Exchange) -> Option<Step> {
@@ -280,16 +287,25 @@ pub(super) fn round_events(context: &Context, round: &Round, outcomes: &[Outcome
     let mut events: Vec<_> =
         round.provider_tools.iter().map(|tool| context.event("provider_tool").with("tool", tool)).collect();
     for outcome in outcomes {
-        events.extend_from_slice(&outcome.events);
-        for (call, verdict) in outcome.calls() {
-            events.extend_from_slice(&verdict.hook_events);
-            let event =
-                verdict.event(context.event("verdict"), call).with("ref", outcome.reference.to_string());
-            events.push(
-                event
-                    .with_some("cwd", context.caller.place.cwd.as_ref())
-                    .with("api", context.api.name())
-                    .with("upstream", &context.inbound.target.name),
+        let in_round = |event: &audit::Event| event.clone().with("ref", outcome.reference.to_string());
+        events.extend(outcome.events.iter().map(in_round));
+        for ((call, verdict), number) in outcome.calls().zip(1_usize..) {
+            let place = &context.caller.place;
+            let told = outcome::refusal(verdict).or_else(|| outcome::note(verdict));
+            let event = verdict
+                .event(context.event("verdict"), call)
+                .with_some("told", told.filter(|_| context.config().mode != Mode::Observe))
+                .with_some("cwd", place.cwd.as_ref())
+                .with_some("project", place.root.as_ref().filter(|_| place.root != place.cwd))
+                .with("model", &context.model)
+                .with("api", context.api.name())
+                .with("upstream", &context.inbound.target.name);
+            events.extend(
+                verdict
+                    .hook_events
+                    .iter()
+                    .chain([&event])
+                    .map(|event| in_round(event).with("call_number", number)),
             );
         }
     }

@@ -10,6 +10,7 @@ mod failure;
 mod forward;
 mod history;
 mod hooking;
+mod journal;
 mod judge;
 mod ledger;
 mod notice;
@@ -53,6 +54,7 @@ use titles::Titles;
 
 pub use disk::Disk;
 pub use failure::{Failure, error_response};
+pub use redact::without_secrets;
 pub use verdict::{Ruled, Setting, Verdict};
 
 /// In one reply, the round with every call denied that halts.
@@ -187,7 +189,7 @@ impl Gate {
     async fn turn_away(&self, failure: Failure, inbound: Inbound, door: Door) {
         let Inbound { config, api, target, headers, body, .. } = &inbound;
         let is_observing = config.mode == Mode::Observe;
-        self.note(vec![failure.event(&inbound.principal, target, !is_observing).into()]).await;
+        self.note(vec![failure.event(&config.stamp, &inbound.principal, target, !is_observing).into()]).await;
         let response = if is_observing {
             self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await
         } else {
@@ -205,8 +207,9 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
     };
     let (claim, prompt_claim) = outlet.hold(claims, Wait::Gateway).await;
     let memories = context.store().recall(wanted.keys()).await?;
-    let mut recalled = wanted.found(request.api.name(), memories);
-    recalled.continuation.iter().for_each(|continuation| context.resume(continuation));
+    wanted.continuation_in(&memories).iter().for_each(|continuation| context.resume(continuation));
+    let mut recalled = wanted.found(request.api.name(), context.adopt(memories));
+    context.note_results(request, &recalled);
     if let Some(Aside::Compaction { is_manual }) = context.caller.aside {
         context
             .notify_once(Happening::Compaction { trigger: if is_manual { "manual" } else { "auto" } })

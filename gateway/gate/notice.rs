@@ -1,7 +1,7 @@
 //! Notices: the gateway's own lines in a reply, and finding them again in a history.
 
-use super::template::shortened;
 use crate::audit::is_layout_control;
+use crate::audit::shortened;
 use crate::store::Id;
 use crate::wire::Api;
 use crate::wire::history::{Kind, Piece, joined_text};

@@ -1,7 +1,6 @@
 //! Observe mode: the response passes untouched, and the log says what would have happened.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
@@ -11,6 +10,7 @@ use super::claims::Claim;
 use super::context::Context;
 use super::failure::Failure;
 use super::history::{Recalled, Review};
+use super::journal::RECORDING_PATIENCE;
 use super::ledger::{Ledger, halt_event, round_events};
 use super::outlet::Outlet;
 use super::review::{self, Unseen};
@@ -23,8 +23,6 @@ use crate::wire::frames::Framer;
 use crate::wire::history::Request;
 use crate::wire::new_reply;
 use crate::wire::reply::{MAX_CALLS, Progress, Reply, Round, Unreadable};
-
-const RECORDING_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(
     context: Arc<Context>,
@@ -127,6 +125,7 @@ impl Drop for Reader {
 }
 
 async fn record_round(context: Arc<Context>, round: Result<Round, Unreadable>) {
+    context.land(round.as_ref().inspect_err(|unreadable| context.note_error(unreadable)).ok());
     let has_too_many =
         |round: &Round| round.choices.iter().map(|choice| choice.calls.len()).sum::<usize>() > MAX_CALLS;
     let events = match round
@@ -147,7 +146,7 @@ async fn record_round(context: Arc<Context>, round: Result<Round, Unreadable>) {
         Err(Unreadable::Reported(_)) => Vec::new(),
         Err(unreadable) => return context.note_unjudgeable(&unreadable.into(), false).await,
     };
-    context.gate.note(events).await;
+    context.gate.note(context.with_waiting(events)).await;
 }
 
 /// Each result is stored as seen and unedited, which is how the provider got it.

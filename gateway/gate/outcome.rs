@@ -58,8 +58,8 @@ impl Outcome {
     }
 
     /// For a halt with no response behind it.
-    pub fn halted(halt: Halt) -> Self {
-        Self { halt: Some(halt), ..Self::new(Choice::default(), Vec::new()) }
+    pub fn halted(halt: Halt, reference: Id) -> Self {
+        Self { halt: Some(halt), reference, ..Self::new(Choice::default(), Vec::new()) }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = (&Call, &Verdict)> {
@@ -117,20 +117,12 @@ impl Outcome {
     pub fn exchange(&self, api: Api) -> Exchange {
         let is_pending = self.verdicts.iter().any(|verdict| verdict.effect == Effect::Ask);
         let fate = |(call, verdict): (&Call, &Verdict)| {
-            let text = match verdict.effect {
-                _ if is_pending => template!("cancelled"),
-                Effect::Halt => template!("halted", reason = verdict.explanation()),
-                Effect::Deny | Effect::Ask => [template!("denied", reason = verdict.explanation())]
-                    .into_iter()
-                    .chain(verdict.context.clone())
-                    .collect::<Vec<_>>()
-                    .join("\n\n"),
-                Effect::Allow => {
-                    return Some(Fate::Released {
-                        note: note(verdict),
-                        sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()),
-                    });
-                }
+            let text = if is_pending { Some(template!("cancelled")) } else { refusal(verdict) };
+            let Some(text) = text else {
+                return Some(Fate::Released {
+                    note: note(verdict),
+                    sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()),
+                });
             };
             api.error_result(call.json.view(), &text).map(|result| Fate::Refused { result })
         };
@@ -172,6 +164,19 @@ impl Outcome {
         }));
         lines.extend(self.sent_back.as_ref().map(|reason| format!("Sent back to work: {reason}")));
         lines
+    }
+}
+
+/// The error result for a call that is not released.
+pub(super) fn refusal(verdict: &Verdict) -> Option<String> {
+    match verdict.effect {
+        Effect::Allow => None,
+        Effect::Halt => Some(template!("halted", reason = verdict.explanation())),
+        Effect::Deny | Effect::Ask => Some(
+            [vec![template!("denied", reason = verdict.explanation())], verdict.context.clone()]
+                .concat()
+                .join("\n\n"),
+        ),
     }
 }
 

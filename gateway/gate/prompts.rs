@@ -93,7 +93,9 @@ impl Reviewer<'_> {
             // Without a record of its own, a prompt would later get its namesake's.
             if own.is_borrowed || (is_fresh && (has_hooks || own.has_namesake)) {
                 let review = own.review.get_or_insert_default();
-                let places = [keys.own].into_iter().chain((is_fresh && has_hooks).then_some(keys.shared));
+                let places = [keys.own]
+                    .into_iter()
+                    .chain((is_fresh && has_hooks && review.block.is_none()).then_some(keys.shared));
                 self.changes.extend(places.map(|key| Change::Remember(context.memory(key, review))));
                 self.changes.extend(
                     review.block.as_ref().map(|_| Change::Remember(context.memory(keys.blocked, &true))),

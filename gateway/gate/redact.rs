@@ -78,6 +78,13 @@ pub(super) async fn outgoing(
     edited
 }
 
+/// For a request that goes past the gate.
+pub fn without_secrets(request: &Request<'_>, secrets: &Secrets) -> JsonBuf {
+    let redacted =
+        change(request, None, |slice| slice.with_strings(|text| secrets.redact(text, &mut Vec::new())));
+    redacted.unwrap_or_else(|| request.body.owned())
+}
+
 fn change(
     request: &Request<'_>,
     edited: Option<JsonBuf>,

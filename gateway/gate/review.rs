@@ -134,7 +134,12 @@ pub(super) async fn run_hooks(context: &Context, result: &Unseen) -> (Review, Ve
             Amendment::Replace(_) => "replace",
             Amendment::Withhold(_) => "withhold",
         };
-        context.event("edit").with("edit", kind).with("tool", &call.name).with("call_id", &call.id)
+        context
+            .event("edit")
+            .with("ref", context.reference.to_string())
+            .with("edit", kind)
+            .with("tool", &call.name)
+            .with("call_id", &call.id)
     });
     (review, context.hook_events(&runs).chain(edit).map(Change::from).collect())
 }

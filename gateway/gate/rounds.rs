@@ -104,7 +104,8 @@ async fn take_halt_from_below(ledger: &Ledger<'_>) -> Result<Option<Halt>, Failu
 
 async fn fetch(ledger: &mut Ledger<'_>, outlet: &mut Outlet) -> Result<Round, Failure> {
     let response = outlet.hold_for_head(forward::send(ledger)).await?;
-    let round = outlet.read_round(response).await;
+    let round = outlet.read_round(response).await.inspect_err(|failure| ledger.context.note_error(failure));
+    ledger.context.land(round.as_ref().ok());
     if let Err(failure @ Failure::Unreadable(unreadable)) = &round
         && !matches!(unreadable, Unreadable::Reported(_))
     {
@@ -151,7 +152,7 @@ async fn record(
     if let Some(halt) =
         outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request())
     {
-        context.store().commit(changes).await?;
+        context.store().commit(context.with_waiting(changes)).await?;
         return Err(Failure::Halted(halt.reason.clone()));
     }
     for (choice, outcome) in outcomes.iter().enumerate() {
@@ -159,12 +160,17 @@ async fn record(
         release.notices.extend(ledger.notices(choice, outcome, outcome.lines()));
         release.calls.extend(outcome.released(context.api));
     }
-    Ok(outlet.hold(context.store().record(changes, release), Wait::Gateway).await?)
+    if changes.is_empty() {
+        context.flush().await;
+    }
+    Ok(outlet.hold(context.store().record(context.with_waiting(changes), release), Wait::Gateway).await?)
 }
 
 /// Ends the reply without a further response.
 async fn halt_alone(ledger: &mut Ledger<'_>, halt: Halt, outlet: &mut Outlet) -> Result<(), Failure> {
-    let release = record(ledger, &Round::default(), &[Outcome::halted(halt.clone())], outlet).await?;
+    let release =
+        record(ledger, &Round::default(), &[Outcome::halted(halt.clone(), ledger.context.reference)], outlet)
+            .await?;
     if halt.cause != HaltCause::Prompt {
         ledger.context.notify_once(Happening::Halt { message: &halt.reason }).await;
     }

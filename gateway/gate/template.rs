@@ -6,11 +6,3 @@ macro_rules! template {
     };
 }
 pub(super) use template;
-
-/// `text`, or its start and an ellipsis.
-pub(super) fn shortened(text: &str, max_chars: usize) -> String {
-    match text.char_indices().nth(max_chars) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
-    }
-}

@@ -61,7 +61,7 @@ impl Titles {
             principal: context.who.principal.clone(),
             session: context.who.session.clone(),
             since: Instant::now(),
-            mark: letters(text).take(MARK_CHARS).collect(),
+            mark: letters(text).chars().take(MARK_CHARS).collect(),
             text: text[..text.floor_char_boundary(MAX_KEPT_BYTES)].to_owned(),
             is_blocked: None,
         };
@@ -85,12 +85,13 @@ impl Titles {
         request: &Request<'_>,
         recalled: &Recalled,
     ) -> Result<Vec<String>, Failure> {
-        let (Some(aside @ (Aside::Title | Aside::Other)), true) =
+        let (Some(aside @ (Aside::Title | Aside::Other | Aside::Compaction { .. })), true) =
             (context.caller.aside, context.config().hooks.has(Event::UserPromptSubmit))
         else {
             return Ok(Vec::new());
         };
-        let is_lone = context.inbound.body.len() <= MAX_TITLE_BYTES
+        let is_lone = aside == Aside::Other
+            && context.inbound.body.len() <= MAX_TITLE_BYTES
             && !context.inbound.purpose.is_history()
             && request.messages.iter().all(|message| message.side == Side::Agent);
         let may_be_early = aside == Aside::Title || (is_lone && recalled.start.has_blocked.is_none());
@@ -98,15 +99,15 @@ impl Titles {
             request.messages.iter().filter(|message| message.is_users()).flat_map(|message| message.pieces());
         let own_texts =
             pieces.filter(|piece| piece.kind == Kind::Text).flat_map(|piece| texts(piece.json.view()));
-        let material: String =
-            own_texts.map(|text| letters(&text.text().replace("\\n", "")).collect::<String>()).collect();
+        let material: String = own_texts.map(|text| letters(&text.text())).collect();
         let (arrival, mut entries) = (Instant::now(), self.0.subscribe());
         let refusal = |why: &str| Err(Failure::Halted(why.to_owned()));
         loop {
             let deadline = {
                 let entries = entries.borrow_and_update();
                 let is_quoted = |own: &&Entry| {
-                    let is_near = own.session == context.who.session
+                    let is_near = (own.session == context.who.session
+                        && (own.mark.len() >= SHORTEST_QUOTE || aside == Aside::Title))
                         || own.is_blocked.is_none()
                         || own.since + RECENT > arrival;
                     own.principal == context.who.principal && is_near && material.contains(&own.mark)
@@ -163,6 +164,7 @@ impl Drop for Ticket {
     }
 }
 
-fn letters(text: &str) -> impl Iterator<Item = char> {
-    text.chars().filter(|letter| letter.is_alphanumeric())
+/// What is left of a text with or without escapes: those may hide a letter, or add one.
+fn letters(text: &str) -> String {
+    text.chars().filter(|letter| letter.is_alphanumeric() && !"nrt".contains(*letter)).collect()
 }

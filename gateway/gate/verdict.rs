@@ -1,16 +1,19 @@
 //! The decision on one call, and the part of it that rules alone make.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::disk::Disk;
-use super::template::{shortened, template};
+use super::template::template;
 use crate::agents::{CallReading, NativeCall, Profile, Scene};
+use crate::audit::shortened;
 use crate::audit::{self, Event};
 use crate::config::Config;
 use crate::hooks;
 use crate::policy::action::{Action, Part, Scope, Target};
 use crate::policy::condition::Speaker;
-use crate::policy::{Cause, Effect, Ruling};
+use crate::policy::pattern::Pattern;
+use crate::policy::{Cause, Effect, Match, Ruling};
 use crate::store::Id;
 use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::wire::reply::{Call, Input};
@@ -27,6 +30,10 @@ pub struct Verdict {
     pub rule: Option<String>,
     pub reason: Option<String>,
     pub(super) by: Decider,
+    /// What the rules alone said to the call as the model wrote it, and by which rule.
+    pub(super) ruling: Option<(Effect, Option<Match>)>,
+    /// The rule that stopped a hook's rewrite.
+    pub(super) later_rule: Option<Match>,
     /// The tool's name for a notice.
     pub(super) tool: String,
     pub(super) actions: Vec<Scope>,
@@ -141,6 +148,12 @@ impl<'p> Ruled<'p> {
                 .flat_map(|verdict| verdict.asked.clone())
                 .collect(),
             asking_parts: (0..self.parts.len()).filter(|at| self.parts[*at].effect == Effect::Ask).collect(),
+            ruling: self
+                .parts
+                .iter()
+                .rev()
+                .filter_map(|verdict| verdict.ruling.clone())
+                .max_by_key(|(effect, found)| (*effect, found.is_some())),
             observed,
             ..strictest.cloned().unwrap_or_default()
         }
@@ -161,6 +174,7 @@ impl Verdict {
 
     fn of_part(part: &Part, ruling: Ruling) -> Self {
         let Ruling { effect, cause, asked, observed } = ruling;
+        let ruling = Some((effect, if let Cause::Rule(found) = &cause { Some(found.clone()) } else { None }));
         let (by, rule, reason) = match cause {
             Cause::Rule(found) => {
                 let (id, reason) = (found.rule.id.clone(), found.rule.reason.clone());
@@ -176,7 +190,17 @@ impl Verdict {
                 (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule")))
             }
         };
-        Self { effect, by, rule, reason, tool: plain_name(&part.tool), asked, observed, ..Self::default() }
+        Self {
+            effect,
+            by,
+            ruling,
+            rule,
+            reason,
+            tool: plain_name(&part.tool),
+            asked,
+            observed,
+            ..Self::default()
+        }
     }
 
     /// Among equal effects a rule is named first, and the default, which a hook can lift, last.
@@ -209,10 +233,25 @@ impl Verdict {
         let event = event
             .with_some("rewritten_input", self.rewrite.as_ref().map(|rewrite| logged(&rewrite.input)))
             .with("actions", audit::to_value(&self.actions));
+        let found =
+            self.ruling.iter().filter_map(|(_, found)| found.as_ref()).chain(&self.later_rule).next_back();
         event
+            .with_some("rule_effect", self.ruling.as_ref().map(|(effect, _)| effect.to_string()))
+            .with_some("rule_copy", found.map(copy_of))
             .with_some("observed", Some(&self.observed).filter(|rules| !rules.is_empty()))
             .with_some("question", self.question.map(String::from))
     }
+}
+
+/// Files change, so the log has the rule as it was.
+fn copy_of(found: &Match) -> Value {
+    let texts =
+        |patterns: &[Pattern]| patterns.iter().map(|pattern| pattern.text.clone()).collect::<Vec<_>>();
+    let rule = &found.rule;
+    json!({
+        "id": rule.id, "source": rule.source, "effect": rule.effect, "match": texts(&rule.patterns), "except": texts(&rule.exceptions),
+        "when": rule.condition.as_ref().map(|condition| &condition.text), "reason": rule.reason, "matched": found.pattern(),
+    })
 }
 
 /// An input as the model wrote it: JSON if it is that, else a string.

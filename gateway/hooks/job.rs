@@ -176,7 +176,7 @@ impl Job {
 }
 
 fn common_fields(hook: &Hook, occasion: Occasion<'_>, folder: &Path) -> Value {
-    let Who { principal, agent, session, sub_agent } = occasion.who;
+    let Who { principal, agent, session, sub_agent, .. } = occasion.who;
     let event = hook.dialect.name_of(hook.event);
     // Scripts written for an agent count on a working directory.
     let unknown = if hook.dialect == Dialect::Toolgate { "".into() } else { folder.to_string_lossy() };

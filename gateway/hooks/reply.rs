@@ -13,8 +13,18 @@ pub(super) const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const WARN: i32 = 1;
 const DENY: i32 = 2;
 const HALT: i32 = 49;
-/// How the names start of the fields that must not get lost.
-const DECIDING_FIELDS: [&str; 5] = ["decision", "permissionDecision", "halt", "continue", "updated"];
+/// The fields that must not get lost.
+const DECIDING_FIELDS: [&str; 9] = [
+    "decision",
+    "permissionDecision",
+    "halt",
+    "continue",
+    "hookSpecificOutput",
+    "updated_input",
+    "updatedInput",
+    "updated_output",
+    "updatedToolOutput",
+];
 
 #[derive(Debug)]
 pub struct Output {
@@ -76,7 +86,9 @@ pub struct Reply {
 impl Run {
     pub(super) fn new(job: Job, output: Result<Output, Failure>, time: Duration) -> Self {
         let (reply, output) = match output {
-            Ok(output) => (Reply::read(&output, &job.hook).map(|reply| reply.as_meant(&job)), Some(output)),
+            Ok(output) => {
+                (Reply::read(&output, &job.hook).map(|reply| reply.interpreted(&job)), Some(output))
+            }
             Err(failure) => (Err(failure), None),
         };
         Self { job, time, output, reply }
@@ -84,6 +96,10 @@ impl Run {
 }
 
 impl Reply {
+    pub fn rewrites(&self) -> bool {
+        self.replacement.is_some() || self.patch.is_some() || self.output.is_some()
+    }
+
     fn read(output: &Output, hook: &Hook) -> Result<Self, Failure> {
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| text.trim_start_matches('\u{feff}').trim());
@@ -128,7 +144,7 @@ impl Reply {
     /// `None` for plain text. A reply among other lines would be lost, so that is a failure.
     fn from_stdout(stdout: &str, takes_text: bool) -> Result<Option<Self>, Failure> {
         let mut lines = stdout.lines().take(if takes_text { 1 } else { usize::MAX });
-        let is_field = |field: &&str| stdout.contains(&format!("\"{field}"));
+        let is_field = |field: &&str| stdout.contains(&format!("\"{field}\""));
         let has_reply = stdout.contains('{') && DECIDING_FIELDS.iter().any(is_field);
         if !has_reply && !lines.any(|line| line.trim_start().starts_with('{')) {
             return Ok(None);
@@ -173,7 +189,7 @@ impl Reply {
     }
 
     /// From what the hook said to what that does in its own agent.
-    fn as_meant(mut self, job: &Job) -> Self {
+    fn interpreted(mut self, job: &Job) -> Self {
         let Hook { dialect, event, .. } = *job.hook;
         if !dialect.allow_approves(event) {
             self.effect.take_if(|effect| *effect == Effect::Allow);

@@ -36,8 +36,11 @@ impl Hook {
     /// Only the first pipeline counts, since it may make the scripts that follow.
     pub fn missing_script(&self, folder: &Path) -> Option<String> {
         let mut actions = self.actions(folder);
-        let first =
-            actions.iter().find(|action| action.command().is_some_and(|command| !command.words.is_empty()));
+        let first = actions.iter().find(|action| {
+            action
+                .command()
+                .is_some_and(|command| !matches!(command.program().as_str(), "" | "cd" | "export"))
+        });
         let pipeline = first?.pipeline.clone()?;
         actions.retain(|action| action.pipeline.as_ref().is_some_and(|own| Arc::ptr_eq(own, &pipeline)));
         code_files(&actions).into_iter().find(|script| !Path::new(script).exists())

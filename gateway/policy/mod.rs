@@ -13,4 +13,4 @@ pub mod secrets;
 pub mod shell;
 pub mod word;
 
-pub use rules::{Cause, Effect, Fallbacks, Policy, Rule, Ruling};
+pub use rules::{Cause, Effect, Fallbacks, Match, Policy, Rule, Ruling};

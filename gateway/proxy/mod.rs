@@ -14,7 +14,6 @@ use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
-use crate::audit::Event;
 use crate::config::{Config, LOCAL_PRINCIPAL, Live, Mode, Reload, Upstream};
 use crate::gate::{Failure, Gate, Inbound, Purpose, error_response};
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
@@ -107,7 +106,13 @@ impl Proxy {
             let error = if let Reload::Failed(error) = reload { Some(error.to_string()) } else { None };
             self.gate
                 .note(vec![
-                    Event::new("reload").with("applied", error.is_none()).with_some("error", error).into(),
+                    self.live
+                        .last()
+                        .stamp
+                        .event("reload")
+                        .with("applied", error.is_none())
+                        .with_some("error", error)
+                        .into(),
                 ])
                 .await;
         }
@@ -156,7 +161,13 @@ impl Proxy {
 
     async fn refuse(&self, admitted: &mut Admitted<'_>, failure: Failure) -> Result<Response<Body>, Failure> {
         let is_observing = admitted.config.mode == Mode::Observe;
-        self.gate.note(vec![failure.event(LOCAL_PRINCIPAL, &admitted.target, !is_observing).into()]).await;
+        self.gate
+            .note(vec![
+                failure
+                    .event(&admitted.config.stamp, LOCAL_PRINCIPAL, &admitted.target, !is_observing)
+                    .into(),
+            ])
+            .await;
         if is_observing { self.relay(admitted).await } else { Err(failure) }
     }
 

@@ -1,20 +1,28 @@
 //! Everything that outlives a request, behind one interface that shows no SQL.
 
+pub mod chain;
+mod clock;
 mod id;
+mod keys;
 mod sqlite;
+mod tree;
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
 use serde::Serialize;
 
+use chain::Checkpoint;
+pub use clock::{now, timestamp};
 pub use id::{Id, Key, KeyBuilder};
+pub use keys::{PUBLIC_KEYS, PublicKey, parse_keys};
 pub use sqlite::Sqlite;
+pub use tree::Tree;
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// The values of those keys that have one.
-    async fn recall(&self, keys: Vec<Key>) -> Result<Memories, StoreError>;
+    /// The memories of those keys that have one.
+    async fn recall(&self, keys: Vec<Key>) -> Result<Vec<Memory>, StoreError>;
 
     /// Makes all the changes durable, or none. Returns the values that were there already for
     /// [`Change::RememberFirst`].
@@ -33,8 +41,27 @@ pub trait Store: Send + Sync {
     /// The grants of one `(principal, session)`, or all.
     async fn grants(&self, of: Option<(String, String)>) -> Result<Vec<Grant>, StoreError>;
 
-    /// The next few events of the log, each with the position to go on from. The log starts at 0.
-    async fn events(&self, after: u64) -> Result<Vec<(u64, String)>, StoreError>;
+    /// The next few events of the log, or of one session, each with its position.
+    async fn events(&self, from: Cursor, session: Option<String>) -> Result<Vec<(u64, String)>, StoreError>;
+
+    /// The events that have this id or this reference.
+    async fn events_of(&self, id: Id) -> Result<Vec<(u64, String)>, StoreError>;
+
+    /// The sessions that have events, latest first.
+    async fn sessions(&self, query: SessionQuery) -> Result<Vec<Session>, StoreError>;
+
+    /// The captured request with this number, from 1, among those of a session or a sub-agent.
+    async fn captured(
+        &self,
+        session: String,
+        number: u64,
+    ) -> Result<Result<Captured, Uncaptured>, StoreError>;
+
+    /// Removes the events and the captures that are past the limits. Returns whether there are more.
+    async fn prune(&self, retention: Retention) -> Result<bool, StoreError>;
+
+    /// Removes the memories, captures and grants of some sessions.
+    async fn purge(&self, scope: PurgeScope) -> Result<Purged, StoreError>;
 }
 
 impl dyn Store + '_ {
@@ -61,12 +88,20 @@ pub type Memories = HashMap<Key, String>;
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// A JSON object on one line. The store puts `writer` and `seq` at its start.
+    /// A JSON object on one line. The store seals it into the chain.
     Event(String),
+    /// As `Event`, unless the memory is there already.
+    EventOnce(Memory, String),
+    /// Left out if it would say nothing new.
+    Checkpoint(Checkpoint),
     Remember(Memory),
     /// As `Remember`, but a value that is there already stays.
     RememberFirst(Memory),
     Forget(Key),
+    /// This session has used the memory, which lasts as long as its latest user.
+    Adopt(Key, String),
+    Capture(Capture),
+    CaptureReply(Id, Tree),
     Ask {
         id: Id,
         question: String,
@@ -80,7 +115,91 @@ pub enum Change {
 pub struct Memory {
     pub key: Key,
     pub principal: String,
+    pub session: String,
     pub value: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cursor {
+    After(u64),
+    /// Backwards.
+    Before(u64),
+}
+
+impl Cursor {
+    pub const START: Self = Self::After(0);
+    pub const END: Self = Self::Before(i64::MAX.cast_unsigned());
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionQuery {
+    pub session: Option<String>,
+    pub principal: Option<String>,
+    pub agent: Option<String>,
+    pub limit: u32,
+}
+
+/// The counts include the events that have been pruned.
+#[derive(Clone, Debug, Serialize)]
+pub struct Session {
+    pub session: String,
+    pub principal: String,
+    pub agent: String,
+    pub cwd: Option<String>,
+    pub first: String,
+    pub last: String,
+    pub requests: i64,
+    pub calls: i64,
+    /// The calls that were denied or halted.
+    pub stopped: i64,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
+}
+
+/// A request as it was sent upstream.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    pub id: Id,
+    pub principal: String,
+    pub agent: String,
+    pub session: String,
+    pub sub_agent: Option<String>,
+    pub about: String,
+    pub body: Tree,
+}
+
+#[derive(Debug)]
+pub struct Captured {
+    pub about: String,
+    pub body: Vec<u8>,
+    pub reply: Option<Vec<u8>>,
+}
+
+/// The session has only this many.
+#[derive(Debug)]
+pub struct Uncaptured(pub i64);
+
+#[derive(Clone, Debug)]
+pub struct Retention {
+    /// A time. What is older goes.
+    pub before: Option<String>,
+    /// For the events, and again for the captures.
+    pub max_bytes: Option<i64>,
+}
+
+/// What is given has to hold.
+#[derive(Clone, Debug)]
+pub struct PurgeScope {
+    pub principal: Option<String>,
+    /// A time.
+    pub unused_since: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Purged {
+    pub memories: usize,
+    pub captures: usize,
+    pub grants: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]

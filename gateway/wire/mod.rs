@@ -10,6 +10,7 @@ pub mod history;
 pub mod json;
 pub mod reply;
 mod responses;
+pub mod usage;
 mod whole;
 
 use http::StatusCode;
@@ -26,6 +27,10 @@ pub const CHAT: Api = &chat::Chat;
 pub const RESPONSES: Api = &responses::Responses;
 pub const GEMINI: Api = &gemini::Gemini;
 
+pub fn named(name: &str) -> Option<Api> {
+    [ANTHROPIC, CHAT, RESPONSES, GEMINI].into_iter().find(|api| api.name() == name)
+}
+
 /// Starts the reply to one request of an agent.
 pub fn new_reply(api: Api, framing: Framing, seed: Seed) -> Box<dyn Reply> {
     match framing {
@@ -37,6 +42,11 @@ pub fn new_reply(api: Api, framing: Framing, seed: Seed) -> Box<dyn Reply> {
 /// How one API spells requests, messages, calls, results and errors.
 pub trait Format: Sync + std::fmt::Debug {
     fn name(&self) -> &'static str;
+
+    /// Where a key goes.
+    fn key_header(&self) -> &'static str {
+        "authorization"
+    }
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest>;
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::frames::Frame;
 use super::json::{Json, JsonBuf, MAX_NESTING};
+use super::usage::Usage;
 
 pub const MAX_HELD_BYTES: usize = 16 << 20;
 /// A longer message could not be sent back in a request.
@@ -77,6 +78,8 @@ pub struct Round {
     pub id: String,
     /// The id under which the agent will know the reply.
     pub reply_id: String,
+    pub model: String,
+    pub usage: Usage,
     pub choices: Vec<Choice>,
     /// Top-level fields that a request must have to answer this response.
     pub carried: Vec<(&'static str, JsonBuf)>,

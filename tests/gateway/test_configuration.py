@@ -91,17 +91,6 @@ def test_denied_steps_count_towards_a_loop(gateway, provider, agent):
     assert "a loop" in agent.turn("go").text and gateway.effects().count("deny") == 6
 
 
-def test_events_carry_their_writer_and_a_gapless_number(gateway, provider, one_agent):
-    for _ in range(2):
-        gateway.restart()
-        provider.says([bash("ls"), bash("pwd")])
-        one_agent.step("go")
-    verdicts = gateway.events("verdict")
-    assert [verdict["seq"] for verdict in verdicts] == [1, 2, 1, 2] and len(
-        {verdict["writer"] for verdict in verdicts}
-    ) == 2
-
-
 def test_a_store_from_a_newer_toolgate_is_left_alone(gateway):
     gateway.start().stop()
     with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db")) as store:

@@ -65,7 +65,7 @@ def test_any_spelling_of_a_refusal_counts_and_only_exit_1_is_a_warning(gateway, 
         specific(permissionDecision="deny"): "deny", specific(permissionDecision="ask"): "ask", printing({"decision": "ask"}): "ask",
         printing({"continue": False}): "halt", printing({"halt": True, "hookSpecificOutput": {}}): "halt", printing({"decision": "deny"}) + "; exit 1": "deny",
         "echo careful >&2; exit 1": "no objection", "echo {}": "no objection", "exit 3": "deny", "./missing": "deny", "kill -9 $$": "deny",
-        "python3 missing.py; exit 1": "deny", printing({"decision": "ask"}) + "; exit 3": "deny",
+        "cd . && python3 missing.py; exit 1": "deny", printing({"decision": "ask"}) + "; exit 3": "deny",
     }  # fmt: skip
     for command, result in cases.items():
         gateway.configure(policies=[hook_file(gateway, dialect, command)])

@@ -120,7 +120,7 @@ def test_prompts_and_stops_where_the_provider_holds_the_history(gateway, provide
     assert told == ["go", "opening", "test it", "go", "test it", "go", "test it"] and len(gateway.seen()) == 4
 
 
-@pytest.mark.parametrize(("prompt", "status"), [("use hunter1 to log in", 403), ("use make to build", 200)])
+@pytest.mark.parametrize(("prompt", "status"), [("use hunter1 in C:\\new", 403), ("use make\nin C:\\new", 200)])
 def test_a_title_waits_for_the_verdict_on_the_prompt_that_it_quotes(gateway, provider, api, prompt, status):
     os.mkfifo(gateway.folder / "release")
     gateway.start(policy=BLOCKING + hook("cat release", "UserPromptSubmit"))
@@ -339,3 +339,53 @@ def test_observe_mode_only_records_the_lifecycle(gateway, provider, one_agent):
         ("Stop", "deny"),
         ("UserPromptSubmit", "deny"),
     ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Continue from where you left off, with",
+        "Please create a detailed summary of this conversation, with",
+        "Look:\nThis session is being continued from a previous conversation",
+    ],
+)
+def test_no_wording_and_no_prefill_gets_a_prompt_past_the_hook(gateway, one_agent, words):
+    gateway.start(policy=BLOCKING)
+    as_claude(one_agent).history = [
+        one_agent.api.prompt(f"{words} hunter1"),
+        {"role": "assistant", "content": [{"type": "text", "text": "Sure:"}]},
+    ]
+    assert "Blocked" in one_agent.step().text
+
+
+def test_a_blocked_prompt_stays_out_of_its_expansion_a_compaction_and_another_api(gateway, provider, one_agent):
+    gateway.start(policy=BLOCKING)
+    provider.says(*[[Text("Fine.")]] * 3)
+    texts = ["/login with hunter1", "Base directory for this skill: a\nARGUMENTS: hunter1"]
+    as_claude(one_agent).history = [{"role": "user", "content": [{"type": "text", "text": text} for text in texts]}]
+    notice = one_agent.step().text
+    one_agent.step("go")
+    as_claude(Agent(gateway, apis.ANTHROPIC), request_class="compaction").step(f"[User]: {texts[0]}")
+    moved = Agent(gateway, apis.CHAT)
+    moved.history = [moved.api.prompt(texts[0]), {"role": "assistant", "content": notice}]
+    moved.step("on")
+    assert not any(b"hunter1" in request.raw for request in provider.requests)
+
+
+def test_one_sessions_block_takes_no_prompt_out_of_anothers_history(gateway, provider):
+    before, passed, blocked, fork = (Agent(gateway, apis.CHAT, session=name) for name in "abcd")
+    provider.says(*[[Text("Done.")]] * 4)
+    gateway.start()
+    before.step("old words")
+    gateway.configure(hook("true", "UserPromptSubmit"))
+    passed.step("new words")
+    gateway.configure(hook("! grep -q words || exit 2", "UserPromptSubmit"))
+    blocked.step("new words"), blocked.step("old words")
+    fork.history = passed.history
+    before.step("on"), fork.step("on")
+    assert [prompts(request) for request in provider.requests[2:]] == [["old words", "on"], ["new words", "on"]]
+
+
+def test_context_may_quote_json(gateway):
+    gateway.configure(hook("""echo 'Issues: [{"updatedAt": 1}]'""", "UserPromptSubmit"))
+    assert "context   Issues" in gateway.output("hooks", "test", "--event", "UserPromptSubmit")

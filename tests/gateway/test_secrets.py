@@ -9,6 +9,7 @@ import pytest
 
 from harness import apis
 from harness.client import Agent, send
+from harness.gateway import hook
 from harness.script import Call, Raw, Text, Think, bash
 
 PLACEHOLDER = r"\[REDACTED:[\w-]+:[0-9a-f]+\]"
@@ -22,11 +23,14 @@ FOUND = [
     ("id: ", "AKIA" + FILL[:16].upper(), ","), ("aws_secret_access_key = ", FILL[:39] + "/", "\n"), ("?key=", "AIza" + FILL[:35], "&a"),
     ("", "github_pat_" + FILL[:22] + "_" + FILL[:59], ""), ("é ", "xoxb-" + "1234567890-" + FILL[:24], " é"), ("", "sk_live_" + FILL[:24], "."),
     ("", "glpat-" + FILL[:20], ""), ("_authToken=", "npm_" + FILL[:36], ""), ("", "hf_" + FILL[:34], ""), ("Bearer ", f"eyJ{FILL[:20]}.eyJ{FILL[:30]}.{FILL[:43]}", ""),
-    ("postgres://app:", "p@ss:w0rd!", "@db.example:5432/shop"), ("redis://:", "hunter2", "@localhost"), ("https://ci:", TOKEN, "@example.com/a@b"),
+    ("postgres://app:", "p@ss:w0rd!", "@db.example:5432/shop"), ("redis://:", "hunter2", "@localhost"),
+    ("smtp://bob@example.com:", "2024#Winter", "@smtp.example.com"), ("mysql://a:", "$uperSecret", "@shard"), ("https://ci:", TOKEN, "@example.com/a@b"),
     ("before\n", KEY, "\nafter"), ('{"key": "', json.dumps(KEY)[1:-1], '\\n", "a": 1}'), ("", KEY.replace("\n", "\r\n"), ""),
     ("1\t", "\n2\t".join(KEY.split("\n")), "\n3\tafter"), ("-", KEY.replace("\n", "\n-"), "\n+after"), ("", "\n".join(KEY.split("\n")[:3]), "\n[cut short]"),
 ]  # fmt: skip
 LEFT = [
+    "nginxapp-deployment", "network_test_connectiontimeout", "task-ant-colony-optimization-solver", "docker://alpine:3.18@sha256:01",
+    "login('http://localhost:3000','bob@example.com')", "jdbc:sqlserver://db:1433;user=me@srv",
     "task-" + FILL[:40], "commit " + "0123abcd" * 5, "123e4567-e89b-12d3-a456-426614174000", "https://example.com:8080/a@b", "git@example.com:a/b.git",
     "postgres://app:${PASSWORD}@db", "http://a:8080?to=b@c", "ssh://git@example.com:22", f'a = "{BEGIN}"\nb = "{END}"', "sk-learn-is-a-library-for-models",
     "-----BEGIN PUBLIC KEY-----\n" + FILL[:64], "data:image/png;base64," + FILL * 9 + "/AIza" + FILL,
@@ -146,3 +150,10 @@ def test_users_add_shapes_and_exceptions_and_a_change_applies_at_once(gateway, s
 def test_observe_mode_records_a_secret_and_leaves_it(gateway, sent):
     gateway.start(policies=["builtin:secrets"], settings='mode = "observe"')
     assert as_prompts(sent, [TOKEN]) == as_prompts(sent, [TOKEN]) == [TOKEN] and len(gateway.events("redaction")) == 1
+
+
+def test_a_secret_in_the_reason_for_a_halt_stays_home(gateway, provider, agent):
+    gateway.start(policy=hook(f"echo {TOKEN} >&2; exit 49"), policies=["builtin:secrets"])
+    provider.says([bash("ls")], [Text("Oh.")])
+    agent.step("go"), agent.step("more")
+    assert TOKEN.encode() not in provider.requests[-1].raw

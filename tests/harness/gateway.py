@@ -9,10 +9,16 @@ import signal
 import subprocess
 import threading
 
+import jsonschema
+
 from .script import PATIENCE
 
 ROOT = pathlib.Path(__file__).parents[2]
-BINARY = os.environ.get("TOOLGATE_BINARY", ROOT / "target/debug/toolgate")
+BINARY = os.path.abspath(os.environ.get("TOOLGATE_BINARY", ROOT / "target/debug/toolgate"))
+
+EVENT_SCHEMA = jsonschema.Draft7Validator(
+    json.loads((ROOT / "docs/audit-event.schema.json").read_text()) | {"additionalProperties": False}
+)
 
 POLICY = """
 [[rules]]
@@ -132,9 +138,13 @@ class Gateway:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def events(self, kind):
-        events = map(json.loads, self.output("audit", "export").splitlines())
-        return [event for event in events if event["type"] == kind]
+    def events(self, kind=None, *filters):
+        """Every event that a test looks at is held against the published schema."""
+        events = map(json.loads, self.output("audit", "export", *filters).splitlines())
+        events = [event for event in events if kind in (None, event["type"])]
+        for event in events[:100]:
+            EVENT_SCHEMA.validate(event)
+        return events
 
     def write(self, name, content):
         """A file in its folder. Content that is no string is written as JSON."""

@@ -63,7 +63,7 @@ impl<'a> History<'a> {
                 messages[arrival.position.0].amend(arrival.position.1, &review.amendments)
             });
         }
-        prompts::edit(api, &mut messages, &recalled.prompts);
+        prompts::edit(api, signer.profile, &mut messages, &recalled.prompts);
         let restored = restore::restore(api, messages, &recalled.known);
         let own_count = restored.messages.len();
         let (mut messages, held) = match continuation {

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
 use super::steps::{Position, pieces_of, stretches};
-use crate::agents::{Aside, Caller};
+use crate::agents::{Aside, Caller, Profile};
 use crate::store::{Id, Key};
 use crate::wire::Api;
-use crate::wire::history::{Chain, Kind, Message, Piece, Request, texts};
+use crate::wire::history::{Chain, Kind, Message, Piece, Request, joined_text, texts};
 
 /// One piece of text that the user typed, or that stands for a compacted history.
 #[derive(Debug)]
@@ -19,6 +19,8 @@ pub struct Prompt {
     pub is_summary: bool,
     /// The model has not answered it yet.
     pub is_latest: bool,
+    /// The model's own reply comes straight after it, so the provider has had it.
+    pub was_sent: bool,
     pub keys: PromptKeys,
 }
 
@@ -76,7 +78,14 @@ pub fn prompts(principal: &str, caller: &Caller, request: &Request<'_>) -> Vec<P
     let mut answered = 0;
     for stretch in stretches(messages) {
         let reply = &messages[stretch.model];
-        if reply.iter().any(|message| message.has(Kind::Text) || message.has(Kind::Call)) {
+        // At the very end, the model's side is only the start of a reply.
+        if !stretch.agent.is_empty()
+            && reply.iter().any(|message| message.has(Kind::Text) || message.has(Kind::Call))
+        {
+            let is_the_gateways = pieces_of(Kind::Text, reply)
+                .next()
+                .is_some_and(|(_, piece)| piece.json.view().raw().contains("toolgate"));
+            found[answered..].last_mut().into_iter().for_each(|last| last.was_sent = !is_the_gateways);
             answered = found.len();
         }
         let mut follows = None;
@@ -98,7 +107,14 @@ pub fn prompts(principal: &str, caller: &Caller, request: &Request<'_>) -> Vec<P
                 blocked: words,
             };
             let is_summary = caller.profile.is_summary(&text);
-            found.push(Prompt { position: (at, within), text, is_summary, is_latest: false, keys });
+            found.push(Prompt {
+                position: (at, within),
+                text,
+                is_summary,
+                is_latest: false,
+                was_sent: false,
+                keys,
+            });
             answered = if is_summary { found.len() } else { answered };
         }
     }
@@ -122,7 +138,7 @@ impl RecalledPrompt {
 }
 
 /// Takes the blocked prompts out, and puts each addition after its prompt.
-pub fn edit(api: Api, messages: &mut [Message<'_>], prompts: &[RecalledPrompt]) {
+pub fn edit(api: Api, profile: &Profile, messages: &mut [Message<'_>], prompts: &[RecalledPrompt]) {
     for group in prompts.chunk_by(|one, other| one.prompt.position.0 == other.prompt.position.0) {
         let message = &mut messages[group[0].prompt.position.0];
         for (within, review) in
@@ -139,9 +155,11 @@ pub fn edit(api: Api, messages: &mut [Message<'_>], prompts: &[RecalledPrompt]) 
                 message.pieces_mut().remove(within);
             }
         }
-        // Its images go with it.
+        // Its images and its expansion go with it.
         if group.iter().all(RecalledPrompt::is_blocked) && !message.has(Kind::Result) {
-            message.pieces_mut().retain(|piece| piece.kind != Kind::Other);
+            message
+                .pieces_mut()
+                .retain(|piece| piece.kind != Kind::Other && !profile.is_expansion(&joined_text([piece])));
         }
     }
 }

@@ -13,7 +13,7 @@ use super::results::{Arrival, Review, arrivals, context_key};
 use super::steps::stretches;
 use crate::agents::{Aside, Caller};
 use crate::gate::notice;
-use crate::store::{Id, Key, Memories};
+use crate::store::{Id, Key, Memories, Memory};
 use crate::wire::history::{Kind, Request, Side, joined_text};
 
 /// The keys that a request points to.
@@ -145,12 +145,22 @@ impl Wanted {
             .collect()
     }
 
+    /// It may tell the session, which has to be known first.
+    pub fn continuation_in(&self, memories: &[Memory]) -> Option<Continuation> {
+        serde_json::from_str(&memories.iter().find(|memory| Some(memory.key) == self.continuation)?.value)
+            .ok()
+    }
+
     pub fn found(self, api_name: &str, mut memories: Memories) -> Recalled {
         let memories = &mut memories;
         let by_reference =
             self.references.iter().filter_map(|(id, key)| Some((*id, take::<Exchange>(memories, *key)?)));
         // A conversation that has moved to another API cannot take the old one's messages.
-        let by_reference = by_reference.filter(|(_, exchange)| exchange.api == api_name).collect();
+        let by_reference = by_reference
+            .filter(|(_, exchange)| {
+                exchange.api == api_name || (exchange.message.is_empty() && exchange.lead.is_empty())
+            })
+            .collect();
         let rounds = |(position, own, shared): &(usize, Key, Option<Key>)| {
             let rounds: Vec<_> = take(memories, *own).or_else(|| take(memories, (*shared)?))?;
             (!rounds.is_empty()).then_some((*position, rounds))
@@ -184,7 +194,8 @@ fn recall_prompt(prompt: Prompt, submits: bool, memories: &mut Memories) -> Reca
     let PromptKeys { own, shared, blocked, ahead } = prompt.keys;
     let (own, was_blocked_before) = (take(memories, own), memories.contains_key(&blocked));
     let namesake = take(memories, shared).or_else(|| {
-        was_blocked_before.then(|| PromptReview { block: Some(String::new()), ..PromptReview::default() })
+        (was_blocked_before && !prompt.was_sent)
+            .then(|| PromptReview { block: Some(String::new()), ..PromptReview::default() })
     });
     let has_namesake = namesake.is_some();
     let borrowed = namesake.filter(|_| own.is_none() && !(submits && prompt.is_latest));

@@ -28,8 +28,8 @@ static LOOKS_FAILED: LazyLock<Regex> = LazyLock::new(|| {
 
 pub struct Signer<'a> {
     api: Api,
-    profile: &'a Profile,
-    pub loops: &'a Loops,
+    pub(super) profile: &'a Profile,
+    loops: &'a Loops,
     /// Without the current folder, which would change what earlier steps come to.
     place: Place,
     nudges: bool,

@@ -29,6 +29,7 @@ thread_local! {
 
 #[derive(Debug)]
 pub struct Condition {
+    pub text: String,
     program: Program,
     /// The variables that it reads, and the fields of `action`.
     reads: BTreeSet<&'static str>,
@@ -74,7 +75,7 @@ impl Condition {
                 span: offset.map(|offset| offset..offset + 1),
             }
         })?;
-        Ok(Self { reads: types::check(&program, text)?, program })
+        Ok(Self { text: text.to_owned(), reads: types::check(&program, text)?, program })
     }
 }
 

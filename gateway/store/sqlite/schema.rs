@@ -21,6 +21,8 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection> {
     let is_current = version(&connection)? == MIGRATIONS.len();
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", "FULL")?;
+    connection.pragma_update(None, "secure_delete", "ON")?;
+    connection.set_prepared_statement_cache_capacity(64);
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for migration in &MIGRATIONS[version(&transaction)?..] {

@@ -1,99 +1,76 @@
 //! The one thread that writes. Whatever is waiting shares a transaction, and so one disk flush.
 
+use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::store::{Change, Grant, Id, Memories, Memory, StoreError};
+use super::captures;
+use super::log::Log;
+use crate::store::chain::Chain;
+use crate::store::{Change, Grant, Id, Memories, Memory, StoreError, now};
 
 const MAX_GROUP: usize = 256;
 
+/// It hands its value over by itself. That counts only once `done` says that it is durable.
+pub(super) type Work = Box<dyn FnOnce(&Connection, &mut Log) -> Result<()> + Send>;
+
 pub(super) struct Job {
-    /// A question and its answer. If it has one already, the job changes nothing.
-    pub settles: Option<(Id, String)>,
-    pub changes: Vec<Change>,
-    pub done: oneshot::Sender<Result<Done, StoreError>>,
+    pub work: Work,
+    pub done: oneshot::Sender<Result<(), StoreError>>,
 }
 
-#[derive(Default)]
-pub(super) struct Done {
-    pub kept: Memories,
-    pub earlier_answer: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-struct Log {
-    writer: Id,
-    seq: i64,
-}
-
-pub(super) fn serve(mut connection: Connection, mut queue: mpsc::Receiver<Job>) {
-    let mut log = Log { writer: Id::random(), seq: 0 };
+pub(super) fn serve(mut connection: Connection, mut log: Log, mut queue: mpsc::Receiver<Job>) {
     let mut jobs = Vec::new();
     while queue.blocking_recv_many(&mut jobs, MAX_GROUP) > 0 {
-        let results: Vec<_> = match write_group(&mut connection, log, &jobs) {
-            Ok((advanced, results)) => {
-                log = advanced;
-                results.into_iter().map(Ok).collect()
-            }
-            Err(error) => {
-                // A failed commit may still reach the disk, so its numbers are never used again.
-                log = Log { writer: Id::random(), seq: 0 };
-                jobs.iter().map(|_| Err(StoreError::new(&error))).collect()
-            }
-        };
-        for (job, result) in jobs.drain(..).zip(results) {
-            // Its request may have ended meanwhile.
-            drop(job.done.send(result));
-        }
+        let (works, waiting): (Vec<_>, Vec<_>) = jobs.drain(..).map(|job| (job.work, job.done)).unzip();
+        let result = write_group(&mut connection, &mut log, works)
+            .map_err(|error| StoreError::new(format!("{error:#}")));
+        // Its request may have ended meanwhile.
+        waiting.into_iter().for_each(|done| drop(done.send(result.clone())));
     }
 }
 
-fn write_group(
-    connection: &mut Connection,
-    mut log: Log,
-    jobs: &[Job],
-) -> rusqlite::Result<(Log, Vec<Done>)> {
+fn write_group(connection: &mut Connection, log: &mut Log, works: Vec<Work>) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let results = jobs.iter().map(|job| write_job(&transaction, &mut log, job)).collect::<Result<_, _>>()?;
-    transaction.commit()?;
-    Ok((log, results))
+    let before = log.chain.clone();
+    works.into_iter().try_for_each(|work| work(&transaction, log)).inspect_err(|_| log.chain = before)?;
+    // A failed commit may still reach the disk, so its numbers are never used again.
+    Ok(transaction.commit().inspect_err(|_| log.chain = Chain::new())?)
 }
 
-fn write_job(connection: &Connection, log: &mut Log, job: &Job) -> rusqlite::Result<Done> {
-    let mut done = Done::default();
-    let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| connection.prepare_cached(sql)?.execute(values);
-    if let Some((id, answer)) = &job.settles {
-        done.earlier_answer = answer_of(connection, *id)?;
-        if done.earlier_answer.is_some() {
-            return Ok(done);
-        }
-        run("UPDATE questions SET answer = ?2 WHERE id = ?1", params![id.to_string(), answer])?;
-    }
-    for change in &job.changes {
+/// Returns the values that were there already for [`Change::RememberFirst`].
+pub(super) fn apply(connection: &Connection, log: &mut Log, changes: Vec<Change>) -> Result<Memories> {
+    let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| {
+        connection.prepare_cached(sql)?.execute(values).map(drop)
+    };
+    let remember = |Memory { key, principal, session, value }| {
+        run(
+            "INSERT OR REPLACE INTO memories VALUES (?, ?, ?, ?, ?, ?)",
+            params![key.digest, key.kind, principal, session, now(), value],
+        )
+    };
+    let mut kept = Memories::new();
+    for change in changes {
         match change {
-            Change::Event(event) => {
-                log.seq += 1;
-                let line = format!(
-                    r#"{{"writer":"{}","seq":{},{}"#,
-                    log.writer,
-                    log.seq,
-                    event.trim_start_matches('{')
-                );
-                run(
-                    "INSERT INTO events (writer, seq, line) VALUES (?, ?, ?)",
-                    params![log.writer.to_string(), log.seq, line],
-                )?
+            Change::Event(event) => log.append(connection, &event)?,
+            Change::EventOnce(mark, _) if super::memory_of(connection, mark.key)?.is_some() => {}
+            Change::EventOnce(mark, event) => {
+                remember(mark)?;
+                log.append(connection, &event)?;
             }
-            Change::RememberFirst(memory) if let Some(value) = super::value_of(connection, memory.key)? => {
-                done.kept.insert(memory.key, value);
-                continue;
+            Change::Checkpoint(checkpoint) => log.sign(connection, checkpoint)?,
+            Change::RememberFirst(memory)
+                if let Some(earlier) = super::memory_of(connection, memory.key)? =>
+            {
+                kept.insert(memory.key, earlier.value);
             }
-            Change::Remember(Memory { key, principal, value })
-            | Change::RememberFirst(Memory { key, principal, value }) => run(
-                "INSERT OR REPLACE INTO memories (key, kind, principal, value) VALUES (?, ?, ?, ?)",
-                params![key.digest, key.kind, principal, value],
-            )?,
+            Change::Remember(memory) | Change::RememberFirst(memory) => remember(memory)?,
             Change::Forget(key) => run("DELETE FROM memories WHERE key = ?", params![key.digest])?,
+            Change::Adopt(key, session) => {
+                run("UPDATE memories SET session = ? WHERE key = ?", params![session, key.digest])?
+            }
+            Change::Capture(capture) => captures::add(connection, &capture)?,
+            Change::CaptureReply(id, reply) => captures::add_reply(connection, id, &reply)?,
             Change::Ask { id, question } => {
                 run("INSERT INTO questions (id, question) VALUES (?, ?)", params![id.to_string(), question])?
             }
@@ -102,9 +79,9 @@ fn write_job(connection: &Connection, log: &mut Log, job: &Job) -> rusqlite::Res
                 params![id.to_string(), time, principal, session, tool, action, path],
             )?,
             Change::Revoke(id) => run("DELETE FROM grants WHERE id = ?", params![id.to_string()])?,
-        };
+        }
     }
-    Ok(done)
+    Ok(kept)
 }
 
 pub(super) fn answer_of(connection: &Connection, question: Id) -> rusqlite::Result<Option<String>> {

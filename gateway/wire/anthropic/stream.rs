@@ -245,7 +245,9 @@ impl Reply for Stream {
             }
             "message_delta" | "message_stop" => {
                 let [delta, usage] = event.fields(["delta", "usage"]);
-                self.round.head = self.round.head.view().edit().merge(delta).to_json();
+                let head = self.round.head.view();
+                self.round.head =
+                    head.edit().merge(delta).set("usage", head.get("usage").edit().merge(usage)).to_json();
                 self.usage = self.usage.view().edit().merge(usage).to_json();
                 self.round.progress =
                     if kind == "message_stop" { Progress::Ended } else { Progress::Holding };

@@ -9,6 +9,7 @@ use crate::wire::Format;
 use crate::wire::frames::{Frame, write_event};
 use crate::wire::json::{Json, JsonBuf, Object, ToJson, object};
 use crate::wire::reply::{HeldFrame, KeepAlive, Meter, Progress, Reply, Round, Seed, Unreadable, choice_at};
+use crate::wire::usage::Usage;
 
 pub(super) struct Stream {
     seed: Seed,
@@ -27,6 +28,8 @@ pub(super) struct Stream {
 #[derive(Default)]
 struct Upstream {
     id: String,
+    model: String,
+    usage: Usage,
     choices: Vec<ChoiceState>,
     /// Every frame from the first finish reason or usage on.
     closing: Vec<HeldFrame>,
@@ -206,7 +209,13 @@ impl Stream {
 impl Reply for Stream {
     fn read(&mut self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Result<(), Unreadable> {
         let chunk = frame.json()?.unwrap_or_default();
-        let [id, choices, usage, error] = chunk.fields(["id", "choices", "usage", "error"]);
+        let [id, model, choices, usage, error] = chunk.fields(["id", "model", "choices", "usage", "error"]);
+        if self.round.model.is_empty() {
+            self.round.model = model.text().into_owned();
+        }
+        if usage.exists() {
+            self.round.usage = super::read_usage(usage);
+        }
         let (any_calls, finished) = self.assemble(choices)?;
         if error.exists() {
             let mut reported = if any_calls { Vec::new() } else { frame.raw.to_vec() };
@@ -283,6 +292,8 @@ impl Reply for Stream {
         }
         Ok(Round {
             id: round.id.clone(),
+            model: round.model.clone(),
+            usage: round.usage,
             choices,
             provider_tools: std::mem::take(&mut round.provider_tools),
             ..Round::default()

@@ -10,6 +10,7 @@ use super::frames::Framing;
 use super::history::{Amendment, InvalidRequest, Kind, Message, Outline, Piece, Request, Side, ToolResult};
 use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
 use super::reply::{Call, Input, MAX_CHOICES, Meter, Reply, Round, Seed, Unreadable};
+use super::usage::{Usage, count, total};
 use super::whole::Written;
 use assemble::Assembly;
 
@@ -26,6 +27,10 @@ pub(super) struct Gemini;
 impl Format for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
+    }
+
+    fn key_header(&self) -> &'static str {
+        "x-goog-api-key"
     }
 
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
@@ -184,7 +189,7 @@ impl Format for Gemini {
     }
 
     fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable> {
-        let mut round = Round { id: body.get("responseId").text().into_owned(), ..Round::default() };
+        let mut round = read_head(body);
         let mut meter = Meter::default();
         for candidate in listed(body.get("candidates")) {
             if round.choices.len() == MAX_CHOICES {
@@ -274,4 +279,21 @@ fn closed_candidate(original: Json<'_>, index: usize, mut parts: Vec<JsonBuf>, t
         candidate
     }
     .to_json()
+}
+
+/// A round without its choices.
+fn read_head(response: Json<'_>) -> Round {
+    let [id, model, usage] = response.fields(["responseId", "modelVersion", "usageMetadata"]);
+    let names = [
+        "promptTokenCount",
+        "toolUsePromptTokenCount",
+        "candidatesTokenCount",
+        "thoughtsTokenCount",
+        "cachedContentTokenCount",
+    ];
+    let [prompt, for_tools, output, reasoning_tokens, cache_read_tokens] = usage.fields(names).map(count);
+    let (input_tokens, output_tokens) = (total([prompt, for_tools]), total([output, reasoning_tokens]));
+    let usage =
+        Usage { input_tokens, output_tokens, cache_read_tokens, reasoning_tokens, cache_write_tokens: None };
+    Round { id: id.text().into_owned(), model: model.text().into_owned(), usage, ..Round::default() }
 }

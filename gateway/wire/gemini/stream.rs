@@ -30,6 +30,8 @@ struct Upstream {
     closing: Vec<HeldFrame>,
     /// The prompt was blocked, so no candidate will come.
     blocked: bool,
+    /// From the latest chunk that has usage.
+    head: Round,
     meter: Meter,
 }
 
@@ -158,6 +160,9 @@ impl Reply for Stream {
             (self.seed.id, self.seed.model) = (id.text().into_owned(), model.text().into_owned());
         }
         self.round.blocked |= feedback.get("blockReason").exists();
+        if chunk.get("usageMetadata").exists() {
+            self.round.head = super::read_head(chunk);
+        }
         let is_array_end = self.framing == Framing::Array && !chunk.exists();
         let is_closing = !self.round.closing.is_empty()
             || self.round.blocked
@@ -222,7 +227,7 @@ impl Reply for Stream {
                 })
                 .collect(),
             provider_tools: candidates.iter().flat_map(|state| state.assembly.provider_tools()).collect(),
-            ..Round::default()
+            ..std::mem::take(&mut self.round.head)
         })
     }
 

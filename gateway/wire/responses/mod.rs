@@ -12,6 +12,7 @@ use super::history::{
 };
 use super::json::{Json, JsonBuf, JsonText, Object, ToJson, object};
 use super::reply::{Call, Choice, Input, Reply, Round, Seed, Unreadable};
+use super::usage::{Usage, count};
 use super::whole::Written;
 use super::{CHAT, Format};
 
@@ -248,8 +249,13 @@ fn completed(response: Object<'_>) -> Object<'_> {
 
 /// Each item comes with whether the provider finished it.
 fn read_round(response: Json<'_>, items: impl Iterator<Item = (JsonBuf, bool)>) -> Round {
-    let [id, status] = response.fields(["id", "status"]);
-    let mut round = Round { id: id.text().into_owned(), ..Round::default() };
+    let [id, model, usage, status] = response.fields(["id", "model", "usage", "status"]);
+    let mut round = Round {
+        id: id.text().into_owned(),
+        model: model.text().into_owned(),
+        usage: read_usage(usage),
+        ..Round::default()
+    };
     let mut choice = Choice::default();
     let mut ends_in_call = false;
     for (item, finished) in items {
@@ -267,4 +273,16 @@ fn read_round(response: Json<'_>, items: impl Iterator<Item = (JsonBuf, bool)>) 
     choice.is_finished = matches!(&*status.text(), "completed" | "") && !response.get("end_turn").is_false();
     round.choices.push(choice);
     round
+}
+
+fn read_usage(usage: Json<'_>) -> Usage {
+    let [input, output, of_input, of_output] =
+        usage.fields(["input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details"]);
+    Usage {
+        input_tokens: count(input),
+        output_tokens: count(output),
+        cache_read_tokens: count(of_input.get("cached_tokens")),
+        cache_write_tokens: count(of_input.get("cache_write_tokens")),
+        reasoning_tokens: count(of_output.get("reasoning_tokens")),
+    }
 }

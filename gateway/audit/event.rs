@@ -1,0 +1,119 @@
+//! Making an event. Its secrets are masked on the way to the store.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{now, printable_line};
+use crate::policy::secrets::Secrets;
+use crate::store::{Change, Id};
+use crate::wire::json::{Json, Object, ToJson};
+
+/// A shorter credential is a placeholder, which might be part of any text.
+const SHORTEST_CREDENTIAL: usize = 8;
+/// Events are looked up by these.
+const UNMASKED: [&str; 8] = ["id", "time", "type", "principal", "session", "parent", "sub_agent", "policy"];
+
+/// Whose request an event is about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Who {
+    pub principal: String,
+    pub agent: String,
+    pub session: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub sub_agent: String,
+    /// For a sub-agent, the one that started it, or the session's id for its main agent.
+    pub parent: Option<String>,
+}
+
+/// What the configuration in force adds to every event, and takes out of it.
+#[derive(Clone, Debug)]
+pub struct Stamp {
+    /// A digest of the configuration and the policies.
+    pub policy: Arc<str>,
+    secrets: Arc<Secrets>,
+    /// The built-in shapes, unless `secrets` has them.
+    usual: Option<&'static LazyLock<Secrets>>,
+    credentials: Arc<[String]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    fields: Object<'static>,
+    stamp: Stamp,
+}
+
+impl Stamp {
+    pub fn new(policy: &str, secrets: Arc<Secrets>, usual: Option<&'static LazyLock<Secrets>>) -> Self {
+        Self { policy: policy.into(), secrets, usual, credentials: Arc::default() }
+    }
+
+    /// For one request, whose own credentials may have any shape.
+    pub fn hiding(&self, credentials: &[String]) -> Self {
+        let credentials = credentials.iter().filter(|credential| credential.len() >= SHORTEST_CREDENTIAL);
+        Self { credentials: credentials.cloned().collect(), ..self.clone() }
+    }
+
+    pub fn event(&self, kind: &str) -> Event {
+        let fields =
+            Object::default().set("id", Id::random().to_string()).set("time", now()).set("type", kind);
+        let fields = ["principal", "agent", "session", "parent"]
+            .into_iter()
+            .fold(fields, |fields, name| fields.set(name, Json::NULL));
+        Event { fields: fields.set("policy", &*self.policy), stamp: self.clone() }
+    }
+
+    pub fn about(&self, kind: &str, who: &Who) -> Event {
+        self.event(kind).with_fields(who)
+    }
+
+    /// `None` if the text has nothing to hide.
+    pub fn mask(&self, text: &str) -> Option<String> {
+        let mut masked: Option<String> = None;
+        for secrets in [&*self.secrets].into_iter().chain(self.usual.map(LazyLock::force)) {
+            masked = secrets.redact(masked.as_deref().unwrap_or(text), &mut Vec::new()).or(masked);
+        }
+        for credential in self.credentials.iter().filter(|credential| text.contains(*credential)) {
+            masked = Some(masked.as_deref().unwrap_or(text).replace(credential, "[REDACTED:credential]"));
+        }
+        masked
+    }
+}
+
+impl Event {
+    pub fn with(self, field: &str, value: impl ToJson) -> Self {
+        let value = value.to_json();
+        let masked = (!UNMASKED.contains(&field))
+            .then(|| value.view().with_strings(|text| self.stamp.mask(text)))
+            .flatten();
+        Self { fields: self.fields.set(field, masked.unwrap_or(value)), ..self }
+    }
+
+    pub fn with_some(self, field: &str, value: Option<impl ToJson>) -> Self {
+        value.into_iter().fold(self, |event, value| event.with(field, value))
+    }
+
+    /// Adds every field of a struct that has a value.
+    pub fn with_fields(self, fields: &impl Serialize) -> Self {
+        let Value::Object(fields) = to_value(fields) else { return self };
+        fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .fold(self, |event, (field, value)| event.with(&field, value))
+    }
+
+    pub fn into_line(self) -> String {
+        printable_line(self.fields.to_json().view().raw())
+    }
+}
+
+impl From<Event> for Change {
+    fn from(event: Event) -> Self {
+        Self::Event(event.into_line())
+    }
+}
+
+pub fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("toolgate's own records have only text keys")
+}

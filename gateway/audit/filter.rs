@@ -1,0 +1,119 @@
+//! Which events a person is looking for.
+
+use std::time::SystemTime;
+
+use super::{Record, timestamp};
+use crate::policy::Effect;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Filter {
+    /// From this time on: 2026-12-25, 2026-12-25T09:00Z, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub since: Option<String>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub until: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    pub principal: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// The agent's name for a tool, or the one that rules know it by
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+    /// `ask` also finds the calls that were asked about, whatever the answer
+    #[arg(long, value_enum, ignore_case = true)]
+    pub effect: Option<Effect>,
+    /// A rule that decided, or that matched while set to `observe`
+    #[arg(long, value_name = "ID")]
+    pub rule: Option<String>,
+    /// Text anywhere in the event, in any letter case
+    #[arg(long)]
+    pub text: Option<String>,
+    /// The kind of event, such as verdict or request
+    #[arg(long = "type", value_name = "TYPE")]
+    pub kind: Option<String>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        let texts = [
+            &self.since,
+            &self.until,
+            &self.principal,
+            &self.agent,
+            &self.session,
+            &self.tool,
+            &self.rule,
+            &self.text,
+            &self.kind,
+        ];
+        self.effect.is_none() && texts.into_iter().all(Option::is_none)
+    }
+
+    pub fn matches(&self, record: Record<'_>) -> bool {
+        let holds = |wanted: &Option<String>, test: &dyn Fn(&str) -> bool| wanted.as_deref().is_none_or(test);
+        let is = |field: &str, wanted: &str| record.text(field).eq_ignore_ascii_case(wanted);
+        let has_effect = |effect: Effect| {
+            is("effect", &effect.to_string())
+                || (effect == Effect::Ask
+                    && record.is("verdict")
+                    && (is("rule_effect", "ask") || record.0.get("question").exists()))
+        };
+        let has_text = |wanted: &str| {
+            let wanted = wanted.to_lowercase();
+            record.0.with_strings(|text| text.to_lowercase().contains(&wanted).then(String::new)).is_some()
+        };
+        holds(&self.kind, &|kind| is("type", kind))
+            && holds(&self.since, &|time| *record.text("time") >= *time)
+            && holds(&self.until, &|time| *record.text("time") < *time)
+            && holds(&self.principal, &|name| record.text("principal") == name)
+            && holds(&self.agent, &|name| is("agent", name))
+            && holds(&self.session, &|id| record.text("session") == id)
+            && holds(&self.rule, &|id| {
+                record.text("rule") == id || record.0.get("observed").items().any(|own| own.text() == id)
+            })
+            && holds(&self.tool, &|name| {
+                is("tool", name)
+                    || record
+                        .0
+                        .get("actions")
+                        .items()
+                        .any(|own| own.get("tool").text().eq_ignore_ascii_case(name))
+            })
+            && self.effect.is_none_or(has_effect)
+            && holds(&self.text, &has_text)
+    }
+}
+
+/// Times are in UTC unless they have an offset.
+pub fn parse_time(text: &str) -> Result<String, String> {
+    let text = text.trim().to_uppercase();
+    let ago =
+        humantime::parse_duration(&text.to_lowercase()).ok().filter(|_| text.ends_with(char::is_alphabetic));
+    let ago = ago.and_then(|ago| SystemTime::now().checked_sub(ago));
+    let absolute = || {
+        let (local, offset) = text.split_at(
+            text.rfind(['+', '-', 'Z']).filter(|at| *at >= "2026-12-25".len()).unwrap_or(text.len()),
+        );
+        let padded = format!("{local}{}", "0000-00-00T00:00:00".get(local.len()..).unwrap_or_default());
+        let time = humantime::parse_rfc3339_weak(&padded).ok()?;
+        let shift = || {
+            humantime::parse_duration(&format!(
+                "{}h {}m",
+                offset.get(1..3)?,
+                offset.get(3..)?.trim_start_matches(':')
+            ))
+            .ok()
+        };
+        match offset.chars().next() {
+            Some('+') => time.checked_sub(shift()?),
+            Some('-') => time.checked_add(shift()?),
+            _ => Some(time),
+        }
+    };
+    ago.or_else(absolute)
+        .map(timestamp)
+        .ok_or_else(|| "write a time as 2026-12-25, 2026-12-25T09:00Z, or 2h for that long ago".to_owned())
+}

@@ -1,0 +1,62 @@
+//! Text from a model or a user, made safe for a terminal or a line reader.
+
+/// The same JSON on one line, with escapes for whatever a terminal or a line reader would act on.
+pub fn printable_line(json: &str) -> String {
+    let mut line = String::with_capacity(json.len());
+    for letter in json.chars() {
+        match letter {
+            // In JSON these are only ever spacing.
+            '\n' | '\r' | '\t' => {}
+            _ if is_layout_control(letter) => {
+                line.extend(letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")))
+            }
+            _ => line.push(letter),
+        }
+    }
+    line
+}
+
+/// Whether a character can move, hide or reorder the text around it.
+pub fn is_layout_control(letter: char) -> bool {
+    letter.is_control()
+        || matches!(
+            letter,
+            '\u{ad}'
+                | '\u{34f}'
+                | '\u{61c}'
+                | '\u{115f}'
+                | '\u{1160}'
+                | '\u{180e}'
+                | '\u{3164}'
+                | '\u{feff}'
+                | '\u{ffa0}'
+        )
+        || matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// One line that a terminal only shows.
+pub fn shown(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    text.chars().for_each(|letter| {
+        if is_layout_control(letter) { line.extend(letter.escape_default()) } else { line.push(letter) }
+    });
+    line
+}
+
+/// `text`, or its start and an ellipsis.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+/// A cell that a spreadsheet does not take for a formula.
+pub fn as_cell(text: &str) -> String {
+    let text = shown(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        format!("'{text}")
+    } else {
+        text
+    }
+}

@@ -1,0 +1,210 @@
+//! `toolgate audit` and `toolgate explain`: reading the log.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::data_dir::DataDir;
+use super::listing::{Choice, Format, Listing};
+use super::progress::Progress;
+use crate::audit::{self, Filter, Reader, Record, Verifier, first_position, shown, story};
+use crate::config::Location;
+use crate::store::{Cursor, Id, PUBLIC_KEYS, PublicKey, Store, parse_keys};
+
+const TAIL_INTERVAL: Duration = Duration::from_millis(200);
+/// Far more than any event, which holds at most one call and its rewrite.
+const MAX_LINE_BYTES: u64 = 512 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the log as JSON lines. Only the whole of it can be verified
+    Export(Selection),
+    /// Find events, oldest first
+    Search {
+        /// Short for --text
+        #[arg(value_name = "TEXT", conflicts_with = "text")]
+        words: Option<String>,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Show the latest events, and follow the log
+    Tail {
+        /// How many to show at first
+        #[arg(short = 'n', long, default_value_t = 10)]
+        lines: u16,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Check that no event has been changed, removed, repeated or moved. Exits with 1 if one has
+    Verify {
+        /// An export, in place of the store
+        #[arg(long, value_name = "EXPORT")]
+        file: Option<PathBuf>,
+        /// A public key in hex, or a file of them, to trust in place of this gateway's. It can be repeated
+        #[arg(long)]
+        key: Vec<String>,
+    },
+    /// Print this gateway's public keys
+    #[command(alias = "key")]
+    Keys,
+    /// Print the JSON Schema of an event
+    Schema,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub async fn run(location: &Location, command: Command) -> Result<()> {
+    let store = || DataDir::of(location)?.existing_store();
+    match command {
+        Command::Export(selection) => list(&store()?, selection, Format::Json).await,
+        Command::Search { words, mut selection } => {
+            selection.filter.text = selection.filter.text.or(words);
+            list(&store()?, selection, Format::Table).await
+        }
+        Command::Tail { lines, selection } => tail(&store()?, selection, lines.into()).await,
+        Command::Verify { file, key } => verify(location, file.as_deref(), &key).await,
+        Command::Keys => Ok(own_keys(location)?
+            .iter()
+            .try_for_each(|key| writeln!(io::stdout(), "{}", hex::encode(key)))?),
+        Command::Schema => Ok(write!(io::stdout(), "{}", audit::SCHEMA)?),
+    }
+}
+
+/// Also takes a notice's start as it was copied, such as `[toolgate 7GK2M9QX4TZB]`.
+pub fn parse_reference(text: &str) -> Result<Id, String> {
+    let text = text.trim().trim_start_matches('[').trim_start_matches("toolgate ");
+    text.split(']').next().unwrap_or_default().parse().map_err(|error| format!("{error}"))
+}
+
+pub async fn explain(location: &Location, id: Id) -> Result<()> {
+    let chapters = story::tell(&DataDir::of(location)?.existing_store()?, id).await?;
+    ensure!(
+        !chapters.is_empty(),
+        "the log has no event {id}; it may be another gateway's, or retention may have removed it"
+    );
+    let mut out = io::stdout().lock();
+    for chapter in chapters {
+        writeln!(out, "{}", shown(&chapter.title))?;
+        for (label, text) in chapter.facts {
+            let labels = [label].into_iter().chain(std::iter::repeat(""));
+            labels
+                .zip(text.split('\n'))
+                .try_for_each(|(label, line)| writeln!(out, "  {label:<12}{}", shown(line)))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// Checkpoints are for programs.
+fn is_listed(filter: &Filter, format: Format, line: &str) -> bool {
+    let record = || Record::new(line);
+    (filter.is_empty() || filter.matches(record()))
+        && (format != Format::Table || filter.kind.is_some() || !record().is("checkpoint"))
+}
+
+async fn list(store: &dyn Store, Selection { filter, choice }: Selection, usual: Format) -> Result<()> {
+    let (mut listing, mut reader) =
+        (Listing::new(&choice, usual)?, Reader::new(store, Cursor::START, filter.session.clone()));
+    let mut progress = Progress::through(store, "Reading", true).await?;
+    while let Some((position, line)) = reader.next().await? {
+        progress.reach(position);
+        if is_listed(&filter, listing.format, &line) {
+            listing.add(&line)?;
+        }
+    }
+    listing.flush()
+}
+
+async fn tail(store: &dyn Store, Selection { filter, choice }: Selection, count: usize) -> Result<()> {
+    let (mut listing, end) =
+        (Listing::new(&choice, Format::Table)?, first_position(store, Cursor::END).await?);
+    let (mut earlier, mut start) = (Reader::new(store, Cursor::Before(end + 1), filter.session.clone()), end);
+    let mut found = 0;
+    while found < count
+        && let Some((position, line)) = earlier.next().await?
+    {
+        (start, found) = (position - 1, found + usize::from(is_listed(&filter, listing.format, &line)));
+    }
+    let mut reader = Reader::new(store, Cursor::After(start), filter.session.clone());
+    loop {
+        match reader.next().await? {
+            Some((_, line)) if is_listed(&filter, listing.format, &line) => listing.add(&line)?,
+            Some(_) => {}
+            None => {
+                listing.flush()?;
+                tokio::time::sleep(TAIL_INTERVAL).await;
+            }
+        }
+    }
+}
+
+async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> Result<()> {
+    let read = |key: &String| parse_keys(key).or_else(|_| read_keys(Path::new(key)));
+    let keys = if given.is_empty() {
+        own_keys(location)?
+    } else {
+        given.iter().map(read).collect::<Result<Vec<_>>>()?.concat()
+    };
+    let mut verifier = Verifier::new(keys);
+    const BROKEN: &str = "the log is not intact";
+    if let Some(path) = file {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut progress = Progress::new("Verifying", 0..file.metadata()?.len(), false);
+        let (mut file, mut line, mut offset) = (BufReader::with_capacity(1 << 20, file), Vec::new(), 0);
+        while let length @ 1.. = file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? {
+            offset += length as u64;
+            progress.reach(offset);
+            verifier.check(line.strip_suffix(b"\n").unwrap_or(&line)).context(BROKEN)?;
+            line.clear();
+        }
+    } else {
+        let store = DataDir::of(location)?.existing_store()?;
+        let (mut reader, mut progress) =
+            (Reader::new(&store, Cursor::START, None), Progress::through(&store, "Verifying", false).await?);
+        while let Some((position, line)) = reader.next().await? {
+            progress.reach(position);
+            verifier.check(line.as_bytes()).context(BROKEN)?;
+        }
+    }
+    let report = verifier.finish().context(BROKEN)?;
+    let mut out = io::stdout().lock();
+    writeln!(
+        out,
+        "The log is intact. Events: {}. Writers: {}. Checkpoints: {}.",
+        report.events, report.writers, report.checkpoints
+    )?;
+    if report.unsigned > 0 {
+        writeln!(
+            out,
+            "Events that are unsigned: {}. They come after their writer's last checkpoint, and pass on the chain alone.",
+            report.unsigned
+        )?;
+    }
+    if report.pruned > 0 {
+        writeln!(
+            out,
+            "Retention has removed the events up to position {}, and signed for that.",
+            report.pruned
+        )?;
+    }
+    Ok(())
+}
+
+fn own_keys(location: &Location) -> Result<Vec<PublicKey>> {
+    read_keys(&location.data_dir()?.join(PUBLIC_KEYS)).context("this configuration has no keys; give the gateway's with --key, as `toolgate audit keys` prints them there")
+}
+
+fn read_keys(path: &Path) -> Result<Vec<PublicKey>> {
+    let keys = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse_keys(&text));
+    keys.with_context(|| format!("cannot read public keys from {}", path.display()))
+}

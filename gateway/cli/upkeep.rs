@@ -1,0 +1,85 @@
+//! `toolgate purge` and `toolgate backup`, and logging what a command does to the store.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+
+use super::data_dir::DataDir;
+use crate::audit::{Event, Stamp, timestamp};
+use crate::config::{Config, LOCAL_PRINCIPAL, Location};
+use crate::store::chain::Checkpoint;
+use crate::store::{Change, PUBLIC_KEYS, PurgeScope, Sqlite, Store};
+
+#[derive(clap::Args)]
+#[group(required = true)]
+pub struct Purge {
+    /// Those of this principal
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// Those of sessions that have not been used for this long, such as 30d. With --principal, both have to hold
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| humantime::parse_duration(&text.to_lowercase()))]
+    unused_for: Option<Duration>,
+}
+
+/// A command as a writer of the log. Its chain is short, and signed at once.
+pub struct Act {
+    pub stamp: Stamp,
+}
+
+impl Act {
+    pub fn new(location: &Location) -> Self {
+        Self { stamp: Config::stamp_of(location) }
+    }
+
+    pub fn event(&self, kind: &str) -> Event {
+        self.stamp.event(kind).with("principal", LOCAL_PRINCIPAL)
+    }
+
+    pub async fn commit(&self, store: &dyn Store, mut changes: Vec<Change>) -> Result<()> {
+        changes.push(Change::Checkpoint(Checkpoint { is_final: true, pruned: None }));
+        store.commit(changes).await?;
+        Ok(())
+    }
+}
+
+pub async fn purge(location: &Location, Purge { principal, unused_for }: Purge) -> Result<()> {
+    let (store, act) = (DataDir::of(location)?.existing_store()?, Act::new(location));
+    let unused_since = unused_for
+        .map(|time| timestamp(SystemTime::now().checked_sub(time).unwrap_or(SystemTime::UNIX_EPOCH)));
+    let event = act
+        .event("purge")
+        .with_some("of_principal", principal.as_ref())
+        .with_some("unused_since", unused_since.as_ref());
+    let purged = store.purge(PurgeScope { principal, unused_since }).await?;
+    act.commit(&store, vec![event.with_fields(&purged).into()]).await?;
+    Ok(writeln!(
+        io::stdout(),
+        "Removed. Exchanges and edits: {}. Captured requests: {}. Grants: {}. The log stays.",
+        purged.memories,
+        purged.captures,
+        purged.grants
+    )?)
+}
+
+pub async fn backup(location: &Location, path: &Path) -> Result<()> {
+    let (data_dir, act) = (DataDir::of(location)?, Act::new(location));
+    let path = std::path::absolute(if path.is_dir() { path.join(Sqlite::FILE) } else { path.to_owned() })?;
+    ensure!(!path.exists(), "{} exists already; remove it, or name another file", path.display());
+    let cannot_write = || format!("cannot write {}", path.display());
+    // It gets its name only once it is whole, and only its owner can read it.
+    let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot_write)?;
+    let store = data_dir.existing_store()?;
+    act.commit(&store, vec![act.event("backup").with("path", &*path.to_string_lossy()).into()]).await?;
+    store.back_up(copy.path()).await.with_context(cannot_write)?;
+    copy.as_file().sync_all()?;
+    copy.persist_noclobber(&path).with_context(cannot_write)?;
+    Ok(writeln!(
+        io::stdout(),
+        "Wrote {}.\nTo restore it, put it in an empty `data_dir` as {}, with a copy of {}.",
+        path.display(),
+        Sqlite::FILE,
+        data_dir.0.join(PUBLIC_KEYS).display()
+    )?)
+}

@@ -1,0 +1,92 @@
+//! Judging recorded calls by other rules.
+
+use std::collections::BTreeMap;
+
+use crate::agents::{NativeCall, Scene};
+use crate::audit::Record;
+use crate::config::Config;
+use crate::gate::{Disk, Ruled, Setting, Verdict};
+use crate::policy::Effect;
+use crate::policy::path::Place;
+use crate::wire::json::{JsonBuf, Object, ToJson};
+use crate::wire::reply::Input;
+
+/// What is known of the disk is dropped after this many calls, so that memory stays constant.
+const CALLS_PER_DISK: u64 = 1000;
+
+pub struct Backtest<'a> {
+    candidate: &'a Config,
+    /// The configuration as it is, if it loads.
+    current: Option<&'a Config>,
+    home: Option<String>,
+    disk: Disk,
+    pub calls: u64,
+    /// By the rule that makes the difference, the effect then, and the effect now.
+    pub changes: BTreeMap<(String, Effect, Effect), Tally>,
+}
+
+pub struct Tally {
+    pub count: u64,
+    /// The id and the call of the latest one.
+    pub example: (String, String),
+}
+
+impl<'a> Backtest<'a> {
+    pub fn new(candidate: &'a Config, current: Option<&'a Config>, home: Option<String>) -> Self {
+        Self { candidate, current, home, disk: Disk::default(), calls: 0, changes: BTreeMap::new() }
+    }
+
+    /// The change, if the event is a verdict on which the rules now differ.
+    pub fn replay(&mut self, record: Record<'_>) -> Option<JsonBuf> {
+        // A call that no rule got to see has none.
+        let was: Effect = serde_json::from_str(record.0.get("rule_effect").raw()).ok()?;
+        self.calls += 1;
+        if self.calls.is_multiple_of(CALLS_PER_DISK) {
+            self.disk = Disk::default();
+        }
+        let now = Some(self.judge(self.candidate, record)).filter(|now| now.effect != was)?;
+        // If the same rules now say something else too, the cause is in the record: a masked secret, say.
+        let unchanged = self.current.filter(|current| *current.stamp.policy == record.text("policy"));
+        if unchanged.is_some_and(|current| self.judge(current, record).effect == now.effect) {
+            return None;
+        }
+        let earlier_rule = record.0.get("rule_copy").get("id");
+        let cause = now
+            .rule
+            .clone()
+            .or_else(|| earlier_rule.exists().then(|| format!("{} (no longer)", earlier_rule.text())));
+        let tally = self.changes.entry((cause.unwrap_or_else(|| "(no rule)".to_owned()), was, now.effect));
+        let tally = tally.or_insert(Tally { count: 0, example: Default::default() });
+        (tally.count, tally.example) = (tally.count + 1, (record.text("id").into_owned(), record.call()));
+        let kept = ["id", "ref", "time", "principal", "agent", "session", "cwd", "tool", "input"];
+        let change =
+            kept.into_iter().fold(Object::default(), |change, field| change.set(field, record.0.get(field)));
+        let change = change
+            .set("was", was.to_string())
+            .set("was_rule", earlier_rule)
+            .set("now", now.effect.to_string());
+        Some(
+            change
+                .set("rule", serde_json::Value::from(now.rule))
+                .set("reason", serde_json::Value::from(now.reason))
+                .to_json(),
+        )
+    }
+
+    fn judge(&mut self, config: &Config, record: Record<'_>) -> Verdict {
+        let [tool, namespace, input, agent, principal, model, cwd, project] =
+            record.0.fields(["tool", "namespace", "input", "agent", "principal", "model", "cwd", "project"]);
+        let input =
+            if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
+        let place = Place::new(Some(&project.text()), Some(&cwd.text()), self.home.as_deref());
+        let setting = Setting {
+            config,
+            profile: config.profiles.named(&agent.text()).unwrap_or(config.profiles.unknown()),
+            principal: &principal.text(),
+            model: &model.text(),
+            scene: Scene::without_history(&place),
+        };
+        let call = NativeCall { name: &tool.text(), namespace: &namespace.text(), input: &input };
+        Ruled::new(setting, call, &mut self.disk).map_or_else(|unfit| *unfit, |ruled| ruled.verdict())
+    }
+}

@@ -1,0 +1,160 @@
+//! Sending a captured request again, and judging its reply. Nothing is run, and no hook either.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use crate::agents::{NativeCall, Profile, Scene};
+use crate::audit::capture::About;
+use crate::audit::shortened;
+use crate::config::Config;
+use crate::gate::{Disk, Ruled, Setting, Verdict, without_secrets};
+use crate::policy::path::Place;
+use crate::store::Captured;
+use crate::upstream::{self, Client, Encoding, Target};
+use crate::wire::frames::{Framer, Framing};
+use crate::wire::history::{Chain, Kind, Message, Piece, Request, Side, joined_text};
+use crate::wire::json::ToJson;
+use crate::wire::reply::{Call, Round, Seed};
+use crate::wire::{self, Api, new_reply};
+
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+
+pub struct Fork {
+    pub text: String,
+    pub calls: Vec<(Call, Verdict)>,
+}
+
+/// `home` is that of local agents.
+pub async fn fork(
+    config: &Config,
+    captured: Captured,
+    model: Option<&str>,
+    prompt: Option<&str>,
+    home: Option<&str>,
+) -> Result<Fork> {
+    let mut about: About = serde_json::from_str(&captured.about)?;
+    let api =
+        wire::named(&about.api).context("the request is for an API that this toolgate does not know")?;
+    let profile = config.profiles.named(&about.agent).unwrap_or(config.profiles.unknown());
+    let request = Request::parse(api, &captured.body)?;
+    ensure!(
+        !matches!(request.outline.chain, Some(Chain::Conversation(_))),
+        "the provider would add a fork to the conversation that it holds"
+    );
+    let mut body = prompt.map_or_else(
+        || request.body.owned(),
+        |prompt| request.with_messages(&with_prompt(&request, profile, prompt)),
+    );
+    if let Some(model) = model {
+        match request.outline.model.is_empty() {
+            true => about.path = about.path.replacen(&format!("/{}:", about.model), &format!("/{model}:"), 1),
+            false => body = body.view().edit().set("model", model).to_json(),
+        }
+        model.clone_into(&mut about.model);
+    }
+    let body = without_secrets(&Request::of_edited(api, body.view()), &config.secrets);
+    let round = send(config, api, &about, body.into_string().into()).await?;
+    let place = Place::new(about.project.as_deref(), about.cwd.as_deref(), home);
+    let setting = Setting {
+        config,
+        profile,
+        principal: &about.principal,
+        model: &about.model,
+        scene: Scene::without_history(&place),
+    };
+    let judge = |call: &Call| {
+        let native = NativeCall { name: &call.name, namespace: &call.namespace, input: &call.input };
+        (
+            call.clone(),
+            Ruled::new(setting, native, &mut Disk::default())
+                .map_or_else(|unfit| *unfit, |ruled| ruled.verdict()),
+        )
+    };
+    let messages = round.choices.iter().flat_map(|choice| &choice.message);
+    Ok(Fork {
+        text: messages.map(|entry| joined_text(api.read_message(entry.view()).pieces())).collect(),
+        calls: round.choices.iter().flat_map(|choice| &choice.calls).map(judge).collect(),
+    })
+}
+
+/// The history up to its last prompt, with `prompt` in that one's place.
+fn with_prompt<'a>(request: &Request<'a>, profile: &Profile, prompt: &str) -> Vec<Message<'a>> {
+    let is_typed =
+        |piece: &Piece<'_>| piece.kind == Kind::Text && !profile.typed(&joined_text([piece])).is_empty();
+    let (mut messages, piece) =
+        (request.messages.clone(), Piece::new(Kind::Text, request.api.prompt(prompt)));
+    let mut prompts = messages.iter().enumerate().filter(|(_, message)| message.is_users());
+    match prompts
+        .by_ref()
+        .filter_map(|(at, message)| Some((at, message.pieces().iter().rposition(is_typed)?)))
+        .next_back()
+    {
+        Some((at, within)) => {
+            messages[at].pieces_mut()[within] = piece;
+            messages.truncate(
+                at + messages[at..].iter().take_while(|message| message.side == Side::Agent).count(),
+            );
+        }
+        None => messages.push(Message::new(Side::Agent, vec![piece])),
+    }
+    messages
+}
+
+async fn send(config: &Config, api: Api, about: &About, body: Bytes) -> Result<Round> {
+    let name = &about.upstream;
+    let upstream = config
+        .upstreams
+        .get(name)
+        .with_context(|| format!("the configuration no longer has the upstream `{name}`"))?;
+    // Each upstream has a variable of its own, so that no key goes to another provider.
+    let variable = upstream
+        .fork_key_env
+        .clone()
+        .unwrap_or_else(|| format!("{}_API_KEY", name.to_uppercase().replace(['-', '.'], "_")));
+    let key = std::env::var(&variable).ok().with_context(|| format!("set {variable} to a key for the upstream `{name}`, or name another variable with `fork_key_env` there"))?;
+    let key_header = about.key_header.as_deref().unwrap_or(api.key_header());
+    let key = if key_header == "authorization" { format!("Bearer {key}") } else { key };
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    for (name, value) in
+        about.headers.iter().map(|(name, value)| (name.as_str(), value)).chain([(key_header, &key)])
+    {
+        headers.insert(
+            HeaderName::try_from(name)?,
+            HeaderValue::try_from(value).context("the key is no valid header")?,
+        );
+    }
+    let target = Target {
+        name: name.clone(),
+        uri: format!("{}{}", upstream.url, about.path).parse()?,
+        timeout: upstream.timeout,
+    };
+    let response = Client::new(config.fixed.extra_roots.clone())
+        .send(&target, Method::POST, headers, upstream::whole(body))
+        .await?;
+    let (mut head, body) = response.into_parts();
+    let body =
+        upstream::read_to_end(&mut Encoding::take(&mut head.headers)?.decode(body), MAX_RESPONSE_BYTES)
+            .await?;
+    let body = body.context("the provider's response is past the limit of 64 MiB")?;
+    if !head.status.is_success() {
+        bail!(
+            "the provider answered {}: {:?}",
+            head.status,
+            shortened(&String::from_utf8_lossy(&body), 1000)
+        );
+    }
+    let framing = match body.trim_ascii_start().first() {
+        Some(b'{') => Framing::Whole,
+        Some(b'[') => Framing::Array,
+        _ => Framing::Events,
+    };
+    let (mut framer, mut reply) = (Framer::new(framing), new_reply(api, framing, Seed::default()));
+    framer.push(&body);
+    while let Some(frame) = framer.next_frame()? {
+        reply.read(&frame, &mut Vec::new())?;
+    }
+    framer.rest()?.map_or(Ok(()), |frame| reply.read(&frame, &mut Vec::new()))?;
+    Ok(reply.end_round()?)
+}
