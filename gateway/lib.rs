@@ -19,6 +19,7 @@ mod proxy;
 mod recordings;
 mod replay;
 mod store;
+mod telemetry;
 mod upstream;
 mod wire;
 

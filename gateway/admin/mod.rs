@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,7 @@ impl Admin {
             .route("/api/status", get(status))
             .route("/api/questions", get(questions))
             .route("/api/questions/{id}/answer", post(answer))
+            .route("/metrics", get(metrics))
             .layer(from_fn_with_state(Arc::clone(&admin), authorise))
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
@@ -77,18 +78,21 @@ async fn authorise(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    admin
-        .live
-        .last()
-        .callers
-        .admit(&request)
-        .map_err(|foreign| Refusal(StatusCode::FORBIDDEN, foreign.to_string()))?;
+    let (config, is_scrape) = (admin.live.last(), request.uri().path() == "/metrics");
+    let is_open = is_scrape && config.fixed.admin_listen.ip().is_loopback();
+    // Prometheus on another machine goes by whatever address it finds, and has the token.
+    if is_open || !is_scrape {
+        config
+            .callers
+            .admit(&request)
+            .map_err(|foreign| Refusal(StatusCode::FORBIDDEN, foreign.to_string()))?;
+    }
     let given = request
         .headers()
         .get(AUTHORIZATION)
         .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "))
         .unwrap_or_default();
-    if !bool::from(given.ct_eq(admin.token.as_bytes())) {
+    if !is_open && !bool::from(given.ct_eq(admin.token.as_bytes())) {
         return Err(Refusal(
             StatusCode::UNAUTHORIZED,
             "send the file admin-token from `data_dir` as a bearer token".to_owned(),
@@ -100,6 +104,15 @@ async fn authorise(
 async fn ready(State(admin): State<Arc<Admin>>) -> Result<&'static str, Refusal> {
     admin.store.open_questions().await?;
     Ok("ok\n")
+}
+
+async fn metrics(State(admin): State<Arc<Admin>>) -> Result<impl IntoResponse, Refusal> {
+    let text = admin
+        .gate
+        .telemetry
+        .scrape()
+        .map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
 async fn status(State(admin): State<Arc<Admin>>) -> Json<Status> {

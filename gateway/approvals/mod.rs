@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{self, Event, Stamp, Who};
+use crate::audit::{self, Event, Stamp, TraceIds, Who};
 use crate::policy::action::Scope;
 use crate::store::{Change, Grant, Id, Settled, Store, StoreError};
 use crate::wire::json::JsonBuf;
@@ -22,6 +22,7 @@ pub struct Question {
     pub session: String,
     pub sub_agent: String,
     pub parent: Option<String>,
+    pub trace: Option<TraceIds>,
     pub cwd: Option<String>,
     pub tool: String,
     /// What would run, which is a hook's rewrite if there is one.
@@ -131,7 +132,11 @@ impl Question {
             sub_agent: sub_agent.clone(),
             parent: parent.clone(),
         };
-        stamp.about(kind, &who).with("ref", self.reference.to_string()).with("question", self.id.to_string())
+        stamp
+            .in_trace(self.trace.clone())
+            .about(kind, &who)
+            .with("ref", self.reference.to_string())
+            .with("question", self.id.to_string())
     }
 }
 

@@ -27,6 +27,13 @@ pub struct Who {
     pub parent: Option<String>,
 }
 
+/// The request's span.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceIds {
+    pub trace_id: String,
+    pub span_id: String,
+}
+
 /// What the configuration in force adds to every event, and takes out of it.
 #[derive(Clone, Debug)]
 pub struct Stamp {
@@ -36,6 +43,7 @@ pub struct Stamp {
     /// The built-in shapes, unless `secrets` has them.
     usual: Option<&'static LazyLock<Secrets>>,
     credentials: Arc<[String]>,
+    pub trace: Option<Arc<TraceIds>>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +54,7 @@ pub struct Event {
 
 impl Stamp {
     pub fn new(policy: &str, secrets: Arc<Secrets>, usual: Option<&'static LazyLock<Secrets>>) -> Self {
-        Self { policy: policy.into(), secrets, usual, credentials: Arc::default() }
+        Self { policy: policy.into(), secrets, usual, credentials: Arc::default(), trace: None }
     }
 
     /// For one request, whose own credentials may have any shape.
@@ -55,12 +63,20 @@ impl Stamp {
         Self { credentials: credentials.cloned().collect(), ..self.clone() }
     }
 
+    pub fn in_trace(&self, trace: Option<TraceIds>) -> Self {
+        Self { trace: trace.map(Arc::new), ..self.clone() }
+    }
+
     pub fn event(&self, kind: &str) -> Event {
         let fields =
             Object::default().set("id", Id::random().to_string()).set("time", now()).set("type", kind);
         let fields = ["principal", "agent", "session", "parent"]
             .into_iter()
             .fold(fields, |fields, name| fields.set(name, Json::NULL));
+        let fields = self
+            .trace
+            .iter()
+            .fold(fields, |fields, own| fields.set("trace_id", &own.trace_id).set("span_id", &own.span_id));
         Event { fields: fields.set("policy", &*self.policy), stamp: self.clone() }
     }
 

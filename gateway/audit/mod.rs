@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use crate::store::{Cursor, Store, StoreError};
 
 pub use crate::store::{now, timestamp};
-pub use event::{Event, Stamp, Who, to_value};
+pub use event::{Event, Stamp, TraceIds, Who, to_value};
 pub use filter::Filter;
 pub use record::Record;
 pub use text::{as_cell, is_layout_control, printable_line, shortened, shown};

@@ -27,7 +27,8 @@ impl<'a> Record<'a> {
 
     /// A verdict's effect, or what else came of the event.
     pub fn outcome(self) -> Cow<'a, str> {
-        let has_failed = self.0.get("error").exists() || self.0.get("failed").is_true();
+        let has_failed =
+            self.0.get("error").or(self.0.get("error_type")).exists() || self.0.get("failed").is_true();
         let stated = self.0.fields(["effect", "answer", "decision"]).into_iter().find(|value| value.exists());
         stated.map_or(if has_failed { "failed" } else { "" }.into(), Json::text)
     }
@@ -62,8 +63,12 @@ impl<'a> Record<'a> {
                     .exists()
                     .then(|| format!(", {} tokens in, {} out", usage[0].raw(), usage[1].raw()));
                 let hidden = self.0.get("hidden").is_true().then_some(" (hidden round)");
-                of(&["upstream", "model", "status", "error"])
-                    + &tokens.unwrap_or_default()
+                of(&[
+                    "upstream",
+                    "model",
+                    if self.0.get("error_type").exists() { "error_type" } else { "status" },
+                    "error",
+                ]) + &tokens.unwrap_or_default()
                     + hidden.unwrap_or_default()
             }
             "result" => format!("{}, {} bytes", self.text("tool"), self.text("bytes")),

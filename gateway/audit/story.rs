@@ -62,7 +62,7 @@ fn setting(record: Record<'_>) -> Chapter {
     let reference = record.0.get("ref").or(record.0.get("id")).text();
     let mut chapter =
         Chapter { title: format!("{reference} at {}", record.text("time")), ..Chapter::default() };
-    for field in ["principal", "agent", "session", "sub_agent", "mode", "policy"] {
+    for field in ["principal", "agent", "session", "sub_agent", "mode", "policy", "trace_id"] {
         chapter.add(field, record.text(field));
     }
     chapter
@@ -138,6 +138,8 @@ fn other(record: Record<'_>) -> Chapter {
             "mode",
             "policy",
             "ref",
+            "trace_id",
+            "span_id",
             "v",
             "after",
             "prev",

@@ -47,7 +47,7 @@ impl DataDir {
             "there is no store in {}; no gateway has run with this configuration, so name another with --config",
             self.0.display()
         );
-        Sqlite::open(&self.0)
+        Sqlite::open(&self.0, None)
     }
 
     /// The file to take the lock on.

@@ -123,7 +123,7 @@ fn check_configuration(config: &Config) -> Finding {
 
 async fn check_store(config: &Config) -> Result<Finding> {
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let store = Sqlite::open(&data_dir.0)?;
+    let store = Sqlite::open(&data_dir.0, None)?;
     store.commit(Vec::new()).await?;
     store.open_questions().await?;
     let path = data_dir.0.join(Sqlite::FILE);

@@ -21,6 +21,7 @@ use crate::gate::Gate;
 use crate::proxy::{Proxy, listen};
 use crate::store::chain::Checkpoint;
 use crate::store::{Change, Retention, Sqlite, Store, timestamp};
+use crate::telemetry::Telemetry;
 
 /// A gateway that was told to stop a moment ago may still be ending.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -40,14 +41,7 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     if arguments.for_run {
         rustix::process::setsid()?;
     }
-    let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
+    start_logging();
     let live = Arc::new(Live::load(location)?);
     let settings = live.last().fixed.clone();
     ensure_loopback(settings.listen)?;
@@ -61,7 +55,8 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         )
     })?;
     data_dir.publish(None)?;
-    let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0)?);
+    let telemetry = Telemetry::new(Arc::clone(&live))?;
+    let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0, Some(telemetry.clone()))?);
     let start = live.last().stamp.event("start").with("version", env!("CARGO_PKG_VERSION"));
     let start =
         start.with("config", &*location.path.to_string_lossy()).with("mode", live.last().mode.to_string());
@@ -74,7 +69,7 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
     let (address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
     data_dir.publish(Some(admin_address))?;
-    let gate = Arc::new(Gate::new(Arc::clone(&store), &settings, super::home()));
+    let gate = Arc::new(Gate::new(Arc::clone(&store), Arc::clone(&telemetry), &settings, super::home()));
     let proxy = Arc::new(Proxy { live: Arc::clone(&live), gate: Arc::clone(&gate) });
     let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }
         .into_router();
@@ -85,11 +80,12 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         std::future::pending(),
     ));
     tokio::spawn(follow_files(Arc::clone(&proxy)));
-    // Nobody may be reading.
-    drop(writeln!(
-        std::io::stdout(),
-        "toolgate is listening on http://{address} (admin: http://{admin_address})"
-    ));
+    let greeting = format!("toolgate is listening on http://{address} (admin: http://{admin_address})");
+    match logs_json() {
+        true => tracing::info!("{greeting}"),
+        // Nobody may be reading.
+        false => drop(writeln!(std::io::stdout(), "{greeting}")),
+    }
     let lease = arguments.for_run.then(|| data_dir.lock_file(Lock::Lease)).transpose()?;
     let lease_to_take = lease.as_ref().map(File::try_clone).transpose()?;
     let stop = async {
@@ -113,9 +109,27 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     if timeout(LAST_RECORDS_TIME, gate.note(last)).await.is_err() {
         tracing::warn!("stopping without a final checkpoint");
     }
+    telemetry.flush().await;
     // The next `toolgate run` waits for the lease, and must then find the ports free.
     std::mem::forget(lease);
     data_dir.publish(None)
+}
+
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    match logs_json() {
+        true => log.json().flatten_event(true).init(),
+        false => log.with_ansi(std::io::stderr().is_terminal()).init(),
+    }
+}
+
+fn logs_json() -> bool {
+    std::env::var("TOOLGATE_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json"))
 }
 
 pub fn ensure_loopback(listen: SocketAddr) -> Result<()> {

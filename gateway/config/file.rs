@@ -50,6 +50,7 @@ pub(super) struct File {
     pub overrides: BTreeMap<Spanned<String>, Override>,
     pub approvals: Approvals,
     pub audit: Audit,
+    pub telemetry: Telemetry,
     #[schemars(with = "Option<Loops>")]
     pub loops: Option<Spanned<Loops>>,
     pub limits: Limits,
@@ -128,6 +129,16 @@ pub(super) struct Audit {
     pub keep_for: Option<Time>,
     /// The oldest events are removed beyond this size, and so are the oldest captures.
     pub max_mib: Option<NonZeroU32>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Telemetry {
+    /// Log records carry whole events, with their inputs, masked.
+    pub inputs: bool,
+    /// A price table in place of the built-in one.
+    #[schemars(with = "Option<String>")]
+    pub prices: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ mod live;
 mod permissions;
 mod policies;
 mod policy_file;
+mod prices;
 mod source;
 mod upstreams;
 
@@ -39,6 +40,7 @@ use source::Source;
 pub use callers::Callers;
 pub use live::{Live, Reload};
 pub use policies::{Writings, is_pack};
+pub use prices::Prices;
 pub use source::Invalid;
 pub use upstreams::Upstream;
 
@@ -61,6 +63,9 @@ pub struct Config {
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,
     pub audit: Audit,
+    pub prices: Prices,
+    /// Log records carry whole events.
+    pub exports_inputs: bool,
     pub max_request_bytes: usize,
     pub callers: Callers,
 }
@@ -260,6 +265,12 @@ impl Config {
         let (policy, hooks, writings) = policies.finish(&file.overrides, source)?;
         let profiles =
             file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
+        let own_prices = file
+            .telemetry
+            .prices
+            .as_ref()
+            .map(|name| read_listed(name).map(|(source, _)| source))
+            .transpose()?;
         let local = |address: &Option<Address>, port: u16| {
             address.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |address| address.0)
         };
@@ -292,6 +303,8 @@ impl Config {
             loops,
             secrets,
             stamp,
+            prices: own_prices.unwrap_or_else(|| Source::new("", prices::BUILT_IN)).parse()?,
+            exports_inputs: file.telemetry.inputs,
             audit: Audit {
                 captures: file.audit.capture,
                 checkpoint_interval: file
@@ -336,7 +349,7 @@ fn read_loops(loops: &Spanned<file::Loops>, source: &Source) -> Result<Loops, In
     })
 }
 
-fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(roots) if roots.is_empty() => {
             Err(format!("{} holds no certificate in PEM format", path.display()))

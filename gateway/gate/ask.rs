@@ -1,7 +1,7 @@
 //! Turning an `ask` into a yes or a no: by a grant, the mode, a hook or a person.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{join_all, try_join_all};
 
@@ -21,6 +21,7 @@ use crate::hooks::{self, Happening};
 use crate::policy::Effect;
 use crate::policy::shell::join_quoted;
 use crate::store::{Change, Id, StoreError};
+use crate::telemetry::{Tracked, label};
 use crate::wire::reply::{Call, Choice, Round};
 
 /// An unstreamed reply needs the rest of the client's patience for the round after a denial.
@@ -89,15 +90,12 @@ pub(super) async fn settle(
     for (verdict, id) in outcome.verdicts.iter().filter_map(|verdict| Some((verdict, verdict.question?))) {
         context.notify(Happening::Question { message: &line(context, verdict, id), id: &id.to_string() });
     }
+    let waiting = Waiting { context, since: Instant::now() };
     let answers = outlet
-        .hold(
-            try_join_all(
-                questions.iter().map(|question| question.wait(context.store(), &context.stamp, limit)),
-            ),
-            Wait::Person,
-        )
+        .hold(try_join_all(questions.iter().map(|question| wait(context, question, limit))), Wait::Person)
         .await?;
     guard.disarm();
+    drop(waiting);
     for (verdict, answer) in asks(outcome).zip(answers) {
         match answer {
             Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
@@ -113,6 +111,32 @@ pub(super) async fn settle(
         }
     }
     Ok(())
+}
+
+async fn wait(context: &Context, question: &Question, limit: Duration) -> Result<Answer, StoreError> {
+    let (metrics, span, since) = (&context.gate.telemetry.metrics, context.span("ask"), Instant::now());
+    let _waiting = Tracked::new(&metrics.waiting_questions);
+    span.set("toolgate.question", question.id.to_string())
+        .set_text("toolgate.rule", question.rule.as_deref().unwrap_or_default());
+    let answer = question.wait(context.store(), &context.stamp, limit).await?;
+    let kind = audit::to_value(&answer)["answer"].as_str().unwrap_or_default().to_owned();
+    span.set_text("toolgate.answer", &kind);
+    metrics
+        .answer_duration
+        .record(since.elapsed().as_secs_f64(), &[label("agent", &context.who.agent), label("answer", kind)]);
+    Ok(answer)
+}
+
+/// Keeps the wait for a person out of the time that the gateway adds, however it ends.
+struct Waiting<'c> {
+    context: &'c Context,
+    since: Instant,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.context.entries().others_time += self.since.elapsed();
+    }
 }
 
 pub(super) async fn answer_from_grants(context: &Context, outcome: &mut Outcome) -> Result<(), StoreError> {
@@ -184,6 +208,7 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
             sub_agent: context.who.sub_agent.clone(),
             parent: context.who.parent.clone(),
             reference,
+            trace: context.inbound.span.ids(),
             cwd: context.caller.place.cwd.clone(),
             tool: call.name.clone(),
             input: logged(verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input)),

@@ -14,6 +14,7 @@ use crate::config::{Config, Mode};
 use crate::hooks::Turnstile;
 use crate::policy::path::Place;
 use crate::store::{Id, Key, Memory, Store};
+use crate::telemetry::Span;
 use crate::wire::Api;
 use crate::wire::history::Request;
 
@@ -53,8 +54,14 @@ impl Context {
                 .map(|parent| if parent.is_empty() { &caller.session } else { parent }.clone()),
         };
         let credentials = credentials(&inbound);
+        let stamp = inbound.config.stamp.hiding(&credentials).in_trace(inbound.span.ids());
+        inbound.span.set_text("toolgate.agent", &who.agent).set_text("toolgate.principal", &who.principal);
+        inbound
+            .span
+            .set_text("toolgate.api", inbound.api.name())
+            .set_text("gen_ai.conversation.id", &who.session);
         Self {
-            stamp: inbound.config.stamp.hiding(&credentials),
+            stamp,
             journal: Journal::default(),
             reference: Id::random(),
             hooks: gate.hooks.turnstile(credentials),
@@ -89,6 +96,11 @@ impl Context {
 
     pub fn signer(&self) -> Signer<'_> {
         Signer::new(self.api, &self.caller, self.config())
+    }
+
+    /// A child of the request's span.
+    pub fn span(&self, name: &'static str) -> Span {
+        self.inbound.span.child(name)
     }
 
     pub fn config(&self) -> &Config {

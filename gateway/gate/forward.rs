@@ -22,7 +22,7 @@ const MAX_ERROR_BYTES: usize = 1 << 20;
 /// Sends the history as it stands, and returns a successful response.
 pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Failure> {
     let context = ledger.context;
-    let is_hidden = !ledger.hidden.is_empty();
+    let (is_hidden, _span) = (!ledger.hidden.is_empty(), context.span("forward"));
     let mut delays = HIDDEN_RETRY_DELAYS.into_iter().filter(|_| is_hidden);
     loop {
         let body = redact::outgoing(
@@ -73,9 +73,7 @@ pub(super) async fn post(
     context.take_off(&body, is_hidden).await;
     let response =
         context.gate.client.send(&context.inbound.target, Method::POST, headers, upstream::whole(body)).await;
-    response
-        .inspect(|response| context.note_status(response.status()))
-        .inspect_err(|error| context.note_error(error))
+    response.map(|response| context.watch(response)).inspect_err(|error| context.note_error(error))
 }
 
 async fn read_error(response: Response<Chunks>) -> Result<Response<Bytes>, Failure> {

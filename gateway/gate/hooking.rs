@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::context::Context;
+use super::flight::millis;
 use crate::audit::shortened;
 use crate::audit::{self, Event};
 use crate::config::{LOCAL_PRINCIPAL, Mode};
 use crate::hooks::{Happening, Job, Occasion, OnError, Run, Schedule};
 use crate::store::{Change, Key};
+use crate::telemetry::Span;
 
 const MAX_LOGGED_CHARS: usize = 2000;
 
@@ -21,7 +23,9 @@ impl Context {
             .into_iter()
             .partition(|job| holds_nothing || job.hook.schedule == Schedule::Background);
         detached.into_iter().for_each(|job| self.detach(job));
-        self.hooks.run_all(awaited).await
+        let runs = self.hooks.run_all(awaited).await;
+        runs.iter().for_each(|run| trace(&self.inbound.span, run));
+        runs
     }
 
     pub fn notify(&self, happening: Happening<'_>) {
@@ -57,12 +61,25 @@ impl Context {
 
     fn detach(&self, job: Job) {
         let (gate, event) = (Arc::clone(&self.gate), self.event("hook"));
-        let running = self.hooks.run_detached(job);
+        let (running, span) = (self.hooks.run_detached(job), self.inbound.span.detached());
         self.gate.background.spawn(async move {
-            let event = hook_event(event, &running.await).with("async", true).with("time", audit::now());
+            let run = running.await;
+            trace(&span, &run);
+            let event = hook_event(event, &run).with("async", true).with("time", audit::now());
             gate.note(vec![event.into()]).await;
         });
     }
+}
+
+fn trace(request: &Span, run: &Run) {
+    let hook = &run.job.hook;
+    let span = request.since(format!("hook {}", hook.event), run.ended - run.time);
+    span.set_text("toolgate.hook.source", &hook.source);
+    match &run.reply {
+        Ok(reply) => _ = reply.effect.map(|effect| span.set("toolgate.hook.decision", effect.to_string())),
+        Err(_) => span.fail("hook_failed"),
+    }
+    span.end_at(run.ended);
 }
 
 fn hook_event(event: Event, run: &Run) -> Event {
@@ -73,7 +90,7 @@ fn hook_event(event: Event, run: &Run) -> Event {
         .with("source", &hook.source)
         .with_some("tool", input["toolgate"].get("native_name"))
         .with_some("call_id", input.get("tool_use_id"))
-        .with("duration_ms", usize::try_from(run.time.as_millis()).unwrap_or(usize::MAX));
+        .with("duration_ms", millis(run.time));
     let stderr = run.output.as_ref().map(|output| shortened(output.stderr.trim(), MAX_LOGGED_CHARS));
     match &run.reply {
         Ok(reply) => {

@@ -313,7 +313,11 @@ pub(super) fn round_events(context: &Context, round: &Round, outcomes: &[Outcome
 }
 
 pub(super) fn halt_event(context: &Context, halt: &Halt) -> audit::Event {
-    context.event("halt").with("cause", audit::to_value(&halt.cause)).with("reason", &halt.reason)
+    context
+        .event("halt")
+        .with("model", &context.model)
+        .with("cause", audit::to_value(&halt.cause))
+        .with("reason", &halt.reason)
 }
 
 fn unmarked_halt(halt: &Halt) -> String {

@@ -7,6 +7,7 @@ mod context;
 mod disk;
 mod door;
 mod failure;
+mod flight;
 mod forward;
 mod history;
 mod hooking;
@@ -39,6 +40,7 @@ use crate::agents::{Aside, Caller};
 use crate::config::{Config, Fixed, Mode};
 use crate::hooks::{Happening, Runner};
 use crate::store::{Change, Store};
+use crate::telemetry::{Span, Telemetry, Tracked};
 use crate::upstream::{self, Body, Client, Target};
 use crate::wire::Api;
 use crate::wire::frames::Framing;
@@ -62,6 +64,7 @@ const MAX_DENIED_ROUNDS: usize = 3;
 
 pub struct Gate {
     store: Arc<dyn Store>,
+    pub telemetry: Arc<Telemetry>,
     client: Arc<Client>,
     hooks: Arc<Runner>,
     /// The home folder of local agents.
@@ -87,6 +90,7 @@ pub struct Inbound {
     pub body: Bytes,
     /// The configuration lets stored responses be fetched, unjudged.
     pub may_fetch_later: bool,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,10 +115,16 @@ pub struct Counts {
 }
 
 impl Gate {
-    pub fn new(store: Arc<dyn Store>, settings: &Fixed, home: Option<String>) -> Self {
+    pub fn new(
+        store: Arc<dyn Store>,
+        telemetry: Arc<Telemetry>,
+        settings: &Fixed,
+        home: Option<String>,
+    ) -> Self {
         let client = Arc::new(Client::new(settings.extra_roots.clone()));
         Self {
             store,
+            telemetry,
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
             client,
             titles: Titles::default(),
@@ -128,8 +138,8 @@ impl Gate {
     }
 
     /// The work goes on as the response's body is read. Dropping either cancels all of it.
-    pub async fn inspect(self: Arc<Self>, inbound: Inbound) -> Response<Body> {
-        door::respond(|door| self.serve(inbound, door)).await
+    pub async fn inspect(self: Arc<Self>, inbound: Inbound, admission: Span) -> Response<Body> {
+        door::respond(|door| self.serve(inbound, admission, door)).await
     }
 
     /// Forwards a request, and its response, as they are.
@@ -162,7 +172,8 @@ impl Gate {
         self.background.wait().await;
     }
 
-    async fn serve(self: Arc<Self>, inbound: Inbound, door: Door) {
+    async fn serve(self: Arc<Self>, inbound: Inbound, admission: Span, door: Door) {
+        let _open = Tracked::new(&self.telemetry.metrics.open_streams);
         let (api, body) = (inbound.api, inbound.body.clone());
         let request = match Request::parse(api, &body) {
             Ok(request) => request,
@@ -181,6 +192,7 @@ impl Gate {
             .or_default() += 1;
         let context = Context::new(self, inbound, caller, &request.outline.model);
         let mut outlet = Outlet::new(door, &context, &request.outline);
+        drop(admission);
         if let Err(failure) = run_phases(context, &request, &mut outlet).await {
             outlet.fail(failure).await;
         }
@@ -189,7 +201,12 @@ impl Gate {
     async fn turn_away(&self, failure: Failure, inbound: Inbound, door: Door) {
         let Inbound { config, api, target, headers, body, .. } = &inbound;
         let is_observing = config.mode == Mode::Observe;
-        self.note(vec![failure.event(&config.stamp, &inbound.principal, target, !is_observing).into()]).await;
+        self.note(vec![
+            failure
+                .event(&config.stamp.in_trace(inbound.span.ids()), &inbound.principal, target, !is_observing)
+                .into(),
+        ])
+        .await;
         let response = if is_observing {
             self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await
         } else {
@@ -201,6 +218,8 @@ impl Gate {
 
 async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
     admit(&context, request).await?;
+    let span = context.inbound.span.clone();
+    let restoring = span.child("restore");
     let wanted = Wanted::by(&context.who.principal, &context.caller, request);
     let claims = async {
         (review::claim(&context, &wanted.arrivals).await, prompts::claim(&context, &wanted.prompts).await)
@@ -209,6 +228,8 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
     let memories = context.store().recall(wanted.keys()).await?;
     wanted.continuation_in(&memories).iter().for_each(|continuation| context.resume(continuation));
     let mut recalled = wanted.found(request.api.name(), context.adopt(memories));
+    drop(restoring);
+    let reviewing = span.child("review");
     context.note_results(request, &recalled);
     if let Some(Aside::Compaction { is_manual }) = context.caller.aside {
         context
@@ -218,12 +239,16 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
     let block = outlet.hold(prompts::review(&context, request, &mut recalled), Wait::Gateway).await?;
     drop(prompt_claim);
     if context.config().mode == Mode::Observe {
+        drop(reviewing);
         return observe::run(Arc::new(context), request, &recalled, claim, outlet).await;
     }
     let hook_halt = outlet.hold(review::review(&context, request, &mut recalled), Wait::Gateway).await?;
     drop(claim);
     let blocked_quotes = context.gate.titles.screen(&context, request, &recalled).await?;
+    drop(reviewing);
+    let checking = span.child("check_loops");
     let mut ledger = Ledger::new(&context, request, &recalled, outlet);
+    drop(checking);
     ledger.blocked_quotes = blocked_quotes;
     if context.inbound.purpose.is_history() {
         let response = forward::send(&mut ledger).await?;

@@ -13,6 +13,7 @@ use super::context::Context;
 use super::door::Door;
 use super::failure::Failure;
 use crate::store::{Id, Stored};
+use crate::telemetry::Span;
 use crate::upstream::{self, Chunks, Encoding};
 use crate::wire::frames::{Framer, Framing};
 use crate::wire::history::Outline;
@@ -35,6 +36,7 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(super) struct Outlet {
     pub door: Door,
     pub seed: Seed,
+    span: Span,
     api: Api,
     framing: Framing,
     /// What a streamed response in `application/json` is.
@@ -101,6 +103,7 @@ impl Outlet {
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             reply: new_reply(context.api, framing, seed.clone()),
+            span: context.inbound.span.clone(),
             api: context.api,
             json_framing: if in_url.is_some() { Framing::Array } else { Framing::Whole },
             out: Vec::new(),
@@ -161,6 +164,7 @@ impl Outlet {
             .map_err(|_| Unreadable::Malformed("its content encoding is unknown"))?;
         self.adopt(Response::from_parts(head, ()))?;
         let (mut body, mut framer, mut ends_by) = (encoding.decode(body), Framer::new(self.framing), None);
+        let mut holding = None;
         loop {
             let is_holding = is_hidden || self.reply.progress() != Progress::Passing || framer.is_mid_frame();
             let chunk = match ends_by {
@@ -177,6 +181,8 @@ impl Outlet {
             while let Some(frame) = framer.next_frame()? {
                 self.reply.read(&frame, &mut self.out)?;
             }
+            holding = holding
+                .or_else(|| (self.reply.progress() != Progress::Passing).then(|| self.span.child("hold")));
             self.send_content().await;
             ends_by = ends_by
                 .or_else(|| (self.reply.progress() == Progress::Ended).then(|| Instant::now() + LINGER));
@@ -204,13 +210,14 @@ impl Outlet {
 
     /// Ends a round without any of its calls. The reply goes on.
     pub async fn next_round(&mut self, release: Stored<Release>) {
+        let _span = self.span.child("release");
         self.write_notices(&release.into_inner());
         self.reply.next_round(&mut self.out);
         self.send_content().await;
     }
 
     pub async fn finish(&mut self, release: Stored<Release>) {
-        let release = release.into_inner();
+        let (release, _span) = (release.into_inner(), self.span.child("release"));
         self.write_notices(&release);
         self.reply.finish(&release.calls, &mut self.out);
         self.send_rest().await;

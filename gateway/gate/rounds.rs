@@ -73,6 +73,7 @@ pub(super) async fn run(
 }
 
 pub(super) async fn judge_choices(context: &Context, choices: Vec<Choice>) -> Vec<Outcome> {
+    let _span = context.span("judge");
     let verdicts =
         join_all(choices.iter().map(|choice| join_all(choice.calls.iter().map(|call| judge(context, call)))))
             .await;
@@ -148,6 +149,8 @@ async fn record(
     outlet: &mut Outlet,
 ) -> Result<Stored<Release>, Failure> {
     let context = ledger.context;
+    let span = context.span("record");
+    outcomes.iter().flat_map(Outcome::calls).for_each(|(call, verdict)| verdict.add_to(&span, call));
     let (mut changes, mut release) = (ledger.events(round, outcomes), Release::default());
     if let Some(halt) =
         outcomes.iter().find_map(|outcome| outcome.halt.as_ref()).filter(|_| context.caller.is_side_request())

@@ -15,6 +15,7 @@ use crate::policy::condition::Speaker;
 use crate::policy::pattern::Pattern;
 use crate::policy::{Cause, Effect, Match, Ruling};
 use crate::store::Id;
+use crate::telemetry::Span;
 use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::wire::reply::{Call, Input};
 
@@ -41,6 +42,7 @@ pub struct Verdict {
     pub(super) asked: Vec<Option<Scope>>,
     /// The positions of the parts that raised it.
     pub(super) asking_parts: Vec<usize>,
+    pub(super) is_unreadable: bool,
     pub(super) observed: Vec<String>,
     pub(super) rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -147,6 +149,7 @@ impl<'p> Ruled<'p> {
                 .filter(|verdict| verdict.effect == Effect::Ask)
                 .flat_map(|verdict| verdict.asked.clone())
                 .collect(),
+            is_unreadable: self.parts.iter().any(|verdict| verdict.by == Decider::Unreadable),
             asking_parts: (0..self.parts.len()).filter(|at| self.parts[*at].effect == Effect::Ask).collect(),
             ruling: self
                 .parts
@@ -222,6 +225,19 @@ impl Verdict {
         }
     }
 
+    pub(super) fn add_to(&self, span: &Span, call: &Call) {
+        let (effect, rule) = (self.effect.to_string(), self.rule.as_deref().unwrap_or_default());
+        span.add_event(
+            "verdict",
+            &[
+                ("gen_ai.tool.name", &self.tool),
+                ("gen_ai.tool.call.id", &call.id),
+                ("toolgate.effect", &effect),
+                ("toolgate.rule", rule),
+            ],
+        );
+    }
+
     /// `event` says whose call it is.
     pub(super) fn event(&self, event: Event, call: &Call) -> Event {
         let event = event.with("effect", self.effect.to_string()).with("by", audit::to_value(&self.by));
@@ -237,6 +253,7 @@ impl Verdict {
             self.ruling.iter().filter_map(|(_, found)| found.as_ref()).chain(&self.later_rule).next_back();
         event
             .with_some("rule_effect", self.ruling.as_ref().map(|(effect, _)| effect.to_string()))
+            .with_some("unreadable", (self.is_unreadable || self.by == Decider::Unreadable).then_some(true))
             .with_some("rule_copy", found.map(copy_of))
             .with_some("observed", Some(&self.observed).filter(|rules| !rules.is_empty()))
             .with_some("question", self.question.map(String::from))

@@ -1,6 +1,6 @@
 //! What a hook's exit code and output mean in its dialect. No I/O.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value};
 
@@ -65,6 +65,7 @@ pub enum Failure {
 pub struct Run {
     pub job: Job,
     pub time: Duration,
+    pub ended: SystemTime,
     pub output: Option<Output>,
     pub reply: Result<Reply, Failure>,
 }
@@ -91,7 +92,7 @@ impl Run {
             }
             Err(failure) => (Err(failure), None),
         };
-        Self { job, time, output, reply }
+        Self { job, time, ended: SystemTime::now(), output, reply }
     }
 }
 

@@ -16,6 +16,7 @@ use hyper::body::{Body as _, Incoming};
 
 use crate::config::{Config, LOCAL_PRINCIPAL, Live, Mode, Reload, Upstream};
 use crate::gate::{Failure, Gate, Inbound, Purpose, error_response};
+use crate::telemetry::Span;
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
 use crate::wire::Api;
 use crate::wire::history::InvalidRequest;
@@ -25,6 +26,7 @@ pub use listener::listen;
 
 /// Before the upstream's name, this stands for `x-toolgate-ask: never`, as not every agent takes headers.
 pub const NO_ASK_PREFIX: &str = "/~no-ask";
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 /// How long a client may pause in the middle of a request.
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
 /// How long the rest of a refused request is read, since clients read an answer only after sending.
@@ -44,10 +46,24 @@ struct Admitted<'c> {
     target: Target,
     /// What follows the upstream's name.
     path: String,
+    span: Span,
 }
 
 impl Proxy {
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let method =
+            Some(request.method().as_str()).filter(|method| METHODS.contains(method)).unwrap_or("HTTP");
+        let span = self.gate.telemetry.request_span(method.to_owned(), request.headers());
+        span.set_text("http.request.method", method);
+        let response = self.route(request, span.clone()).await;
+        span.set("http.response.status_code", i64::from(response.status().as_u16()));
+        if response.status().is_server_error() {
+            span.fail(response.status().as_u16().to_string());
+        }
+        response
+    }
+
+    async fn route(&self, request: Request<Incoming>, span: Span) -> Response<Body> {
         let config = self.config().await;
         let admission = config.callers.admit(&request);
         let (mut head, body) = request.into_parts();
@@ -71,7 +87,8 @@ impl Proxy {
         } else {
             routes::likely_api(head.uri.path(), &head.headers)
         };
-        let mut admitted = Admitted { head, body, config: &config, upstream, target, path };
+        span.set_text("toolgate.upstream", &target.name);
+        let mut admitted = Admitted { head, body, config: &config, upstream, target, path, span };
         let response = match route {
             Route::Inspect(api, purpose) => self.inspect(&mut admitted, api, purpose).await,
             Route::Refuse(why) if !upstream.passes(&admitted.path) => {
@@ -125,7 +142,7 @@ impl Proxy {
         api: Api,
         purpose: Purpose,
     ) -> Result<Response<Body>, Failure> {
-        let limit = admitted.config.max_request_bytes;
+        let (limit, admission) = (admitted.config.max_request_bytes, admitted.span.child("admit"));
         if admitted
             .head
             .headers
@@ -152,11 +169,12 @@ impl Proxy {
             may_fetch_later: admitted.upstream.passes(&format!("{}/resp_1", admitted.path)),
             target: admitted.target.clone(),
             headers: std::mem::take(&mut admitted.head.headers),
+            span: admitted.span.clone(),
             api,
             purpose,
             body,
         };
-        Ok(Arc::clone(&self.gate).inspect(inbound).await)
+        Ok(Arc::clone(&self.gate).inspect(inbound, admission).await)
     }
 
     async fn refuse(&self, admitted: &mut Admitted<'_>, failure: Failure) -> Result<Response<Body>, Failure> {
@@ -164,7 +182,12 @@ impl Proxy {
         self.gate
             .note(vec![
                 failure
-                    .event(&admitted.config.stamp, LOCAL_PRINCIPAL, &admitted.target, !is_observing)
+                    .event(
+                        &admitted.config.stamp.in_trace(admitted.span.ids()),
+                        LOCAL_PRINCIPAL,
+                        &admitted.target,
+                        !is_observing,
+                    )
                     .into(),
             ])
             .await;

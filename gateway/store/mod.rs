@@ -8,6 +8,7 @@ mod sqlite;
 mod tree;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -62,6 +63,14 @@ pub trait Store: Send + Sync {
 
     /// Removes the memories, captures and grants of some sessions.
     async fn purge(&self, scope: PurgeScope) -> Result<Purged, StoreError>;
+}
+
+/// Is told of what a store does. It must not block.
+pub trait Watcher: Send + Sync {
+    /// An event's line, once it is durable and before its writer learns of that.
+    fn stored(&self, line: &str);
+
+    fn operated(&self, operation: &'static str, time: Duration, has_failed: bool);
 }
 
 impl dyn Store + '_ {

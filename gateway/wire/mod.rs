@@ -43,6 +43,11 @@ pub fn new_reply(api: Api, framing: Framing, seed: Seed) -> Box<dyn Reply> {
 pub trait Format: Sync + std::fmt::Debug {
     fn name(&self) -> &'static str;
 
+    /// The GenAI conventions' name for a request.
+    fn operation(&self) -> &'static str {
+        "chat"
+    }
+
     /// Where a key goes.
     fn key_header(&self) -> &'static str {
         "authorization"

@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import threading
+import urllib.request
 
 import jsonschema
 
@@ -163,6 +164,22 @@ class Gateway:
         """Stops it once its background hooks have ended."""
         self.stop(signal.SIGTERM)
         return self
+
+    def metrics(self):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://127.0.0.1:{self.admin_port}/metrics", timeout=PATIENCE
+        ) as response:
+            return response.read().decode()
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels, or None if there is none."""
+        series = re.findall(rf"(?m)^{name}(\{{.*\}})? (\S+)$", self.metrics())
+        values = [
+            float(value)
+            for own, value in series
+            if all(re.search(f'[{{,]{key}="{text}"', own) for key, text in labels.items())
+        ]
+        return sum(values) if values else None
 
     def effects(self):
         return [verdict["effect"] for verdict in self.events("verdict")]

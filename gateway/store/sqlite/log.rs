@@ -15,6 +15,8 @@ const EVENTS_PER_CHECKPOINT: u64 = 1000;
 
 pub(super) struct Log {
     pub chain: Chain,
+    /// The lines of the open transaction.
+    pub written: Vec<String>,
     data_dir: PathBuf,
     /// Read when it is first needed, so that only a writer needs it.
     key: Option<Ed25519KeyPair>,
@@ -22,13 +24,13 @@ pub(super) struct Log {
 
 impl Log {
     pub fn new(data_dir: PathBuf) -> Self {
-        Self { chain: Chain::new(), data_dir, key: None }
+        Self { chain: Chain::new(), written: Vec::new(), data_dir, key: None }
     }
 
     pub fn append(&mut self, connection: &Connection, event: &str) -> Result<()> {
         let (position, bytes) = end(connection)?;
         let line = self.chain.seal(position + 1, event);
-        self.insert(connection, bytes, &line)?;
+        self.insert(connection, bytes, line)?;
         tally(connection, position + 1, Json::parse(event)?)?;
         if self.chain.unsigned >= EVENTS_PER_CHECKPOINT {
             self.sign(connection, Checkpoint::default())?;
@@ -51,23 +53,24 @@ impl Log {
         })?;
         let (heads, (position, bytes)) = (others.collect::<Result<BTreeMap<_, _>>>()?, end(connection)?);
         let line = self.chain.sign(position + 1, checkpoint, &heads, key);
-        self.insert(connection, bytes, &line)?;
+        tracing::debug!("checkpoint {line}");
+        self.insert(connection, bytes, line)?;
         if let Some(through) = checkpoint.pruned {
             connection.execute("DELETE FROM events WHERE position <= ?", [through.cast_signed()])?;
         }
-        tracing::debug!("checkpoint {line}");
         if checkpoint.is_final {
             self.chain = Chain::new();
         }
         Ok(())
     }
 
-    fn insert(&self, connection: &Connection, bytes_before: i64, line: &str) -> Result<()> {
+    fn insert(&mut self, connection: &Connection, bytes_before: i64, line: String) -> Result<()> {
         let Chain { writer, head, .. } = &self.chain;
         let values = params![head.pos.cast_signed(), bytes_before + line.len() as i64, line];
         connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(values)?;
         let values = [writer.to_string(), serde_json::to_string(head)?];
         connection.prepare_cached("INSERT OR REPLACE INTO heads VALUES (?, ?)")?.execute(values)?;
+        self.written.push(line);
         Ok(())
     }
 }

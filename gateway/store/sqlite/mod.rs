@@ -9,7 +9,7 @@ mod writer;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, Notify, mpsc, oneshot};
 
 use super::{
     Captured, Change, Cursor, Grant, Id, Key, Memories, Memory, PurgeScope, Purged, Retention, Session,
-    SessionQuery, Settled, Store, StoreError, Uncaptured,
+    SessionQuery, Settled, Store, StoreError, Uncaptured, Watcher,
 };
 use log::Log;
 use writer::Job;
@@ -34,22 +34,23 @@ pub struct Sqlite {
     reader: Arc<Mutex<Connection>>,
     queue: mpsc::Sender<Job>,
     answered: Arc<Notify>,
+    watcher: Option<Arc<dyn Watcher>>,
 }
 
 impl Sqlite {
     pub const FILE: &str = "toolgate.db";
 
-    pub fn open(data_dir: &Path) -> anyhow::Result<Self> {
+    pub fn open(data_dir: &Path, watcher: Option<Arc<dyn Watcher>>) -> anyhow::Result<Self> {
         let path = data_dir.join(Self::FILE);
         let cannot_open = || format!("cannot open the store {}", path.display());
         let connection = schema::open_for_writing(&path).with_context(cannot_open)?;
         let reader = schema::open_for_reading(&path).with_context(cannot_open)?;
         let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
-        let log = Log::new(data_dir.to_owned());
+        let (log, for_writer) = (Log::new(data_dir.to_owned()), watcher.clone());
         std::thread::Builder::new()
             .name("store".to_owned())
-            .spawn(|| writer::serve(connection, log, jobs))?;
-        Ok(Self { reader: Arc::new(Mutex::new(reader)), queue, answered: Arc::default() })
+            .spawn(|| writer::serve(connection, log, for_writer, jobs))?;
+        Ok(Self { reader: Arc::new(Mutex::new(reader)), queue, answered: Arc::default(), watcher })
     }
 
     /// Writes a consistent copy to `path`, which has to be empty. A gateway can go on meanwhile.
@@ -60,11 +61,26 @@ impl Sqlite {
         Ok(())
     }
 
+    async fn patiently<T>(
+        &self,
+        operation: &'static str,
+        work: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let started = Instant::now();
+        let result = tokio::time::timeout(PATIENCE, work)
+            .await
+            .unwrap_or_else(|_| Err(StoreError::new("it did not answer in time")));
+        self.watcher
+            .iter()
+            .for_each(|watcher| watcher.operated(operation, started.elapsed(), result.is_err()));
+        result
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&mut Connection) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        patiently(async {
+        self.patiently("read", async {
             let mut connection = Arc::clone(&self.reader).lock_owned().await;
             tokio::task::spawn_blocking(move || query(&mut connection))
                 .await
@@ -82,7 +98,7 @@ impl Sqlite {
         let work = Box::new(|connection: &Connection, log: &mut Log| {
             work(connection, log).map(|value| drop(hand_over.send(value)))
         });
-        patiently(async {
+        self.patiently("write", async {
             self.queue.send(Job { work, done }).await.map_err(StoreError::new)?;
             is_durable.await.map_err(StoreError::new)??;
             value.await.map_err(StoreError::new)
@@ -232,10 +248,6 @@ impl Store for Sqlite {
         self.read(|connection| Ok(connection.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)).await?;
         Ok(purged)
     }
-}
-
-async fn patiently<T>(work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    tokio::time::timeout(PATIENCE, work).await.map_err(|_| StoreError::new("it did not answer in time"))?
 }
 
 fn rows<T>(

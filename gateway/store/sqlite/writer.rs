@@ -1,5 +1,7 @@
 //! The one thread that writes. Whatever is waiting shares a transaction, and so one disk flush.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
@@ -7,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::captures;
 use super::log::Log;
 use crate::store::chain::Chain;
-use crate::store::{Change, Grant, Id, Memories, Memory, StoreError, now};
+use crate::store::{Change, Grant, Id, Memories, Memory, StoreError, Watcher, now};
 
 const MAX_GROUP: usize = 256;
 
@@ -19,12 +21,20 @@ pub(super) struct Job {
     pub done: oneshot::Sender<Result<(), StoreError>>,
 }
 
-pub(super) fn serve(mut connection: Connection, mut log: Log, mut queue: mpsc::Receiver<Job>) {
+pub(super) fn serve(
+    mut connection: Connection,
+    mut log: Log,
+    watcher: Option<Arc<dyn Watcher>>,
+    mut queue: mpsc::Receiver<Job>,
+) {
     let mut jobs = Vec::new();
     while queue.blocking_recv_many(&mut jobs, MAX_GROUP) > 0 {
         let (works, waiting): (Vec<_>, Vec<_>) = jobs.drain(..).map(|job| (job.work, job.done)).unzip();
         let result = write_group(&mut connection, &mut log, works)
             .map_err(|error| StoreError::new(format!("{error:#}")));
+        for line in log.written.drain(..).filter(|_| result.is_ok()) {
+            watcher.iter().for_each(|watcher| watcher.stored(&line));
+        }
         // Its request may have ended meanwhile.
         waiting.into_iter().for_each(|done| drop(done.send(result.clone())));
     }

@@ -29,6 +29,10 @@ impl Format for Gemini {
         "gemini"
     }
 
+    fn operation(&self) -> &'static str {
+        "generate_content"
+    }
+
     fn key_header(&self) -> &'static str {
         "x-goog-api-key"
     }

@@ -1,0 +1,55 @@
+groups:
+  - name: toolgate
+    rules:
+      - alert: ToolgateDown
+        expr: up{job="toolgate"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus cannot scrape the gateway, or its collector.
+
+      - alert: ToolgateStoreFailing
+        expr: sum(increase(toolgate_store_failures_total[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The store is failing, so calls are not released. Check its disk.
+
+      - alert: ToolgateReloadFailed
+        expr: sum(increase(toolgate_reload_failures_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A changed policy did not load, and the last good one is in force. Run toolgate check.
+
+      - alert: ToolgateHookFailing
+        expr: sum by (source) (rate(toolgate_hook_failures_total[5m])) / sum by (source) (rate(toolgate_hook_duration_seconds_count[5m])) > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The hook at {{ $labels.source }} keeps failing. Run toolgate hooks test.
+
+      - alert: ToolgateUpstreamErrors
+        expr: sum by (upstream) (rate(gen_ai_client_operation_duration_seconds_count{error_type!="", error_type!="cancelled"}[5m])) / sum by (upstream) (rate(gen_ai_client_operation_duration_seconds_count[5m])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Over a tenth of the requests to {{ $labels.upstream }} fail.
+
+      - alert: ToolgateQuestionsUnanswered
+        expr: sum(increase(toolgate_answer_duration_seconds_count{answer="timed_out"}[30m])) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: Questions are timing out. Nobody may be seeing them.
+
+      - alert: ToolgateSlow
+        expr: histogram_quantile(0.5, sum by (le) (rate(toolgate_added_duration_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway adds over a second to most replies. Look at the hooks and the store.
+
+      - alert: ToolgateTelemetryDropped
+        expr: sum(increase(toolgate_telemetry_dropped_total[10m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Spans or log records are being dropped. The audit log still has every event.

@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - { name: toolgate, folder: toolgate, type: file, options: { path: /etc/toolgate-dashboards } }

@@ -1,0 +1,211 @@
+//! One request to the provider: its event, its span and its capture.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use http::{Response, StatusCode};
+
+use super::Purpose;
+use super::context::{CREDENTIAL_HEADERS, Context};
+use crate::audit::capture::{About, KEPT_HEADERS, tree_of};
+use crate::audit::{Event, to_value};
+use crate::store::{Capture, Change, Id, Tree};
+use crate::telemetry::Span;
+use crate::upstream::Chunks;
+use crate::wire::json::ToJson;
+use crate::wire::reply::Round;
+use crate::wire::usage::Usage;
+
+/// The GenAI conventions' names, by a part of the upstream's host.
+const PROVIDERS: [(&str, &str); 9] = [
+    ("anthropic.com", "anthropic"),
+    ("azure.com", "azure.ai.openai"),
+    ("openai.com", "openai"),
+    ("chatgpt.com", "openai"),
+    ("aiplatform.googleapis.com", "gcp.vertex_ai"),
+    ("googleapis.com", "gcp.gemini"),
+    ("deepseek.com", "deepseek"),
+    ("groq.com", "groq"),
+    ("api.x.ai", "x_ai"),
+];
+
+pub(super) struct Flight {
+    id: Id,
+    started: Instant,
+    first_chunk: Arc<OnceLock<Instant>>,
+    is_hidden: bool,
+    status: Option<StatusCode>,
+    error: Option<String>,
+    span: Span,
+}
+
+impl Context {
+    /// Just before `body` is sent.
+    pub async fn take_off(&self, body: &Bytes, is_hidden: bool) {
+        self.land(None);
+        let id = Id::random();
+        if self.config().audit.captures {
+            self.gate.note(vec![Change::Capture(self.capture(id, body))]).await;
+        }
+        let model = self.stamp.mask(&self.model).unwrap_or_else(|| self.model.clone());
+        let (span, uri) =
+            (self.inbound.span.client(&format!("{} {model}", self.operation())), &self.inbound.target.uri);
+        span.set_text("gen_ai.operation.name", self.operation())
+            .set_text("gen_ai.provider.name", self.provider());
+        span.set_text("gen_ai.request.model", &model).set_text("gen_ai.conversation.id", &self.who.session);
+        span.set_text("server.address", uri.host().unwrap_or_default()).set("toolgate.hidden", is_hidden);
+        span.set(
+            "server.port",
+            i64::from(uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 })),
+        );
+        let first_chunk = Arc::default();
+        self.entries().flight = Some(Flight {
+            id,
+            started: Instant::now(),
+            first_chunk,
+            is_hidden,
+            status: None,
+            error: None,
+            span,
+        });
+    }
+
+    /// Notes the response's status, and when its stream starts.
+    pub fn watch(&self, response: Response<Chunks>) -> Response<Chunks> {
+        let mut entries = self.entries();
+        let Some(flight) = &mut entries.flight else { return response };
+        flight.status = Some(response.status());
+        if !response
+            .headers()
+            .get(http::header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+        {
+            return response;
+        }
+        let first_chunk = Arc::clone(&flight.first_chunk);
+        response.map(|body| body.inspect_ok(move |_| _ = first_chunk.get_or_init(Instant::now)).boxed())
+    }
+
+    pub fn note_error(&self, error: &impl ToString) {
+        self.entries().flight.iter_mut().for_each(|flight| flight.error = Some(error.to_string()));
+    }
+
+    /// Logs the request to the provider, with its response if that came whole.
+    pub fn land(&self, round: Option<&Round>) {
+        let Some(flight) = self.entries().flight.take() else { return };
+        let (time, first_chunk) =
+            (flight.started.elapsed(), flight.first_chunk.get().map(|at| *at - flight.started));
+        let error_type = match (flight.status, &flight.error) {
+            (Some(status), _) if !status.is_success() => Some(status.as_u16().to_string()),
+            (None, Some(_)) => Some("unreachable".to_owned()),
+            (Some(_), Some(_)) => Some("broken_response".to_owned()),
+            (Some(_), None) if round.is_some() || self.inbound.purpose.is_history() => None,
+            (_, None) => Some("cancelled".to_owned()),
+        };
+        error_type.iter().for_each(|kind| flight.span.fail(kind.clone()));
+        first_chunk.map(|time| flight.span.set("gen_ai.response.time_to_first_chunk", time.as_secs_f64()));
+        let event = self
+            .event("request")
+            .with("id", flight.id.to_string())
+            .with("api", self.api.name())
+            .with("upstream", &self.inbound.target.name)
+            .with("operation", self.operation())
+            .with("provider", self.provider())
+            .with("model", &self.model)
+            .with_some("cwd", self.caller.place.cwd.as_ref())
+            .with("hidden", flight.is_hidden)
+            .with("side", self.caller.is_side_request())
+            .with_some("status", flight.status.map(|status| usize::from(status.as_u16())))
+            .with_some("error_type", error_type)
+            .with_some("error", flight.error)
+            .with("duration_ms", millis(time))
+            .with_some("first_chunk_ms", first_chunk.map(millis));
+        let event =
+            round.into_iter().fold(event, |event, round| self.with_response(event, &flight.span, round));
+        let reply = round.filter(|_| self.config().audit.captures).map(|round| {
+            let messages: Vec<_> = round.choices.iter().flat_map(|choice| &choice.message).collect();
+            Change::CaptureReply(flight.id, Tree::new([messages.to_json().into_string().into()]))
+        });
+        let mut entries = self.entries();
+        entries.others_time += time;
+        entries.waiting.extend([event.into()].into_iter().chain(reply));
+    }
+
+    fn with_response(&self, event: Event, span: &Span, Round { id, model, usage, .. }: &Round) -> Event {
+        span.set_text("gen_ai.response.id", id).set_text("gen_ai.response.model", model);
+        let counts = [
+            ("gen_ai.usage.input_tokens", usage.input_tokens),
+            ("gen_ai.usage.output_tokens", usage.output_tokens),
+            ("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens),
+            ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens),
+            ("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens),
+        ];
+        counts.into_iter().for_each(|(name, count)| _ = count.map(|count| span.set(name, i64::from(count))));
+        let cost =
+            [&self.model, model].into_iter().find_map(|model| self.config().prices.cost(model, *usage));
+        event
+            .with_some("response_model", Some(model).filter(|model| !model.is_empty()))
+            .with_some("usage", (*usage != Usage::default()).then(|| to_value(usage)))
+            .with_some("cost_usd", cost.map(serde_json::Value::from))
+    }
+
+    fn operation(&self) -> &'static str {
+        match self.inbound.purpose {
+            Purpose::Generate { .. } => self.api.operation(),
+            Purpose::History { compacts: true } => "compact",
+            Purpose::History { compacts: false } => "count_tokens",
+        }
+    }
+
+    fn provider(&self) -> &str {
+        let (name, host) = (&self.inbound.target.name, self.inbound.target.uri.host().unwrap_or_default());
+        let known =
+            PROVIDERS.into_iter().find(|(part, _)| host.ends_with(part)).map(|(_, provider)| provider);
+        known.unwrap_or(if name == "gemini" { "gcp.gemini" } else { name })
+    }
+
+    fn capture(&self, id: Id, body: &Bytes) -> Capture {
+        let (target, headers, place) = (&self.inbound.target, &self.inbound.headers, &self.caller.place);
+        let base = self.config().upstreams.get(&target.name).map_or(0, |upstream| upstream.url.len());
+        let address = target.uri.to_string();
+        let path = address.get(base..).unwrap_or_default().split('?').next().unwrap_or_default();
+        let is_kept = |pair: &&str| {
+            ["alt=", "$alt=", "beta=", "api-version="].iter().any(|name| pair.starts_with(name))
+        };
+        let query: Vec<_> = target.uri.query().unwrap_or_default().split('&').filter(is_kept).collect();
+        let about = About {
+            api: self.api.name().to_owned(),
+            upstream: target.name.clone(),
+            path: if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.join("&")) },
+            headers: KEPT_HEADERS
+                .iter()
+                .filter_map(|name| Some((name.to_string(), headers.get(*name)?.to_str().ok()?.to_owned())))
+                .collect(),
+            key_header: CREDENTIAL_HEADERS
+                .iter()
+                .find(|name| headers.contains_key(**name) && !name.starts_with("x-toolgate-"))
+                .map(ToString::to_string),
+            agent: self.who.agent.clone(),
+            principal: self.who.principal.clone(),
+            model: self.model.clone(),
+            cwd: place.cwd.clone(),
+            project: place.root.clone(),
+        };
+        Capture {
+            id,
+            principal: self.who.principal.clone(),
+            agent: self.who.agent.clone(),
+            session: self.who.session.clone(),
+            sub_agent: Some(self.who.sub_agent.clone()).filter(|id| !id.is_empty()),
+            about: to_value(&about).to_string(),
+            body: tree_of(self.api, body),
+        }
+    }
+}
+
+/// To the microsecond.
+pub(super) fn millis(time: Duration) -> serde_json::Value {
+    (time.as_micros() as f64 / 1000.0).into()
+}

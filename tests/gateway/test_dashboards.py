@@ -1,0 +1,110 @@
+"""dashboards/, against real Prometheus and Grafana's published types."""
+
+import json
+import re
+import subprocess
+import urllib.parse
+
+import jsonschema
+import pytest
+import yaml
+
+from harness import traffic
+from harness.client import send
+from harness.gateway import ROOT, Watched
+
+TOOLS, FOLDER = ROOT / "target/monitoring", ROOT / "dashboards"
+DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (FOLDER / "grafana").glob("*.json")}
+VARIABLES = {"$__range": "10m", "$__rate_interval": "10m", "$agent": "unknown", "$model": "other|claude-sonnet-4-5"}
+
+
+def tool(name):
+    if not (TOOLS / name).exists():
+        pytest.skip(f"not installed: {name}")
+    return TOOLS / name
+
+
+def promtool(*arguments, input=None):
+    done = subprocess.run([tool("usr/bin/promtool"), *arguments], input=input, text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def prometheus(gateway):
+    """A function that runs a query on what has been scraped of the gateway up to now."""
+    gateway.start(policy=traffic.POLICY_OF_ALL, policies=["builtin:secrets"])
+    job = {
+        "job_name": "toolgate",
+        "scrape_interval": "100ms",
+        "static_configs": [{"targets": [f"127.0.0.1:{gateway.admin_port}"]}],
+    }
+    config = gateway.write("prometheus.yml", {"scrape_configs": [job]})
+    command = [
+        tool("usr/bin/prometheus"),
+        f"--config.file={config}",
+        f"--storage.tsdb.path={gateway.folder}/series",
+        "--web.listen-address=127.0.0.1:0",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env={}) as process:
+        try:
+            log = Watched().follow(process.stderr)
+            log.wait_for("ready to receive")
+            port = int(log.wait_for(r'Listening on" address=127.0.0.1:(\d+)'))
+            yield lambda query: send(
+                port, "/api/v1/query?" + urllib.parse.urlencode({"query": query}), method="GET"
+            ).json["data"]["result"]
+        finally:
+            process.kill()
+
+
+def test_every_panel_gets_data_from_real_prometheus(gateway, prometheus):
+    for round in (1, 2):
+        traffic.drive(gateway, f"session-{round}")
+        # Prometheus announces no scrape, so it is asked until it has the round's last count.
+        while not prometheus(f"toolgate_store_failures_total >= {round}"):
+            pass
+    assert len(DASHBOARDS) >= 3
+    for panel in (panel for dashboard in DASHBOARDS.values() for panel in dashboard["panels"]):
+        for target in panel["targets"]:
+            values = [
+                float(series["value"][1])
+                for series in prometheus(re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"]))
+            ]
+            may_be_zero = re.search("_waiting|_open|_dropped", target["expr"])
+            assert values and (max(values) > 0 or may_be_zero), (panel["title"], values)
+    for variable in (variable for dashboard in DASHBOARDS.values() for variable in dashboard["templating"]["list"][1:]):
+        metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+        assert prometheus(f'{metric}{{{label}!=""}}')
+    scraped = gateway.metrics()
+    promtool("check", "metrics", input=scraped)
+    assert all(name in scraped for name in re.findall(r"(?:toolgate|gen_ai)_\w+", (FOLDER / "alerts.yml").read_text()))
+
+
+def test_each_alert_fires_when_it_should_and_not_before():
+    promtool("check", "config", FOLDER / "prometheus.yml")
+    promtool("test", "rules", ROOT / "tests/alerts.yml")
+    assert all(
+        name in (ROOT / "tests/alerts.yml").read_text()
+        for name in re.findall(r"alert: (\w+)", (FOLDER / "alerts.yml").read_text())
+    )
+
+
+@pytest.mark.parametrize("name", sorted(DASHBOARDS))
+def test_a_dashboard_fits_grafanas_schema(name):
+    dashboard, schema = DASHBOARDS[name], jsonschema.Draft7Validator(json.loads(tool("grafana.json").read_text()))
+    schema.validate(dashboard)
+    assert not schema.is_valid(dashboard | {"panels": [dashboard["panels"][0] | {"gridPos": {"x": "left"}}]})
+    assert [variable["name"] for variable in dashboard["templating"]["list"]] == ["datasource", "agent", "model"]
+    assert all(panel["title"].endswith("?") for panel in dashboard["panels"])
+
+
+def test_the_compose_file_mounts_what_is_there_and_the_collector_uses_what_it_defines():
+    services = yaml.safe_load((FOLDER / "compose.yml").read_text())["services"].values()
+    mounted = [volume.split(":")[0] for service in services for volume in service["volumes"] if volume.startswith("./")]
+    assert len(mounted) == 5 and all((FOLDER / path).exists() for path in mounted)
+    collector = yaml.safe_load((FOLDER / "collector.yml").read_text())
+    pipelines = collector["service"]["pipelines"]
+    assert set(pipelines) == {"traces", "metrics", "logs"}
+    assert all(
+        set(names) <= set(collector[kind]) for pipeline in pipelines.values() for kind, names in pipeline.items()
+    )
