@@ -39,7 +39,7 @@ impl Tree {
 
     /// The ids that a piece holds, if it is a branch.
     pub fn children_of(id: PieceId, data: &[u8]) -> Option<&[PieceId]> {
-        (id[0] == 1).then(|| data.as_chunks().0)
+        (id[0] == 1).then_some(data.as_chunks().0)
     }
 
     fn branch(children: Vec<Self>) -> Self {

@@ -98,7 +98,7 @@ impl Telemetry {
             "verdict" => {
                 let mode = label(
                     "mode",
-                    record.0.get("mode").exists().then(|| record.text("mode")).unwrap_or("enforce".into()),
+                    if record.0.get("mode").exists() { record.text("mode") } else { "enforce".into() },
                 );
                 metrics
                     .verdicts
