@@ -1,13 +1,17 @@
 //! Questions for a person, their answers, and the grants that remember them.
 
-use std::time::Duration;
+mod exhibit;
+
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{self, Event, Stamp, TraceIds, Who};
+use crate::audit::{self, Event, Record, Stamp, TraceIds, Who, story};
 use crate::policy::action::Scope;
-use crate::store::{Change, Grant, Id, Settled, Store, StoreError};
+use crate::store::{Change, Events, Grant, Id, Store, StoreError};
 use crate::wire::json::JsonBuf;
+
+pub use exhibit::{Exhibit, ExhibitKind, Passage, Style};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -27,6 +31,11 @@ pub struct Question {
     pub tool: String,
     /// What would run, which is a hook's rewrite if there is one.
     pub input: JsonBuf,
+    /// That input for a person, part by part.
+    pub exhibits: Vec<Exhibit>,
+    pub is_rewritten: bool,
+    /// The end of the model's text before the call.
+    pub said: String,
     pub actions: Vec<Scope>,
     pub rule: Option<String>,
     pub reason: String,
@@ -46,6 +55,10 @@ pub enum Answer {
     Deny {
         reason: Option<String>,
     },
+    /// No call of the response runs, and the turn ends.
+    Halt {
+        reason: Option<String>,
+    },
     TimedOut,
     /// The agent hung up, or its gateway stopped.
     Cancelled,
@@ -59,45 +72,60 @@ pub struct Answerer {
     pub via: &'static str,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum AnswerError {
-    #[error("no question {0} is waiting: it was answered, timed out or cancelled, or never asked")]
-    NotWaiting(Id),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
 impl Question {
+    /// What the agent wants to do.
+    pub fn verb(&self) -> String {
+        match self.exhibits.as_slice() {
+            [Exhibit { kind: ExhibitKind::Command, .. }] => "run a command".to_owned(),
+            [Exhibit { kind: ExhibitKind::Diff, .. }] => "change a file".to_owned(),
+            [Exhibit { kind: ExhibitKind::Url, .. }] => "fetch an address".to_owned(),
+            [Exhibit { kind: ExhibitKind::Path, .. }] => "read a file".to_owned(),
+            _ => format!("use {}", audit::shortened(&self.tool, 100)),
+        }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let expires = humantime::parse_rfc3339(&self.expires).unwrap_or(SystemTime::UNIX_EPOCH);
+        expires.duration_since(SystemTime::now()).unwrap_or_default()
+    }
+
+    /// The reason without the rule's id.
+    pub fn why(&self) -> &str {
+        self.rule
+            .iter()
+            .find_map(|rule| self.reason.strip_suffix(&format!(" (rule {rule})")))
+            .unwrap_or(&self.reason)
+    }
+
     /// The changes that put the question before people.
     pub fn open(&self, stamp: &Stamp) -> [Change; 2] {
         let event = self
             .event("question", stamp)
             .with("id", self.id.to_string())
             .with("tool", &self.tool)
-            .with("input", &self.input);
+            .with("input", &self.input)
+            .with("actions", audit::to_value(&self.actions));
         let event = event.with_some("rule", self.rule.as_ref()).with("reason", &self.reason);
-        [Change::Ask { id: self.id, question: to_text(self) }, event.into()]
+        [event.into(), Change::Ask { id: self.id, question: to_text(self) }]
     }
 
-    /// Waits for the answer. When `limit` has passed, the answer is that nobody gave one.
+    /// Waits for the answer. If `otherwise` ends first, what it gives is the answer.
     pub async fn wait(
         &self,
-        store: &dyn Store,
+        store: &Store,
         stamp: &Stamp,
-        limit: Duration,
+        otherwise: impl Future<Output = Answer>,
     ) -> Result<Answer, StoreError> {
-        match tokio::time::timeout(limit, store.answer_to(self.id)).await {
-            Ok(answer) => from_text(&answer?),
-            Err(_) => {
-                Ok(self.settle(store, stamp, &Answer::TimedOut, None).await?.unwrap_or(Answer::TimedOut))
-            }
+        tokio::select! {
+            answer = store.answer_to(self.id) => from_text(&answer?),
+            answer = otherwise => Ok(self.settle(store, stamp, &answer, None).await?.unwrap_or(answer)),
         }
     }
 
     /// The first answer wins. Returns that one, if this is not it.
     pub async fn settle(
         &self,
-        store: &dyn Store,
+        store: &Store,
         stamp: &Stamp,
         answer: &Answer,
         by: Option<&Answerer>,
@@ -117,10 +145,7 @@ impl Question {
             };
             changes.extend([self.event("grant", stamp).with_fields(&grant).into(), Change::Grant(grant)]);
         }
-        match store.settle(self.id, to_text(answer), changes).await? {
-            Settled::Now => Ok(None),
-            Settled::Earlier(answer) => from_text(&answer).map(Some),
-        }
+        store.settle(self.id, to_text(answer), changes).await?.map(|earlier| from_text(&earlier)).transpose()
     }
 
     fn event(&self, kind: &str, stamp: &Stamp) -> Event {
@@ -140,30 +165,34 @@ impl Question {
     }
 }
 
-pub async fn waiting(store: &dyn Store) -> Result<Vec<Question>, StoreError> {
+pub async fn waiting(store: &Store) -> Result<Vec<Question>, StoreError> {
     store.open_questions().await?.iter().map(|question| from_text(question)).collect()
 }
 
-pub async fn answer(
-    store: &dyn Store,
-    stamp: &Stamp,
-    id: Id,
-    answer: &Answer,
-    by: &Answerer,
-) -> Result<Question, AnswerError> {
-    let question = waiting(store)
-        .await?
-        .into_iter()
-        .find(|question| question.id == id)
-        .ok_or(AnswerError::NotWaiting(id))?;
-    match question.settle(store, stamp, answer, Some(by)).await? {
-        None => Ok(question),
-        Some(_) => Err(AnswerError::NotWaiting(id)),
-    }
+/// What became of a question, as a sentence. `None` if it waits, or was never asked.
+pub async fn ending(log: &dyn Events, id: Id) -> Result<Option<String>, StoreError> {
+    let events = story::events(log, id).await?;
+    let mut records = events.iter().map(|(_, line)| Record::new(line));
+    let answer = records.find(|record| record.is("answer") && record.text("question") == id.to_string());
+    Ok(answer.map(|answer| {
+        let what = match &*answer.text("answer") {
+            "allow" if answer.0.get("remember").is_true() => "Allowed for the session",
+            "allow" => "Allowed once",
+            "deny" => "Denied",
+            "halt" => "The turn was stopped",
+            "timed_out" => "Denied, since nobody answered in time",
+            _ => "Cancelled, since its turn has ended",
+        };
+        let [by, via, reason] = ["answered_by", "via", "reason"].map(|field| answer.text(field));
+        let by = if by.is_empty() { String::new() } else { format!(" by {by} ({via})") };
+        let reason =
+            if reason.is_empty() { String::new() } else { format!(": {}", audit::shortened(&reason, 200)) };
+        format!("{what}{by}{reason}.")
+    }))
 }
 
 /// For a gateway that starts or stops: nobody is waiting for these answers any more.
-pub async fn cancel_all(store: &dyn Store, stamp: &Stamp) -> Result<(), StoreError> {
+pub async fn cancel_all(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
     for question in waiting(store).await? {
         question.settle(store, stamp, &Answer::Cancelled, None).await?;
     }
@@ -171,8 +200,8 @@ pub async fn cancel_all(store: &dyn Store, stamp: &Stamp) -> Result<(), StoreErr
 }
 
 /// What people have allowed for the rest of a session.
-pub async fn granted(store: &dyn Store, who: &Who) -> Result<Vec<Scope>, StoreError> {
-    let grants = store.grants(Some((who.principal.clone(), who.session.clone()))).await?;
+pub async fn granted(store: &Store, who: &Who) -> Result<Vec<Scope>, StoreError> {
+    let grants = store.grants(Some(who.principal.clone()), Some(who.session.clone())).await?;
     Ok(grants.into_iter().map(|Grant { tool, action, path, .. }| Scope { tool, action, path }).collect())
 }
 

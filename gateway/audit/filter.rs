@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use super::{Record, timestamp};
 use crate::policy::Effect;
+use crate::store::Lookup;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Deserialize)]
 pub struct Filter {
     /// From this time on: 2026-12-25, 2026-12-25T09:00Z, or how long ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -33,6 +34,7 @@ pub struct Filter {
     pub text: Option<String>,
     /// The kind of event, such as verdict or request
     #[arg(long = "type", value_name = "TYPE")]
+    #[serde(rename = "type")]
     pub kind: Option<String>,
 }
 
@@ -50,6 +52,19 @@ impl Filter {
             &self.kind,
         ];
         self.effect.is_none() && texts.into_iter().all(Option::is_none)
+    }
+
+    /// For a filter that comes from a URL, where the times are still as a person wrote them.
+    pub fn with_times(self) -> Result<Self, String> {
+        let [since, until] =
+            [&self.since, &self.until].map(|time| time.as_deref().map(parse_time).transpose());
+        Ok(Self { since: since?, until: until?, ..self })
+    }
+
+    /// It finds all that the filter matches, and maybe more.
+    pub fn lookup(&self) -> Lookup {
+        let is_notable = self.rule.is_some() || self.effect.is_some_and(|effect| effect > Effect::Allow);
+        Lookup { session: self.session.clone(), principal: self.principal.clone(), is_notable }
     }
 
     pub fn matches(&self, record: Record<'_>) -> bool {

@@ -10,34 +10,34 @@ mod verify;
 
 use std::collections::VecDeque;
 
-use crate::store::{Cursor, Store, StoreError};
+use crate::store::{Cursor, Events, Lookup, StoreError};
 
 pub use crate::store::{now, timestamp};
 pub use event::{Event, Stamp, TraceIds, Who, to_value};
-pub use filter::Filter;
+pub use filter::{Filter, parse_time};
 pub use record::Record;
-pub use text::{as_cell, is_layout_control, printable_line, shortened, shown};
+pub use text::{as_cell, is_hidden, is_layout_control, printable_line, short_time, shortened, shown};
 pub use verify::Verifier;
 
 pub const SCHEMA: &str = include_str!("../../docs/audit-event.schema.json");
 
 /// Goes through the log a page at a time, so that it holds neither much memory nor the store.
 pub struct Reader<'a> {
-    store: &'a dyn Store,
+    store: &'a dyn Events,
     cursor: Cursor,
-    session: Option<String>,
+    lookup: Lookup,
     page: VecDeque<(u64, String)>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(store: &'a dyn Store, cursor: Cursor, session: Option<String>) -> Self {
-        Self { store, cursor, session, page: VecDeque::new() }
+    pub fn new(store: &'a dyn Events, cursor: Cursor, lookup: Lookup) -> Self {
+        Self { store, cursor, lookup, page: VecDeque::new() }
     }
 
     /// An event and its position. After `None`, a later call gives what has been added since.
     pub async fn next(&mut self) -> Result<Option<(u64, String)>, StoreError> {
         if self.page.is_empty() {
-            self.page = self.store.events(self.cursor, self.session.clone()).await?.into();
+            self.page = self.store.events(self.cursor, self.lookup.clone()).await?.into();
             if let Some((last, _)) = self.page.back() {
                 let (Cursor::After(position) | Cursor::Before(position)) = &mut self.cursor;
                 *position = *last;
@@ -48,6 +48,6 @@ impl<'a> Reader<'a> {
 }
 
 /// The position of the first event that a reader from `cursor` would get, or 0.
-pub async fn first_position(store: &dyn Store, cursor: Cursor) -> Result<u64, StoreError> {
-    Ok(Reader::new(store, cursor, None).next().await?.map_or(0, |(position, _)| position))
+pub async fn first_position(store: &dyn Events, cursor: Cursor) -> Result<u64, StoreError> {
+    Ok(Reader::new(store, cursor, Lookup::default()).next().await?.map_or(0, |(position, _)| position))
 }

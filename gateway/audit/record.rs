@@ -73,6 +73,7 @@ impl<'a> Record<'a> {
             }
             "result" => format!("{}, {} bytes", self.text("tool"), self.text("bytes")),
             "hook" => of(&["event", "source", "reason", "error", "warning"]),
+            "answer" => of(&["answered_by", "reason"]),
             "checkpoint" => of(&["writer", "seq", "key"]),
             _ => of(&[
                 "edit",
@@ -84,6 +85,7 @@ impl<'a> Record<'a> {
                 "placeholders",
                 "version",
                 "config",
+                "actor",
             ]),
         }
     }

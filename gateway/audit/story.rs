@@ -1,7 +1,7 @@
 //! The story behind a reference: the calls, what decided them, and what came of that.
 
 use super::{Reader, Record};
-use crate::store::{Cursor, Id, Store, StoreError};
+use crate::store::{Cursor, Events, Id, Lookup, StoreError};
 use crate::wire::json::Json;
 
 /// How far into the session a released call's result is looked for.
@@ -15,7 +15,7 @@ pub struct Chapter {
 }
 
 /// The event with this id, and all that share its reference. Empty if there is none.
-pub async fn events(store: &dyn Store, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
+pub async fn events(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
     let own = store.events_of(id).await?;
     match own.first().and_then(|(_, line)| Record::new(line).text("ref").parse().ok()) {
         Some(reference) if reference != id => store.events_of(reference).await,
@@ -23,14 +23,16 @@ pub async fn events(store: &dyn Store, id: Id) -> Result<Vec<(u64, String)>, Sto
     }
 }
 
-pub async fn tell(store: &dyn Store, id: Id) -> Result<Vec<Chapter>, StoreError> {
+pub async fn tell(store: &dyn Events, id: Id) -> Result<Vec<Chapter>, StoreError> {
     let events = events(store, id).await?;
     let records: Vec<_> = events.iter().map(|(_, line)| Record::new(line)).collect();
     let Some(((position, _), last)) = events.last().zip(records.last()) else { return Ok(Vec::new()) };
     let verdicts = || records.iter().copied().filter(|record| record.is("verdict"));
     let mut results = Vec::new();
     if verdicts().any(|verdict| verdict.text("effect") == "allow") {
-        let mut later = Reader::new(store, Cursor::After(*position), Some(last.text("session").into_owned()));
+        let [session, principal] = ["session", "principal"].map(|field| Some(last.text(field).into_owned()));
+        let mut later =
+            Reader::new(store, Cursor::After(*position), Lookup { session, principal, is_notable: false });
         for _ in 0..RESULT_WITHIN_EVENTS {
             let Some((_, line)) = later.next().await? else { break };
             results.extend(Record::new(&line).is("result").then_some(line));

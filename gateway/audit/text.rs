@@ -34,11 +34,20 @@ pub fn is_layout_control(letter: char) -> bool {
         || matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// One line that a terminal only shows.
+/// Whether a character is a layout control, shows as nothing, or passes for a space.
+pub fn is_hidden(letter: char) -> bool {
+    is_layout_control(letter)
+        || (letter.is_whitespace() && letter != ' ')
+        || matches!(letter, '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{2800}' | '\u{fe00}'..='\u{fe0f}')
+        || matches!(letter, '\u{fff0}'..='\u{fffc}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}')
+        || matches!(letter, '\u{e0080}'..='\u{e0fff}')
+}
+
+/// One line that a terminal or a page only shows.
 pub fn shown(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     text.chars().for_each(|letter| {
-        if is_layout_control(letter) { line.extend(letter.escape_default()) } else { line.push(letter) }
+        if is_hidden(letter) { line.extend(letter.escape_default()) } else { line.push(letter) }
     });
     line
 }
@@ -59,4 +68,8 @@ pub fn as_cell(text: &str) -> String {
     } else {
         text
     }
+}
+
+pub fn short_time(time: &str) -> String {
+    time.get(.."2026-12-25T09:00:00".len()).unwrap_or(time).replacen('T', " ", 1)
 }

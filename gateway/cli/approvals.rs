@@ -1,15 +1,12 @@
 //! `toolgate approvals`: the questions that wait for a person.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
-use http::Method;
 
-use super::data_dir::DataDir;
 use super::remote::Remote;
 use super::{json_line, shown};
-use crate::approvals::{Answer, Question};
-use crate::config::Location;
+use crate::approvals::{Answer, Exhibit, ExhibitKind, Question, Style};
 use crate::store::Id;
 
 #[derive(clap::Subcommand)]
@@ -20,6 +17,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show each question as it comes, and answer it with one key
+    Watch,
     /// Let a call run
     Allow {
         id: Id,
@@ -33,56 +32,100 @@ pub enum Command {
         /// What the model is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        /// Stop the agent's turn as well
+        #[arg(long)]
+        halt: bool,
     },
 }
 
-pub async fn run(location: &Location, command: Command) -> Result<()> {
-    let gateway = Remote::require(&DataDir::of(location)?)?;
-    let (id, answer) = match command {
-        Command::List { json } => {
-            return list(
-                &gateway.call::<Vec<Question>>(Method::GET, "questions", String::new()).await?,
-                json,
-            );
-        }
-        Command::Allow { id, remember } => (id, Answer::Allow { remember }),
-        Command::Deny { id, reason } => (id, Answer::Deny { reason }),
+pub async fn run(gateway: &Remote, command: Command) -> Result<()> {
+    let text = match command {
+        Command::Watch => return super::watch::watch(gateway).await,
+        Command::List { json: true } => json_line(&gateway.get::<Vec<Question>>("questions").await?)?,
+        Command::List { .. } => list(&gateway.get::<Vec<Question>>("questions").await?),
+        Command::Allow { id, remember } => send(gateway, id, Answer::Allow { remember }).await?,
+        Command::Deny { id, reason, halt: false } => send(gateway, id, Answer::Deny { reason }).await?,
+        Command::Deny { id, reason, .. } => send(gateway, id, Answer::Halt { reason }).await?,
     };
-    let question: Question = gateway
-        .call(Method::POST, &format!("questions/{id}/answer"), serde_json::to_string(&answer)?)
-        .await?;
-    let outcome = match (answer, &question.not_remembered) {
-        (Answer::Allow { remember: false }, _) => "Allowed".to_owned(),
-        (Answer::Allow { .. }, None) => "Allowed, and remembered for this session".to_owned(),
-        (Answer::Allow { .. }, Some(why)) => format!("Allowed once, but not remembered, because {why}"),
-        _ => "Denied".to_owned(),
-    };
-    Ok(writeln!(io::stdout(), "{outcome}.")?)
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-fn list(questions: &[Question], as_json: bool) -> Result<()> {
-    let mut out = io::stdout().lock();
-    if as_json {
-        return Ok(writeln!(out, "{}", json_line(&questions)?)?);
-    }
-    for question in questions {
-        writeln!(out, "{}  {} wants to use {}", question.id, shown(&question.agent), shown(&question.tool))?;
-        writeln!(out, "  input    {}", json_line(&question.input)?)?;
-        if let Some(cwd) = &question.cwd {
-            writeln!(out, "  in       {}", shown(cwd))?;
-        }
-        writeln!(
-            out,
-            "  asked as {}\n  session  {}\n  expires  {}\n",
-            shown(&question.reason),
-            shown(&question.session),
-            question.expires
-        )?;
-    }
+/// Returns what has come of it, as a sentence.
+pub async fn send(gateway: &Remote, id: Id, answer: Answer) -> Result<String> {
+    let question: Question = gateway.post(&format!("questions/{id}/answer"), &answer).await?;
+    Ok(match (answer, &question.not_remembered) {
+        (Answer::Allow { remember: false }, _) => "Allowed.".to_owned(),
+        (Answer::Allow { .. }, None) => "Allowed, and remembered for this session.".to_owned(),
+        (Answer::Allow { .. }, Some(why)) => format!("Allowed once, but not remembered, because {why}."),
+        (Answer::Halt { .. }, _) => "Stopped the turn.".to_owned(),
+        _ => "Denied.".to_owned(),
+    })
+}
+
+fn list(questions: &[Question]) -> String {
     let footer = if questions.is_empty() {
         "No question is waiting."
     } else {
         "Answer with `toolgate approvals allow ID [--remember]` or `toolgate approvals deny ID [--reason TEXT]`."
     };
-    Ok(writeln!(out, "{footer}")?)
+    questions.iter().map(|question| describe(question, true) + "\n").chain([footer.to_owned()]).collect()
+}
+
+/// The call comes last, so that its end is on the screen.
+pub fn describe(question: &Question, is_whole: bool) -> String {
+    let fact = |label: &str, text: &str| format!("  {label:<12}{}\n", shown(text));
+    let left = question.time_left().as_secs();
+    let mut text =
+        format!("{}  {}\n", question.id, shown(&format!("{} wants to {}", question.agent, question.verb())));
+    text += &fact("who", &format!("{}, in session {}", question.principal, question.session));
+    text.extend(question.cwd.iter().map(|cwd| fact("in", cwd)));
+    text += &fact("why", &question.reason);
+    text.extend((!question.said.is_empty()).then(|| fact("model said", &question.said)));
+    text += &fact("time left", &format!("{}:{:02}", left / 60, left % 60));
+    text.extend(
+        question
+            .remembers
+            .iter()
+            .map(|scope| fact("for session", &format!("{} {}", scope.coverage(), scope.subject()))),
+    );
+    text.extend(question.is_rewritten.then(|| fact("rewritten", "by a hook; this is what will run")));
+    for exhibit in &question.exhibits {
+        text += "\n";
+        for (field, value) in &exhibit.fields {
+            text += &quoted(&Exhibit::plain(&format!("{field}: {value}")), is_whole, "  ");
+        }
+        if exhibit.kind == ExhibitKind::Diff || question.exhibits.len() > 1 {
+            text += &format!("  {}\n", shown(&exhibit.title));
+        }
+        text += &quoted(exhibit, is_whole, "  │ ");
+    }
+    text
+}
+
+/// Every line has the margin, so that none can pass for the program's own.
+fn quoted(exhibit: &Exhibit, is_whole: bool, margin: &str) -> String {
+    let has_colour =
+        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let paint = |code: &str, text: &str| {
+        if has_colour && !code.is_empty() { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+    };
+    let mut text = String::new();
+    for passage in exhibit.passages() {
+        if let Some(length) = passage.folded.filter(|_| !is_whole) {
+            text += &format!("\n{}\n", paint("7", &format!("[{length} more characters; v shows them]")));
+            continue;
+        }
+        for span in passage.spans {
+            let code = match span.style {
+                _ if span.is_escape => "35;4",
+                Style::Plain => "",
+                Style::Marked => "1;33;7",
+                Style::Added => "32",
+                Style::Removed => "31",
+            };
+            let lines = span.text.split('\n').map(|line| paint(code, &shown(&line.replace('\t', "    "))));
+            text += &lines.collect::<Vec<_>>().join("\n");
+        }
+    }
+    text.lines().map(|line| format!("{margin}{line}\n")).collect()
 }

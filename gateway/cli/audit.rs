@@ -12,7 +12,7 @@ use super::listing::{Choice, Format, Listing};
 use super::progress::Progress;
 use crate::audit::{self, Filter, Reader, Record, Verifier, first_position, shown, story};
 use crate::config::Location;
-use crate::store::{Cursor, Id, PUBLIC_KEYS, PublicKey, Store, parse_keys};
+use crate::store::{Cursor, Events, Id, Lookup, PUBLIC_KEYS, PublicKey, parse_keys};
 
 const TAIL_INTERVAL: Duration = Duration::from_millis(200);
 /// Far more than any event, which holds at most one call and its rewrite.
@@ -112,9 +112,9 @@ fn is_listed(filter: &Filter, format: Format, line: &str) -> bool {
         && (format != Format::Table || filter.kind.is_some() || !record().is("checkpoint"))
 }
 
-async fn list(store: &dyn Store, Selection { filter, choice }: Selection, usual: Format) -> Result<()> {
+async fn list(store: &dyn Events, Selection { filter, choice }: Selection, usual: Format) -> Result<()> {
     let (mut listing, mut reader) =
-        (Listing::new(&choice, usual)?, Reader::new(store, Cursor::START, filter.session.clone()));
+        (Listing::new(&choice, usual)?, Reader::new(store, Cursor::START, filter.lookup()));
     let mut progress = Progress::through(store, "Reading", true).await?;
     while let Some((position, line)) = reader.next().await? {
         progress.reach(position);
@@ -125,17 +125,17 @@ async fn list(store: &dyn Store, Selection { filter, choice }: Selection, usual:
     listing.flush()
 }
 
-async fn tail(store: &dyn Store, Selection { filter, choice }: Selection, count: usize) -> Result<()> {
+async fn tail(store: &dyn Events, Selection { filter, choice }: Selection, count: usize) -> Result<()> {
     let (mut listing, end) =
         (Listing::new(&choice, Format::Table)?, first_position(store, Cursor::END).await?);
-    let (mut earlier, mut start) = (Reader::new(store, Cursor::Before(end + 1), filter.session.clone()), end);
+    let (mut earlier, mut start) = (Reader::new(store, Cursor::Before(end + 1), filter.lookup()), end);
     let mut found = 0;
     while found < count
         && let Some((position, line)) = earlier.next().await?
     {
         (start, found) = (position - 1, found + usize::from(is_listed(&filter, listing.format, &line)));
     }
-    let mut reader = Reader::new(store, Cursor::After(start), filter.session.clone());
+    let mut reader = Reader::new(store, Cursor::After(start), filter.lookup());
     loop {
         match reader.next().await? {
             Some((_, line)) if is_listed(&filter, listing.format, &line) => listing.add(&line)?,
@@ -169,8 +169,10 @@ async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> R
         }
     } else {
         let store = DataDir::of(location)?.existing_store()?;
-        let (mut reader, mut progress) =
-            (Reader::new(&store, Cursor::START, None), Progress::through(&store, "Verifying", false).await?);
+        let (mut reader, mut progress) = (
+            Reader::new(&store, Cursor::START, Lookup::default()),
+            Progress::through(&store, "Verifying", false).await?,
+        );
         while let Some((position, line)) = reader.next().await? {
             progress.reach(position);
             verifier.check(line.as_bytes()).context(BROKEN)?;

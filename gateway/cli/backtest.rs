@@ -35,7 +35,7 @@ pub async fn backtest(location: &Location, Arguments { policies, json, filter }:
     let (store, mut out) = (DataDir::of(location)?.existing_store()?, BufWriter::new(io::stdout()));
     let mut backtest = Backtest::new(&candidate, current.as_ref(), super::home());
     let (mut reader, mut progress) = (
-        Reader::new(&store, Cursor::START, filter.session.clone()),
+        Reader::new(&store, Cursor::START, filter.lookup()),
         Progress::through(&store, "Judging", json).await?,
     );
     while let Some((position, line)) = reader.next().await? {

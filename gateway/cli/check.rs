@@ -5,17 +5,15 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::sample::{Described, Sample};
 use super::{json_line, shown, warn};
 use crate::config::{Config, Location};
-use crate::gate::{Disk, Ruled, Setting, Verdict};
-use crate::policy::action::Part;
+use crate::gate::{Disk, Ruled, Verdict};
+use crate::policy::Effect;
 use crate::policy::path::Place;
-use crate::policy::{Cause, Effect, Ruling};
+use crate::replay::{Described, Sample, Trial, try_call};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const BATCH_BYTES: usize = 1 << 20;
-const MAX_SHOWN_ACTIONS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,27 +33,26 @@ pub fn check(location: &Location, arguments: Arguments) -> Result<()> {
     let Some(sample) = arguments.sample.read(&config)? else {
         return Ok(writeln!(io::stdout(), "{}", config.summary())?);
     };
-    let place = sample.place();
-    let lines = explain(sample.setting(&config, &place), &sample);
+    let lines = explain(try_call(&config, &sample), location);
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
 }
 
 /// The verdict, then each action with what decided it, then the way out of a false alarm.
-fn explain(setting: Setting<'_, '_>, sample: &Sample) -> Vec<String> {
-    let (verdict, parts) = match Ruled::new(setting, sample.call(), &mut Disk::default()) {
-        Ok(ruled) => (ruled.verdict(), ruled.reading.parts),
-        Err(unfit) => (*unfit, Vec::new()),
-    };
+fn explain(verdict: Trial, location: &Location) -> Vec<String> {
     let reason = verdict.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let rule = verdict.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
     let mut lines = vec![format!("{}{reason}{rule}", verdict.effect), String::new()];
-    lines.extend(parts.iter().flat_map(|part| explain_part(setting, part)).take(MAX_SHOWN_ACTIONS));
+    for tried in verdict.actions {
+        let effect = tried.effect.map_or_else(|| "-".to_owned(), |effect| effect.to_string());
+        lines.push(format!("  {effect:<5}  {:<8}  {}", tried.action, tried.what).trim_end().to_owned());
+        lines.extend(tried.why.map(|why| format!("{:19}^ {why}", "")));
+    }
     if let Some(id) = verdict.rule.filter(|_| verdict.effect > Effect::Allow) {
         let key = toml::Value::from(id.as_str()).to_string();
         let is_bare = id.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
         lines.extend([
             String::new(),
-            format!("If this is a false alarm, add this to {}:", setting.config.location.path.display()),
+            format!("If this is a false alarm, add this to {}:", location.path.display()),
             String::new(),
             "  [overrides]".to_owned(),
             format!(
@@ -64,31 +61,6 @@ fn explain(setting: Setting<'_, '_>, sample: &Sample) -> Vec<String> {
                 if verdict.effect > Effect::Ask { r#", or "ask""# } else { "" }
             ),
         ]);
-    }
-    lines
-}
-
-fn explain_part(setting: Setting<'_, '_>, part: &Part) -> Vec<String> {
-    let rulings =
-        setting.config.policy.explain(part, setting.speaker(), setting.scene.place, setting.is_hooked(part));
-    let mut lines = Vec::new();
-    for (action, ruling) in part.actions.iter().zip(rulings) {
-        let scope = action.describe(part);
-        let effect = ruling.as_ref().map_or_else(|| "-".to_owned(), |ruling| ruling.effect.to_string());
-        let what = if scope.action == "call" { &scope.tool } else { &scope.path };
-        lines.push(format!("  {effect:<5}  {:<8}  {what}", scope.action).trim_end().to_owned());
-        let why = match ruling {
-            Some(Ruling { cause: Cause::Rule(found), .. }) => {
-                let condition = if found.rule.condition.is_some() { " and its condition" } else { "" };
-                format!("rule {} ({}), by {}{condition}", found.rule.id, found.rule.source, found.pattern())
-            }
-            Some(Ruling { cause: Cause::Unreadable(why), .. }) => format!("unreadable, because {why}"),
-            Some(Ruling { effect, .. }) if effect > Effect::Allow => {
-                "no rule matches, so the default holds".to_owned()
-            }
-            _ => continue,
-        };
-        lines.push(format!("{:19}^ {why}", ""));
     }
     lines
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::config::Location;
-use crate::store::Sqlite;
+use crate::store::{Store, new_secret};
 
 const TOKEN: &str = "admin-token";
 const ADDRESS: &str = "admin-address";
@@ -41,13 +41,13 @@ impl DataDir {
         Ok(Self(folder))
     }
 
-    pub fn existing_store(&self) -> Result<Sqlite> {
+    pub fn existing_store(&self) -> Result<Store> {
         ensure!(
-            self.0.join(Sqlite::FILE).exists(),
+            self.0.join(Store::FILE).exists(),
             "there is no store in {}; no gateway has run with this configuration, so name another with --config",
             self.0.display()
         );
-        Sqlite::open(&self.0, None)
+        Store::open(&self.0, None)
     }
 
     /// The file to take the lock on.
@@ -86,9 +86,7 @@ impl DataDir {
         if let Some(token) = self.token() {
             return Ok(token);
         }
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes)?;
-        let token = hex::encode(bytes);
+        let token = new_secret();
         self.write(TOKEN, &token)?;
         Ok(token)
     }

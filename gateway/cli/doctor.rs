@@ -21,7 +21,7 @@ use crate::agents::Profile;
 use crate::config::{Config, Location, Mode, Upstream};
 use crate::hooks::{Handler, Hook};
 use crate::policy::action::Target;
-use crate::store::{Sqlite, Store};
+use crate::store::Store;
 use crate::upstream::{self, Client};
 
 const UPSTREAM_PATIENCE: Duration = Duration::from_secs(5);
@@ -123,10 +123,10 @@ fn check_configuration(config: &Config) -> Finding {
 
 async fn check_store(config: &Config) -> Result<Finding> {
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let store = Sqlite::open(&data_dir.0, None)?;
+    let store = Store::open(&data_dir.0, None)?;
     store.commit(Vec::new()).await?;
     store.open_questions().await?;
-    let path = data_dir.0.join(Sqlite::FILE);
+    let path = data_dir.0.join(Store::FILE);
     ensure!(
         path.metadata()?.permissions().mode() & 0o077 == 0,
         "other users can read {}; run `chmod 600` on it",

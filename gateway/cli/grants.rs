@@ -9,7 +9,7 @@ use super::upkeep::Act;
 use super::{json_line, shown};
 use crate::approvals;
 use crate::config::{LOCAL_PRINCIPAL, Location};
-use crate::store::{Grant, Id, Store};
+use crate::store::{Grant, Id};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,7 +37,7 @@ pub enum Command {
 
 pub async fn run(location: &Location, command: Command) -> Result<()> {
     let store = DataDir::of(location)?.existing_store()?;
-    let mut grants = store.grants(None).await?;
+    let mut grants = store.grants(None, None).await?;
     let (Command::List { session, .. } | Command::Revoke { session, .. }) = &command;
     grants.retain(|grant| session.as_ref().is_none_or(|session| *session == grant.session));
     let text = match command {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::data_dir::DataDir;
-use super::sample::{Described, Sample};
 use super::{json_line, shown, warn};
 use crate::audit::{Record, Who, story};
 use crate::config::{Config, LOCAL_PRINCIPAL, Location};
 use crate::gate::{Disk, Ruled};
 use crate::hooks::{Dialect, Event, Folded, Happening, Occasion, Run, Runner, Schedule, ToolUse};
 use crate::policy::Effect;
+use crate::replay::{Described, Sample};
 use crate::store::Id;
 use crate::upstream::Client;
 

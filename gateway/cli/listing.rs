@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 
 use anyhow::Result;
 
-use crate::audit::{Record, as_cell, printable_line, shortened, shown};
+use crate::audit::{Record, as_cell, printable_line, short_time, shortened, shown};
 
 const MAX_SUMMARY_CHARS: usize = 160;
 const CSV_FIELDS: [&str; 16] = [
@@ -117,8 +117,4 @@ impl Listing {
 pub fn summary(record: Record<'_>) -> String {
     let rule = record.0.get("rule").exists().then(|| format!("  (rule {})", record.text("rule")));
     shortened(&record.summary(), MAX_SUMMARY_CHARS) + &rule.unwrap_or_default()
-}
-
-pub fn short_time(time: &str) -> String {
-    time.get(.."2026-12-25T09:00:00".len()).unwrap_or(time).replacen('T', " ", 1)
 }

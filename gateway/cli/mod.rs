@@ -5,6 +5,7 @@ mod audit;
 mod backtest;
 mod check;
 mod connect;
+mod console;
 mod data_dir;
 mod doctor;
 mod grants;
@@ -16,10 +17,10 @@ mod policy;
 mod progress;
 mod remote;
 mod run;
-mod sample;
 mod serve;
 mod sessions;
 mod upkeep;
+mod watch;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -29,8 +30,10 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::audit::{printable_line, shown};
-use crate::config::{Config, Location};
+use crate::config::{Config, Location, home};
 use crate::store::Id;
+use data_dir::DataDir;
+use remote::Remote;
 
 /// Reading a script recurses, up to its limit of nesting. Memory is taken only as it is used.
 const STACK_BYTES: usize = 64 << 20;
@@ -66,6 +69,8 @@ enum Command {
     /// Try the hooks on a call
     #[command(subcommand)]
     Hooks(hooks::Command),
+    /// Open the web console, with a link that signs you in
+    Console(console::Arguments),
     /// List and answer the questions that wait for a person
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -81,7 +86,7 @@ enum Command {
     /// Search, follow, export and verify the audit log
     #[command(subcommand)]
     Audit(audit::Command),
-    /// Show what sessions did, and what their models saw
+    /// Show what sessions did and what their models saw, and stop one
     #[command(subcommand)]
     Sessions(sessions::Command),
     /// Show what another policy would have said to the recorded calls
@@ -125,6 +130,7 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
     let location = Location::find(arguments.config)?;
+    let gateway = || Remote::require(&DataDir::of(&location)?);
     match arguments.command {
         Command::Run(arguments) => return run::run(&location, arguments).await,
         Command::Serve(arguments) => serve::serve(&location, &arguments).await?,
@@ -134,7 +140,8 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Init => init::init(&location)?,
         Command::Policy(command) => return policy::run(&location, command),
         Command::Hooks(command) => hooks::run(&location, command).await?,
-        Command::Approvals(command) => approvals::run(&location, command).await?,
+        Command::Console(arguments) => console::console(&gateway()?, arguments).await?,
+        Command::Approvals(command) => approvals::run(&gateway()?, command).await?,
         Command::Grants(command) => grants::run(&location, command).await?,
         Command::Explain { reference } => audit::explain(&location, reference).await?,
         Command::Audit(command) => audit::run(&location, command).await?,
@@ -167,8 +174,4 @@ fn write_table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io
 
 fn json_line(value: &impl serde::Serialize) -> Result<String> {
     Ok(printable_line(&serde_json::to_string(value)?))
-}
-
-fn home() -> Option<String> {
-    Some(dirs::home_dir()?.to_string_lossy().into_owned())
 }

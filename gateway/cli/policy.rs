@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::sample::Sample;
 use super::warn;
 use crate::config::{Config, Location, is_pack, schemas};
 use crate::policy::path::Place;
 use crate::policy::{Cause, Effect, Fallbacks, Policy, Rule};
+use crate::replay::Sample;
 
 /// Where examples are taken to be made, so that they mean the same on every machine.
 const EXAMPLE_FOLDER: &str = "/home/dev/project";

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::audit::first_position;
-use crate::store::{Cursor, Store};
+use crate::store::{Cursor, Events};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -26,7 +26,7 @@ impl Progress {
     }
 
     /// Through the positions of the log.
-    pub async fn through(store: &dyn Store, label: &'static str, prints: bool) -> Result<Self> {
+    pub async fn through(store: &dyn Events, label: &'static str, prints: bool) -> Result<Self> {
         Ok(Self::new(
             label,
             first_position(store, Cursor::START).await?..first_position(store, Cursor::END).await?,

@@ -5,13 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::data_dir::DataDir;
 use crate::admin::{Problem, Status};
 use crate::config::Location;
+use crate::store::{Cursor, Events, Id, Lines, Lookup, StoreError};
 use crate::upstream::{self, Client, Target};
 
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -32,13 +35,21 @@ impl Remote {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        self.call(Method::GET, "status", String::new()).await
+        self.get("status").await
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: String) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call(Method::GET, path, String::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(Method::POST, path, serde_json::to_string(body)?).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: String) -> Result<T> {
         let target = Target {
             name: "admin".to_owned(),
-            uri: format!("http://{}/api/{path}", self.reachable()).parse()?,
+            uri: format!("http://{}/api/{path}", reachable(self.address)).parse()?,
             timeout: PATIENCE,
         };
         let headers = HeaderMap::from_iter([
@@ -58,13 +69,54 @@ impl Remote {
         serde_json::from_slice(&body)
             .context("the gateway's answer cannot be read; is it another version of toolgate?")
     }
+}
 
-    fn reachable(&self) -> SocketAddr {
-        if self.address.ip().is_unspecified() {
-            (std::net::Ipv4Addr::LOCALHOST, self.address.port()).into()
-        } else {
-            self.address
+#[derive(Deserialize)]
+struct Listed {
+    position: u64,
+    line: String,
+}
+
+#[async_trait]
+impl Events for Remote {
+    async fn events(
+        &self,
+        from: Cursor,
+        Lookup { session, principal, .. }: Lookup,
+    ) -> Result<Lines, StoreError> {
+        #[derive(Deserialize)]
+        struct Page {
+            events: Vec<Listed>,
         }
+        let cursor = match from {
+            Cursor::After(position) => format!("after={position}"),
+            Cursor::Before(position) => format!("before={position}"),
+        };
+        let of = query([("session", session), ("principal", principal)]);
+        Ok(lines(
+            self.get::<Page>(&format!("events?checkpoints=true&limit=1000&{cursor}&{of}")).await?.events,
+        ))
+    }
+
+    async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
+        Ok(lines(self.get(&format!("events/{id}")).await?))
+    }
+}
+
+fn lines(events: Vec<Listed>) -> Lines {
+    events.into_iter().map(|Listed { position, line }| (position, line)).collect()
+}
+
+pub fn query<const N: usize>(pairs: [(&str, Option<String>); N]) -> String {
+    let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+pub fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        (std::net::Ipv4Addr::LOCALHOST, address.port()).into()
+    } else {
+        address
     }
 }
 

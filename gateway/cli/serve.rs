@@ -14,13 +14,14 @@ use tokio::time::timeout;
 use tracing_subscriber::EnvFilter;
 
 use super::data_dir::{DataDir, Lock};
+use super::remote::reachable;
 use crate::admin::{self, Admin};
 use crate::approvals;
 use crate::config::{Audit, Live, Location};
 use crate::gate::Gate;
 use crate::proxy::{Proxy, listen};
 use crate::store::chain::Checkpoint;
-use crate::store::{Change, Retention, Sqlite, Store, timestamp};
+use crate::store::{Change, Retention, Store, timestamp};
 use crate::telemetry::Telemetry;
 
 /// A gateway that was told to stop a moment ago may still be ending.
@@ -56,12 +57,12 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     })?;
     data_dir.publish(None)?;
     let telemetry = Telemetry::new(Arc::clone(&live))?;
-    let store: Arc<dyn Store> = Arc::new(Sqlite::open(&data_dir.0, Some(telemetry.clone()))?);
+    let store: Arc<Store> = Arc::new(Store::open(&data_dir.0, Some(telemetry.clone()))?);
     let start = live.last().stamp.event("start").with("version", env!("CARGO_PKG_VERSION"));
     let start =
         start.with("config", &*location.path.to_string_lossy()).with("mode", live.last().mode.to_string());
     store.commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())]).await?;
-    approvals::cancel_all(&*store, &live.last().stamp).await?;
+    approvals::cancel_all(&store, &live.last().stamp).await?;
     let upkeep = tokio::spawn(keep_up(Arc::clone(&live), Arc::clone(&store)));
     let token = data_dir.token_or_new()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -69,7 +70,13 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
     let (address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
     data_dir.publish(Some(admin_address))?;
-    let gate = Arc::new(Gate::new(Arc::clone(&store), Arc::clone(&telemetry), &settings, super::home()));
+    let gate = Arc::new(Gate::new(
+        Arc::clone(&store),
+        Arc::clone(&telemetry),
+        &settings,
+        format!("http://{}", reachable(admin_address)),
+    ));
+    gate.read_stops().await?;
     let proxy = Arc::new(Proxy { live: Arc::clone(&live), gate: Arc::clone(&gate) });
     let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }
         .into_router();
@@ -157,7 +164,7 @@ async fn follow_files(proxy: Arc<Proxy>) {
 }
 
 /// Applies the retention, and signs what is new.
-async fn keep_up(live: Arc<Live>, store: Arc<dyn Store>) {
+async fn keep_up(live: Arc<Live>, store: Arc<Store>) {
     loop {
         let config = live.last();
         let Audit { checkpoint_interval, keep_for, max_bytes, .. } = config.audit;

@@ -8,12 +8,14 @@ use anyhow::{Result, bail, ensure};
 
 use super::data_dir::DataDir;
 use super::json_line;
-use super::listing::{short_time, summary};
+use super::listing::summary;
+use super::remote::Remote;
 use super::upkeep::Act;
-use crate::audit::{Reader, Record, shown};
-use crate::config::{Config, Location};
+use crate::admin::{Switched, Target};
+use crate::audit::{Reader, Record, short_time, shown};
+use crate::config::{Config, Location, Mode};
 use crate::replay::{Fork, fork};
-use crate::store::{Captured, Cursor, SessionQuery, Store, Uncaptured};
+use crate::store::{Captured, Cursor, Lookup, SessionQuery, Store, Uncaptured};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,6 +33,10 @@ pub enum Command {
     },
     /// Show a session's timeline, with each sub-agent under its parent
     Show { session: String },
+    /// Cancel a session's requests, and halt it until it is resumed
+    Stop(Target),
+    /// Let a stopped session go on
+    Resume(Target),
     /// Print the body of the Nth request that was sent upstream, byte for byte. It needs `capture` under [audit]
     Request {
         #[command(flatten)]
@@ -71,7 +77,24 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
     let mut out = BufWriter::new(io::stdout());
     match command {
         Command::List { principal, agent, limit, json } => {
-            list(&store, SessionQuery { session: None, principal, agent, limit }, json, &mut out).await?
+            list(
+                &store,
+                SessionQuery { principal, agent, limit: Some(limit), ..SessionQuery::default() },
+                json,
+                &mut out,
+            )
+            .await?
+        }
+        Command::Stop(target) => {
+            let Switched { mode } =
+                Remote::require(&DataDir::of(location)?)?.post("sessions/stop", &target).await?;
+            let caveat =
+                if mode == Mode::Observe { " That has no effect while the mode is observe." } else { "" };
+            writeln!(out, "Stopped, until `toolgate sessions resume`.{caveat}")?
+        }
+        Command::Resume(target) => {
+            Remote::require(&DataDir::of(location)?)?.post::<Switched>("sessions/resume", &target).await?;
+            writeln!(out, "Resumed.")?
         }
         Command::Show { session } => show(&store, session, &mut out).await?,
         Command::Request { which, reply: false } => out.write_all(&captured(&store, &which).await?.body)?,
@@ -106,7 +129,7 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
     Ok(out.flush()?)
 }
 
-async fn captured(store: &dyn Store, Which { session, number }: &Which) -> Result<Captured> {
+async fn captured(store: &Store, Which { session, number }: &Which) -> Result<Captured> {
     match store.captured(session.clone(), number.get()).await? {
         Ok(captured) => Ok(captured),
         Err(Uncaptured(0)) => bail!(
@@ -116,7 +139,7 @@ async fn captured(store: &dyn Store, Which { session, number }: &Which) -> Resul
     }
 }
 
-async fn list(store: &dyn Store, query: SessionQuery, as_json: bool, out: &mut impl Write) -> Result<()> {
+async fn list(store: &Store, query: SessionQuery, as_json: bool, out: &mut impl Write) -> Result<()> {
     let sessions = store.sessions(query).await?;
     if as_json {
         return Ok(writeln!(out, "{}", json_line(&sessions)?)?);
@@ -149,16 +172,17 @@ async fn list(store: &dyn Store, query: SessionQuery, as_json: bool, out: &mut i
             calls,
             stopped,
             tokens,
-            own.cwd.unwrap_or_default(),
+            own.cwd.unwrap_or_default() + if own.stopped_by.is_some() { "  (stopped)" } else { "" },
         ]
     });
     Ok(super::write_table(out, &[head].into_iter().chain(rows).collect::<Vec<_>>())?)
 }
 
-async fn show(store: &dyn Store, session: String, out: &mut impl Write) -> Result<()> {
+async fn show(store: &Store, session: String, out: &mut impl Write) -> Result<()> {
     // By agent. The main one has no id.
     let mut timelines: HashMap<String, Vec<Entry>> = HashMap::from([(String::new(), Vec::new())]);
-    let (mut reader, mut requests) = (Reader::new(store, Cursor::START, Some(session.clone())), 0);
+    let (mut reader, mut requests) =
+        (Reader::new(store, Cursor::START, Lookup { session: Some(session), ..Lookup::default() }), 0);
     while let Some((_, line)) = reader.next().await? {
         let record = Record::new(&line);
         let agent = record.text("sub_agent").into_owned();

@@ -10,7 +10,7 @@ use super::data_dir::DataDir;
 use crate::audit::{Event, Stamp, timestamp};
 use crate::config::{Config, LOCAL_PRINCIPAL, Location};
 use crate::store::chain::Checkpoint;
-use crate::store::{Change, PUBLIC_KEYS, PurgeScope, Sqlite, Store};
+use crate::store::{Change, PUBLIC_KEYS, PurgeScope, Store};
 
 #[derive(clap::Args)]
 #[group(required = true)]
@@ -37,7 +37,7 @@ impl Act {
         self.stamp.event(kind).with("principal", LOCAL_PRINCIPAL)
     }
 
-    pub async fn commit(&self, store: &dyn Store, mut changes: Vec<Change>) -> Result<()> {
+    pub async fn commit(&self, store: &Store, mut changes: Vec<Change>) -> Result<()> {
         changes.push(Change::Checkpoint(Checkpoint { is_final: true, pruned: None }));
         store.commit(changes).await?;
         Ok(())
@@ -65,7 +65,7 @@ pub async fn purge(location: &Location, Purge { principal, unused_for }: Purge) 
 
 pub async fn backup(location: &Location, path: &Path) -> Result<()> {
     let (data_dir, act) = (DataDir::of(location)?, Act::new(location));
-    let path = std::path::absolute(if path.is_dir() { path.join(Sqlite::FILE) } else { path.to_owned() })?;
+    let path = std::path::absolute(if path.is_dir() { path.join(Store::FILE) } else { path.to_owned() })?;
     ensure!(!path.exists(), "{} exists already; remove it, or name another file", path.display());
     let cannot_write = || format!("cannot write {}", path.display());
     // It gets its name only once it is whole, and only its owner can read it.
@@ -79,7 +79,7 @@ pub async fn backup(location: &Location, path: &Path) -> Result<()> {
         io::stdout(),
         "Wrote {}.\nTo restore it, put it in an empty `data_dir` as {}, with a copy of {}.",
         path.display(),
-        Sqlite::FILE,
+        Store::FILE,
         data_dir.0.join(PUBLIC_KEYS).display()
     )?)
 }

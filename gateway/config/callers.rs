@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
-use http::{HeaderValue, Request, Uri};
+use http::{HeaderName, Request, Uri};
 
 /// The hosts and origins that count as local, besides loopback.
 #[derive(Debug, Default)]
@@ -22,24 +22,17 @@ pub enum Foreign {
 }
 
 impl Callers {
+    pub fn admit_host<B>(&self, request: &Request<B>) -> Result<(), Foreign> {
+        let mut hosts = values(request, HOST).chain(request.uri().authority().map(Authority::as_str));
+        if hosts.all(|host| self.has_host(host)) { Ok(()) } else { Err(Foreign::Host) }
+    }
+
     pub fn admit<B>(&self, request: &Request<B>) -> Result<(), Foreign> {
-        let values = |name| {
-            request
-                .headers()
-                .get_all(name)
-                .iter()
-                .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
-        };
-        if !values(HOST)
-            .chain(request.uri().authority().map(Authority::as_str))
-            .all(|host| self.has_host(host))
-        {
-            return Err(Foreign::Host);
-        }
+        self.admit_host(request)?;
         // A page's GET has no Origin, and browsers mark it in this way.
         let is_from_page = request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site")
-            && values(ORIGIN).next().is_none();
-        if is_from_page || !values(ORIGIN).all(|origin| self.has_origin(origin)) {
+            && values(request, ORIGIN).next().is_none();
+        if is_from_page || !values(request, ORIGIN).all(|origin| self.has_origin(origin)) {
             return Err(Foreign::Origin);
         }
         Ok(())
@@ -62,6 +55,10 @@ impl Callers {
                 .iter()
                 .any(|listed| listed.trim().trim_end_matches('/').eq_ignore_ascii_case(text))
     }
+}
+
+fn values<B>(request: &Request<B>, name: HeaderName) -> impl Iterator<Item = &str> {
+    request.headers().get_all(name).iter().map(|value| value.to_str().unwrap_or_default())
 }
 
 fn is_loopback(host: &str) -> bool {

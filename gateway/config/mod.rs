@@ -37,7 +37,7 @@ use file::{Address, File, Listed, Whereabouts};
 use policies::{BASELINE, Policies, PolicyFile};
 use source::Source;
 
-pub use callers::Callers;
+pub use callers::{Callers, Foreign};
 pub use live::{Live, Reload};
 pub use policies::{Writings, is_pack};
 pub use prices::Prices;
@@ -318,6 +318,11 @@ impl Config {
             callers: Callers { hosts: file.allowed_hosts, origins: file.allowed_origins },
         })
     }
+}
+
+/// Of the user that toolgate runs as.
+pub fn home() -> Option<String> {
+    Some(dirs::home_dir()?.to_string_lossy().into_owned())
 }
 
 /// JSON Schemas, for editors: of the configuration, and of a policy file.

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{join_all, try_join_all};
 
+use tokio_util::sync::CancellationToken;
+
 use super::Gate;
 use super::context::Context;
 use super::failure::Failure;
-use super::judge::request_permission;
+use super::judge::{exhibits, request_permission};
 use super::ledger::{Ledger, round_events};
 use super::outcome::{Outcome, first_few};
 use super::outlet::{Outlet, Release, Wait};
@@ -26,6 +28,7 @@ use crate::wire::reply::{Call, Choice, Round};
 
 /// An unstreamed reply needs the rest of the client's patience for the round after a denial.
 const SHARE_OF_PATIENCE: f64 = 0.8;
+const MAX_SAID_BYTES: usize = 600;
 
 pub(super) async fn settle(
     ledger: &mut Ledger<'_>,
@@ -58,9 +61,9 @@ pub(super) async fn settle(
         if context.config().mode == Mode::Yolo {
             verdict.decide(Effect::Allow, Decider::Yolo, None);
         } else if !context.caller.may_ask {
-            refuse(verdict, Decider::NoAsk, &template!("never-asked"));
+            stop(verdict, Effect::Deny, Decider::NoAsk, &template!("never-asked"));
         } else if ledger.is_unanswered() {
-            refuse(verdict, Decider::NoAnswer, &template!("unanswered"));
+            stop(verdict, Effect::Deny, Decider::NoAnswer, &template!("unanswered"));
         }
     }
     if asks(outcome).next().is_none() {
@@ -84,41 +87,59 @@ pub(super) async fn settle(
     }
     let release = outlet.hold(context.store().record(changes, release), Wait::Gateway).await?;
     outlet.announce(release).await;
-    questions.iter().for_each(|question| {
-        tracing::info!("question {} waits for an answer: toolgate approvals list", question.id)
-    });
     for (verdict, id) in outcome.verdicts.iter().filter_map(|verdict| Some((verdict, verdict.question?))) {
         context.notify(Happening::Question { message: &line(context, verdict, id), id: &id.to_string() });
     }
     let waiting = Waiting { context, since: Instant::now() };
-    let answers = outlet
-        .hold(try_join_all(questions.iter().map(|question| wait(context, question, limit))), Wait::Person)
-        .await?;
+    let halted = CancellationToken::new();
+    let answers = try_join_all(questions.iter().map(|question| wait(context, question, limit, &halted)));
+    let answers = outlet.hold(answers, Wait::Person).await?;
     guard.disarm();
     drop(waiting);
     for (verdict, answer) in asks(outcome).zip(answers) {
         match answer {
             Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
-            Answer::Deny { reason: Some(reason) } => verdict.decide(
-                Effect::Deny,
-                Decider::Person,
-                Some(format!("{}: {reason}", template!("person-denied"))),
-            ),
-            Answer::Deny { reason: None } => refuse(verdict, Decider::Person, &template!("person-denied")),
+            Answer::Deny { reason } => by_person(verdict, Effect::Deny, template!("person-denied"), reason),
+            Answer::Halt { reason } => by_person(verdict, Effect::Halt, template!("person-halted"), reason),
+            Answer::Cancelled if halted.is_cancelled() => {}
             Answer::TimedOut | Answer::Cancelled => {
-                refuse(verdict, Decider::NoAnswer, &template!("unanswered"))
+                stop(verdict, Effect::Deny, Decider::NoAnswer, &template!("unanswered"))
             }
         }
     }
     Ok(())
 }
 
-async fn wait(context: &Context, question: &Question, limit: Duration) -> Result<Answer, StoreError> {
+fn by_person(verdict: &mut Verdict, effect: Effect, what: String, reason: Option<String>) {
+    match reason {
+        Some(reason) => verdict.decide(effect, Decider::Person, Some(format!("{what}: {reason}"))),
+        None => stop(verdict, effect, Decider::Person, &what),
+    }
+}
+
+/// One answer that halts ends the wait for the others.
+async fn wait(
+    context: &Context,
+    question: &Question,
+    limit: Duration,
+    halted: &CancellationToken,
+) -> Result<Answer, StoreError> {
     let (metrics, span, since) = (&context.gate.telemetry.metrics, context.span("ask"), Instant::now());
     let _waiting = Tracked::new(&metrics.waiting_questions);
+    tracing::info!("question {} waits for an answer: toolgate approvals list", question.id);
     span.set("toolgate.question", question.id.to_string())
         .set_text("toolgate.rule", question.rule.as_deref().unwrap_or_default());
-    let answer = question.wait(context.store(), &context.stamp, limit).await?;
+    let otherwise = async {
+        tokio::select! {
+            () = tokio::time::sleep(limit) => Answer::TimedOut,
+            () = halted.cancelled() => Answer::Cancelled,
+            () = context.stopped() => Answer::Halt { reason: context.stop().map(|halt| halt.reason) },
+        }
+    };
+    let answer = question.wait(context.store(), &context.stamp, otherwise).await?;
+    if let Answer::Halt { .. } = answer {
+        halted.cancel();
+    }
     let kind = audit::to_value(&answer)["answer"].as_str().unwrap_or_default().to_owned();
     span.set_text("toolgate.answer", &kind);
     metrics
@@ -157,10 +178,10 @@ fn asks(outcome: &mut Outcome) -> impl Iterator<Item = &mut Verdict> {
 }
 
 /// Keeps the reason for asking, which tells the model what to avoid.
-fn refuse(verdict: &mut Verdict, by: Decider, why: &str) {
+fn stop(verdict: &mut Verdict, effect: Effect, by: Decider, why: &str) {
     let reason =
         verdict.reason.as_ref().map_or_else(|| why.to_owned(), |asked_for| format!("{why}; {asked_for}"));
-    verdict.decide(Effect::Deny, by, Some(reason));
+    verdict.decide(effect, by, Some(reason));
 }
 
 fn time_limit(context: &Context, outlet: &Outlet) -> Duration {
@@ -176,7 +197,11 @@ fn time_limit(context: &Context, outlet: &Outlet) -> Duration {
 /// The first question goes by the round's reference, so that a notice shows one id.
 fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Question> {
     let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
-    let reference = outcome.reference;
+    let (reference, said) = (outcome.reference, outcome.said(context.api));
+    let said = match said.ceil_char_boundary(said.len().saturating_sub(MAX_SAID_BYTES)) {
+        0 => said.trim().to_owned(),
+        cut => format!("…{}", said[cut..].trim()),
+    };
     let asking = outcome
         .choice
         .calls
@@ -198,6 +223,7 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
             None => Some("part of the call is computed or cannot be read"),
             Some(_) => None,
         };
+        let input = verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input);
         Question {
             id,
             time: audit::now(),
@@ -211,7 +237,10 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
             trace: context.inbound.span.ids(),
             cwd: context.caller.place.cwd.clone(),
             tool: call.name.clone(),
-            input: logged(verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input)),
+            input: logged(input),
+            exhibits: exhibits(context, call, input),
+            is_rewritten: verdict.rewrite.is_some(),
+            said: said.clone(),
             actions: verdict.actions.clone(),
             rule: verdict.rule.clone(),
             reason: verdict.explanation(),
@@ -231,8 +260,8 @@ fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
     // A notice is cut at its end, where the command stands.
     let why = audit::shortened(&verdict.explanation(), 300);
     format!(
-        "{} waits for approval: {why}. To answer, run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
-        verdict.tool
+        "{} waits for approval: {why}. Answer at {}/questions/{id} or run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
+        verdict.tool, context.gate.console
     )
 }
 
@@ -282,7 +311,7 @@ impl Drop for HangUpGuard {
         self.gate.background.spawn(async move {
             gate.note(events).await;
             for question in questions {
-                match question.settle(&*gate.store, &stamp, &Answer::Cancelled, None).await {
+                match question.settle(&gate.store, &stamp, &Answer::Cancelled, None).await {
                     Ok(_) => tracing::info!("question {} is cancelled", question.id),
                     Err(error) => tracing::error!("cannot cancel question {}: {error}", question.id),
                 }

@@ -107,8 +107,8 @@ impl Context {
         &self.inbound.config
     }
 
-    pub fn store(&self) -> &dyn Store {
-        &*self.gate.store
+    pub fn store(&self) -> &Store {
+        &self.gate.store
     }
 
     pub fn event(&self, kind: &str) -> Event {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http::header::{ACCEPT_ENCODING, RETRY_AFTER};
 use http::{HeaderValue, Method, Response, StatusCode};
 
@@ -34,8 +35,15 @@ pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Fa
         .await;
         let may_drop_reasoning =
             !ledger.history.drops_reasoning && (body.is_some() || ledger.first_reference().is_some());
-        let failure = match post(context, body, is_hidden).await {
-            Ok(response) if response.status().is_success() => return Ok(response),
+        let response = tokio::select! {
+            biased;
+            () = context.stopped() => return Err(Failure::Halted(context.stop().map(|halt| halt.reason).unwrap_or_default())),
+            response = post(context, body, is_hidden) => response,
+        };
+        let failure = match response {
+            Ok(response) if response.status().is_success() => {
+                return Ok(response.map(|body| body.take_until(context.stopped()).boxed()));
+            }
             Ok(response) if response.status().is_redirection() => {
                 return Err(Failure::Redirect(context.inbound.target.name.clone()));
             }
@@ -58,7 +66,7 @@ pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Fa
 }
 
 /// `edited` takes the place of the agent's body.
-pub(super) async fn post(
+async fn post(
     context: &Context,
     edited: Option<JsonBuf>,
     is_hidden: bool,

@@ -4,9 +4,11 @@ use futures_util::future::join_all;
 
 use super::context::Context;
 use super::disk::Disk;
+use super::exhibits::exhibit;
 use super::template::template;
 use super::verdict::{Decider, Rewrite, Ruled, Setting, Verdict};
 use crate::agents::{NativeCall, Scene};
+use crate::approvals::Exhibit;
 use crate::hooks::{Event, Folded, Happening, ToolUse};
 use crate::policy::Effect;
 use crate::policy::action::{Part, Scope};
@@ -110,16 +112,25 @@ fn written(context: &Context, call: &Call, input: Option<Input>) -> Option<Rewri
     input.and_then(|input| Some(Rewrite { call: context.api.with_input(call.json.view(), &input)?, input }))
 }
 
-fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<Ruled<'c>, Box<Verdict>> {
-    let native = NativeCall { name: &call.name, namespace: &call.namespace, input };
-    let setting = Setting {
+/// The call as it would run, for a person.
+pub(super) fn exhibits(context: &Context, call: &Call, input: &Input) -> Vec<Exhibit> {
+    let parts = apply_rules(context, call, input).map(|ruled| ruled.reading.parts).unwrap_or_default();
+    in_setting(context, |setting| parts.iter().map(|part| exhibit(setting, part)).collect())
+}
+
+fn in_setting<'c, T>(context: &'c Context, work: impl FnOnce(Setting<'c, '_>) -> T) -> T {
+    work(Setting {
         config: context.config(),
         profile: &context.caller.profile,
         principal: &context.who.principal,
         model: &context.model,
         scene: Scene { place: &context.caller.place, history: &|| context.earlier_calls() },
-    };
-    let apply = || Ruled::new(setting, native, &mut Disk::default());
+    })
+}
+
+fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<Ruled<'c>, Box<Verdict>> {
+    let native = NativeCall { name: &call.name, namespace: &call.namespace, input };
+    let apply = || in_setting(context, |setting| Ruled::new(setting, native, &mut Disk::default()));
     if input.as_str().len() > QUICK_INPUT_BYTES { tokio::task::block_in_place(apply) } else { apply() }
 }
 

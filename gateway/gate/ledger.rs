@@ -147,7 +147,9 @@ impl<'a> Ledger<'a> {
             changes.push(halt_event(self.context, halt).with("ref", reference.to_string()).into());
             let caller = &self.context.caller;
             let parent = caller.parent.as_ref().filter(|_| {
-                caller.has_session && !caller.is_side_request() && halt.cause != HaltCause::Upstream
+                caller.has_session
+                    && !caller.is_side_request()
+                    && !matches!(halt.cause, HaltCause::Upstream | HaltCause::Stop)
             });
             let key = parent.map(|parent| halt_key(&self.context.who.principal, &caller.session, parent));
             changes.extend(key.map(|key| Change::Remember(self.context.memory(key, &halt.reason))));

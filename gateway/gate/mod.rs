@@ -6,6 +6,7 @@ mod claims;
 mod context;
 mod disk;
 mod door;
+mod exhibits;
 mod failure;
 mod flight;
 mod forward;
@@ -23,6 +24,7 @@ mod redact;
 mod review;
 mod rounds;
 mod stop;
+mod stopped;
 mod template;
 mod titles;
 mod verdict;
@@ -34,12 +36,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::{Aside, Caller};
 use crate::config::{Config, Fixed, Mode};
 use crate::hooks::{Happening, Runner};
-use crate::store::{Change, Store};
+use crate::store::{Change, Stop, Store};
 use crate::telemetry::{Span, Telemetry, Tracked};
 use crate::upstream::{self, Body, Client, Target};
 use crate::wire::Api;
@@ -63,12 +66,16 @@ pub use verdict::{Ruled, Setting, Verdict};
 const MAX_DENIED_ROUNDS: usize = 3;
 
 pub struct Gate {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     pub telemetry: Arc<Telemetry>,
     client: Arc<Client>,
     hooks: Arc<Runner>,
     /// The home folder of local agents.
     home: Option<String>,
+    /// Where people find the console.
+    pub console: String,
+    stops: watch::Sender<Vec<Stop>>,
+    reading_stops: tokio::sync::Mutex<()>,
     under_review: Claims,
     titles: Titles,
     redactor: Redactor,
@@ -115,12 +122,7 @@ pub struct Counts {
 }
 
 impl Gate {
-    pub fn new(
-        store: Arc<dyn Store>,
-        telemetry: Arc<Telemetry>,
-        settings: &Fixed,
-        home: Option<String>,
-    ) -> Self {
+    pub fn new(store: Arc<Store>, telemetry: Arc<Telemetry>, settings: &Fixed, console: String) -> Self {
         let client = Arc::new(Client::new(settings.extra_roots.clone()));
         Self {
             store,
@@ -129,7 +131,10 @@ impl Gate {
             client,
             titles: Titles::default(),
             redactor: Redactor::default(),
-            home,
+            home: crate::config::home(),
+            console,
+            stops: watch::Sender::default(),
+            reading_stops: tokio::sync::Mutex::default(),
             under_review: Claims::default(),
             background: TaskTracker::new(),
             requests: Mutex::default(),

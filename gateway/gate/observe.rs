@@ -150,16 +150,19 @@ async fn record_round(context: Arc<Context>, round: Result<Round, Unreadable>) {
 }
 
 /// Each result is stored as seen and unedited, which is how the provider got it.
-async fn record_results(context: Arc<Context>, unseen: Vec<Unseen>, mut changes: Vec<Change>, claim: Claim) {
-    context
-        .gate
-        .note(
-            unseen
-                .iter()
-                .map(|result| Change::RememberFirst(context.memory(result.key, &Review::default())))
-                .collect(),
-        )
-        .await;
+async fn record_results(
+    context: Arc<Context>,
+    mut unseen: Vec<Unseen>,
+    mut changes: Vec<Change>,
+    claim: Claim,
+) {
+    let marks =
+        unseen.iter().map(|result| Change::RememberFirst(context.memory(result.key, &Review::default())));
+    if !unseen.is_empty() {
+        // Nothing was held for the request before, which may have marked some of them since.
+        let earlier = context.store().commit(marks.collect()).await.unwrap_or_default();
+        unseen.retain(|result| !earlier.contains_key(&result.key));
+    }
     drop(claim);
     let reviewed = join_all(unseen.iter().map(|result| review::run_hooks(&context, result))).await;
     changes.extend(reviewed.into_iter().flat_map(|(_, events)| events));

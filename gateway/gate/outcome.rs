@@ -7,6 +7,7 @@ use crate::audit::Event;
 use crate::policy::Effect;
 use crate::store::Id;
 use crate::wire::Api;
+use crate::wire::history::joined_text;
 use crate::wire::json::JsonBuf;
 use crate::wire::reply::{Call, Choice};
 
@@ -40,6 +41,7 @@ pub(super) enum HaltCause {
     Loop,
     Prompt,
     Result,
+    Stop,
     SubAgent,
     Upstream,
 }
@@ -66,6 +68,13 @@ impl Outcome {
         self.choice.calls.iter().zip(&self.verdicts)
     }
 
+    /// The text of the model's message.
+    pub fn said(&self, api: Api) -> String {
+        let texts =
+            self.choice.message.iter().map(|entry| joined_text(api.read_message(entry.view()).pieces()));
+        texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+
     /// The halt that a verdict calls for. A denial that the model cannot be told of is one.
     pub fn called_halt(&self, api: Api) -> Option<Halt> {
         let halts = |(call, verdict): &(&Call, &Verdict)| {
@@ -83,7 +92,7 @@ impl Outcome {
             verdict.rule = None;
             verdict.decide(Effect::Halt, Decider::Halt, Some(halt.reason.clone()));
         }
-        self.halt = Some(halt);
+        (self.halt, self.sent_back) = (Some(halt), None);
     }
 
     pub fn is_all_denied(&self) -> bool {

@@ -21,12 +21,16 @@ pub(super) async fn run(
     outlet: &mut Outlet,
 ) -> Result<(), Failure> {
     let from_below = take_halt_from_below(&ledger).await?;
-    if let Some(halt) = hook_halt.or(from_below).or_else(|| ledger.find_loop(None)) {
+    if let Some(halt) = ledger.context.stop().or(hook_halt).or(from_below).or_else(|| ledger.find_loop(None))
+    {
         return halt_alone(&mut ledger, halt, outlet).await;
     }
     loop {
         let mut round = match fetch(&mut ledger, outlet).await {
             Ok(round) => round,
+            Err(_) if let Some(halt) = ledger.context.stop() => {
+                return halt_alone(&mut ledger, halt, outlet).await;
+            }
             Err(
                 failure @ (Failure::Store(_)
                 | Failure::Unreadable(Unreadable::TooLarge | Unreadable::TooLong)),
@@ -55,6 +59,9 @@ pub(super) async fn run(
             can_go_on: ledger.is_marked || !outlet.is_streamed(),
         };
         outlet.hold(stop::consult(ledger.context, turn, &mut outcomes), Wait::Gateway).await;
+        if let Some(halt) = ledger.context.stop() {
+            outcomes.iter_mut().for_each(|outcome| outcome.halt(halt.clone()));
+        }
         let release = record(&mut ledger, &round, &outcomes, outlet).await?;
         if let Some(halt) = outcomes.iter().find_map(|outcome| outcome.halt.as_ref()) {
             ledger.context.notify(Happening::Halt { message: &halt.reason });
@@ -105,7 +112,12 @@ async fn take_halt_from_below(ledger: &Ledger<'_>) -> Result<Option<Halt>, Failu
 
 async fn fetch(ledger: &mut Ledger<'_>, outlet: &mut Outlet) -> Result<Round, Failure> {
     let response = outlet.hold_for_head(forward::send(ledger)).await?;
-    let round = outlet.read_round(response).await.inspect_err(|failure| ledger.context.note_error(failure));
+    let round = outlet.read_round(response).await;
+    if round.is_err() && ledger.context.stop().is_some() {
+        ledger.context.land(None);
+        return round;
+    }
+    let round = round.inspect_err(|failure| ledger.context.note_error(failure));
     ledger.context.land(round.as_ref().ok());
     if let Err(failure @ Failure::Unreadable(unreadable)) = &round
         && !matches!(unreadable, Unreadable::Reported(_))
@@ -123,10 +135,10 @@ async fn decide(
     outlet: &mut Outlet,
 ) -> Result<(), Failure> {
     spread_halt(ledger.context, outcomes);
-    for (choice, outcome) in outcomes.iter_mut().enumerate() {
-        ask::settle(ledger, round, choice, outcome, outlet).await?;
+    for choice in 0..outcomes.len() {
+        ask::settle(ledger, round, choice, &mut outcomes[choice], outlet).await?;
+        spread_halt(ledger.context, outcomes);
     }
-    spread_halt(ledger.context, outcomes);
     let denied = ledger.hidden.iter().filter(|round| round.exchange.follow_up.is_none());
     let (count, has_others) = (denied.count() + 1, outcomes.len() > 1);
     for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_all_denied()) {

@@ -7,7 +7,6 @@ use super::outcome::Outcome;
 use super::template::template;
 use crate::hooks::{Event, Folded, Happening};
 use crate::policy::Effect;
-use crate::wire::history::joined_text;
 
 const MAX_IN_A_ROW: usize = 8;
 
@@ -28,10 +27,7 @@ pub(super) async fn consult(context: &Context, turn: Turn<'_>, outcomes: &mut [O
     }
     let can_go_on = turn.can_go_on && outcomes.len() == 1 && turn.sent_back < MAX_IN_A_ROW;
     let Some(outcome) = outcomes.first_mut() else { return };
-    let messages = outcome.choice.message.iter().map(|entry| context.api.read_message(entry.view()));
-    let said: Vec<_> =
-        messages.map(|message| joined_text(message.pieces())).filter(|text| !text.is_empty()).collect();
-    let last_message = &said.join("\n\n");
+    let last_message = &outcome.said(context.api);
     let runs = context
         .run_hooks(Happening::Stop { prompt: turn.prompt, last_message, was_sent_back: turn.sent_back > 0 })
         .await;

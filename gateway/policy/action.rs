@@ -137,6 +137,24 @@ impl Action {
     }
 }
 
+impl Scope {
+    /// What a grant covers, in words that lead up to its subject.
+    pub fn coverage(&self) -> &'static str {
+        match self.action.as_str() {
+            "execute" => "Running exactly",
+            "read" => "Reading",
+            "write" => "Any change to",
+            "fetch" => "Fetching anything from",
+            "delegate" => "Starting any sub-agent of the type",
+            _ => "This same input to",
+        }
+    }
+
+    pub fn subject(&self) -> &str {
+        if self.action == "call" { &self.tool } else { &self.path }
+    }
+}
+
 impl Pipeline {
     fn scope(&self) -> Option<Scope> {
         let directory = self.directory.as_deref().unwrap_or("an unknown folder");

@@ -66,7 +66,7 @@ pub struct Fallbacks {
 #[derive(Debug)]
 pub struct Policy {
     pub rules: Vec<Arc<Rule>>,
-    fallbacks: Fallbacks,
+    pub fallbacks: Fallbacks,
     /// Kinds of tool that the provider would run itself, in lower case and with wildcards.
     pub refused_provider_tools: Vec<String>,
     /// A pattern goes by its rule's position and its own.

@@ -2,6 +2,10 @@
 
 mod backtest;
 mod fork;
+mod sample;
+mod trial;
 
 pub use backtest::Backtest;
 pub use fork::{Fork, fork};
+pub use sample::{Described, Sample};
+pub use trial::{Trial, try_call};

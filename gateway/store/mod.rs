@@ -1,69 +1,61 @@
 //! Everything that outlives a request, behind one interface that shows no SQL.
 
+mod captures;
 pub mod chain;
+mod changes;
 mod clock;
+mod credentials;
+mod decisions;
+mod events;
 mod id;
 mod keys;
+mod log;
+mod sql;
 mod sqlite;
+mod totals;
 mod tree;
+mod upkeep;
+mod writer;
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use serde::Serialize;
+use anyhow::{Context, Result};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
-use chain::Checkpoint;
+use log::Log;
+use sql::Db;
+use writer::{Job, Writer};
+
+pub use captures::{Capture, Captured, Uncaptured};
+pub use changes::{Change, Memories, Memory, Stored};
 pub use clock::{now, timestamp};
+pub use credentials::{Credential, CredentialKind, new_secret};
+pub use decisions::{Grant, Stop};
+pub use events::{Cursor, Events, Lines, Lookup};
 pub use id::{Id, Key, KeyBuilder};
 pub use keys::{PUBLIC_KEYS, PublicKey, parse_keys};
-pub use sqlite::Sqlite;
+pub use totals::{Session, SessionQuery, Tally};
 pub use tree::Tree;
+pub use upkeep::{PurgeScope, Retention};
 
-#[async_trait]
-pub trait Store: Send + Sync {
-    /// The memories of those keys that have one.
-    async fn recall(&self, keys: Vec<Key>) -> Result<Vec<Memory>, StoreError>;
+const QUEUE_LENGTH: usize = 1024;
+const MAX_READERS: usize = 4;
+/// Longer than a write waits for a locked file, so this is for a disk that has stopped.
+const PATIENCE: Duration = Duration::from_secs(30);
 
-    /// Makes all the changes durable, or none. Returns the values that were there already for
-    /// [`Change::RememberFirst`].
-    async fn commit(&self, changes: Vec<Change>) -> Result<Memories, StoreError>;
-
-    /// Answers a question and commits `changes` with the answer, unless it has one already.
-    async fn settle(&self, question: Id, answer: String, changes: Vec<Change>)
-    -> Result<Settled, StoreError>;
-
-    /// Waits until the question has an answer.
-    async fn answer_to(&self, question: Id) -> Result<String, StoreError>;
-
-    /// The questions without an answer, oldest first.
-    async fn open_questions(&self) -> Result<Vec<String>, StoreError>;
-
-    /// The grants of one `(principal, session)`, or all.
-    async fn grants(&self, of: Option<(String, String)>) -> Result<Vec<Grant>, StoreError>;
-
-    /// The next few events of the log, or of one session, each with its position.
-    async fn events(&self, from: Cursor, session: Option<String>) -> Result<Vec<(u64, String)>, StoreError>;
-
-    /// The events that have this id or this reference.
-    async fn events_of(&self, id: Id) -> Result<Vec<(u64, String)>, StoreError>;
-
-    /// The sessions that have events, latest first.
-    async fn sessions(&self, query: SessionQuery) -> Result<Vec<Session>, StoreError>;
-
-    /// The captured request with this number, from 1, among those of a session or a sub-agent.
-    async fn captured(
-        &self,
-        session: String,
-        number: u64,
-    ) -> Result<Result<Captured, Uncaptured>, StoreError>;
-
-    /// Removes the events and the captures that are past the limits. Returns whether there are more.
-    async fn prune(&self, retention: Retention) -> Result<bool, StoreError>;
-
-    /// Removes the memories, captures and grants of some sessions.
-    async fn purge(&self, scope: PurgeScope) -> Result<Purged, StoreError>;
+pub struct Store {
+    database: Database,
+    idle_readers: Arc<Mutex<Vec<Box<dyn Db>>>>,
+    reading: Arc<Semaphore>,
+    queue: mpsc::Sender<Job>,
+    news: Notify,
+    watcher: Option<Arc<dyn Watcher>>,
 }
+
+#[derive(Clone)]
+struct Database(PathBuf);
 
 /// Is told of what a store does. It must not block.
 pub trait Watcher: Send + Sync {
@@ -73,168 +65,103 @@ pub trait Watcher: Send + Sync {
     fn operated(&self, operation: &'static str, time: Duration, has_failed: bool);
 }
 
-impl dyn Store + '_ {
-    /// Commits `changes`, and hands `value` back as proof of that.
-    pub async fn record<T>(&self, changes: Vec<Change>, value: T) -> Result<Stored<T>, StoreError> {
-        if !changes.is_empty() {
-            self.commit(changes).await?;
-        }
-        Ok(Stored(value))
-    }
-}
-
-/// A value whose record is durable. Only the store makes one.
-#[derive(Debug)]
-pub struct Stored<T>(T);
-
-impl<T> Stored<T> {
-    pub fn into_inner(self) -> T {
-        self.0
-    }
-}
-
-pub type Memories = HashMap<Key, String>;
-
-#[derive(Clone, Debug)]
-pub enum Change {
-    /// A JSON object on one line. The store seals it into the chain.
-    Event(String),
-    /// As `Event`, unless the memory is there already.
-    EventOnce(Memory, String),
-    /// Left out if it would say nothing new.
-    Checkpoint(Checkpoint),
-    Remember(Memory),
-    /// As `Remember`, but a value that is there already stays.
-    RememberFirst(Memory),
-    Forget(Key),
-    /// This session has used the memory, which lasts as long as its latest user.
-    Adopt(Key, String),
-    Capture(Capture),
-    CaptureReply(Id, Tree),
-    Ask {
-        id: Id,
-        question: String,
-    },
-    Grant(Grant),
-    Revoke(Id),
-}
-
-/// Something that later requests of a conversation depend on, such as an exchange.
-#[derive(Clone, Debug)]
-pub struct Memory {
-    pub key: Key,
-    pub principal: String,
-    pub session: String,
-    pub value: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Cursor {
-    After(u64),
-    /// Backwards.
-    Before(u64),
-}
-
-impl Cursor {
-    pub const START: Self = Self::After(0);
-    pub const END: Self = Self::Before(i64::MAX.cast_unsigned());
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct SessionQuery {
-    pub session: Option<String>,
-    pub principal: Option<String>,
-    pub agent: Option<String>,
-    pub limit: u32,
-}
-
-/// The counts include the events that have been pruned.
-#[derive(Clone, Debug, Serialize)]
-pub struct Session {
-    pub session: String,
-    pub principal: String,
-    pub agent: String,
-    pub cwd: Option<String>,
-    pub first: String,
-    pub last: String,
-    pub requests: i64,
-    pub calls: i64,
-    /// The calls that were denied or halted.
-    pub stopped: i64,
-    pub input_tokens: i64,
-    pub output_tokens: i64,
-}
-
-/// A request as it was sent upstream.
-#[derive(Clone, Debug)]
-pub struct Capture {
-    pub id: Id,
-    pub principal: String,
-    pub agent: String,
-    pub session: String,
-    pub sub_agent: Option<String>,
-    pub about: String,
-    pub body: Tree,
-}
-
-#[derive(Debug)]
-pub struct Captured {
-    pub about: String,
-    pub body: Vec<u8>,
-    pub reply: Option<Vec<u8>>,
-}
-
-/// The session has only this many.
-#[derive(Debug)]
-pub struct Uncaptured(pub i64);
-
-#[derive(Clone, Debug)]
-pub struct Retention {
-    /// A time. What is older goes.
-    pub before: Option<String>,
-    /// For the events, and again for the captures.
-    pub max_bytes: Option<i64>,
-}
-
-/// What is given has to hold.
-#[derive(Clone, Debug)]
-pub struct PurgeScope {
-    pub principal: Option<String>,
-    /// A time.
-    pub unused_since: Option<String>,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Purged {
-    pub memories: usize,
-    pub captures: usize,
-    pub grants: usize,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Grant {
-    pub id: Id,
-    pub time: String,
-    pub principal: String,
-    pub session: String,
-    pub tool: String,
-    pub action: String,
-    pub path: String,
-}
-
-#[derive(Debug)]
-pub enum Settled {
-    Now,
-    /// With this answer.
-    Earlier(String),
-}
-
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the store failed: {0}")]
 pub struct StoreError(String);
 
+impl Store {
+    pub const FILE: &str = "toolgate.db";
+
+    pub fn open(data_dir: &Path, watcher: Option<Arc<dyn Watcher>>) -> Result<Self> {
+        let path = data_dir.join(Self::FILE);
+        sqlite::prepare(&path).with_context(|| format!("cannot open the store {}", path.display()))?;
+        let (database, (queue, jobs)) = (Database(path), mpsc::channel(QUEUE_LENGTH));
+        let log = Log::new(data_dir.to_owned());
+        let writer = Writer { database: database.clone(), connection: None, log, watcher: watcher.clone() };
+        std::thread::Builder::new().name("store".to_owned()).spawn(|| writer.serve(jobs))?;
+        let reading = Arc::new(Semaphore::new(MAX_READERS));
+        Ok(Self { database, idle_readers: Arc::default(), reading, queue, news: Notify::new(), watcher })
+    }
+
+    /// Ends when a question, an answer or a stop may have come since the call. So call it before looking.
+    pub fn news(&self) -> impl Future<Output = ()> + use<'_> {
+        self.news.notified()
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.patiently("read", async {
+            let turn = Arc::clone(&self.reading).acquire_owned().await?;
+            let (idle, database) = (Arc::clone(&self.idle_readers), self.database.clone());
+            tokio::task::spawn_blocking(move || {
+                let (_turn, idle) = (turn, || idle.lock().unwrap_or_else(PoisonError::into_inner));
+                let spare = idle().pop();
+                let mut db = spare.map_or_else(|| database.connect(), Ok)?;
+                query(&mut *db).inspect(|_| idle().push(db))
+            })
+            .await?
+        })
+        .await
+    }
+
+    /// `work` logs about so many `events`.
+    async fn write<T: Send + 'static>(
+        &self,
+        events: usize,
+        mut work: impl FnMut(&mut dyn Db, &mut Log) -> Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let ((done, is_durable), (hand_over, values)) = (oneshot::channel(), std::sync::mpsc::channel());
+        let work = Box::new(move |db: &mut dyn Db, log: &mut Log| {
+            work(db, log).map(|value| drop(hand_over.send(value)))
+        });
+        self.patiently("write", async move {
+            self.queue.send(Job { work, events, done }).await.ok().context("its writer has ended")?;
+            is_durable.await?.map_err(|StoreError(cause)| anyhow::Error::msg(cause))?;
+            values.try_iter().last().context("its writer gave no value")
+        })
+        .await
+    }
+
+    async fn patiently<T>(
+        &self,
+        operation: &'static str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T, StoreError> {
+        let started = Instant::now();
+        let result =
+            tokio::time::timeout(PATIENCE, work).await.ok().context("it did not answer in time").flatten();
+        self.watcher
+            .iter()
+            .for_each(|watcher| watcher.operated(operation, started.elapsed(), result.is_err()));
+        Ok(result?)
+    }
+}
+
+impl Database {
+    fn connect(&self) -> Result<Box<dyn Db>> {
+        Ok(Box::new(sqlite::Sqlite::open(&self.0)?))
+    }
+}
+
 impl StoreError {
     pub fn new(cause: impl ToString) -> Self {
         Self(cause.to_string())
+    }
+}
+
+impl From<anyhow::Error> for StoreError {
+    fn from(cause: anyhow::Error) -> Self {
+        Self(format!("{cause:#}"))
+    }
+}
+
+/// A condition that always holds if nothing is `wanted`, and that can use an index otherwise.
+fn equals(column: &str, number: usize, wanted: &Option<String>) -> String {
+    if wanted.is_some() {
+        format!("{column} = ?{number}")
+    } else {
+        format!("CAST(?{number} AS TEXT) IS NULL")
     }
 }

@@ -1,4 +1,4 @@
-"""How the audit commands scale from 100,000 events to a million, and captures from 100 steps to 1,000.
+"""How the audit commands and the pages scale from 100,000 events to a million, and captures from 100 steps to 1,000.
 
 Usage: TOOLGATE_BINARY=target/release/toolgate target/python/bin/python tests/benchmarks/audit.py
 """
@@ -16,12 +16,15 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1]))
 
 from harness import apis
-from harness.client import Agent, send
+from harness.client import Agent
+from harness.exchange import send
 from harness.gateway import Gateway
 from harness.provider import Provider
 from harness.script import Raw, bash
 
 CALLS_PER_STEP = 1000
+PAGES = ["/", "/sessions", "/session?session=small", "/overview?since=30d", "/policy", "/activity"]
+PAGES += ["/activity?effect=deny", "/activity?rule=none", "/activity?text=nowhere"]
 
 
 def raw_calls(commands):
@@ -57,6 +60,12 @@ def measure(gateway, *command, serving=False):
     return time.perf_counter() - start, peak, steps
 
 
+def load(gateway, path):
+    start = time.perf_counter()
+    assert gateway.admin(path).status == 200
+    return time.perf_counter() - start
+
+
 def log_figures(gateway):
     figures, written = {}, 0
     jobs = {"export": ["audit", "export"], "verify": ["audit", "verify"], "backtest": ["backtest", "builtin:baseline"]}
@@ -73,6 +82,8 @@ def log_figures(gateway):
             "sessions show": ["sessions", "show", "small"],
         }.items():
             figures.setdefault(name, []).append(min(measure(gateway, *command)[:2] for _ in range(15)))
+        for path in PAGES:
+            figures.setdefault(f"page {path}", []).append((min(load(gateway, path) for _ in range(5)), 0))
     for name, [(small, _), (large, memory)] in figures.items():
         print(f"{name}: {small:.3f} s, then {large:.3f} s, ratio {large / small:.1f}; {memory:.0f} MB")
     for name, command in jobs.items():

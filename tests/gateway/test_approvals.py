@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from harness import apis
-from harness.client import Agent, send
+from harness.client import Agent
+from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook
 from harness.script import Call, Raw, Text, bash
 

@@ -13,7 +13,8 @@ import pytest
 
 from harness import apis
 from harness.client import Agent, ChainedAgent
-from harness.gateway import POLICY, REWRITE, ROOT, Watched, hook
+from harness.exchange import Watched
+from harness.gateway import POLICY, REWRITE, ROOT, hook
 from harness.script import Call, Raw, Text, bash
 
 

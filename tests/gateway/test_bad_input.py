@@ -7,7 +7,8 @@ import random
 import pytest
 
 from harness import apis
-from harness.client import Agent, send
+from harness.client import Agent
+from harness.exchange import send
 from harness.script import Call, Head, Raw, StreamError, Text, bash
 
 MIB = 1 << 20

@@ -10,7 +10,8 @@ import sqlite3
 import pytest
 
 from harness import apis
-from harness.client import Agent, ChainedAgent, send
+from harness.client import Agent, ChainedAgent
+from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook
 from harness.script import Call, Prompt, Raw, Text, Think, bash
 

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from harness import traffic
-from harness.client import send
-from harness.gateway import ROOT, Watched
+from harness.exchange import Watched, send
+from harness.gateway import ROOT
 
 TOOLS, FOLDER = ROOT / "target/monitoring", ROOT / "dashboards"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (FOLDER / "grafana").glob("*.json")}

@@ -7,8 +7,9 @@ import os
 import pytest
 
 from harness import apis
-from harness.client import Agent, ChainedAgent, send
+from harness.client import Agent, ChainedAgent
 from harness.dialects import hook_file
+from harness.exchange import send
 from harness.gateway import POLICY, hook, printing
 from harness.script import Call, Prompt, Raw, Text, Think, bash
 

@@ -5,7 +5,7 @@ import json
 import re
 import sqlite3
 
-from harness.client import send
+from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook
 from harness.script import PATIENCE, Call, Pause, Text, Think, bash
 

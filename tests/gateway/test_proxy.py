@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from harness import apis
-from harness.client import Agent, send
-from harness.gateway import BINARY, Watched
+from harness.client import Agent
+from harness.exchange import Watched, send
+from harness.gateway import BINARY
 from harness.script import PATIENCE, Pause, Raw, Text, bash
 
 

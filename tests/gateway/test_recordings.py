@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import apis
-from harness.client import send
+from harness.exchange import send
 from harness.gateway import ROOT
 from harness.script import Raw, Text
 

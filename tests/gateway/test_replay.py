@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from harness import apis
-from harness.client import Agent, ChainedAgent, send
+from harness.client import Agent, ChainedAgent
+from harness.exchange import send
 from harness.gateway import BINARY, POLICY, REWRITE, hook
 from harness.rules import rules
 from harness.script import Call, Prompt, Raw, Text, Think, bash

@@ -11,8 +11,8 @@ import subprocess
 
 import pytest
 
-from harness.client import send
-from harness.gateway import BINARY, Watched
+from harness.exchange import Watched, send
+from harness.gateway import BINARY
 from harness.script import PATIENCE, Text, bash
 
 COMPANY = "https://llm.company.example"

@@ -8,7 +8,8 @@ import re
 import pytest
 
 from harness import apis
-from harness.client import Agent, send
+from harness.client import Agent
+from harness.exchange import send
 from harness.gateway import hook
 from harness.script import Call, Raw, Text, Think, bash
 

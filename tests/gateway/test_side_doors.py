@@ -9,7 +9,8 @@ import pytest
 import zstandard
 
 from harness import apis
-from harness.client import Agent, send
+from harness.client import Agent
+from harness.exchange import send
 from harness.gateway import POLICY
 from harness.script import Call, Head, Raw, Text, bash, event, events_in
 

@@ -7,7 +7,8 @@ import pytest
 import zstandard
 
 from harness import apis
-from harness.client import Agent, ChainedAgent, send
+from harness.client import Agent, ChainedAgent
+from harness.exchange import send
 from harness.script import PATIENCE, Call, Head, Pause, Raw, StreamError, Text, Think, bash, event, events_in
 
 LS, DENIED = '{"command": "ls"}', '{"command": "touch denied-1"}'

@@ -7,8 +7,9 @@ import re
 import pytest
 
 from harness import apis, traffic
-from harness.client import Agent, send
+from harness.client import Agent
 from harness.collector import SIGNALS, Collector, attributes, points
+from harness.exchange import send
 from harness.gateway import POLICY, ROOT, hook
 from harness.script import Call, Pause, Raw, Text, bash
 

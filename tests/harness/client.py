@@ -1,55 +1,9 @@
 """A plain agent: it keeps the history that it is given, and pretends to run calls."""
 
-import concurrent.futures
-import contextlib
 import dataclasses
-import http.client
 import json
-import socket
 
-from .gateway import Watched
-from .script import PATIENCE
-
-
-class Exchange:
-    """One request, whose response can be watched as it comes."""
-
-    def __init__(self, port, path, body=None, headers=None, method="POST"):
-        self.sent = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-        self.connection.request(method, path, self.sent, {"content-type": "application/json", **(headers or {})})
-        self.socket, self.seen, self.body, self.is_broken = self.connection.sock, Watched(), b"", False
-        self.reading = concurrent.futures.ThreadPoolExecutor(1).submit(self.read)
-
-    def read(self):
-        try:
-            response = self.connection.getresponse()
-            self.status, self.headers = response.status, response.headers
-            while chunk := response.read1():
-                self.body += chunk
-                self.seen.add(chunk.decode(errors="replace"))
-        except (http.client.HTTPException, ConnectionError):
-            self.is_broken = True
-        finally:
-            self.connection.close()
-            self.seen.add("")
-
-    def done(self):
-        self.reading.result(PATIENCE)
-        return self
-
-    def hang_up(self):
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        return self.done()
-
-    @property
-    def json(self):
-        return json.loads(self.body)
-
-
-def send(*arguments, **options):
-    return Exchange(*arguments, **options).done()
+from .exchange import Exchange
 
 
 @dataclasses.dataclass

@@ -7,11 +7,10 @@ import re
 import shlex
 import signal
 import subprocess
-import threading
-import urllib.request
 
 import jsonschema
 
+from .exchange import Watched, send
 from .script import PATIENCE
 
 ROOT = pathlib.Path(__file__).parents[2]
@@ -53,36 +52,6 @@ def printing(reply):
     return f"echo {shlex.quote(json.dumps(reply))}"
 
 
-class Watched:
-    """Text that grows, and can be waited on."""
-
-    def __init__(self):
-        self.text, self.has_ended, self.changed = "", False, threading.Condition()
-
-    def add(self, text):
-        with self.changed:
-            self.text += text
-            self.has_ended = not text
-            self.changed.notify_all()
-
-    def follow(self, lines):
-        def copy():
-            for line in lines:
-                self.add(line)
-            self.add("")
-
-        threading.Thread(target=copy, daemon=True).start()
-        return self
-
-    def wait_for(self, pattern, count=1):
-        """The `count`th match."""
-        with self.changed:
-            self.changed.wait_for(lambda: len(re.findall(pattern, self.text)) >= count or self.has_ended, PATIENCE)
-            found = re.findall(pattern, self.text)
-        assert len(found) >= count, f"no {pattern!r} in: {self.text[-2000:]}"
-        return found[count - 1]
-
-
 class Gateway:
     def __init__(self, folder, provider):
         self.folder, self.provider, self.process = folder, provider, None
@@ -108,6 +77,7 @@ class Gateway:
         self.process = self.spawn("serve", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         self.log, self.questions_seen = Watched().follow(self.process.stdout), 0
         self.port, self.admin_port = map(int, self.log.wait_for(r"listening on \S+:(\d+) \(admin: \S+:(\d+)\)"))
+        self.admin_url = f"http://127.0.0.1:{self.admin_port}"
         return self
 
     def stop(self, how=signal.SIGKILL):
@@ -165,11 +135,22 @@ class Gateway:
         self.stop(signal.SIGTERM)
         return self
 
+    @property
+    def token(self):
+        return {"authorization": f"Bearer {(self.folder / 'data/admin-token').read_text().strip()}"}
+
+    def admin(self, path, body=None, headers=None, method=None):
+        """With a body it is a POST, and without headers it has the admin token."""
+        headers = self.token if headers is None else headers
+        return send(self.admin_port, path, body, headers, method or ("GET" if body is None else "POST"))
+
+    def browser(self, link):
+        """The headers that a page sends once it has followed a sign-in link."""
+        headers = self.admin(link, headers={}).headers
+        return {"cookie": headers["set-cookie"].split(";")[0], "x-toolgate-proof": headers["location"].split("=")[1]}
+
     def metrics(self):
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{self.admin_port}/metrics", timeout=PATIENCE
-        ) as response:
-            return response.read().decode()
+        return self.admin("/metrics", headers={}).body.decode()
 
     def metric(self, name, **labels):
         """The sum of the series that have these labels, or None if there is none."""

@@ -5,7 +5,8 @@ import json
 import sqlite3
 
 from . import apis
-from .client import Agent, send
+from .client import Agent
+from .exchange import send
 from .gateway import POLICY, hook
 from .script import Call, Raw, bash
 

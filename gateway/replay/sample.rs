@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::agents::{NativeCall, Profile, Scene};
-use crate::config::{Config, LOCAL_PRINCIPAL};
+use crate::config::{Config, LOCAL_PRINCIPAL, home};
 use crate::gate::Setting;
 use crate::policy::path::Place;
 use crate::policy::shell::join_quoted;
@@ -110,7 +110,7 @@ impl Sample {
     }
 
     pub fn place(&self) -> Place {
-        Place::new(None, self.cwd.as_deref(), super::home().as_deref())
+        Place::new(None, self.cwd.as_deref(), home().as_deref())
     }
 
     pub fn call(&self) -> NativeCall<'_> {

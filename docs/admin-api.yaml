@@ -1,0 +1,297 @@
+openapi: 3.1.0
+info:
+  title: toolgate admin API
+  version: "1"
+  description: >-
+    What the commands and the console use, on the admin port. A later release only adds to it.
+    Times are UTC. A time in a query may also be a date, or how long ago, such as 2h.
+security: [{token: []}]
+paths:
+  /api/status:
+    get:
+      summary: The version, configuration, mode and request counts
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: &problem {$ref: "#/components/responses/Problem"}
+  /api/questions:
+    get:
+      summary: The questions that wait, oldest first
+      parameters:
+        - {name: unless, in: query, schema: &text {type: string}, description: An earlier ETag. The reply waits up to 25 seconds for the list to differ.}
+      responses:
+        "200":
+          description: The questions
+          headers: {ETag: {schema: *text}}
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Question"}}}}
+        default: *problem
+  /api/questions/{id}/answer:
+    post:
+      summary: Answer a question. The first answer wins, and a later one gets 404.
+      parameters: [&id {name: id, in: path, required: true, schema: *text}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [answer]
+              properties:
+                answer: {enum: [allow, deny, halt]}
+                remember: {type: boolean, description: With allow. The same is allowed for the rest of the session.}
+                reason: {type: [string, "null"], description: With deny or halt. The model is told.}
+      responses:
+        "200": {description: The question, content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
+        default: *problem
+  /api/events:
+    get:
+      summary: A page of the audit log. One call reads at most 20,000 events.
+      parameters:
+        - {name: after, in: query, schema: &count {type: integer}, description: Go forwards from this position.}
+        - {name: before, in: query, schema: *count, description: Go backwards from this position. The default is from the end.}
+        - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
+        - {name: checkpoints, in: query, schema: {type: boolean}}
+        - &since {name: since, in: query, schema: *text}
+        - {name: until, in: query, schema: *text}
+        - &principal {name: principal, in: query, schema: *text}
+        - &agent {name: agent, in: query, schema: *text}
+        - &session {name: session, in: query, schema: *text}
+        - {name: tool, in: query, schema: *text}
+        - {name: effect, in: query, schema: &effect {enum: [allow, ask, deny, halt]}}
+        - {name: rule, in: query, schema: *text}
+        - {name: text, in: query, schema: *text}
+        - {name: type, in: query, schema: *text}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, reached, has_more]
+                properties:
+                  events: {$ref: "#/components/schemas/Events"}
+                  reached: {type: [integer, "null"], description: The position to go on from.}
+                  has_more: &flag {type: boolean}
+        default: *problem
+  /api/events/{id}:
+    get:
+      summary: The events that have this id or this reference
+      parameters: [*id]
+      responses:
+        "200": {description: The events, content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}}
+        default: *problem
+  /api/sessions:
+    get:
+      summary: Sessions with their totals, latest first
+      parameters:
+        - *session
+        - *principal
+        - *agent
+        - {name: sub_agents, in: query, schema: *flag, description: Sub-agents in place of whole sessions.}
+        - {name: before, in: query, schema: *text, description: The `last` of the session to go on from.}
+        - {name: limit, in: query, schema: {type: integer, default: 50}}
+      responses:
+        "200": {description: The sessions, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Session"}}}}}
+        default: *problem
+  /api/sessions/stop:
+    post:
+      summary: Cancel a session's requests, and halt it until it is resumed
+      requestBody: &target
+        required: true
+        content: {application/json: {schema: {type: object, required: [session], properties: {session: *text, principal: &maybe {type: [string, "null"]}}}}}
+      responses: &switched
+        "200":
+          description: The mode. In observe mode a stop is only recorded.
+          content: {application/json: {schema: {type: object, required: [mode], properties: {mode: &mode {enum: [enforce, yolo, observe]}}}}}
+        default: *problem
+  /api/sessions/resume:
+    post: {summary: Let a stopped session go on, requestBody: *target, responses: *switched}
+  /api/grants:
+    get:
+      summary: What is allowed for the rest of a session
+      parameters: [*session, *principal]
+      responses:
+        "200": {description: The grants, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Grant"}}}}}
+        default: *problem
+  /api/grants/{id}/revoke:
+    post:
+      summary: Take a grant back
+      parameters: [*id]
+      responses:
+        "200": {description: The grant, content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}}
+        default: *problem
+  /api/tallies:
+    get:
+      summary: Totals for each hour. The default is the last 24.
+      parameters: [*since]
+      responses:
+        "200":
+          description: The totals
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [hour, measure, name, amount]
+                  properties:
+                    hour: {type: string, examples: [2026-12-25T09]}
+                    measure: {type: string, examples: [calls, verdicts, rule, hook, tokens, cost]}
+                    name: {type: string, description: "The agent, effect, rule's id, hook's source, or input or output."}
+                    amount: {type: number}
+        default: *problem
+  /api/policy:
+    get:
+      summary: The rules and hooks in force, with their hits in the last 30 days
+      responses:
+        "200": {description: The policy, content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}}
+        default: *problem
+  /api/check:
+    get:
+      summary: What the rules say to a call. No hook runs.
+      parameters:
+        - {name: call, in: query, required: true, schema: *text, description: "A command, or a call such as Read(.env)."}
+        - {name: cwd, in: query, schema: *text}
+      responses:
+        "200":
+          description: The verdict, and each action
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [effect, rule, reason, actions]
+                properties:
+                  effect: *effect
+                  rule: *maybe
+                  reason: *maybe
+                  actions: {type: array, items: {type: object, properties: {effect: *maybe, action: *text, what: *text, why: *maybe}}}
+        default: *problem
+  /api/sign-in-links:
+    post:
+      summary: Make a link that signs one browser in
+      responses:
+        "200": {description: The link, content: {application/json: {schema: {type: object, required: [url], properties: {url: *text, expires: *text}}}}}
+        default: *problem
+  /api/sign-out:
+    post:
+      summary: End the calling browser's sign-in
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: *problem
+  /api/openapi.yaml:
+    get:
+      summary: This description
+      responses:
+        "200": {description: It, content: {application/yaml: {}}}
+        default: *problem
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The file admin-token in data_dir.}
+  responses:
+    Problem:
+      description: What is wrong, and what to do
+      content: {application/json: {schema: {type: object, required: [error], properties: {error: *text}}}}
+  schemas:
+    Status:
+      type: object
+      required: [version, listen, config, config_error, mode, requests, failed_audit_writes]
+      properties:
+        version: *text
+        listen: *text
+        config: *text
+        config_error: {type: [string, "null"], description: Why the files as they are now are not in force.}
+        mode: *mode
+        requests: {type: object, description: "Since the start, by agent.", additionalProperties: *count}
+        failed_audit_writes: *count
+    Scopes:
+      type: array
+      items: {type: object, required: [tool, action, path], properties: {tool: *text, action: *text, path: *text}}
+    Question:
+      type: object
+      required: [id, time, expires, ref, principal, agent, session, tool, input, reason]
+      properties:
+        id: *text
+        time: *text
+        expires: *text
+        ref: *text
+        principal: *text
+        agent: *text
+        session: *text
+        sub_agent: *text
+        parent: *maybe
+        trace: {type: [object, "null"]}
+        cwd: *maybe
+        tool: *text
+        input: {description: "What would run, after any rewrite."}
+        is_rewritten: *flag
+        said: {type: string, description: The end of the model's text before the call.}
+        exhibits:
+          description: The input for a person, part by part. Marks are the byte ranges that raised the question.
+          type: array
+          items:
+            type: object
+            properties:
+              kind: {enum: [command, diff, url, path, input]}
+              title: *text
+              text: *text
+              marks: {type: array, items: {type: object, properties: {start: *count, end: *count}}}
+              fields: {type: array, items: {type: array, items: *text}}
+        actions: {$ref: "#/components/schemas/Scopes"}
+        rule: *maybe
+        reason: *text
+        remembers: {$ref: "#/components/schemas/Scopes"}
+        not_remembered: {type: [string, "null"], description: Why a yes cannot be remembered.}
+    Events:
+      type: array
+      items:
+        type: object
+        required: [position, line]
+        properties:
+          position: *count
+          line: {type: string, description: "The event as it was hashed; `toolgate audit schema` describes it."}
+    Session:
+      type: object
+      required: [session, principal, agent, first, last]
+      properties:
+        session: *text
+        principal: *text
+        sub_agent: *text
+        parent: *text
+        agent: *text
+        cwd: *maybe
+        first: *text
+        last: *text
+        requests: *count
+        calls: *count
+        stopped: {type: integer, description: The calls that were denied or halted.}
+        input_tokens: *count
+        output_tokens: *count
+        cost_usd: {type: [number, "null"]}
+        stopped_by: *maybe
+    Grant:
+      type: object
+      required: [id, time, principal, session, tool, action, path]
+      properties: {id: *text, time: *text, principal: *text, session: *text, tool: *text, action: *text, path: *text}
+    Policy:
+      type: object
+      required: [mode, default, unreadable, error, rules, hooks]
+      properties:
+        mode: *mode
+        default: *effect
+        unreadable: *effect
+        error: *maybe
+        rules:
+          type: array
+          items:
+            type: object
+            properties:
+              id: *text
+              effect: *effect
+              observed: *flag
+              match: &texts {type: array, items: *text}
+              except: *texts
+              when: *maybe
+              reason: *maybe
+              source: *text
+              hits: *count
+        hooks: {type: array, items: {type: object, properties: {event: *text, matcher: *text, command: *text, source: *text, hits: *count}}}

@@ -1,0 +1,213 @@
+//! The admin API. docs/admin-api.yaml describes it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::header::{CONTENT_TYPE, ETAG};
+use http::request::Parts;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Admin;
+use super::access::LINK_LIFETIME;
+use super::desk::{Desk, version_of};
+use super::policy::{Attempt, InForce};
+use super::refusal::Refusal;
+use crate::approvals::{Answer, Question};
+use crate::audit::{Filter, parse_time};
+use crate::config::Mode;
+use crate::gate::Counts;
+use crate::replay::Trial;
+use crate::store::{
+    Change, Credential, CredentialKind, Cursor, Events, Grant, Id, Lines, Session, SessionQuery, Tally,
+    new_secret,
+};
+
+const DESCRIPTION: &str = include_str!("../../docs/admin-api.yaml");
+const MAX_PAGE: usize = 1000;
+
+type Reply<T> = Result<Json<T>, Refusal>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub listen: SocketAddr,
+    pub config: PathBuf,
+    /// Why the files as they are now are not in force.
+    pub config_error: Option<String>,
+    pub mode: Mode,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    pub url: String,
+    pub expires: Option<String>,
+}
+
+/// A session to stop or resume.
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Target {
+    /// Its id, as `toolgate sessions list` shows it
+    pub session: String,
+    /// Whose it is, if several have that id
+    #[arg(long, value_name = "NAME")]
+    pub principal: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Switched {
+    /// In observe mode a stop is only recorded.
+    pub mode: Mode,
+}
+
+/// A query in which an empty value counts as none, since a form sends those.
+pub(super) struct Given<T>(pub T);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Page {
+    pub after: Option<u64>,
+    pub before: Option<u64>,
+    limit: Option<usize>,
+    unless: String,
+    checkpoints: bool,
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Given<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        let pairs = request.uri.query().unwrap_or_default().split('&');
+        let pairs: Vec<_> =
+            pairs.filter(|pair| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty())).collect();
+        Ok(Self(Query::try_from_uri(&format!("/?{}", pairs.join("&")).parse().map_err(Refusal::bad)?)?.0))
+    }
+}
+
+impl Page {
+    pub fn cursor(&self) -> Cursor {
+        self.after.map(Cursor::After).or(self.before.map(Cursor::Before)).unwrap_or(Cursor::END)
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Admin>> {
+    Router::new()
+        .route("/status", get(status))
+        .route("/questions", get(questions))
+        .route("/questions/{id}/answer", post(answer))
+        .route("/events", get(events))
+        .route("/events/{id}", get(events_of))
+        .route("/sessions", get(sessions))
+        .route("/sessions/stop", post(|desk, target| switch(desk, target, true)))
+        .route("/sessions/resume", post(|desk, target| switch(desk, target, false)))
+        .route("/grants", get(grants))
+        .route("/grants/{id}/revoke", post(revoke))
+        .route("/tallies", get(tallies))
+        .route("/policy", get(policy))
+        .route("/check", get(check))
+        .route("/sign-in-links", post(new_link))
+        .route("/sign-out", post(sign_out))
+        .route("/openapi.yaml", get(async |_: Desk| ([(CONTENT_TYPE, "application/yaml")], DESCRIPTION)))
+}
+
+pub(super) fn id_in(Path(text): Path<String>) -> Result<Id, Refusal> {
+    text.parse().map_err(Refusal::bad)
+}
+
+async fn status(Desk { admin, .. }: Desk) -> Json<Status> {
+    let config = admin.live.last();
+    Json(Status {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        listen: admin.listen,
+        config: config.location.path.clone(),
+        config_error: admin.live.problem().map(|problem| problem.to_string()),
+        mode: config.mode,
+        counts: admin.gate.counts(),
+    })
+}
+
+async fn questions(desk: Desk, Given(page): Given<Page>) -> Result<impl IntoResponse, Refusal> {
+    let questions = desk.questions_unless(page.unless.trim_start_matches("W/").trim_matches('"')).await?;
+    Ok(([(ETAG, format!("\"{}\"", version_of(&questions)))], Json(questions)))
+}
+
+async fn answer(desk: Desk, id: Path<String>, body: Result<Json<Answer>, JsonRejection>) -> Reply<Question> {
+    let Ok(Json(answer @ (Answer::Allow { .. } | Answer::Deny { .. } | Answer::Halt { .. }))) = body else {
+        return Err(Refusal::bad(r#"send {"answer":"allow"}, or "deny" or "halt", as application/json"#));
+    };
+    desk.answer(id_in(id)?, &answer).await.map(Json)
+}
+
+async fn events(desk: Desk, Given(page): Given<Page>, Given(filter): Given<Filter>) -> Reply<Value> {
+    let (filter, limit) =
+        (filter.with_times().map_err(Refusal::bad)?, page.limit.unwrap_or(100).clamp(1, MAX_PAGE));
+    let found = desk.search(&filter, page.cursor(), limit, page.checkpoints).await?;
+    let reached = found.reached.map(|(position, _)| position);
+    Ok(Json(json!({"events": listed(found.lines), "reached": reached, "has_more": found.has_more})))
+}
+
+async fn events_of(desk: Desk, id: Path<String>) -> Reply<Vec<Value>> {
+    Ok(Json(listed(desk.events_of(id_in(id)?).await?)))
+}
+
+/// A line stays a string, since its hash is of its bytes.
+fn listed(lines: Lines) -> Vec<Value> {
+    lines.into_iter().map(|(position, line)| json!({"position": position, "line": line})).collect()
+}
+
+async fn sessions(desk: Desk, Given(query): Given<SessionQuery>) -> Reply<Vec<Session>> {
+    desk.sessions(query).await.map(Json)
+}
+
+async fn switch(desk: Desk, target: Result<Json<Target>, JsonRejection>, stops: bool) -> Reply<Switched> {
+    let Json(Target { session, principal }) = target?;
+    desk.switch(desk.session(session, principal).await?, stops).await?;
+    Ok(Json(Switched { mode: desk.admin.live.last().mode }))
+}
+
+async fn grants(desk: Desk, Given(query): Given<SessionQuery>) -> Reply<Vec<Grant>> {
+    desk.grants(query.principal, query.session).await.map(Json)
+}
+
+async fn revoke(desk: Desk, id: Path<String>) -> Reply<Grant> {
+    desk.revoke(id_in(id)?).await.map(Json)
+}
+
+async fn tallies(desk: Desk, Given(filter): Given<Filter>) -> Reply<Vec<Tally>> {
+    desk.tallies(&parse_time(filter.since.as_deref().unwrap_or("24h")).map_err(Refusal::bad)?).await.map(Json)
+}
+
+async fn policy(desk: Desk) -> Reply<InForce> {
+    desk.policy().await.map(Json)
+}
+
+async fn check(desk: Desk, Given(attempt): Given<Attempt>) -> Json<Trial> {
+    Json(desk.attempt(&attempt))
+}
+
+async fn new_link(desk: Desk) -> Reply<Link> {
+    if desk.viewer.browser.is_some() {
+        return Err(Refusal::forbidden("a browser cannot sign another in; use `toolgate console`"));
+    }
+    let (secret, link) =
+        (new_secret(), Credential::new(CredentialKind::Link, &desk.viewer.principal, Some(LINK_LIFETIME)));
+    let expires = link.expires.clone();
+    desk.admin.store.commit(vec![link.issue(&secret)]).await?;
+    Ok(Json(Link { url: format!("{}/sign-in/{secret}", desk.admin.gate.console), expires }))
+}
+
+async fn sign_out(desk: Desk) -> Reply<Value> {
+    let changes =
+        desk.viewer.browser.into_iter().flat_map(|id| [Change::Withdraw(id), desk.act("sign_out").into()]);
+    desk.admin.store.commit(changes.collect()).await?;
+    Ok(Json(json!({})))
+}

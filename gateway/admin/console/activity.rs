@@ -1,0 +1,181 @@
+//! The audit log, and the story of one event.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use axum::extract::Path;
+
+use super::{Frame, Rendered, format, render};
+use crate::admin::api::{Given, Page, id_in};
+use crate::admin::desk::{Desk, Found};
+use crate::admin::refusal::Refusal;
+use crate::approvals;
+use crate::audit::story::{self, Chapter};
+use crate::audit::{Filter, Record, first_position, shortened};
+use crate::store::Cursor;
+
+const ROWS: usize = 100;
+const MAX_SUMMARY_CHARS: usize = 200;
+const FILTERS: [&str; 10] =
+    ["text", "effect", "type", "since", "until", "agent", "tool", "rule", "session", "principal"];
+const TYPES: [&str; 12] = [
+    "verdict",
+    "request",
+    "result",
+    "hook",
+    "question",
+    "answer",
+    "grant",
+    "halt",
+    "redaction",
+    "refusal",
+    "reload",
+    "checkpoint",
+];
+
+/// Some events, latest first, and the ways on from them.
+pub(super) struct Listing {
+    pub rows: Vec<Row>,
+    /// The address of what has come since, if the latest are shown.
+    pub newer: Option<String>,
+    /// The address of what came before, and the time that the search has reached.
+    pub older: Option<(String, String)>,
+}
+
+pub(super) struct Row {
+    pub id: String,
+    pub time: String,
+    pub who: String,
+    pub sub_agent: String,
+    pub kind: String,
+    pub outcome: String,
+    pub summary: String,
+    pub rule: String,
+}
+
+#[derive(Template)]
+#[template(path = "activity.html")]
+struct ListPage {
+    frame: Frame,
+    given: BTreeMap<String, String>,
+    listing: Listing,
+    mistake: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "story.html")]
+struct StoryPage {
+    frame: Frame,
+    id: String,
+    session: Option<String>,
+    /// What became of a question.
+    ending: Option<String>,
+    chapters: Vec<Chapter>,
+}
+
+impl Listing {
+    /// `query` holds the filter as the page at `path` takes it.
+    pub async fn new(
+        desk: &Desk,
+        filter: &Filter,
+        page: &Page,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Self, Refusal> {
+        let end = first_position(desk, Cursor::END).await?;
+        let from = if page.after.or(page.before).is_none() { Cursor::Before(end + 1) } else { page.cursor() };
+        let Found { mut lines, reached, has_more } = desk.search(filter, from, ROWS, false).await?;
+        lines.sort_by_key(|(position, _)| std::cmp::Reverse(*position));
+        let link = |name, position: u64| {
+            format::link(path, query.iter().copied().chain([(name, &*position.to_string())]))
+        };
+        let (newest, older) = match page.after {
+            Some(after) => (reached.map_or(after, |(position, _)| position), None),
+            None => {
+                (end, reached.filter(|_| has_more).map(|(position, time)| (link("before", position), time)))
+            }
+        };
+        Ok(Self {
+            rows: lines.iter().map(|(_, line)| Row::new(Record::new(line))).collect(),
+            newer: page.before.is_none().then(|| link("after", newest)),
+            older,
+        })
+    }
+}
+
+impl Row {
+    fn new(record: Record<'_>) -> Self {
+        let [id, time, agent, principal, sub_agent, kind, rule] =
+            ["id", "time", "agent", "principal", "sub_agent", "type", "rule"]
+                .map(|field| record.text(field).into_owned());
+        let who = [principal, agent]
+            .into_iter()
+            .filter(|name| !name.is_empty() && name != crate::config::LOCAL_PRINCIPAL);
+        Self {
+            who: who.collect::<Vec<_>>().join(" · "),
+            kind: kind.replace('_', " "),
+            outcome: record.outcome().replace('_', " "),
+            summary: shortened(&record.summary(), MAX_SUMMARY_CHARS),
+            id,
+            time,
+            sub_agent,
+            rule,
+        }
+    }
+}
+
+impl ListPage {
+    fn value(&self, name: &str) -> &str {
+        self.given.get(name).map_or("", String::as_str)
+    }
+
+    fn has(&self, name: &str, value: &str) -> bool {
+        self.value(name).eq_ignore_ascii_case(value)
+    }
+
+    fn has_rare_filter(&self) -> bool {
+        FILTERS[4..].iter().any(|name| self.given.contains_key(*name))
+    }
+}
+
+pub(super) async fn list(
+    desk: Desk,
+    Given(page): Given<Page>,
+    Given(filter): Given<Filter>,
+    Given(mut given): Given<BTreeMap<String, String>>,
+) -> Rendered {
+    given.retain(|name, _| FILTERS.contains(&name.as_str()));
+    let query: Vec<_> = given.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+    let (listing, mistake) = match filter.with_times() {
+        Ok(filter) => (Listing::new(&desk, &filter, &page, "/activity", &query).await?, None),
+        Err(mistake) => (Listing { rows: Vec::new(), newer: None, older: None }, Some(mistake)),
+    };
+    render(&ListPage { frame: Frame::new(&desk, "Activity").await?, given, listing, mistake })
+}
+
+pub(super) async fn story(desk: Desk, id: Path<String>) -> Rendered {
+    let id = id_in(id)?;
+    let Some((_, line)) = story::events(&desk, id).await?.pop() else {
+        return Err(Refusal::not_found(format!(
+            "the log has no event {id}; it may be another gateway's, or retention may have removed it"
+        )));
+    };
+    let record = Record::new(&line);
+    render(&StoryPage {
+        frame: Frame::new(&desk, "Activity").await?,
+        id: id.to_string(),
+        session: record
+            .0
+            .get("session")
+            .exists()
+            .then(|| format::session_link(&record.text("session"), &record.text("principal"))),
+        ending: approvals::ending(&desk, id).await?,
+        chapters: story::tell(&desk, id).await?,
+    })
+}
+
+/// A fact without a label starts with one.
+fn labelled<'a>(label: &str, text: &'a str) -> (String, &'a str) {
+    let (label, text) = text.split_once(": ").filter(|_| label.is_empty()).unwrap_or((label, text));
+    (label.replace('_', " "), text)
+}

@@ -1,0 +1,67 @@
+// What every page needs: the API, fetching pages, and news of the questions.
+
+const PROOF = "toolgate-proof";
+
+// Only this origin can read the storage, unlike the cookie, which goes to every port of the host.
+if (location.hash.startsWith("#proof=")) {
+  localStorage.setItem(PROOF, location.hash.slice("#proof=".length));
+  history.replaceState(null, "", location.pathname);
+}
+
+/** Fires "questions" whenever those that wait may have changed. */
+export const news = new EventTarget();
+
+/**
+ * @param {string} path
+ * @param {string} body
+ * @returns {Promise<boolean>} whether the change was made; a failure is shown
+ */
+export async function post(path, body) {
+  const headers = { "content-type": "application/json", "x-toolgate-proof": localStorage.getItem(PROOF) ?? "" };
+  let failure = "";
+  try {
+    const response = await fetch(path, { method: "POST", headers, body });
+    failure = response.ok ? "" : (await response.json()).error;
+  } catch {
+    failure = "the gateway does not answer";
+  }
+  show("#failure", failure);
+  return !failure;
+}
+
+/**
+ * @param {string} address
+ * @returns {Promise<Document | null>}
+ */
+export async function fetchPage(address) {
+  try {
+    const response = await fetch(address);
+    return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+  } catch {
+    return null;
+  }
+}
+
+/**
+ * @param {string} selector
+ * @param {string} text
+ * @param {ParentNode} within
+ */
+export function show(selector, text, within = document) {
+  const element = within.querySelector(selector);
+  if (element && element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * @param {string} selector
+ * @param {ParentNode} within
+ * @returns {HTMLElement[]}
+ */
+export function all(selector, within = document) {
+  return [...within.querySelectorAll(selector)].filter((element) => element instanceof HTMLElement);
+}
+
+/** @param {number} milliseconds */
+export function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}

@@ -1,0 +1,52 @@
+//! The questions that wait, and the page that a notice links to.
+
+use askama::Template;
+use axum::extract::Path;
+use axum::response::{IntoResponse, Response};
+
+use super::{Frame, Rendered, activity, format, render};
+use crate::admin::api::id_in;
+use crate::admin::desk::Desk;
+use crate::admin::refusal::Refusal;
+use crate::approvals::{ExhibitKind, Passage, Question, Style};
+
+#[derive(Template)]
+#[template(path = "questions.html")]
+struct Page {
+    frame: Frame,
+    questions: Vec<Question>,
+    /// It shows one question, and takes no new ones.
+    is_single: bool,
+}
+
+pub(super) async fn all(desk: Desk) -> Rendered {
+    render(&Page {
+        frame: Frame::new(&desk, "Questions").await?,
+        questions: desk.questions().await?,
+        is_single: false,
+    })
+}
+
+pub(super) async fn one(desk: Desk, id: Path<String>) -> Result<Response, Refusal> {
+    let (wanted, mut questions) = (id_in(Path(id.0.clone()))?, desk.questions().await?);
+    questions.retain(|question| question.id == wanted);
+    if questions.is_empty() {
+        return Ok(activity::story(desk, id).await.into_response());
+    }
+    Ok(render(&Page { frame: Frame::new(&desk, "Questions").await?, questions, is_single: true })
+        .into_response())
+}
+
+/// The start and the end of the element for a style.
+fn tags(style: &Style) -> (&'static str, &'static str) {
+    match style {
+        Style::Plain => ("", ""),
+        Style::Marked => ("<mark>", "</mark>"),
+        Style::Added => ("<ins>", "</ins>"),
+        Style::Removed => ("<del>", "</del>"),
+    }
+}
+
+fn passages_of(text: &str) -> Vec<Passage> {
+    crate::approvals::Exhibit::plain(text).passages()
+}

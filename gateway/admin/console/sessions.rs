@@ -1,0 +1,59 @@
+//! The sessions, and one session's timeline.
+
+use askama::Template;
+
+use super::activity::Listing;
+use super::{Frame, Rendered, format, render};
+use crate::admin::Target;
+use crate::admin::api::{Given, Page};
+use crate::admin::desk::Desk;
+use crate::audit::Filter;
+use crate::store::{Grant, Session, SessionQuery};
+
+const ROWS: u32 = 50;
+
+#[derive(Template)]
+#[template(path = "sessions.html")]
+struct ListPage {
+    frame: Frame,
+    sessions: Vec<Session>,
+    older: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "session.html")]
+struct SessionPage {
+    frame: Frame,
+    session: Session,
+    /// What the API takes to stop or resume it.
+    target: String,
+    sub_agents: Vec<Session>,
+    grants: Vec<Grant>,
+    listing: Listing,
+}
+
+pub(super) async fn list(desk: Desk, Given(query): Given<SessionQuery>) -> Rendered {
+    let sessions = desk
+        .sessions(SessionQuery { before: query.before, limit: Some(ROWS), ..SessionQuery::default() })
+        .await?;
+    let older =
+        sessions.get(ROWS as usize - 1).map(|last| format::link("/sessions", [("before", &*last.last)]));
+    render(&ListPage { frame: Frame::new(&desk, "Sessions").await?, sessions, older })
+}
+
+pub(super) async fn one(desk: Desk, Given(page): Given<Page>, Given(target): Given<Target>) -> Rendered {
+    let session = desk.session(target.session, target.principal).await?;
+    let (id, principal) = (Some(session.session.clone()), Some(session.principal.clone()));
+    let filter = Filter { session: id.clone(), principal: principal.clone(), ..Filter::default() };
+    let query = [("session", &*session.session), ("principal", &*session.principal)];
+    render(&SessionPage {
+        frame: Frame::new(&desk, "Sessions").await?,
+        target: serde_json::json!({"session": id, "principal": principal}).to_string(),
+        listing: Listing::new(&desk, &filter, &page, "/session", &query).await?,
+        grants: desk.grants(principal.clone(), id.clone()).await?,
+        sub_agents: desk
+            .sessions(SessionQuery { session: id, principal, sub_agents: true, ..SessionQuery::default() })
+            .await?,
+        session,
+    })
+}

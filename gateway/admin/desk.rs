@@ -1,0 +1,187 @@
+//! What one person can see and do. The API and the pages both go through here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::extract::FromRequestParts;
+use http::request::Parts;
+
+use super::Admin;
+use super::access::Viewer;
+use super::refusal::Refusal;
+use crate::approvals::{self, Answer, Answerer, Question};
+use crate::audit::{Event, Filter, Reader, Record};
+use crate::policy::action::digest;
+use crate::store::{
+    Change, Cursor, Events, Grant, Id, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally,
+};
+
+/// Shorter than proxies and clients wait.
+const LONGEST_POLL: Duration = Duration::from_secs(25);
+/// One search reads no more than this, and says where to go on.
+const MAX_SEARCHED_EVENTS: usize = 20_000;
+const MAX_SEARCHED_BYTES: usize = 32 << 20;
+
+pub(super) struct Desk {
+    pub admin: Arc<Admin>,
+    pub viewer: Viewer,
+}
+
+pub(super) struct Found {
+    pub lines: Lines,
+    /// The position of the last event that was looked at, and its time.
+    pub reached: Option<(u64, String)>,
+    pub has_more: bool,
+}
+
+impl FromRequestParts<Arc<Admin>> for Desk {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, admin: &Arc<Admin>) -> Result<Self, Refusal> {
+        Ok(Self { viewer: admin.viewer(request).await?, admin: Arc::clone(admin) })
+    }
+}
+
+/// Tells one list of questions from another.
+pub fn version_of(questions: &[Question]) -> String {
+    digest(&questions.iter().map(|question| question.id.to_string()).collect::<String>())[..16].to_owned()
+}
+
+impl Desk {
+    pub async fn questions(&self) -> Result<Vec<Question>, Refusal> {
+        Ok(approvals::waiting(&self.admin.store).await?)
+    }
+
+    /// Waits for a while if the questions are still those of the version `known`.
+    pub async fn questions_unless(&self, known: &str) -> Result<Vec<Question>, Refusal> {
+        let deadline = tokio::time::Instant::now() + LONGEST_POLL;
+        loop {
+            let (news, questions) = (self.admin.store.news(), self.questions().await?);
+            if version_of(&questions) != known || tokio::time::timeout_at(deadline, news).await.is_err() {
+                return Ok(questions);
+            }
+        }
+    }
+
+    pub async fn answer(&self, id: Id, answer: &Answer) -> Result<Question, Refusal> {
+        let by = Answerer { answered_by: self.viewer.principal.clone(), via: self.viewer.via };
+        let question = self.questions().await?.into_iter().find(|question| question.id == id);
+        if let Some(question) = question
+            && question
+                .settle(&self.admin.store, &self.admin.live.last().stamp, answer, Some(&by))
+                .await?
+                .is_none()
+        {
+            return Ok(question);
+        }
+        let ending =
+            approvals::ending(self, id).await?.unwrap_or_else(|| "It was never asked here.".to_owned());
+        Err(Refusal::not_found(format!("no question {id} is waiting. {ending}")))
+    }
+
+    pub async fn search(
+        &self,
+        filter: &Filter,
+        from: Cursor,
+        limit: usize,
+        with_checkpoints: bool,
+    ) -> Result<Found, Refusal> {
+        let mut reader = Reader::new(self, from, filter.lookup());
+        let (mut found, mut bytes) = (Found { lines: Vec::new(), reached: None, has_more: true }, 0);
+        for _ in 0..MAX_SEARCHED_EVENTS {
+            let Some((position, line)) = reader.next().await? else {
+                return Ok(Found { has_more: false, ..found });
+            };
+            if found.lines.len() == limit || bytes > MAX_SEARCHED_BYTES {
+                break;
+            }
+            let record = Record::new(&line);
+            (found.reached, bytes) = (Some((position, record.text("time").into_owned())), bytes + line.len());
+            if filter.matches(record)
+                && (with_checkpoints || filter.kind.is_some() || !record.is("checkpoint"))
+            {
+                found.lines.push((position, line));
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn sessions(&self, query: SessionQuery) -> Result<Vec<Session>, Refusal> {
+        Ok(self.admin.store.sessions(query).await?)
+    }
+
+    /// With no principal, the id has to be that of one session only.
+    pub async fn session(&self, id: String, principal: Option<String>) -> Result<Session, Refusal> {
+        let query = SessionQuery { session: Some(id), principal, ..SessionQuery::default() };
+        match <[_; 1]>::try_from(self.sessions(query).await?) {
+            Ok([session]) => Ok(session),
+            Err(none) if none.is_empty() => Err(Refusal::not_found(
+                "the log has no such session; `toolgate sessions list` shows those that it has",
+            )),
+            Err(_) => {
+                Err(Refusal::bad("several principals have a session with that id; name one with --principal"))
+            }
+        }
+    }
+
+    /// Stops a session, or resumes it.
+    pub async fn switch(
+        &self,
+        Session { session, principal, .. }: Session,
+        stops: bool,
+    ) -> Result<(), Refusal> {
+        let event = self.act(if stops { "session_stop" } else { "session_resume" });
+        let event = event.with("principal", &principal).with("session", &session);
+        let stop = Stop { session, principal, by: self.viewer.principal.clone() };
+        let change = if stops { Change::Stop(stop) } else { Change::Resume(stop) };
+        self.admin.store.commit(vec![change, event.into()]).await?;
+        Ok(self.admin.gate.read_stops().await?)
+    }
+
+    pub async fn grants(
+        &self,
+        principal: Option<String>,
+        session: Option<String>,
+    ) -> Result<Vec<Grant>, Refusal> {
+        Ok(self.admin.store.grants(principal, session).await?)
+    }
+
+    pub async fn revoke(&self, id: Id) -> Result<Grant, Refusal> {
+        let grant = self.grants(None, None).await?.into_iter().find(|grant| grant.id == id);
+        let grant =
+            grant.ok_or_else(|| Refusal::not_found("there is no such grant; it may have been revoked"))?;
+        let stamp = &self.admin.live.last().stamp;
+        let changes = approvals::revocations(stamp, std::slice::from_ref(&grant), &self.viewer.principal);
+        self.admin.store.commit(changes).await?;
+        Ok(grant)
+    }
+
+    pub async fn tallies(&self, since: &str) -> Result<Vec<Tally>, Refusal> {
+        Ok(self.admin.store.tallies(None, since).await?)
+    }
+
+    /// The event for something that the viewer does.
+    pub fn act(&self, kind: &str) -> Event {
+        let Viewer { principal, via, .. } = &self.viewer;
+        self.admin
+            .live
+            .last()
+            .stamp
+            .event(kind)
+            .with("principal", principal)
+            .with("actor", principal)
+            .with("via", via)
+    }
+}
+
+#[async_trait]
+impl Events for Desk {
+    async fn events(&self, from: Cursor, lookup: Lookup) -> Result<Lines, StoreError> {
+        self.admin.store.events(from, lookup).await
+    }
+
+    async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
+        self.admin.store.events_of(id).await
+    }
+}

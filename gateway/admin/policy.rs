@@ -1,0 +1,104 @@
+//! The policy in force, as people are shown it.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::desk::Desk;
+use super::refusal::Refusal;
+use crate::audit::parse_time;
+use crate::config::Mode;
+use crate::policy::Effect;
+use crate::policy::pattern::Pattern;
+use crate::replay::{Sample, Trial, try_call};
+
+#[derive(Serialize)]
+pub(super) struct InForce {
+    pub mode: Mode,
+    pub default: Effect,
+    pub unreadable: Effect,
+    /// Why the files as they are now are not in force.
+    pub error: Option<String>,
+    pub rules: Vec<Rule>,
+    pub hooks: Vec<Hook>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Rule {
+    pub id: String,
+    pub effect: Effect,
+    pub observed: bool,
+    #[serde(rename = "match")]
+    pub patterns: Vec<String>,
+    pub except: Vec<String>,
+    pub when: Option<String>,
+    pub reason: Option<String>,
+    pub source: String,
+    /// In the last 30 days.
+    pub hits: u64,
+}
+
+#[derive(Serialize)]
+pub(super) struct Hook {
+    pub event: String,
+    pub matcher: String,
+    pub command: String,
+    pub source: String,
+    pub hits: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Attempt {
+    pub call: String,
+    pub cwd: String,
+}
+
+impl Desk {
+    pub async fn policy(&self) -> Result<InForce, Refusal> {
+        let mut counts = HashMap::<_, f64>::new();
+        for tally in self.tallies(&parse_time("30d").map_err(Refusal::bad)?).await? {
+            *counts.entry((tally.measure, tally.name)).or_default() += tally.amount;
+        }
+        let hits = |measure: &str, name: &str| {
+            counts.get(&(measure.into(), name.into())).map_or(0, |sum| *sum as u64)
+        };
+        let texts = |patterns: &[Pattern]| patterns.iter().map(|pattern| pattern.text.clone()).collect();
+        let config = self.admin.live.last();
+        let rules = config.policy.rules.iter().map(|rule| Rule {
+            id: rule.id.clone(),
+            effect: rule.effect,
+            observed: rule.observed,
+            patterns: texts(&rule.patterns),
+            except: texts(&rule.exceptions),
+            when: rule.condition.as_ref().map(|condition| condition.text.clone()),
+            reason: rule.reason.clone(),
+            source: rule.source.clone(),
+            hits: hits("rule", &rule.id),
+        });
+        let masked = |text: String| config.stamp.mask(&text).unwrap_or(text);
+        let hooks = config.hooks.0.iter().map(|hook| Hook {
+            event: hook.event.to_string(),
+            matcher: hook.matcher.text.clone(),
+            command: masked(hook.handler.to_string()),
+            source: hook.source.clone(),
+            hits: hits("hook", &hook.source),
+        });
+        Ok(InForce {
+            mode: config.mode,
+            default: config.policy.fallbacks.default,
+            unreadable: config.policy.fallbacks.unreadable,
+            error: self.admin.live.problem().map(|problem| problem.to_string()),
+            rules: rules.collect(),
+            hooks: hooks.collect(),
+        })
+    }
+
+    /// By the rules alone. Nothing is run.
+    pub fn attempt(&self, Attempt { call, cwd }: &Attempt) -> Trial {
+        let cwd = Some(cwd.trim().to_owned()).filter(|cwd| !cwd.is_empty());
+        let sample =
+            Sample { cwd, principal: Some(self.viewer.principal.clone()), ..Sample::from_text(call.trim()) };
+        tokio::task::block_in_place(|| try_call(&self.admin.live.last(), &sample))
+    }
+}

@@ -1,0 +1,102 @@
+//! What a question shows of its call: the command with what matched, the diff, or the address.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::verdict::Setting;
+use crate::approvals::{Exhibit, ExhibitKind};
+use crate::policy::action::{Action, Part, Target};
+use crate::policy::{Cause, Effect};
+
+const MAX_MARKED_ACTIONS: usize = 32;
+const MAX_MARKS_PER_ACTION: usize = 16;
+/// After that a diff is still right, and no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_millis(50);
+
+pub(super) fn exhibit(setting: Setting<'_, '_>, part: &Part) -> Exhibit {
+    let text_of = |field: &str| part.input[field].as_str().map(str::to_owned);
+    let (kind, text, shown): (_, _, &[&str]) = match part.actions.first().map(|action| &action.target) {
+        _ if part.tool == "Bash" => (ExhibitKind::Command, text_of("command"), &["command"]),
+        Some(Target::Write(_)) => {
+            (ExhibitKind::Diff, diff(part), &["file_path", "content", "old_string", "new_string", "edits"])
+        }
+        Some(Target::Fetch(_)) => (ExhibitKind::Url, text_of("url"), &["url"]),
+        Some(Target::Read(_)) => (ExhibitKind::Path, text_of("file_path"), &["file_path"]),
+        _ => (ExhibitKind::Input, None, &[]),
+    };
+    let Some(text) = text else {
+        return Exhibit { title: part.tool.clone(), ..Exhibit::plain(&format!("{:#}", part.input)) };
+    };
+    let rest =
+        part.input.as_object().into_iter().flatten().filter(|(field, _)| !shown.contains(&field.as_str()));
+    let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Exhibit {
+        kind,
+        title: text_of("file_path")
+            .filter(|_| kind == ExhibitKind::Diff)
+            .unwrap_or_else(|| part.tool.clone()),
+        marks: if kind == ExhibitKind::Diff { Vec::new() } else { marks(setting, part, &text) },
+        fields: rest.map(|(field, value)| (field.clone(), as_text(value))).collect(),
+        text,
+    }
+}
+
+/// `None` unless it shows all that the part would write.
+fn diff(part: &Part) -> Option<String> {
+    if part.patch.is_some() {
+        return part.patch.clone();
+    }
+    let input = &part.input;
+    let has = |field: &str| input.get(field).is_some();
+    match (has("content"), has("edits"), has("old_string") || has("new_string")) {
+        (true, false, false) => {
+            Some(input["content"].as_str()?.split_inclusive('\n').flat_map(|line| ["+", line]).collect())
+        }
+        (false, true, false) => {
+            Some(input["edits"].as_array()?.iter().map(hunk).collect::<Option<Vec<_>>>()?.join("@@\n"))
+        }
+        (false, false, true) => hunk(input),
+        _ => None,
+    }
+}
+
+fn hunk(edit: &Value) -> Option<String> {
+    let (old, new) = (edit["old_string"].as_str()?, edit["new_string"].as_str()?);
+    let [old, new] = [old, new].map(|text| text.split_terminator('\n').collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+    Some(diff.iter_all_changes().map(|change| format!("{}{}\n", change.tag(), change.value())).collect())
+}
+
+fn marks(setting: Setting<'_, '_>, part: &Part, text: &str) -> Vec<Range<usize>> {
+    let rulings = setting.config.policy.explain(part, setting.speaker(), setting.scene.place, false);
+    let asking = part.actions.iter().zip(rulings).filter(|(_, ruling)| {
+        ruling
+            .as_ref()
+            .is_some_and(|ruling| ruling.effect == Effect::Ask && !matches!(ruling.cause, Cause::Default))
+    });
+    let places = |(action, _): (&Action, _)| {
+        let name = spellings(action).into_iter().find(|name| !name.is_empty() && text.contains(name));
+        let found = name.iter().flat_map(|name| text.match_indices(name.as_str()));
+        found.take(MAX_MARKS_PER_ACTION).map(|(at, name)| at..at + name.len()).collect::<Vec<_>>()
+    };
+    let mut marks: Vec<_> = asking.take(MAX_MARKED_ACTIONS).flat_map(places).collect();
+    marks.sort_by_key(|mark| mark.start);
+    marks.dedup();
+    marks
+}
+
+/// How the input may spell an action, from the narrowest way on.
+fn spellings(action: &Action) -> Vec<String> {
+    let own = match &action.target {
+        Target::Read(path) | Target::Write(path) => {
+            vec![path.text().to_owned(), path.text().rsplit('/').next().unwrap_or_default().to_owned()]
+        }
+        Target::Fetch(host) => vec![host.clone()],
+        _ => Vec::new(),
+    };
+    let commands = std::iter::successors(action.command(), |command| command.wrapper.as_ref());
+    own.into_iter().chain(commands.map(|command| command.source.trim().to_owned())).collect()
+}

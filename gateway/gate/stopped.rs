@@ -1,0 +1,39 @@
+//! Sessions that a person has stopped.
+
+use super::Gate;
+use super::context::Context;
+use super::outcome::{Halt, HaltCause};
+use super::template::template;
+use crate::config::Mode;
+use crate::store::{Stop, StoreError};
+
+impl Gate {
+    /// Brings the stops of the store into force here.
+    pub async fn read_stops(&self) -> Result<(), StoreError> {
+        let _in_order = self.reading_stops.lock().await;
+        let stops = self.store.stops().await?;
+        self.stops.send_if_modified(|known| std::mem::replace(known, stops) != *known);
+        Ok(())
+    }
+}
+
+impl Context {
+    /// The halt that a stop of this session calls for.
+    pub fn stop(&self) -> Option<Halt> {
+        let stops = self.gate.stops.borrow();
+        let stop = stops.iter().find(|stop| self.is_its()(stop))?;
+        Some(Halt { cause: HaltCause::Stop, reason: template!("stopped", by = stop.by) })
+    }
+
+    /// Ends once this session is stopped.
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let (mut stops, is_its) = (self.gate.stops.subscribe(), self.is_its());
+        async move { drop(stops.wait_for(|stops| stops.iter().any(&is_its)).await) }
+    }
+
+    fn is_its(&self) -> impl Fn(&Stop) -> bool + use<> {
+        let (principal, session) = (self.who.principal.clone(), self.who.session.clone());
+        let may_halt = self.config().mode != Mode::Observe;
+        move |stop| may_halt && stop.session == session && stop.principal == principal
+    }
+}

@@ -1,0 +1,68 @@
+//! What the rules say to a described call, action by action.
+
+use serde::Serialize;
+
+use super::Sample;
+use crate::config::Config;
+use crate::gate::{Disk, Ruled, Setting};
+use crate::policy::action::Part;
+use crate::policy::{Cause, Effect, Ruling};
+
+const MAX_SHOWN_ACTIONS: usize = 200;
+
+#[derive(Serialize)]
+pub struct Trial {
+    pub effect: Effect,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+    pub actions: Vec<Tried>,
+}
+
+#[derive(Serialize)]
+pub struct Tried {
+    /// `None` for an action that needs no allow.
+    pub effect: Option<Effect>,
+    pub action: String,
+    pub what: String,
+    pub why: Option<String>,
+}
+
+pub fn try_call(config: &Config, sample: &Sample) -> Trial {
+    let place = sample.place();
+    let setting = sample.setting(config, &place);
+    let (verdict, parts) = match Ruled::new(setting, sample.call(), &mut Disk::default()) {
+        Ok(ruled) => (ruled.verdict(), ruled.reading.parts),
+        Err(unfit) => (*unfit, Vec::new()),
+    };
+    let actions = parts.iter().flat_map(|part| try_part(setting, part)).take(MAX_SHOWN_ACTIONS).collect();
+    Trial { effect: verdict.effect, rule: verdict.rule, reason: verdict.reason, actions }
+}
+
+fn try_part(setting: Setting<'_, '_>, part: &Part) -> Vec<Tried> {
+    let rulings =
+        setting.config.policy.explain(part, setting.speaker(), setting.scene.place, setting.is_hooked(part));
+    let tried = part.actions.iter().zip(rulings).map(|(action, ruling)| {
+        let scope = action.describe(part);
+        let what = if scope.action == "call" { scope.tool } else { scope.path };
+        Tried {
+            effect: ruling.as_ref().map(|ruling| ruling.effect),
+            action: scope.action,
+            what,
+            why: ruling.and_then(why),
+        }
+    });
+    tried.collect()
+}
+
+fn why(ruling: Ruling) -> Option<String> {
+    match ruling.cause {
+        Cause::Rule(found) => {
+            let condition = if found.rule.condition.is_some() { " and its condition" } else { "" };
+            Some(format!("rule {} ({}), by {}{condition}", found.rule.id, found.rule.source, found.pattern()))
+        }
+        Cause::Unreadable(why) => Some(format!("unreadable, because {why}")),
+        Cause::Default => {
+            (ruling.effect > Effect::Allow).then(|| "no rule matches, so the default holds".to_owned())
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What people decide: answers, grants and stops.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::changes::apply;
+use super::sql::{Db, Row, values};
+use super::{Change, Id, Key, Store, StoreError, equals};
+
+const ANSWER: &str = "SELECT answer FROM questions WHERE id = ?1 AND answer IS NOT NULL";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: Id,
+    pub time: String,
+    pub principal: String,
+    pub session: String,
+    pub tool: String,
+    pub action: String,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub session: String,
+    pub principal: String,
+    pub by: String,
+}
+
+impl Store {
+    /// Answers a question and commits `changes` with the answer. If it has one already, returns that.
+    pub async fn settle(
+        &self,
+        question: Id,
+        answer: String,
+        changes: Vec<Change>,
+    ) -> Result<Option<String>, StoreError> {
+        // The question holds the call unmasked, and the log has all that is needed of it.
+        let sql = "UPDATE questions SET answer = ?1, question = '' WHERE id = ?2 AND answer IS NULL";
+        let earlier = self.write(1, move |db, log| match db.count(sql, values![answer, question])? {
+            0 => db.one(ANSWER, values![question]),
+            _ => apply(db, log, &changes).map(|_| None),
+        });
+        earlier.await.inspect(|_| self.news.notify_waiters())
+    }
+
+    /// Waits until the question has an answer.
+    pub async fn answer_to(&self, question: Id) -> Result<String, StoreError> {
+        loop {
+            let news = self.news();
+            if let Some(answer) = self.read(move |db| db.one(ANSWER, values![question])).await? {
+                return Ok(answer);
+            }
+            news.await;
+        }
+    }
+
+    /// The questions without an answer, oldest first.
+    pub async fn open_questions(&self) -> Result<Vec<String>, StoreError> {
+        let sql = "SELECT question FROM questions WHERE answer IS NULL ORDER BY position";
+        self.read(|db| db.all(sql, &[], Row::take)).await
+    }
+
+    pub async fn grants(
+        &self,
+        principal: Option<String>,
+        session: Option<String>,
+    ) -> Result<Vec<Grant>, StoreError> {
+        let sql = format!(
+            "SELECT id, time, principal, session, tool, action, path FROM grants WHERE {} AND {} ORDER BY time, path",
+            equals("principal", 1, &principal),
+            equals("session", 2, &session)
+        );
+        let read = |row: &mut Row| {
+            Ok(Grant {
+                id: row.take()?,
+                time: row.take()?,
+                principal: row.take()?,
+                session: row.take()?,
+                tool: row.take()?,
+                action: row.take()?,
+                path: row.take()?,
+            })
+        };
+        self.read(move |db| db.all(&sql, values![principal, session], read)).await
+    }
+
+    pub async fn stops(&self) -> Result<Vec<Stop>, StoreError> {
+        let read = |row: &mut Row| Ok(Stop { session: row.take()?, principal: row.take()?, by: row.take()? });
+        self.read(move |db| db.all("SELECT * FROM stops ORDER BY session, principal", &[], read)).await
+    }
+}
+
+impl Grant {
+    pub(super) fn write(&self, db: &mut dyn Db) -> Result<()> {
+        let Self { id, time, principal, session, tool, action, path } = self;
+        let key = Key::builder("grant", principal).with(session).with(tool).with(action).with(path).finish();
+        db.run(
+            "INSERT INTO grants VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) DO UPDATE SET id = ?2, time = ?3",
+            values![key.digest[..], id, time, principal, session, tool, action, path],
+        )
+    }
+}

@@ -1,0 +1,83 @@
+//! Reading the log.
+
+use async_trait::async_trait;
+
+use super::sql::{Row, values};
+use super::{Id, Store, StoreError, equals};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+/// Each with its position.
+pub type Lines = Vec<(u64, String)>;
+
+/// The log, or the part of it that somebody may see.
+#[async_trait]
+pub trait Events: Send + Sync {
+    /// The next few. None means that there are no more.
+    async fn events(&self, from: Cursor, lookup: Lookup) -> Result<Lines, StoreError>;
+
+    /// Those that have this id or this reference.
+    async fn events_of(&self, id: Id) -> Result<Lines, StoreError>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cursor {
+    After(u64),
+    /// Backwards.
+    Before(u64),
+}
+
+impl Cursor {
+    pub const START: Self = Self::After(0);
+    pub const END: Self = Self::Before(i64::MAX.cast_unsigned());
+}
+
+/// What the store can pick out without reading every event.
+#[derive(Clone, Debug, Default)]
+pub struct Lookup {
+    pub session: Option<String>,
+    pub principal: Option<String>,
+    /// Only those that name a rule or a question, or whose call was not simply allowed.
+    pub is_notable: bool,
+}
+
+#[async_trait]
+impl Events for Store {
+    async fn events(&self, from: Cursor, lookup: Lookup) -> Result<Lines, StoreError> {
+        let Lookup { session, principal, is_notable } = lookup;
+        let (range, order) = match from {
+            Cursor::After(position) => ([position, u64::MAX], "ASC"),
+            Cursor::Before(position) => ([0, position], "DESC"),
+        };
+        // Written as an expression, the principal leaves the search to a narrower index.
+        let owner = if session.is_some() || is_notable { "principal || ''" } else { "principal" };
+        let sql = format!(
+            "SELECT position, line FROM events WHERE position > ?1 AND position < ?2 AND {} AND {} {}
+            ORDER BY position {order} LIMIT 1000",
+            equals("session", 3, &session),
+            equals(owner, 4, &principal),
+            if is_notable { "AND is_notable = 1" } else { "" },
+        );
+        self.read(move |db| {
+            let (mut page, mut bytes) = (Lines::new(), 0);
+            db.each(&sql, values![range[0], range[1], session, principal], &mut |mut row| {
+                page.push(line(&mut row)?);
+                bytes += page.last().map_or(0, |(_, line)| line.len());
+                Ok(bytes < PAGE_BYTES)
+            })?;
+            Ok(page)
+        })
+        .await
+    }
+
+    async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
+        let sql = "SELECT position, line FROM events WHERE id = ?1 OR ref = ?1";
+        let mut events = self.read(move |db| db.all(sql, values![id], line)).await?;
+        events.sort();
+        Ok(events)
+    }
+}
+
+fn line(row: &mut Row) -> anyhow::Result<(u64, String)> {
+    Ok((row.take()?, row.take()?))
+}

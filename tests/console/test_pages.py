@@ -1,0 +1,102 @@
+"""The log, sessions, plots and policy in a real browser, and every page's accessibility."""
+
+import itertools
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from harness import scene
+from harness.gateway import ROOT
+from harness.script import Pause, Text, bash
+
+AXE = ROOT / "target/web/node_modules/axe-core/axe.min.js"
+SETTINGS = {"policy": scene.POLICY, "policies": ["builtin:baseline"]}
+
+
+def test_the_log_is_live_keeps_its_filters_in_the_url_and_opens_a_story(gateway, provider, one_agent, page, sign_in):
+    sign_in()
+    provider.says([bash("ls"), bash("touch denied-1")], [bash("pwd"), bash("touch denied-2")])
+    one_agent.step("go")
+    page.get_by_role("link", name="Activity").click()
+    page.get_by_label("Effect").select_option("deny")
+    page.get_by_label("Text").fill("Denied-")
+    page.get_by_role("button", name="Filter").click()
+    expect(page).to_have_url(gateway.admin_url + "/activity?text=Denied-&effect=deny")
+    expect(page.locator("td.what")).to_have_text(["Bash touch denied-1"])
+    one_agent.step()
+    expect(page.locator("td.what")).to_have_text(["Bash touch denied-2", "Bash touch denied-1"])
+    page.reload()
+    expect(page.get_by_label("Effect")).to_have_value("deny")
+    page.locator("tbody tr").first.click()
+    expect(page.locator("main")).to_contain_text("no-denied says deny")
+    page.goto(gateway.admin_url + "/activity?since=soon")
+    expect(page.locator(".banner")).to_contain_text("write a time as")
+
+
+def test_a_session_shows_its_totals_and_is_stopped_resumed_and_has_a_grant_revoked(gateway, provider, page, sign_in):
+    sign_in(**SETTINGS)
+    scene.fill(gateway)
+    page.get_by_role("link", name="Sessions").click()
+    page.get_by_role("link", name="/home/dev/shop").click()
+    expect(page.locator(".figures dd")).to_have_text(["8", "6", "1", "183k", "9,435", "$0.69"])
+    expect(page.locator("tr.below").first).to_contain_text("sub-agent a41c9e7")
+    page.get_by_role("button", name="Revoke").click()
+    expect(page.get_by_text("Nothing. An answer")).to_be_visible()
+    assert gateway.output("grants", "list", "--json").strip() == "[]"
+    agent, pause = scene.claude_code(gateway), Pause()
+    provider.says([Text("Working."), pause, bash("ls")], [Text("Back.")])
+    exchange = agent.begin("more")
+    exchange.seen.wait_for("ing.")
+    page.get_by_role("button", name="Stop").click()
+    assert "local has stopped this session" in agent.finish(exchange).text and pause.hung_up.wait(60)
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    provider.forget()
+    assert agent.step("again").text == "Back."
+
+
+def test_the_overview_and_the_policy_count_what_happened(gateway, page, sign_in):
+    sign_in(**SETTINGS)
+    scene.fill(gateway)
+    for period in ["24h", "7d", "30d"]:
+        page.goto(f"{gateway.admin_url}/overview?since={period}")
+        expect(page.locator(".legend").first.locator("li")).to_have_text(
+            ["Allowed 6", "Asked 1", "Denied 2", "Halted 0"]
+        )
+        expect(page.locator(".total")).to_have_text(["9", "193k", "$0.69"])
+        expect(page.locator(".ranking").last.locator("li")).to_have_text(["claude-code 6", "codex 3"])
+        assert page.locator("rect.deny").first.bounding_box()["height"] > 10
+    page.get_by_role("link", name="Policy").click()
+    expect(page.locator("tr", has_text="force-push-main").locator(".number")).to_have_text("1")
+    expect(page.get_by_role("row", name="PreToolUse").locator(".number")).to_have_text("5")
+    page.get_by_label("Command").fill("ls; git push -f origin main")
+    page.keyboard.press("Enter")
+    expect(page.locator("#trial")).to_contain_text(re.compile("deny.*rule force-push-main", re.DOTALL))
+    gateway.write("policy.toml", "rule = 1")
+    gateway.log.wait_for("keeping the last good")
+    page.reload()
+    expect(page.locator(".banner")).to_contain_text("unknown field `rule`")
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_every_page_is_accessible_in_every_look(gateway, page, sign_in, is_full):
+    if not AXE.exists():
+        pytest.skip("not installed: axe-core")
+    sign_in(**SETTINGS)
+    paths = ["/", "/activity", "/sessions", "/overview", "/policy?call=rm -rf ~", "/nowhere"]
+    if is_full:
+        scene.fill(gateway)
+        scene.ask(gateway)
+        paths += [f"/session?session={scene.SHOP}", f"/activity/{gateway.events('answer')[0]['ref']}"]
+    for path in paths:
+        page.goto(gateway.admin_url + path)
+        expect(page.locator("fieldset:disabled")).to_have_count(0)
+        page.evaluate(AXE.read_text())
+        for width, scheme in itertools.product([1200, 360], ["light", "dark"]):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.emulate_media(color_scheme=scheme)
+            report = page.evaluate("axe.run({preload: false})")
+            faults = [(fault["id"], node["html"][:200]) for fault in report["violations"] for node in fault["nodes"]]
+            assert faults == [] and report["passes"], (path, width, scheme)
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (path, width)

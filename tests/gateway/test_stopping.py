@@ -1,0 +1,62 @@
+"""Stopping a turn from a question, and stopping a session."""
+
+import pytest
+
+from harness import apis
+from harness.client import Agent
+from harness.exchange import send
+from harness.script import Pause, Text, Think, bash
+
+STOPPED = "local has stopped this session"
+
+
+def test_one_answer_stops_the_turn_and_its_other_questions(gateway, provider, agent):
+    provider.says([bash("ls"), bash("touch asked-1"), bash("touch asked-2")], [Text("Sorry.")])
+    gateway.start()
+    exchange = agent.begin("go")
+    gateway.answer("deny", "--halt", "--reason", "wrong branch")
+    reply = agent.finish(exchange)
+    assert reply.calls == [] and "a person stopped the turn: wrong branch" in reply.text and "nobody" not in reply.text
+    assert gateway.effects() == ["halt"] * 3 and gateway.questions() == []
+    assert agent.step("again").text == "Sorry."
+
+
+@pytest.mark.parametrize("before", [[], [Text("Working.")], [Think("Hm."), Text("Working."), bash("ls")]], ids=range(3))
+def test_a_stop_cancels_the_request_and_holds_until_the_session_is_resumed(gateway, provider, agent, before):
+    gateway.start()
+    pause = Pause()
+    provider.says([Text("Hello.")], [*before, pause, bash("pwd")], [Text("Other.")], [Text("Back.")])
+    agent.step("hello")
+    exchange = agent.begin("go")
+    assert pause.reached.wait(60)
+    gateway.output("sessions", "stop", "session-1")
+    reply = agent.finish(exchange)
+    assert reply.calls == [] and STOPPED in reply.text and pause.hung_up.wait(60)
+    gateway.restart()
+    assert STOPPED in agent.step("more").text and len(provider.requests) == 2
+    assert Agent(gateway, agent.api, session="another").step("other").text == "Other."
+    gateway.output("sessions", "resume", "session-1")
+    provider.forget()
+    assert agent.step("again").text == "Back." and b"[toolgate" not in provider.requests[-1].raw
+    assert gateway.events("refusal") == [] and gateway.events("session_stop")[0]["actor"] == "local"
+
+
+def test_a_stop_ends_a_question_and_refuses_side_requests(gateway, provider, one_agent):
+    provider.says([bash("touch asked-1")])
+    gateway.start()
+    exchange = one_agent.begin("go")
+    gateway.next_question()
+    gateway.output("sessions", "stop", "session-1")
+    reply = one_agent.finish(exchange)
+    assert reply.calls == [] and STOPPED in reply.text and gateway.questions() == []
+    count = send(gateway.port, "/anthropic/v1/messages/count_tokens", {"messages": []}, one_agent.headers)
+    assert count.status == 403 and "(stopped)" in gateway.output("sessions", "list")
+    assert "no such session" in gateway.run("sessions", "stop", "session-2").stderr
+
+
+def test_in_observe_mode_a_stop_says_that_it_has_no_effect(gateway, provider):
+    agent = Agent(gateway.start(settings='mode = "observe"'), apis.CHAT, streamed=False)
+    provider.says([bash("ls")], [Text("On.")])
+    agent.step("go")
+    gateway.finish().start()
+    assert "no effect" in gateway.output("sessions", "stop", "session-1") and agent.step().text == "On."

@@ -1,0 +1,106 @@
+"""`toolgate approvals watch` in a real terminal."""
+
+import contextlib
+import os
+import pty
+import signal
+import termios
+
+import pyte
+import pytest
+
+from harness.exchange import Watched
+from harness.script import PATIENCE, Text, bash
+
+PROMPT = r"\[q\] quit > "
+
+
+class Terminal:
+    def __init__(self, gateway):
+        self.ours, self.theirs = pty.openpty()
+        self.process = gateway.spawn("approvals", "watch", stdin=self.theirs, stdout=self.theirs, stderr=self.theirs)
+        self.output = Watched().follow(self.read())
+        self.output.wait_for("No question is waiting")
+
+    def read(self):
+        with contextlib.suppress(OSError), open(self.ours, "rb", buffering=0, closefd=False) as stream:
+            yield from (chunk.decode(errors="replace") for chunk in iter(lambda: stream.read(1 << 16), b""))
+
+    def type(self, keys):
+        os.write(self.ours, keys.encode())
+
+    def screen(self):
+        screen = pyte.Screen(100, 40)
+        pyte.Stream(screen).feed(self.output.text)
+        return "\n".join(line.rstrip() for line in screen.display)
+
+
+@pytest.fixture
+def terminal(gateway):
+    terminal = Terminal(gateway.start())
+    yield terminal
+    terminal.process.kill()
+    os.close(terminal.theirs)
+
+
+@pytest.mark.parametrize(
+    ("key", "said", "told"),
+    [
+        ("a", "Allowed.", "Allowed Bash"),
+        ("s", "remembered for this session", "Allowed Bash"),
+        ("d", "Denied.", "a person said no"),
+        ("r", "Denied.", "a person said no: use staging"),
+        ("x", "Stopped the turn", "a person stopped the turn"),
+    ],
+)
+def test_one_key_answers(gateway, provider, one_agent, terminal, key, said, told):
+    provider.says([Text("I need it."), bash("ls; touch asked-1")], [Text("Oh.")])
+    exchange = one_agent.begin("go")
+    terminal.output.wait_for(PROMPT)
+    for fact in [
+        "/home/dev/app",
+        "rule ask-first",
+        "I need it.",
+        "exactly touch asked-1",
+        "ls; touch asked-1",
+        "time left",
+    ]:
+        assert fact in terminal.screen()
+    terminal.type(key)
+    if key == "r":
+        terminal.output.wait_for("Reason: ")
+        terminal.type("use stagingg\x7f\n")
+    reply = one_agent.finish(exchange)
+    assert told in reply.text and bool(reply.calls) == (key in "as")
+    terminal.output.wait_for("No question is waiting", 2)
+    terminal.type("q")
+    assert terminal.process.wait(PATIENCE) == 0 and said in terminal.screen()
+
+
+def test_arrow_keys_and_pastes_answer_nothing_and_an_answer_from_elsewhere_says_whose(
+    gateway, provider, one_agent, terminal
+):
+    provider.says([bash("touch asked-1")], [Text("Oh.")])
+    one_agent.begin("go")
+    terminal.output.wait_for(PROMPT)
+    terminal.type("\x1b[A a paste")
+    gateway.answer("deny")
+    terminal.output.wait_for(r"Denied by local \(admin token\)")
+    terminal.process.send_signal(signal.SIGINT)
+    assert terminal.process.wait(PATIENCE) == 0 and termios.tcgetattr(terminal.theirs)[3] & termios.ECHO
+
+
+def test_a_command_can_neither_steer_the_terminal_nor_hide_its_end(gateway, provider, one_agent, terminal):
+    command = "touch asked-1\n" + "echo fine\n" * 500 + "echo '\x1b[2J\x1b]0;t\x07\r\u202e' THE END" + "\n" * 300
+    provider.says([Text("\x1b[8m"), bash(command)])
+    one_agent.begin("go")
+    terminal.output.wait_for(PROMPT)
+    for text in ["touch asked-1", r"\u{1b}[2J", r"\r\u{202e}' THE END", "more characters", "[300 line breaks]"]:
+        assert text in terminal.screen()
+    assert not any(text in terminal.output.text for text in ["\x1b[2J", "\x1b]", "\x1b[8m", "\u202e"])
+    terminal.type("v")
+    terminal.output.wait_for("echo fine", 500)
+
+
+def test_without_a_terminal_it_says_what_to_use(gateway):
+    assert "approvals list --json" in gateway.start().run("approvals", "watch").stderr
