@@ -4,6 +4,7 @@ info:
   version: "1"
   description: >-
     What the commands and the console use, on the admin port. A later release only adds to it.
+    A member gets only what is their own.
     Times are UTC. A time in a query may also be a date, or how long ago, such as 2h.
 security: [{token: []}]
 paths:
@@ -41,6 +42,13 @@ paths:
                 reason: {type: [string, "null"], description: With deny or halt. The model is told.}
       responses:
         "200": {description: The question, content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
+        default: *problem
+  /api/questions/{id}/ending:
+    get:
+      summary: What became of a question, as a sentence. It is null while the question waits.
+      parameters: [*id]
+      responses:
+        "200": {description: The ending, content: {application/json: {schema: {type: object, properties: {ending: {type: [string, "null"]}}}}}}
         default: *problem
   /api/events:
     get:
@@ -166,6 +174,36 @@ paths:
                   reason: *maybe
                   actions: {type: array, items: {type: object, properties: {effect: *maybe, action: *text, what: *text, why: *maybe}}}
         default: *problem
+  /api/keys:
+    get:
+      summary: The keys, without their secrets. For auditors and admins.
+      responses: &keys
+        "200": {description: The keys, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Key"}}}}}
+        default: *problem
+    post:
+      summary: Make a key. For admins.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties: {name: *text, groups: &texts {type: array, items: *text}, expires: {type: string, examples: [90d]}, console: *flag}
+      responses:
+        "200": {description: "The key, with its secret", content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}}
+        default: *problem
+  /api/keys/revoke:
+    post:
+      summary: Revoke the key with an id, or all keys of a name. For admins.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [key], properties: {key: *text}}}}}
+      responses: *keys
+  /api/audit-keys:
+    get:
+      summary: The public keys that the log's writers have registered. For auditors and admins.
+      responses:
+        "200": {description: The keys in hex, content: {application/json: {schema: *texts}}}
+        default: *problem
   /api/sign-in-links:
     post:
       summary: Make a link that signs one browser in
@@ -186,7 +224,7 @@ paths:
         default: *problem
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: The file admin-token in data_dir.}
+    token: {type: http, scheme: bearer, description: "The file admin-token in data_dir, or a console key."}
   responses:
     Problem:
       description: What is wrong, and what to do
@@ -231,12 +269,14 @@ components:
           items:
             type: object
             properties:
-              kind: {enum: [command, diff, url, path, input]}
+              kind: {enum: [command, program, diff, url, path, input]}
               title: *text
+              folder: *maybe
               text: *text
               marks: {type: array, items: {type: object, properties: {start: *count, end: *count}}}
               fields: {type: array, items: {type: array, items: *text}}
         actions: {$ref: "#/components/schemas/Scopes"}
+        approvers: {type: array, items: *texts, description: Whoever answers has to be in one group of each list.}
         rule: *maybe
         reason: *text
         remembers: {$ref: "#/components/schemas/Scopes"}
@@ -272,6 +312,10 @@ components:
       type: object
       required: [id, time, principal, session, tool, action, path]
       properties: {id: *text, time: *text, principal: *text, session: *text, tool: *text, action: *text, path: *text}
+    Key:
+      type: object
+      required: [id, kind, principal, groups, created, expires]
+      properties: {id: *text, key: *text, kind: {enum: [agent, console]}, principal: *text, groups: *texts, created: *text, expires: *maybe}
     Policy:
       type: object
       required: [mode, default, unreadable, error, rules, hooks]
@@ -288,7 +332,9 @@ components:
               id: *text
               effect: *effect
               observed: *flag
-              match: &texts {type: array, items: *text}
+              match: *texts
+              for: *texts
+              approvers: *texts
               except: *texts
               when: *maybe
               reason: *maybe

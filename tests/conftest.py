@@ -9,6 +9,11 @@ from harness.client import Agent  # noqa: E402
 from harness.gateway import Gateway  # noqa: E402
 from harness.provider import Provider  # noqa: E402
 from harness.script import Text, bash  # noqa: E402
+from harness.servers import Postgres  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="keep each gateway's store in PostgreSQL")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -17,6 +22,13 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"a skip fails in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    postgres = Postgres(tmp_path_factory.mktemp("postgres"))
+    yield postgres
+    postgres.stop()
 
 
 @pytest.fixture
@@ -28,9 +40,10 @@ def provider():
 
 
 @pytest.fixture
-def gateway(tmp_path, provider):
+def gateway(tmp_path, provider, request):
     """Configured, and not started."""
-    gateway = Gateway(tmp_path, provider)
+    postgres = request.config.getoption("postgres") and request.getfixturevalue("postgres")
+    gateway = Gateway(tmp_path, provider, postgres and (postgres, postgres.new_database()))
     yield gateway
     gateway.stop()
 

@@ -12,19 +12,21 @@ use subtle::ConstantTimeEq;
 
 use super::Admin;
 use super::refusal::Refusal;
-use crate::config::LOCAL_PRINCIPAL;
+use crate::config::{Identity, Role};
 use crate::policy::action::digest;
-use crate::store::{Credential, CredentialKind, Id, new_secret};
+use crate::store::{Change, Credential, CredentialKind, Id, new_secret};
 
-pub(super) const LINK_LIFETIME: Duration = Duration::from_mins(2);
+const LINK_LIFETIME: Duration = Duration::from_mins(2);
 const BROWSER_LIFETIME: Duration = Duration::from_hours(7 * 24);
 const PROOF_HEADER: &str = "x-toolgate-proof";
 
 pub(super) struct Viewer {
-    pub principal: String,
+    pub identity: Identity,
+    pub role: Role,
     /// What they have proved that with, for the log.
     pub via: &'static str,
-    pub browser: Option<Id>,
+    /// The console key or the browser's sign-in, if it was one of those.
+    pub credential: Option<Credential>,
 }
 
 /// What a browser keeps.
@@ -33,49 +35,152 @@ pub(super) struct SignedIn {
     pub proof: String,
 }
 
+impl Viewer {
+    /// The one principal whose data they see. `None` if they see everyone's.
+    pub fn scope(&self) -> Option<&str> {
+        (self.role == Role::Member).then_some(&self.identity.principal)
+    }
+
+    pub fn require(&self, role: Role) -> Result<(), Refusal> {
+        let who = if role == Role::Admin { "an admin" } else { "an auditor or an admin" };
+        (self.role >= role).then_some(()).ok_or_else(|| Refusal::forbidden(format!("only {who} can do that")))
+    }
+
+    /// To change something of a principal's, one has to be that principal or an admin.
+    pub fn require_power_over(&self, principal: &str) -> Result<(), Refusal> {
+        if self.identity.principal == principal { Ok(()) } else { self.require(Role::Admin) }
+    }
+
+    pub fn browser(&self) -> Option<Id> {
+        self.credential.as_ref().filter(|own| own.kind == CredentialKind::Browser).map(|own| own.id)
+    }
+
+    /// A link that signs a browser in as them.
+    pub fn new_link(&self) -> Credential {
+        let link = Credential::new(CredentialKind::Link, &self.identity.principal, Some(LINK_LIFETIME));
+        Credential {
+            groups: self.identity.groups.clone(),
+            parent: self.credential.as_ref().map(|key| key.id),
+            ..link
+        }
+    }
+}
+
 impl Admin {
     pub(super) async fn viewer(&self, request: &Parts) -> Result<Viewer, Refusal> {
-        let headers = &request.headers;
+        let (headers, auth) = (&request.headers, &self.live.last().auth);
+        let viewer = |identity: Identity, via, credential| Viewer {
+            role: auth.role_of(&identity),
+            identity,
+            via,
+            credential,
+        };
+        let holder =
+            |own: &Credential| Identity { principal: own.principal.clone(), groups: own.groups.clone() };
         let token = text(headers, AUTHORIZATION.as_str()).strip_prefix("Bearer ").unwrap_or_default();
         if token.as_bytes().ct_eq(self.token.as_bytes()).into() {
-            return Ok(Viewer { principal: LOCAL_PRINCIPAL.to_owned(), via: "admin token", browser: None });
+            return Ok(viewer(Identity::local(), "admin token", None));
+        }
+        if let Some(key) = [token, text(headers, "x-toolgate-key")]
+            .into_iter()
+            .find(|key| CredentialKind::of_key(key).is_some())
+        {
+            let key = self.console_key(key).await?;
+            return Ok(viewer(holder(&key), "console key", Some(key)));
         }
         let found = match cookie(headers) {
-            Some(secret) => self.store.credential(secret).await?,
+            Some(secret) => {
+                self.store.credential(secret).await?.filter(|found| found.kind == CredentialKind::Browser)
+            }
             None => None,
         };
-        let browser = found.filter(|found| found.kind == CredentialKind::Browser).ok_or_else(|| {
-            let remedy = "sign in with `toolgate console`, or send the file admin-token from `data_dir` as a bearer token";
-            Refusal::new(StatusCode::UNAUTHORIZED, remedy)
-        })?;
+        let peer = request.extensions.get::<std::net::SocketAddr>();
+        let viewer = match (found, peer.and_then(|peer| auth.vouched_for(peer.ip(), headers))) {
+            (Some(browser), _) => viewer(holder(&browser), "console", Some(browser)),
+            (None, Some(identity)) => viewer(identity, "proxy", None),
+            (None, None) => {
+                let remedy = "sign in with `toolgate console`, or send a console key or the file admin-token from `data_dir` as a bearer token";
+                return Err(Refusal::new(StatusCode::UNAUTHORIZED, remedy));
+            }
+        };
         if !request.method.is_safe() {
             ensure_own_page(headers)?;
-            if browser.proof != Some(digest(text(headers, PROOF_HEADER))) {
+            if viewer
+                .credential
+                .as_ref()
+                .is_some_and(|own| own.proof != Some(digest(text(headers, PROOF_HEADER))))
+            {
                 return Err(Refusal::forbidden(
                     "this browser cannot make changes; sign in again with `toolgate console`",
                 ));
             }
         }
-        Ok(Viewer { principal: browser.principal, via: "console", browser: Some(browser.id) })
+        Ok(viewer)
     }
 
-    pub(super) async fn sign_in(&self, link_secret: &str, headers: &HeaderMap) -> Result<SignedIn, Refusal> {
-        let spent = || Refusal::new(StatusCode::UNAUTHORIZED, "this link has been used, or it has expired");
-        let link = self.store.credential(link_secret).await?;
-        let link = link.filter(|link| link.kind == CredentialKind::Link).ok_or_else(spent)?;
-        let (secret, proof) = (new_secret(), new_secret());
-        let browser = Credential::new(CredentialKind::Browser, &link.principal, Some(BROWSER_LIFETIME));
-        let event = self.live.last().stamp.event("sign_in").with("principal", &link.principal);
-        let changes =
-            vec![Credential { proof: Some(digest(&proof)), ..browser }.issue(&secret), event.into()];
-        if !self.store.redeem(link.id, changes).await? {
-            return Err(spent());
+    async fn console_key(&self, secret: &str) -> Result<Credential, Refusal> {
+        let refused = |why| Refusal::new(StatusCode::UNAUTHORIZED, why);
+        match self.store.credential(secret.trim()).await?.filter(|_| self.live.last().auth.is_on()) {
+            Some(key) if key.kind == CredentialKind::Console => Ok(key),
+            Some(_) => Err(refused(
+                "this key is an agent's, which a model can read; use one from `toolgate keys create NAME --console`",
+            )),
+            None => Err(refused("this key is wrong, or it has expired or been revoked")),
         }
+    }
+
+    pub(super) async fn sign_in_by_key(
+        &self,
+        secret: &str,
+        headers: &HeaderMap,
+    ) -> Result<SignedIn, Refusal> {
+        ensure_own_page(headers)?;
+        let key = self.console_key(secret).await?;
+        let (signed_in, changes) = self.admit_browser(&Credential { parent: Some(key.id), ..key }, headers);
+        self.store.commit(changes).await?;
+        Ok(signed_in)
+    }
+
+    pub(super) async fn sign_in_by_link(
+        &self,
+        secret: &str,
+        headers: &HeaderMap,
+    ) -> Result<SignedIn, Refusal> {
+        let spent = || Refusal::new(StatusCode::UNAUTHORIZED, "this link has been used, or it has expired");
+        let link = self
+            .store
+            .credential(secret)
+            .await?
+            .filter(|link| link.kind == CredentialKind::Link)
+            .ok_or_else(spent)?;
+        let (signed_in, changes) = self.admit_browser(&link, headers);
+        self.store.redeem(link.id, changes).await?.then_some(signed_in).ok_or_else(spent)
+    }
+
+    fn admit_browser(&self, by: &Credential, headers: &HeaderMap) -> (SignedIn, Vec<Change>) {
+        let (config, secret, proof) = (self.live.last(), new_secret(), new_secret());
+        let browser = Credential::new(CredentialKind::Browser, &by.principal, Some(BROWSER_LIFETIME));
+        let browser = Credential {
+            groups: by.groups.clone(),
+            parent: by.parent,
+            proof: Some(digest(&proof)),
+            ..browser
+        };
+        let changes = vec![
+            browser.issue(&secret),
+            config.stamp.event("sign_in").with("principal", &by.principal).into(),
+        ];
+        let secure = if self.gate.console(&config).starts_with("https:") { "; Secure" } else { "" };
         let (name, seconds) = (cookie_name(headers), BROWSER_LIFETIME.as_secs());
-        Ok(SignedIn {
-            set_cookie: format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax"),
-            proof,
-        })
+        (
+            SignedIn {
+                set_cookie: format!(
+                    "{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
+                ),
+                proof,
+            },
+            changes,
+        )
     }
 }
 

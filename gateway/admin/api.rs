@@ -16,18 +16,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Admin;
-use super::access::LINK_LIFETIME;
 use super::desk::{Desk, version_of};
+use super::keys::{Issued, NewKey, Revocation};
 use super::policy::{Attempt, InForce};
 use super::refusal::Refusal;
 use crate::approvals::{Answer, Question};
 use crate::audit::{Filter, parse_time};
-use crate::config::Mode;
+use crate::config::{Mode, Role};
 use crate::gate::Counts;
 use crate::replay::Trial;
 use crate::store::{
-    Change, Credential, CredentialKind, Cursor, Events, Grant, Id, Lines, Session, SessionQuery, Tally,
-    new_secret,
+    Change, Credential, Cursor, Events, Grant, Id, Lines, Session, SessionQuery, Tally, new_secret,
 };
 
 const DESCRIPTION: &str = include_str!("../../docs/admin-api.yaml");
@@ -104,6 +103,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/status", get(status))
         .route("/questions", get(questions))
         .route("/questions/{id}/answer", post(answer))
+        .route("/questions/{id}/ending", get(ending))
         .route("/events", get(events))
         .route("/events/{id}", get(events_of))
         .route("/sessions", get(sessions))
@@ -114,6 +114,10 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tallies", get(tallies))
         .route("/policy", get(policy))
         .route("/check", get(check))
+        .route("/keys", get(keys))
+        .route("/keys", post(new_key))
+        .route("/keys/revoke", post(revoke_keys))
+        .route("/audit-keys", get(signers))
         .route("/sign-in-links", post(new_link))
         .route("/sign-out", post(sign_out))
         .route("/openapi.yaml", get(async |_: Desk| ([(CONTENT_TYPE, "application/yaml")], DESCRIPTION)))
@@ -123,15 +127,15 @@ pub(super) fn id_in(Path(text): Path<String>) -> Result<Id, Refusal> {
     text.parse().map_err(Refusal::bad)
 }
 
-async fn status(Desk { admin, .. }: Desk) -> Json<Status> {
-    let config = admin.live.last();
+async fn status(desk: Desk) -> Json<Status> {
+    let (admin, config) = (&desk.admin, desk.admin.live.last());
     Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         listen: admin.listen,
         config: config.location.path.clone(),
-        config_error: admin.live.problem().map(|problem| problem.to_string()),
+        config_error: desk.config_error(),
         mode: config.mode,
-        counts: admin.gate.counts(),
+        counts: if desk.viewer.role == Role::Member { Counts::default() } else { admin.gate.counts() },
     })
 }
 
@@ -145,6 +149,10 @@ async fn answer(desk: Desk, id: Path<String>, body: Result<Json<Answer>, JsonRej
         return Err(Refusal::bad(r#"send {"answer":"allow"}, or "deny" or "halt", as application/json"#));
     };
     desk.answer(id_in(id)?, &answer).await.map(Json)
+}
+
+async fn ending(desk: Desk, id: Path<String>) -> Reply<Value> {
+    Ok(Json(json!({"ending": crate::approvals::ending(&desk, id_in(id)?).await?})))
 }
 
 async fn events(desk: Desk, Given(page): Given<Page>, Given(filter): Given<Filter>) -> Reply<Value> {
@@ -169,8 +177,7 @@ async fn sessions(desk: Desk, Given(query): Given<SessionQuery>) -> Reply<Vec<Se
 }
 
 async fn switch(desk: Desk, target: Result<Json<Target>, JsonRejection>, stops: bool) -> Reply<Switched> {
-    let Json(Target { session, principal }) = target?;
-    desk.switch(desk.session(session, principal).await?, stops).await?;
+    desk.switch(target?.0, stops).await?;
     Ok(Json(Switched { mode: desk.admin.live.last().mode }))
 }
 
@@ -194,20 +201,48 @@ async fn check(desk: Desk, Given(attempt): Given<Attempt>) -> Json<Trial> {
     Json(desk.attempt(&attempt))
 }
 
+async fn keys(desk: Desk) -> Reply<Vec<Credential>> {
+    desk.viewer.require(Role::Auditor)?;
+    Ok(Json(desk.admin.store.keys().await?))
+}
+
+async fn new_key(desk: Desk, key: Result<Json<NewKey>, JsonRejection>) -> Reply<Issued> {
+    desk.viewer.require(Role::Admin)?;
+    let (issued, changes) = key?.0.issue(|kind| desk.act(kind)).map_err(Refusal::bad)?;
+    desk.admin.store.commit(changes).await?;
+    Ok(Json(issued))
+}
+
+async fn revoke_keys(desk: Desk, which: Result<Json<Revocation>, JsonRejection>) -> Reply<Vec<Credential>> {
+    desk.viewer.require(Role::Admin)?;
+    let (keys, changes) =
+        which?.apply(desk.admin.store.keys().await?, |kind| desk.act(kind)).map_err(Refusal::not_found)?;
+    desk.admin.store.commit(changes).await?;
+    Ok(Json(keys))
+}
+
+async fn signers(desk: Desk) -> Reply<Vec<String>> {
+    desk.viewer.require(Role::Auditor)?;
+    Ok(Json(desk.admin.store.signers().await?.iter().map(hex::encode).collect()))
+}
+
 async fn new_link(desk: Desk) -> Reply<Link> {
-    if desk.viewer.browser.is_some() {
+    // Either would outlive what it came from.
+    if desk.viewer.browser().is_some() || desk.viewer.via == "proxy" {
         return Err(Refusal::forbidden("a browser cannot sign another in; use `toolgate console`"));
     }
-    let (secret, link) =
-        (new_secret(), Credential::new(CredentialKind::Link, &desk.viewer.principal, Some(LINK_LIFETIME)));
+    let (secret, link) = (new_secret(), desk.viewer.new_link());
     let expires = link.expires.clone();
     desk.admin.store.commit(vec![link.issue(&secret)]).await?;
-    Ok(Json(Link { url: format!("{}/sign-in/{secret}", desk.admin.gate.console), expires }))
+    Ok(Json(Link {
+        url: format!("{}/sign-in/{secret}", desk.admin.gate.console(&desk.admin.live.last())),
+        expires,
+    }))
 }
 
 async fn sign_out(desk: Desk) -> Reply<Value> {
     let changes =
-        desk.viewer.browser.into_iter().flat_map(|id| [Change::Withdraw(id), desk.act("sign_out").into()]);
+        desk.viewer.browser().into_iter().flat_map(|id| [Change::Withdraw(id), desk.act("sign_out").into()]);
     desk.admin.store.commit(changes.collect()).await?;
     Ok(Json(json!({})))
 }

@@ -1,5 +1,6 @@
 //! What one person can see and do. The API and the pages both go through here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,12 @@ use async_trait::async_trait;
 use axum::extract::FromRequestParts;
 use http::request::Parts;
 
-use super::Admin;
 use super::access::Viewer;
 use super::refusal::Refusal;
+use super::{Admin, Target};
 use crate::approvals::{self, Answer, Answerer, Question};
 use crate::audit::{Event, Filter, Reader, Record};
+use crate::config::Role;
 use crate::policy::action::digest;
 use crate::store::{
     Change, Cursor, Events, Grant, Id, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally,
@@ -50,7 +52,30 @@ pub fn version_of(questions: &[Question]) -> String {
 
 impl Desk {
     pub async fn questions(&self) -> Result<Vec<Question>, Refusal> {
-        Ok(approvals::waiting(&self.admin.store).await?)
+        let mut questions = approvals::waiting(&self.admin.store).await?;
+        questions.retain(|question| self.sees(&question.principal) || self.may_answer(question));
+        Ok(questions)
+    }
+
+    pub fn may_answer(&self, question: &Question) -> bool {
+        let Viewer { identity, role, .. } = &self.viewer;
+        match question.approvers.as_slice() {
+            _ if *role == Role::Admin => true,
+            [] => question.principal == identity.principal,
+            approvers => approvers.iter().all(|groups| identity.is_in(groups)),
+        }
+    }
+
+    fn sees(&self, principal: &str) -> bool {
+        self.viewer.scope().is_none_or(|own| own == principal)
+    }
+
+    /// The principal to look for. `Err` if the viewer would see nothing of the one that is `wanted`.
+    fn narrowed(&self, wanted: Option<String>) -> Result<Option<String>, ()> {
+        match wanted {
+            Some(principal) if !self.sees(&principal) => Err(()),
+            wanted => Ok(wanted.or(self.viewer.scope().map(str::to_owned))),
+        }
     }
 
     /// Waits for a while if the questions are still those of the version `known`.
@@ -65,8 +90,14 @@ impl Desk {
     }
 
     pub async fn answer(&self, id: Id, answer: &Answer) -> Result<Question, Refusal> {
-        let by = Answerer { answered_by: self.viewer.principal.clone(), via: self.viewer.via };
+        let by = Answerer { answered_by: self.viewer.identity.principal.clone(), via: self.viewer.via };
         let question = self.questions().await?.into_iter().find(|question| question.id == id);
+        if let Some(question) = question.as_ref().filter(|question| !self.may_answer(question)) {
+            return Err(Refusal::forbidden(format!(
+                "only {} or an admin can answer that",
+                question.answerers()
+            )));
+        }
         if let Some(question) = question
             && question
                 .settle(&self.admin.store, &self.admin.live.last().stamp, answer, Some(&by))
@@ -108,32 +139,35 @@ impl Desk {
     }
 
     pub async fn sessions(&self, query: SessionQuery) -> Result<Vec<Session>, Refusal> {
-        Ok(self.admin.store.sessions(query).await?)
+        let Ok(principal) = self.narrowed(query.principal) else { return Ok(Vec::new()) };
+        Ok(self.admin.store.sessions(SessionQuery { principal, ..query }).await?)
     }
 
     /// With no principal, the id has to be that of one session only.
     pub async fn session(&self, id: String, principal: Option<String>) -> Result<Session, Refusal> {
         let query = SessionQuery { session: Some(id), principal, ..SessionQuery::default() };
-        match <[_; 1]>::try_from(self.sessions(query).await?) {
-            Ok([session]) => Ok(session),
-            Err(none) if none.is_empty() => Err(Refusal::not_found(
-                "the log has no such session; `toolgate sessions list` shows those that it has",
-            )),
-            Err(_) => {
-                Err(Refusal::bad("several principals have a session with that id; name one with --principal"))
-            }
-        }
+        only_one(self.sessions(query).await?)
     }
 
-    /// Stops a session, or resumes it.
-    pub async fn switch(
-        &self,
-        Session { session, principal, .. }: Session,
-        stops: bool,
-    ) -> Result<(), Refusal> {
+    /// Stops a session, or resumes it. The log need not have it yet, as during its first request.
+    pub async fn switch(&self, Target { session, principal }: Target, stops: bool) -> Result<(), Refusal> {
+        let (mut all, open) = (self.admin.store.stops().await?, self.admin.gate.principals_in(&session));
+        all.retain(|stop| stop.session == session);
+        let query = SessionQuery { session: Some(session.clone()), ..SessionQuery::default() };
+        let logged = self.sessions(query).await?.into_iter().map(|own| own.principal);
+        let owners = logged.chain(open).chain(all.iter().map(|stop| stop.principal.clone()));
+        let owners = owners
+            .filter(|owner| self.sees(owner) && principal.as_ref().is_none_or(|wanted| wanted == owner));
+        let principal = only_one(Vec::from_iter(owners.collect::<BTreeSet<_>>()))?;
+        self.viewer.require_power_over(&principal)?;
+        if let Some(stop) = all.iter().find(|stop| stop.principal == principal) {
+            let theirs =
+                |_| Refusal::forbidden(format!("{} has stopped that session, so it takes an admin", stop.by));
+            self.viewer.require_power_over(&stop.by).map_err(theirs)?;
+        }
         let event = self.act(if stops { "session_stop" } else { "session_resume" });
         let event = event.with("principal", &principal).with("session", &session);
-        let stop = Stop { session, principal, by: self.viewer.principal.clone() };
+        let stop = Stop { session, principal, by: self.viewer.identity.principal.clone() };
         let change = if stops { Change::Stop(stop) } else { Change::Resume(stop) };
         self.admin.store.commit(vec![change, event.into()]).await?;
         Ok(self.admin.gate.read_stops().await?)
@@ -144,6 +178,7 @@ impl Desk {
         principal: Option<String>,
         session: Option<String>,
     ) -> Result<Vec<Grant>, Refusal> {
+        let Ok(principal) = self.narrowed(principal) else { return Ok(Vec::new()) };
         Ok(self.admin.store.grants(principal, session).await?)
     }
 
@@ -151,19 +186,31 @@ impl Desk {
         let grant = self.grants(None, None).await?.into_iter().find(|grant| grant.id == id);
         let grant =
             grant.ok_or_else(|| Refusal::not_found("there is no such grant; it may have been revoked"))?;
+        self.viewer.require_power_over(&grant.principal)?;
         let stamp = &self.admin.live.last().stamp;
-        let changes = approvals::revocations(stamp, std::slice::from_ref(&grant), &self.viewer.principal);
+        let changes =
+            approvals::revocations(stamp, std::slice::from_ref(&grant), &self.viewer.identity.principal);
         self.admin.store.commit(changes).await?;
         Ok(grant)
     }
 
+    /// Why the files as they are now are not in force. The message quotes them, so it is not for members.
+    pub fn config_error(&self) -> Option<String> {
+        let problem = self.admin.live.problem()?;
+        Some(if self.viewer.role == Role::Member {
+            "an admin can see why".to_owned()
+        } else {
+            problem.to_string()
+        })
+    }
+
     pub async fn tallies(&self, since: &str) -> Result<Vec<Tally>, Refusal> {
-        Ok(self.admin.store.tallies(None, since).await?)
+        Ok(self.admin.store.tallies(self.viewer.scope().map(str::to_owned), since).await?)
     }
 
     /// The event for something that the viewer does.
     pub fn act(&self, kind: &str) -> Event {
-        let Viewer { principal, via, .. } = &self.viewer;
+        let (principal, via) = (&self.viewer.identity.principal, self.viewer.via);
         self.admin
             .live
             .last()
@@ -175,13 +222,43 @@ impl Desk {
     }
 }
 
+fn only_one<T>(sessions: Vec<T>) -> Result<T, Refusal> {
+    match <[T; 1]>::try_from(sessions) {
+        Ok([session]) => Ok(session),
+        Err(none) if none.is_empty() => Err(Refusal::not_found(
+            "there is no such session; `toolgate sessions list` shows those that there are",
+        )),
+        Err(_) => {
+            Err(Refusal::bad("several principals have a session with that id; name one with --principal"))
+        }
+    }
+}
+
 #[async_trait]
 impl Events for Desk {
     async fn events(&self, from: Cursor, lookup: Lookup) -> Result<Lines, StoreError> {
-        self.admin.store.events(from, lookup).await
+        let Ok(principal) = self.narrowed(lookup.principal) else { return Ok(Lines::new()) };
+        self.admin.store.events(from, Lookup { principal, ..lookup }).await
     }
 
     async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
-        self.admin.store.events_of(id).await
+        let mut lines = self.admin.store.events_of(id).await?;
+        // An approver sees what they were asked about, and how that ended.
+        let is_theirs = |question: &Record<'_>| {
+            let approvers: Vec<Vec<String>> =
+                serde_json::from_str(question.0.get("approvers").raw()).unwrap_or_default();
+            !approvers.is_empty() && approvers.iter().all(|groups| self.viewer.identity.is_in(groups))
+        };
+        let asked: Vec<_> = lines
+            .iter()
+            .map(|(_, line)| Record::new(line))
+            .filter(is_theirs)
+            .map(|own| own.text("question").into_owned())
+            .collect();
+        lines.retain(|(_, line)| {
+            self.sees(&Record::new(line).text("principal"))
+                || asked.iter().any(|id| *id == Record::new(line).text("question"))
+        });
+        Ok(lines)
     }
 }

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod console;
 mod desk;
+mod keys;
 mod policy;
 mod refusal;
 
@@ -22,16 +23,17 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use crate::config::Live;
+use crate::config::{About, Live, Role};
 use crate::gate::Gate;
 use crate::store::Store;
 use crate::upstream::Body;
-use refusal::Refusal;
+use refusal::{Problem, Refusal};
 
 pub use api::{Link, Status, Switched, Target};
 pub use desk::version_of;
-pub use refusal::Problem;
+pub use keys::{Issued, NewKey, Revocation};
 
+const READY_TIME: std::time::Duration = std::time::Duration::from_secs(2);
 const SAFETY_HEADERS: [(&str, &str); 7] = [
     (
         "content-security-policy",
@@ -53,6 +55,7 @@ pub struct Admin {
     pub token: String,
     /// The agents' port.
     pub listen: SocketAddr,
+    pub admin_port: u16,
 }
 
 impl Admin {
@@ -61,6 +64,7 @@ impl Admin {
         Router::new()
             .nest("/api", api::routes())
             .merge(console::routes())
+            .route(About::PATH, get(about))
             .layer(from_fn_with_state(Arc::clone(&admin), guard))
             .route("/metrics", get(metrics))
             .route("/healthz", get("ok\n"))
@@ -79,19 +83,30 @@ pub async fn handle(mut router: Router, request: http::Request<Incoming>) -> htt
 
 /// A link from anywhere may lead to a page, which the site that has the link cannot read.
 async fn guard(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Result<Response, Refusal> {
-    let (config, is_api) = (admin.live.last(), request.uri().path().starts_with("/api/"));
+    let (config, is_api) = (
+        admin.live.last(),
+        ["/api/", About::PATH].iter().any(|start| request.uri().path().starts_with(start)),
+    );
     if is_api {
         config.callers.admit(&request)?
     } else {
         config.callers.admit_host(&request)?
     }
     let response = next.run(request).await;
-    Ok(if is_api { response } else { console::with_error_page(response) })
+    Ok(if is_api { response } else { console::with_error_page(response, config.auth.is_on()) })
 }
 
 async fn ready(State(admin): State<Arc<Admin>>) -> Result<&'static str, Refusal> {
-    admin.store.stops().await?;
+    let silent = |_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the store does not answer");
+    tokio::time::timeout(READY_TIME, admin.store.stops()).await.map_err(silent)??;
     Ok("ok\n")
+}
+
+async fn about(State(admin): State<Arc<Admin>>) -> axum::Json<About> {
+    axum::Json(About {
+        is_admin_port: true,
+        ..About::new(&admin.live.last(), [admin.listen.port(), admin.admin_port], None)
+    })
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>, request: Request) -> Result<impl IntoResponse, Refusal> {
@@ -100,7 +115,7 @@ async fn metrics(State(admin): State<Arc<Admin>>, request: Request) -> Result<im
         config.callers.admit(&request)?;
     } else {
         // Prometheus on another machine goes by whatever address it finds, and has the token.
-        admin.viewer(&request.into_parts().0).await?;
+        admin.viewer(&request.into_parts().0).await?.require(Role::Auditor)?;
     }
     let text = admin
         .gate

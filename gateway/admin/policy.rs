@@ -34,6 +34,10 @@ pub(super) struct Rule {
     pub when: Option<String>,
     pub reason: Option<String>,
     pub source: String,
+    /// Whom its file is scoped to. Empty for everyone.
+    #[serde(rename = "for")]
+    pub audience: Vec<String>,
+    pub approvers: Vec<String>,
     /// In the last 30 days.
     pub hits: u64,
 }
@@ -64,8 +68,19 @@ impl Desk {
             counts.get(&(measure.into(), name.into())).map_or(0, |sum| *sum as u64)
         };
         let texts = |patterns: &[Pattern]| patterns.iter().map(|pattern| pattern.text.clone()).collect();
-        let config = self.admin.live.last();
-        let rules = config.policy.rules.iter().map(|rule| Rule {
+        let loaded = self.admin.live.last();
+        let config = match self.viewer.scope() {
+            Some(_) => loaded.for_caller(&self.viewer.identity).into_owned(),
+            None => loaded.with_all_layers(),
+        };
+        let rules = config
+            .policy
+            .0
+            .iter()
+            .flat_map(|(number, layer)| layer.rules.iter().map(move |rule| (*number, rule)));
+        let rules = rules.map(|(layer, rule)| Rule {
+            audience: config.scoping.layers[layer].audience.names(),
+            approvers: rule.approvers.clone(),
             id: rule.id.clone(),
             effect: rule.effect,
             observed: rule.observed,
@@ -86,9 +101,9 @@ impl Desk {
         });
         Ok(InForce {
             mode: config.mode,
-            default: config.policy.fallbacks.default,
-            unreadable: config.policy.fallbacks.unreadable,
-            error: self.admin.live.problem().map(|problem| problem.to_string()),
+            default: config.scoping.layers[0].policy.fallbacks.default,
+            unreadable: config.scoping.layers[0].policy.fallbacks.unreadable,
+            error: self.config_error(),
             rules: rules.collect(),
             hooks: hooks.collect(),
         })
@@ -97,8 +112,7 @@ impl Desk {
     /// By the rules alone. Nothing is run.
     pub fn attempt(&self, Attempt { call, cwd }: &Attempt) -> Trial {
         let cwd = Some(cwd.trim().to_owned()).filter(|cwd| !cwd.is_empty());
-        let sample =
-            Sample { cwd, principal: Some(self.viewer.principal.clone()), ..Sample::from_text(call.trim()) };
+        let sample = Sample { cwd, identity: self.viewer.identity.clone(), ..Sample::from_text(call.trim()) };
         tokio::task::block_in_place(|| try_call(&self.admin.live.last(), &sample))
     }
 }

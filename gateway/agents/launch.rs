@@ -54,6 +54,8 @@ pub enum Overlay {
 #[serde(default, deny_unknown_fields)]
 pub struct Endpoint {
     pub variable: Option<String>,
+    /// The variables for the provider's key. The first gets the toolgate key where the gateway holds that.
+    pub keys: Vec<String>,
     /// More variables that may hold it. They are never set.
     pub reads: Vec<String>,
     pub setting: Option<String>,

@@ -9,7 +9,7 @@ use crate::audit::is_hidden;
 /// How much of a long text is in view at each end, and around a mark.
 const END: Extent = Extent { bytes: 700, lines: 10 };
 const AROUND_MARK: Extent = Extent { bytes: 160, lines: 2 };
-const MAX_MARKS_IN_VIEW: usize = 4;
+const MAX_MARKS_IN_VIEW: usize = 8;
 /// A shorter stretch is not worth folding.
 const LEAST_FOLDED: Extent = Extent { bytes: 600, lines: 10 };
 /// Longer runs of blanks are counted instead.
@@ -22,6 +22,8 @@ pub struct Exhibit {
     pub kind: ExhibitKind,
     /// The file of a diff, or else the tool.
     pub title: String,
+    /// Where a command starts.
+    pub folder: Option<String>,
     pub text: String,
     /// The bytes of the text that raised the question, in order.
     pub marks: Vec<Range<usize>>,
@@ -33,6 +35,7 @@ pub struct Exhibit {
 #[serde(rename_all = "lowercase")]
 pub enum ExhibitKind {
     Command,
+    Program,
     Diff,
     Url,
     Path,
@@ -40,8 +43,8 @@ pub enum ExhibitKind {
 }
 
 pub struct Passage {
-    /// How many characters it has, if it is shown only on demand.
-    pub folded: Option<usize>,
+    /// What stands in its place, if it is shown only on demand.
+    pub folded: Option<String>,
     pub spans: Vec<Span>,
 }
 
@@ -72,6 +75,7 @@ impl Exhibit {
         Self {
             kind: ExhibitKind::Input,
             title: String::new(),
+            folder: None,
             text: text.to_owned(),
             marks: Vec::new(),
             fields: Vec::new(),
@@ -98,10 +102,12 @@ impl Exhibit {
             if next.start > LEAST_FOLDED.after(text, open.end) {
                 let gap = open.end..next.start;
                 passages.push(Passage { folded: None, spans: self.spans(open.clone()) });
-                passages.push(Passage {
-                    folded: Some(text[gap.clone()].chars().count()),
-                    spans: self.spans(gap),
-                });
+                let matches = match self.marks.iter().filter(|mark| gap.contains(&mark.start)).count() {
+                    0 => String::new(),
+                    count => format!(", WITH {count} MORE THAT MATCHED"),
+                };
+                let label = format!("{} more characters{matches}", text[gap.clone()].chars().count());
+                passages.push(Passage { folded: Some(label), spans: self.spans(gap) });
                 open.start = next.start;
             }
             open.end = open.end.max(next.end);
@@ -142,7 +148,9 @@ fn next_piece(text: &str) -> (usize, Option<String>) {
     let blanks = &text[..text.len() - text.trim_start_matches([' ', '\t', '\n']).len()];
     let (lines, width) = (blanks.matches('\n').count(), blanks.len() + 3 * blanks.matches('\t').count());
     match first {
-        _ if lines > MAX_BLANK_LINES => (blanks.len(), Some(format!("[{lines} line breaks]\n"))),
+        _ if lines > MAX_BLANK_LINES => {
+            (blanks.rfind('\n').map_or(1, |last| last + 1), Some(format!("[{lines} line breaks]\n")))
+        }
         '\n' => (1, None),
         _ if width > MAX_SPACES => {
             let within = blanks.find('\n').unwrap_or(blanks.len());

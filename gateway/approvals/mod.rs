@@ -37,6 +37,8 @@ pub struct Question {
     /// The end of the model's text before the call.
     pub said: String,
     pub actions: Vec<Scope>,
+    /// If there are any, whoever answers has to be in one group of each list.
+    pub approvers: Vec<Vec<String>>,
     pub rule: Option<String>,
     pub reason: String,
     /// What remembering a yes would grant.
@@ -80,7 +82,26 @@ impl Question {
             [Exhibit { kind: ExhibitKind::Diff, .. }] => "change a file".to_owned(),
             [Exhibit { kind: ExhibitKind::Url, .. }] => "fetch an address".to_owned(),
             [Exhibit { kind: ExhibitKind::Path, .. }] => "read a file".to_owned(),
+            [Exhibit { kind: ExhibitKind::Program, .. }, ..] => "run a program".to_owned(),
             _ => format!("use {}", audit::shortened(&self.tool, 100)),
+        }
+    }
+
+    /// Where it would run, which a call can choose.
+    pub fn folder(&self) -> Option<&String> {
+        match self.exhibits.as_slice() {
+            [only] => only.folder.as_ref().or(self.cwd.as_ref()),
+            _ => self.cwd.as_ref(),
+        }
+    }
+
+    /// Who can answer it, besides an admin.
+    pub fn answerers(&self) -> String {
+        let groups: Vec<_> = self.approvers.iter().map(|groups| groups.join(" or ")).collect();
+        if groups.is_empty() {
+            self.principal.clone()
+        } else {
+            format!("somebody in {}", groups.join(" and in "))
         }
     }
 
@@ -105,8 +126,9 @@ impl Question {
             .with("tool", &self.tool)
             .with("input", &self.input)
             .with("actions", audit::to_value(&self.actions));
+        let event = event.with_some("approvers", Some(&self.approvers).filter(|groups| !groups.is_empty()));
         let event = event.with_some("rule", self.rule.as_ref()).with("reason", &self.reason);
-        [event.into(), Change::Ask { id: self.id, question: to_text(self) }]
+        [event.into(), Change::Ask { id: self.id, expires: self.expires.clone(), question: to_text(self) }]
     }
 
     /// Waits for the answer. If `otherwise` ends first, what it gives is the answer.
@@ -191,10 +213,11 @@ pub async fn ending(log: &dyn Events, id: Id) -> Result<Option<String>, StoreErr
     }))
 }
 
-/// For a gateway that starts or stops: nobody is waiting for these answers any more.
-pub async fn cancel_all(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
-    for question in waiting(store).await? {
-        question.settle(store, stamp, &Answer::Cancelled, None).await?;
+/// Ends the questions that nobody waits for any more: those of a gateway that is gone, or long overdue.
+pub async fn cancel_orphans(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
+    let overdue = audit::timestamp(SystemTime::now() - Duration::from_mins(1));
+    for question in store.orphans(overdue).await? {
+        from_text::<Question>(&question)?.settle(store, stamp, &Answer::Cancelled, None).await?;
     }
     Ok(())
 }

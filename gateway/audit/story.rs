@@ -40,12 +40,27 @@ pub async fn tell(store: &dyn Events, id: Id) -> Result<Vec<Chapter>, StoreError
     }
     let mut results: Vec<_> = results.iter().map(|line| Record::new(line)).collect();
     let mut chapters = vec![setting(*last)];
-    chapters.extend(verdicts().map(|verdict| call(verdict, &records, &mut results)));
-    let others = records
-        .iter()
-        .copied()
-        .filter(|record| !record.is("verdict") && !verdicts().any(|verdict| belongs(*record, verdict)));
-    chapters.extend(others.map(other));
+    let keys: Vec<_> = records.iter().map(|record| record.0.fields(["question", "call_number"])).collect();
+    let mut is_told = vec![false; records.len()];
+    for (verdict, own) in records.iter().zip(&keys).filter(|(record, _)| record.is("verdict")) {
+        let belongs = |at: &usize| keys[*at].iter().zip(own).any(|(key, own)| key.exists() && key == own);
+        let its: Vec<_> = (0..records.len())
+            .filter(belongs)
+            .inspect(|at| is_told[*at] = true)
+            .map(|at| records[at])
+            .collect();
+        chapters.push(call(*verdict, &its, &mut results));
+    }
+    let has_answer =
+        |own: Json<'_>| records.iter().zip(&keys).any(|(record, key)| key[0] == own && record.is("answer"));
+    for ((record, [question, _]), _) in records.iter().zip(&keys).zip(is_told).filter(|(_, is_told)| !is_told)
+    {
+        chapters.push(if record.is("question") && !has_answer(*question) {
+            waiting(*record)
+        } else {
+            other(*record)
+        });
+    }
     Ok(chapters)
 }
 
@@ -55,9 +70,11 @@ impl Chapter {
     }
 }
 
-fn belongs(record: Record<'_>, verdict: Record<'_>) -> bool {
-    let shares = |field: &str| record.0.get(field).exists() && record.0.get(field) == verdict.0.get(field);
-    shares("question") || shares("call_number")
+fn waiting(question: Record<'_>) -> Chapter {
+    let mut chapter =
+        Chapter { title: format!("{}: waits for an answer", question.text("tool")), ..Chapter::default() };
+    ["input", "reason", "question"].into_iter().for_each(|field| chapter.add(field, question.text(field)));
+    chapter
 }
 
 fn setting(record: Record<'_>) -> Chapter {
@@ -70,7 +87,7 @@ fn setting(record: Record<'_>) -> Chapter {
     chapter
 }
 
-fn call(verdict: Record<'_>, all: &[Record<'_>], results: &mut Vec<Record<'_>>) -> Chapter {
+fn call(verdict: Record<'_>, its: &[Record<'_>], results: &mut Vec<Record<'_>>) -> Chapter {
     let mut chapter = Chapter {
         title: format!("{}: {}", verdict.text("tool"), verdict.text("effect")),
         ..Chapter::default()
@@ -90,7 +107,7 @@ fn call(verdict: Record<'_>, all: &[Record<'_>], results: &mut Vec<Record<'_>>) 
         chapter.add("when", rule.text("when"));
     }
     chapter.add("observed", verdict.0.get("observed").items().map(Json::text).collect::<Vec<_>>().join(", "));
-    for record in all.iter().copied().filter(|record| belongs(*record, verdict)) {
+    for record in its.iter().copied() {
         match &*record.text("type") {
             "hook" => chapter.add("hook", hook(record)),
             "question" => {
@@ -176,8 +193,12 @@ fn answer(record: Record<'_>) -> String {
         .exists()
         .then(|| format!(" by {} ({})", record.text("answered_by"), record.text("via")));
     let remembered = if record.0.get("remember").is_true() { ", and remembered" } else { "" };
+    let reason = Some(record.text("reason"))
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(": {text}"))
+        .unwrap_or_default();
     format!(
-        "{}{} at {}{remembered}",
+        "{}{} at {}{remembered}{reason}",
         record.text("answer").replace('_', " "),
         by.unwrap_or_default(),
         record.text("time")

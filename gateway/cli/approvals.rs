@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 
+use super::reach::Reach;
 use super::remote::Remote;
 use super::{json_line, shown};
 use crate::approvals::{Answer, Exhibit, ExhibitKind, Question, Style};
@@ -38,9 +39,10 @@ pub enum Command {
     },
 }
 
-pub async fn run(gateway: &Remote, command: Command) -> Result<()> {
+pub async fn run(reach: &Reach, command: Command) -> Result<()> {
+    let gateway = &reach.gateway().await?;
     let text = match command {
-        Command::Watch => return super::watch::watch(gateway).await,
+        Command::Watch => return super::watch::watch(reach).await,
         Command::List { json: true } => json_line(&gateway.get::<Vec<Question>>("questions").await?)?,
         Command::List { .. } => list(&gateway.get::<Vec<Question>>("questions").await?),
         Command::Allow { id, remember } => send(gateway, id, Answer::Allow { remember }).await?,
@@ -78,7 +80,7 @@ pub fn describe(question: &Question, is_whole: bool) -> String {
     let mut text =
         format!("{}  {}\n", question.id, shown(&format!("{} wants to {}", question.agent, question.verb())));
     text += &fact("who", &format!("{}, in session {}", question.principal, question.session));
-    text.extend(question.cwd.iter().map(|cwd| fact("in", cwd)));
+    text.extend(question.folder().map(|cwd| fact("in", cwd)));
     text += &fact("why", &question.reason);
     text.extend((!question.said.is_empty()).then(|| fact("model said", &question.said)));
     text += &fact("time left", &format!("{}:{:02}", left / 60, left % 60));
@@ -111,8 +113,8 @@ fn quoted(exhibit: &Exhibit, is_whole: bool, margin: &str) -> String {
     };
     let mut text = String::new();
     for passage in exhibit.passages() {
-        if let Some(length) = passage.folded.filter(|_| !is_whole) {
-            text += &format!("\n{}\n", paint("7", &format!("[{length} more characters; v shows them]")));
+        if let Some(label) = passage.folded.filter(|_| !is_whole) {
+            text += &format!("\n{}\n", paint("7", &format!("[{label}; v shows them]")));
             continue;
         }
         for span in passage.spans {

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::data_dir::DataDir;
 use super::listing::{Choice, Format, Listing};
 use super::progress::Progress;
+use super::reach::Reach;
 use crate::audit::{self, Filter, Reader, Record, Verifier, first_position, shown, story};
-use crate::config::Location;
 use crate::store::{Cursor, Events, Id, Lookup, PUBLIC_KEYS, PublicKey, parse_keys};
 
 const TAIL_INTERVAL: Duration = Duration::from_millis(200);
@@ -62,17 +61,18 @@ pub struct Selection {
     choice: Choice,
 }
 
-pub async fn run(location: &Location, command: Command) -> Result<()> {
-    let store = || DataDir::of(location)?.existing_store();
+pub async fn run(reach: &Reach, command: Command) -> Result<()> {
     match command {
-        Command::Export(selection) => list(&store()?, selection, Format::Json).await,
+        Command::Export(selection) => list(&*reach.log().await?, selection, Format::Json).await,
         Command::Search { words, mut selection } => {
             selection.filter.text = selection.filter.text.or(words);
-            list(&store()?, selection, Format::Table).await
+            list(&*reach.log().await?, selection, Format::Table).await
         }
-        Command::Tail { lines, selection } => tail(&store()?, selection, lines.into()).await,
-        Command::Verify { file, key } => verify(location, file.as_deref(), &key).await,
-        Command::Keys => Ok(own_keys(location)?
+        Command::Tail { lines, selection } => tail(&*reach.log().await?, selection, lines.into()).await,
+        Command::Verify { file, key } => verify(reach, file.as_deref(), &key).await,
+        Command::Keys => Ok(own_keys(reach)
+            .await?
+            .0
             .iter()
             .try_for_each(|key| writeln!(io::stdout(), "{}", hex::encode(key)))?),
         Command::Schema => Ok(write!(io::stdout(), "{}", audit::SCHEMA)?),
@@ -85,8 +85,8 @@ pub fn parse_reference(text: &str) -> Result<Id, String> {
     text.split(']').next().unwrap_or_default().parse().map_err(|error| format!("{error}"))
 }
 
-pub async fn explain(location: &Location, id: Id) -> Result<()> {
-    let chapters = story::tell(&DataDir::of(location)?.existing_store()?, id).await?;
+pub async fn explain(reach: &Reach, id: Id) -> Result<()> {
+    let chapters = story::tell(&*reach.log().await?, id).await?;
     ensure!(
         !chapters.is_empty(),
         "the log has no event {id}; it may be another gateway's, or retention may have removed it"
@@ -148,12 +148,12 @@ async fn tail(store: &dyn Events, Selection { filter, choice }: Selection, count
     }
 }
 
-async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> Result<()> {
+async fn verify(reach: &Reach, file: Option<&Path>, given: &[String]) -> Result<()> {
     let read = |key: &String| parse_keys(key).or_else(|_| read_keys(Path::new(key)));
-    let keys = if given.is_empty() {
-        own_keys(location)?
+    let (keys, are_the_stores) = if given.is_empty() {
+        own_keys(reach).await?
     } else {
-        given.iter().map(read).collect::<Result<Vec<_>>>()?.concat()
+        (given.iter().map(read).collect::<Result<Vec<_>>>()?.concat(), false)
     };
     let mut verifier = Verifier::new(keys);
     const BROKEN: &str = "the log is not intact";
@@ -168,10 +168,10 @@ async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> R
             line.clear();
         }
     } else {
-        let store = DataDir::of(location)?.existing_store()?;
+        let store = reach.log().await?;
         let (mut reader, mut progress) = (
-            Reader::new(&store, Cursor::START, Lookup::default()),
-            Progress::through(&store, "Verifying", false).await?,
+            Reader::new(&*store, Cursor::START, Lookup::default()),
+            Progress::through(&*store, "Verifying", false).await?,
         );
         while let Some((position, line)) = reader.next().await? {
             progress.reach(position);
@@ -185,6 +185,12 @@ async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> R
         "The log is intact. Events: {}. Writers: {}. Checkpoints: {}.",
         report.events, report.writers, report.checkpoints
     )?;
+    if are_the_stores {
+        writeln!(
+            out,
+            "This trusted the keys that are registered in the store, where whoever can change it can add one. Give your own copies with --key."
+        )?;
+    }
     if report.unsigned > 0 {
         writeln!(
             out,
@@ -202,11 +208,19 @@ async fn verify(location: &Location, file: Option<&Path>, given: &[String]) -> R
     Ok(())
 }
 
-fn own_keys(location: &Location) -> Result<Vec<PublicKey>> {
-    read_keys(&location.data_dir()?.join(PUBLIC_KEYS)).context("this configuration has no keys; give the gateway's with --key, as `toolgate audit keys` prints them there")
+/// With whether they come from the store itself.
+async fn own_keys(reach: &Reach) -> Result<(Vec<PublicKey>, bool)> {
+    if let Some(remote) = reach.remote().await? {
+        return Ok((parse_keys(&remote.get::<Vec<String>>("audit-keys").await?.join("\n"))?, true));
+    }
+    if reach.location.store()?.is_some() {
+        return Ok((reach.store()?.signers().await?, true));
+    }
+    let keys = read_keys(&reach.location.data_dir()?.join(PUBLIC_KEYS));
+    Ok((keys.context("this configuration has no keys; give the gateway's with --key, as `toolgate audit keys` prints them there")?, false))
 }
 
-fn read_keys(path: &Path) -> Result<Vec<PublicKey>> {
+pub fn read_keys(path: &Path) -> Result<Vec<PublicKey>> {
     let keys = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse_keys(&text));
     keys.with_context(|| format!("cannot read public keys from {}", path.display()))
 }

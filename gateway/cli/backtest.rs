@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 
-use super::data_dir::DataDir;
 use super::policy::listed;
 use super::progress::Progress;
+use super::reach::Reach;
 use super::warn;
 use crate::audit::{Filter, Reader, Record, printable_line, shortened};
-use crate::config::{Config, Location};
+use crate::config::Config;
 use crate::replay::Backtest;
 use crate::store::Cursor;
 
@@ -28,15 +28,16 @@ pub struct Arguments {
     filter: Filter,
 }
 
-pub async fn backtest(location: &Location, Arguments { policies, json, filter }: Arguments) -> Result<()> {
+pub async fn backtest(reach: &Reach, Arguments { policies, json, filter }: Arguments) -> Result<()> {
+    let location = &reach.location;
     let (candidate, current) =
         (Config::load_with(location, &listed(&policies)?, true)?, Config::load(location).ok());
     warn(&candidate, true);
-    let (store, mut out) = (DataDir::of(location)?.existing_store()?, BufWriter::new(io::stdout()));
+    let (store, mut out) = (reach.log().await?, BufWriter::new(io::stdout()));
     let mut backtest = Backtest::new(&candidate, current.as_ref(), super::home());
     let (mut reader, mut progress) = (
-        Reader::new(&store, Cursor::START, filter.lookup()),
-        Progress::through(&store, "Judging", json).await?,
+        Reader::new(&*store, Cursor::START, filter.lookup()),
+        Progress::through(&*store, "Judging", json).await?,
     );
     while let Some((position, line)) = reader.next().await? {
         progress.reach(position);

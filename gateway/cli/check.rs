@@ -85,7 +85,12 @@ fn check_lines(config: &Config) -> Result<()> {
         let answer = match read_line(&line) {
             Ok(None) => continue,
             Ok(Some(sample)) => {
-                let place = Place::new(None, sample.cwd.as_deref(), home.as_deref());
+                let place = Place::new(
+                    None,
+                    sample.cwd.as_deref(),
+                    home.as_deref().filter(|_| sample.identity.is_local()),
+                );
+                let config = &config.for_caller(&sample.identity);
                 let ruled = Ruled::new(sample.setting(config, &place), sample.call(), &mut disk);
                 let Verdict { effect, rule, reason, .. } =
                     ruled.map_or_else(|unfit| *unfit, |ruled| ruled.verdict());

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 
 use super::launch::settings::Settings;
 use super::launch::survey::survey;
-use crate::config::{Config, Location};
+use super::reach::{Destination, Reach};
+use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +24,8 @@ enum Service {
     Launchd,
 }
 
-pub fn connect(location: &Location, Arguments { agent, service }: &Arguments) -> Result<()> {
+pub async fn connect(reach: &Reach, Arguments { agent, service }: &Arguments) -> Result<()> {
+    let (location, remote) = (&reach.location, reach.destination().await?);
     let config = Config::load(location)?;
     let profiles = &config.profiles;
     let by_program = Some(profiles.for_program(agent))
@@ -33,18 +35,38 @@ pub fn connect(location: &Location, Arguments { agent, service }: &Arguments) ->
         format!("there is no agent `{agent}`; use {}, or `other`", names.join(", "))
     })?;
     let mut out = io::stdout().lock();
-    let gateway = config.fixed.listen;
+    let mut gateway = remote.unwrap_or_else(|| Destination::local(&config, config.fixed.listen));
+    gateway.url = gateway.about.public_url.clone().unwrap_or(gateway.url);
     let bases = Settings::read(&profile.launch, &[])
         .map(|settings| survey(&profile.launch, &settings))
         .unwrap_or_default();
-    for elsewhere in bases.iter().filter_map(|base| base.path_on_gateway(&config, gateway).err()) {
+    for elsewhere in bases
+        .iter()
+        .filter_map(|base| base.path_on_gateway(&gateway).err())
+        .filter(|_| gateway.about.principal.is_some())
+    {
         writeln!(out, "Do this first. {elsewhere}\n")?;
     }
     writeln!(
         out,
         "1. Point the agent at the gateway.\n\n{}",
-        profile.launch.instructions.replace("{gateway}", &format!("http://{gateway}"))
+        profile.launch.instructions.replace("{gateway}", &gateway.url)
     )?;
+    if gateway.about.needs_identity {
+        let variables: Vec<_> =
+            profile.launch.endpoints.iter().filter_map(|own| own.keys.first().cloned()).collect();
+        let header = profile.launch.header_variable.iter().map(|holder| format!(", through {}", holder.name));
+        writeln!(
+            out,
+            "The gateway has to know who you are. Where it holds the provider's key, give your toolgate key in that one's\n\
+             place ({}). Otherwise send it in the header x-toolgate-key{}.\n",
+            variables.join(", "),
+            header.collect::<String>()
+        )?;
+    }
+    if let Some(url) = &reach.url {
+        return Ok(writeln!(out, "2. Check it with `toolgate doctor --gateway {url}`.")?);
+    }
     let mut command = vec![std::env::current_exe()?.display().to_string(), "serve".to_owned()];
     // A service does not have the variables by which this command found the file.
     command.extend(

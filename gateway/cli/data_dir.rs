@@ -7,10 +7,10 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::config::Location;
-use crate::store::{Store, new_secret};
+use crate::store::new_secret;
 
 const TOKEN: &str = "admin-token";
 const ADDRESS: &str = "admin-address";
@@ -39,15 +39,6 @@ impl DataDir {
             .create(&folder)
             .with_context(|| format!("cannot make the `data_dir` {}", folder.display()))?;
         Ok(Self(folder))
-    }
-
-    pub fn existing_store(&self) -> Result<Store> {
-        ensure!(
-            self.0.join(Store::FILE).exists(),
-            "there is no store in {}; no gateway has run with this configuration, so name another with --config",
-            self.0.display()
-        );
-        Store::open(&self.0, None)
     }
 
     /// The file to take the lock on.

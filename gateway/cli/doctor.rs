@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,13 +15,15 @@ use tokio::process::Command;
 use super::data_dir::DataDir;
 use super::launch::settings::Settings;
 use super::launch::survey::{bypass, survey};
+use super::reach::{Destination, KEY_VARIABLE, Reach};
 use super::remote::{Remote, ensure_same_configuration};
-use super::serve::{bind, ensure_loopback};
+use super::serve::bind;
 use super::shown;
 use crate::agents::Profile;
-use crate::config::{Config, Location, Mode, Upstream};
+use crate::config::{Config, Mode, Upstream};
 use crate::hooks::{Handler, Hook};
 use crate::policy::action::Target;
+use crate::proxy::tls;
 use crate::store::Store;
 use crate::upstream::{self, Client};
 
@@ -37,23 +40,39 @@ struct Report {
     has_failure: bool,
 }
 
-pub async fn doctor(location: &Location) -> Result<ExitCode> {
+pub async fn doctor(reach: &Reach) -> Result<ExitCode> {
     let mut report = Report::default();
-    let config = match Config::load(location) {
+    let config = match Config::load(&reach.location) {
         Ok(config) => config,
         Err(invalid) => {
             report.add("configuration", Err(invalid.into()));
             return Ok(ExitCode::FAILURE);
         }
     };
+    if reach.url.is_some() {
+        check_remote(reach, &config, &mut report).await;
+        return Ok(report.exit_code());
+    }
     report.add("configuration", Ok(check_configuration(&config)));
-    for warning in config.writings.warnings(&config.policy, true) {
+    for warning in config.warnings(true) {
         report.add("policy", Ok(Finding::Warning(warning.trim_start_matches("warning: ").to_owned())));
     }
     report.add("store", check_store(&config).await);
     let mut gateway = config.fixed.listen;
     report.add("ports", check_ports(&config, &mut gateway).await);
-    for hook in &config.hooks.0 {
+    let gateway = Destination::local(&config, gateway);
+    for (name, files) in [("tls", &config.fixed.tls), ("admin_tls", &config.fixed.admin_tls)] {
+        let check =
+            |files| tls::acceptor(files).map(|_| Finding::Fine("the key is the certificate's".to_owned()));
+        files.iter().for_each(|files| report.add(name, check(files)));
+    }
+    for (name, key) in
+        config.upstreams.iter().filter_map(|(name, upstream)| Some((name, upstream.key.as_ref()?)))
+    {
+        let finding = key.get(None).await.map(|_| Finding::Fine("it can be fetched".to_owned()));
+        report.add(&format!("key of {name}"), finding.map_err(anyhow::Error::msg));
+    }
+    for hook in &config.with_all_layers().hooks.0 {
         report.add(&format!("hook `{}`", shown(&hook.handler.to_string())), check_hook(hook).await);
     }
     let native = config.hooks.0.iter().filter(|hook| hook.home.is_native);
@@ -66,12 +85,7 @@ pub async fn doctor(location: &Location) -> Result<ExitCode> {
         report.add(&format!("hooks of {}", file.display()), Ok(Finding::Warning(text)));
     }
     let mut in_use = BTreeSet::new();
-    let agents: Vec<_> = config
-        .profiles
-        .iter()
-        .filter(|profile| is_installed(profile))
-        .map(|profile| (profile, check_agent(profile, &config, gateway, &mut in_use)))
-        .collect();
+    let agents = check_agents(&config, &gateway, &mut in_use);
     let client = Client::new(config.fixed.extra_roots.clone());
     let upstreams: Vec<_> = config
         .upstreams
@@ -84,24 +98,56 @@ pub async fn doctor(location: &Location) -> Result<ExitCode> {
     {
         report.add(&format!("upstream {name}"), finding);
     }
-    if agents.is_empty() {
-        report.add(
-            "agents",
-            Ok(Finding::Warning(
-                "none that toolgate knows is on PATH; `toolgate connect other` is for any other".to_owned(),
-            )),
+    agents.into_iter().for_each(|(subject, finding)| report.add(&subject, Ok(finding)));
+    Ok(report.exit_code())
+}
+
+async fn check_remote(reach: &Reach, config: &Config, report: &mut Report) {
+    let gateway = match reach.destination().await {
+        Ok(Some(gateway)) => gateway,
+        failure => return report.add("gateway", failure.map(|_| Finding::Fine(String::new()))),
+    };
+    report.add(
+        "gateway",
+        Ok(Finding::Fine(shown(&format!("toolgate {} answers at {}", gateway.about.version, gateway.url)))),
+    );
+    let Some(principal) = &gateway.about.principal else {
+        return report.add(
+            "identity",
+            Err(anyhow::anyhow!("it has to know who you are; set {KEY_VARIABLE} to your key")),
         );
+    };
+    report.add("identity", Ok(Finding::Fine(format!("it knows you as {}", shown(principal)))));
+    check_agents(config, &gateway, &mut BTreeSet::new())
+        .into_iter()
+        .for_each(|(subject, finding)| report.add(&subject, Ok(finding)));
+}
+
+fn check_agents(
+    config: &Config,
+    gateway: &Destination,
+    in_use: &mut BTreeSet<String>,
+) -> Vec<(String, Finding)> {
+    let installed = config.profiles.iter().filter(|profile| is_installed(profile));
+    let check = |profile: &Arc<Profile>| {
+        let finding = check_agent(profile, gateway, in_use)
+            .unwrap_or_else(|error| Finding::Warning(format!("{error:#}")));
+        (format!("agent {}", profile.name), finding)
+    };
+    let findings: Vec<_> = installed.map(check).collect();
+    let none = "none that toolgate knows is on PATH; `toolgate connect other` is for any other";
+    if findings.is_empty() {
+        vec![("agents".to_owned(), Finding::Warning(none.to_owned()))]
+    } else {
+        findings
     }
-    for (profile, finding) in agents {
-        report.add(
-            &format!("agent {}", profile.name),
-            finding.or_else(|error| Ok(Finding::Warning(format!("{error:#}")))),
-        );
-    }
-    Ok(if report.has_failure { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 impl Report {
+    fn exit_code(&self) -> ExitCode {
+        if self.has_failure { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+
     fn add(&mut self, subject: &str, finding: Result<Finding>) {
         self.has_failure |= finding.is_err();
         let (level, text) = match finding {
@@ -123,9 +169,12 @@ fn check_configuration(config: &Config) -> Finding {
 
 async fn check_store(config: &Config) -> Result<Finding> {
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let store = Store::open(&data_dir.0, None)?;
+    let store = Store::open(&data_dir.0, config.fixed.store.clone(), None)?;
     store.commit(Vec::new()).await?;
     store.open_questions().await?;
+    if let Some(address) = &config.fixed.store {
+        return Ok(Finding::Fine(format!("{address:?} can be read and written")));
+    }
     let path = data_dir.0.join(Store::FILE);
     ensure!(
         path.metadata()?.permissions().mode() & 0o077 == 0,
@@ -138,7 +187,7 @@ async fn check_store(config: &Config) -> Result<Finding> {
 /// Sets `gateway` to the address of a gateway that is running.
 async fn check_ports(config: &Config, gateway: &mut SocketAddr) -> Result<Finding> {
     let Some(remote) = Remote::find(&DataDir(config.fixed.data_dir.clone())) else {
-        ensure_loopback(config.fixed.listen)?;
+        config.check_exposure(config.fixed.listen)?;
         drop((
             bind(config.fixed.listen, "listen").await?,
             bind(config.fixed.admin_listen, "admin_listen").await?,
@@ -243,12 +292,7 @@ fn is_installed(profile: &Profile) -> bool {
 }
 
 /// About the agent as it starts without `toolgate run`. Adds its upstreams to `in_use`.
-fn check_agent(
-    profile: &Profile,
-    config: &Config,
-    gateway: SocketAddr,
-    in_use: &mut BTreeSet<String>,
-) -> Result<Finding> {
+fn check_agent(profile: &Profile, gateway: &Destination, in_use: &mut BTreeSet<String>) -> Result<Finding> {
     const BYPASSES: &str = "its traffic would not go through the gateway";
     let settings = Settings::read(&profile.launch, &[])?;
     if let Some(name) = bypass(&profile.launch, &settings) {
@@ -256,10 +300,10 @@ fn check_agent(
     }
     let bases = survey(&profile.launch, &settings);
     for base in &bases {
-        let path = base.path_on_gateway(config, gateway).context(BYPASSES)?;
+        let path = base.path_on_gateway(gateway).context(BYPASSES)?;
         let name = path.split('/').next().unwrap_or_default().to_lowercase();
         ensure!(
-            config.upstreams.contains_key(&name),
+            gateway.about.upstreams.contains_key(&name),
             "its base URL is the gateway's, but does not go on with an upstream's name; see `toolgate connect {}`",
             profile.name
         );

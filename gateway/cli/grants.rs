@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 
-use super::data_dir::DataDir;
+use super::reach::Reach;
 use super::upkeep::Act;
 use super::{json_line, shown};
 use crate::approvals;
-use crate::config::{LOCAL_PRINCIPAL, Location};
+use crate::config::LOCAL_PRINCIPAL;
 use crate::store::{Grant, Id};
 
 #[derive(clap::Subcommand)]
@@ -35,9 +35,12 @@ pub enum Command {
     },
 }
 
-pub async fn run(location: &Location, command: Command) -> Result<()> {
-    let store = DataDir::of(location)?.existing_store()?;
-    let mut grants = store.grants(None, None).await?;
+pub async fn run(reach: &Reach, command: Command) -> Result<()> {
+    let remote = reach.remote().await?;
+    let mut grants: Vec<Grant> = match &remote {
+        Some(remote) => remote.get("grants").await?,
+        None => reach.store()?.grants(None, None).await?,
+    };
     let (Command::List { session, .. } | Command::Revoke { session, .. }) = &command;
     grants.retain(|grant| session.as_ref().is_none_or(|session| *session == grant.session));
     let text = match command {
@@ -50,8 +53,15 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
                 all || !grants.is_empty(),
                 "there is no such grant; `toolgate grants list` shows those that there are"
             );
-            let act = Act::new(location);
-            act.commit(&store, approvals::revocations(&act.stamp, &grants, LOCAL_PRINCIPAL)).await?;
+            if let Some(remote) = remote {
+                for grant in &grants {
+                    remote.post::<Grant>(&format!("grants/{}/revoke", grant.id), &()).await?;
+                }
+            } else {
+                let act = Act::new(&reach.location);
+                act.commit(&reach.store()?, approvals::revocations(&act.stamp, &grants, LOCAL_PRINCIPAL))
+                    .await?;
+            }
             format!("Revoked {}.", grants.len())
         }
     };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::data_dir::DataDir;
+use super::reach::Reach;
 use super::{json_line, shown, warn};
 use crate::audit::{Record, Who, story};
-use crate::config::{Config, LOCAL_PRINCIPAL, Location};
+use crate::config::Config;
 use crate::gate::{Disk, Ruled};
 use crate::hooks::{Dialect, Event, Folded, Happening, Occasion, Run, Runner, Schedule, ToolUse};
 use crate::policy::Effect;
@@ -45,15 +45,15 @@ fn parse_event(name: &str) -> Result<Event, String> {
     Dialect::Toolgate.event_named(name).ok_or_else(|| format!("use one of {}", names()))
 }
 
-pub async fn run(location: &Location, Command::Test(arguments): Command) -> Result<()> {
+pub async fn run(reach: &Reach, Command::Test(arguments): Command) -> Result<()> {
     let Arguments { sample, recorded, event, text } = arguments;
-    let config = Config::load(location)?;
+    let config = Config::load(&reach.location)?;
     warn(&config, false);
     let sample = match recorded {
-        Some(reference) => recorded_call(location, reference).await?,
+        Some(reference) => recorded_call(reach, reference).await?,
         None => sample.read(&config)?.map_or_else(|| Sample::here(SAMPLE_COMMAND), Ok)?,
     };
-    let place = sample.place();
+    let (place, config) = (sample.place(), config.for_caller(&sample.identity));
     let setting = sample.setting(&config, &place);
     let ruled = Ruled::new(setting, sample.call(), &mut Disk::default());
     let ruled = ruled.map_err(|unfit| {
@@ -61,7 +61,7 @@ pub async fn run(location: &Location, Command::Test(arguments): Command) -> Resu
     })?;
     let is_sub_agent = matches!(event, Event::SubagentStart | Event::SubagentStop);
     let who = Who {
-        principal: LOCAL_PRINCIPAL.to_owned(),
+        principal: sample.identity.principal.clone(),
         agent: setting.profile.name.clone(),
         session: "hooks-test".to_owned(),
         sub_agent: if is_sub_agent { "sub-agent" } else { "" }.to_owned(),
@@ -99,8 +99,8 @@ pub async fn run(location: &Location, Command::Test(arguments): Command) -> Resu
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
 }
 
-async fn recorded_call(location: &Location, id: Id) -> Result<Sample> {
-    let events = story::events(&DataDir::of(location)?.existing_store()?, id).await?;
+async fn recorded_call(reach: &Reach, id: Id) -> Result<Sample> {
+    let events = story::events(&*reach.log().await?, id).await?;
     ensure!(!events.is_empty(), "the log has no event {id}");
     let verdicts = events.iter().map(|(_, line)| Record::new(line)).filter(|record| record.is("verdict"));
     let verdict = verdicts.min_by_key(|verdict| verdict.text("id") != id.to_string());

@@ -8,13 +8,16 @@ mod connect;
 mod console;
 mod data_dir;
 mod doctor;
+mod duties;
 mod grants;
 mod hooks;
 mod init;
+mod keys;
 mod launch;
 mod listing;
 mod policy;
 mod progress;
+mod reach;
 mod remote;
 mod run;
 mod serve;
@@ -32,8 +35,7 @@ use clap::{Parser, Subcommand};
 use crate::audit::{printable_line, shown};
 use crate::config::{Config, Location, home};
 use crate::store::Id;
-use data_dir::DataDir;
-use remote::Remote;
+use reach::Reach;
 
 /// Reading a script recurses, up to its limit of nesting. Memory is taken only as it is used.
 const STACK_BYTES: usize = 64 << 20;
@@ -45,6 +47,9 @@ struct Arguments {
     /// The configuration [default: toolgate/toolgate.toml in your configuration folder]
     #[arg(long, global = true, env = "TOOLGATE_CONFIG", value_name = "FILE", hide_env_values = true)]
     config: Option<PathBuf>,
+    /// A gateway on another machine. Agents prove who they are with TOOLGATE_KEY, and people with TOOLGATE_TOKEN
+    #[arg(long, global = true, env = "TOOLGATE_URL", value_name = "URL", hide_env_values = true)]
+    gateway: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -77,6 +82,9 @@ enum Command {
     /// List and revoke remembered answers
     #[command(subcommand)]
     Grants(grants::Command),
+    /// Make, list and revoke the keys of agents and people
+    #[command(subcommand)]
+    Keys(keys::Command),
     /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
     Explain {
         /// A notice's reference, or an event's id
@@ -93,6 +101,9 @@ enum Command {
     Backtest(backtest::Arguments),
     /// Remove what the store holds unmasked: exchanges, edits, captures and grants
     Purge(upkeep::Purge),
+    /// Move the store to PostgreSQL
+    #[command(subcommand)]
+    Store(upkeep::StoreCommand),
     /// Write a consistent copy of the store, also while a gateway runs
     Backup {
         /// A new file, or a folder
@@ -129,36 +140,36 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
-    let location = Location::find(arguments.config)?;
-    let gateway = || Remote::require(&DataDir::of(&location)?);
+    let url =
+        arguments.gateway.filter(|url| !url.is_empty()).map(|url| reach::parse_url(&url)).transpose()?;
+    let reach = Reach { location: Location::find(arguments.config)?, url };
+    let location = &reach.location;
     match arguments.command {
-        Command::Run(arguments) => return run::run(&location, arguments).await,
-        Command::Serve(arguments) => serve::serve(&location, &arguments).await?,
-        Command::Connect(arguments) => connect::connect(&location, &arguments)?,
-        Command::Doctor => return doctor::doctor(&location).await,
-        Command::Check(arguments) => check::check(&location, arguments)?,
-        Command::Init => init::init(&location)?,
-        Command::Policy(command) => return policy::run(&location, command),
-        Command::Hooks(command) => hooks::run(&location, command).await?,
-        Command::Console(arguments) => console::console(&gateway()?, arguments).await?,
-        Command::Approvals(command) => approvals::run(&gateway()?, command).await?,
-        Command::Grants(command) => grants::run(&location, command).await?,
-        Command::Explain { reference } => audit::explain(&location, reference).await?,
-        Command::Audit(command) => audit::run(&location, command).await?,
-        Command::Sessions(command) => sessions::run(&location, command).await?,
-        Command::Backtest(arguments) => backtest::backtest(&location, arguments).await?,
-        Command::Purge(arguments) => upkeep::purge(&location, arguments).await?,
-        Command::Backup { path } => upkeep::backup(&location, &path).await?,
+        Command::Run(arguments) => return run::run(&reach, arguments).await,
+        Command::Serve(arguments) => serve::serve(location, &arguments).await?,
+        Command::Connect(arguments) => connect::connect(&reach, &arguments).await?,
+        Command::Doctor => return doctor::doctor(&reach).await,
+        Command::Check(arguments) => check::check(location, arguments)?,
+        Command::Init => init::init(location)?,
+        Command::Policy(command) => return policy::run(location, command),
+        Command::Hooks(command) => hooks::run(&reach, command).await?,
+        Command::Console(arguments) => console::console(&reach.gateway().await?, arguments).await?,
+        Command::Approvals(command) => approvals::run(&reach, command).await?,
+        Command::Grants(command) => grants::run(&reach, command).await?,
+        Command::Explain { reference } => audit::explain(&reach, reference).await?,
+        Command::Audit(command) => audit::run(&reach, command).await?,
+        Command::Sessions(command) => sessions::run(&reach, command).await?,
+        Command::Backtest(arguments) => backtest::backtest(&reach, arguments).await?,
+        Command::Purge(arguments) => upkeep::purge(&reach, arguments).await?,
+        Command::Keys(command) => keys::run(&reach, command).await?,
+        Command::Store(command) => upkeep::copy(location, command).await?,
+        Command::Backup { path } => upkeep::backup(&reach, &path).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn warn(config: &Config, with_shadows: bool) {
-    config
-        .writings
-        .warnings(&config.policy, with_shadows)
-        .iter()
-        .for_each(|warning| eprintln!("{warning}\n"));
+    config.warnings(with_shadows).iter().for_each(|warning| eprintln!("{warning}\n"));
 }
 
 fn write_table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {

@@ -63,7 +63,9 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
     let config = Config::load_with(location, &listed(policies)?, false)?;
     warn(&config, true);
     let (mut out, mut count, mut failures, mut untested) = (io::stdout().lock(), 0, 0, 0);
-    for (rule, writing) in config.policy.rules.iter().zip(&config.writings.of_rules) {
+    for (rule, writing) in
+        config.scoping.layers.iter().flat_map(|layer| layer.policy.rules.iter().zip(&layer.writings.of_rules))
+    {
         count += writing.examples.len();
         untested += usize::from(writing.examples.is_empty());
         for example in &writing.examples {

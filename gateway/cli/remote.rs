@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
@@ -12,22 +13,26 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::data_dir::DataDir;
-use crate::admin::{Problem, Status};
+use crate::admin::Status;
+use crate::audit::shown;
 use crate::config::Location;
 use crate::store::{Cursor, Events, Id, Lines, Lookup, StoreError};
-use crate::upstream::{self, Client, Target};
+use crate::upstream::{self, Client, Target, Unreachable};
 
 const PATIENCE: Duration = Duration::from_secs(40);
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 
 pub struct Remote {
-    address: SocketAddr,
-    token: String,
+    /// Of the admin port, without a final slash.
+    pub url: String,
+    pub token: String,
+    pub client: Arc<Client>,
 }
 
 impl Remote {
     pub fn find(data_dir: &DataDir) -> Option<Self> {
-        Some(Self { address: data_dir.admin_address()?, token: data_dir.token()? })
+        let client = Arc::new(Client::new(Vec::new()));
+        Some(Self { url: url_of(data_dir.admin_address()?, false), token: data_dir.token()?, client })
     }
 
     pub fn require(data_dir: &DataDir) -> Result<Self> {
@@ -39,36 +44,51 @@ impl Remote {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(Method::GET, path, String::new()).await
+        self.call(path, None).await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        self.call(Method::POST, path, serde_json::to_string(body)?).await
+        self.call(path, Some(serde_json::to_string(body)?)).await
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: String) -> Result<T> {
-        let target = Target {
-            name: "admin".to_owned(),
-            uri: format!("http://{}/api/{path}", reachable(self.address)).parse()?,
-            timeout: PATIENCE,
-        };
-        let headers = HeaderMap::from_iter([
-            (AUTHORIZATION, format!("Bearer {}", self.token).parse()?),
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        ]);
-        let response = Client::new(Vec::new()).send(&target, method, headers, upstream::whole(body)).await;
-        let mut response =
-            response.ok().with_context(|| format!("the gateway does not answer on {}", self.address))?;
-        let body = upstream::read_to_end(response.body_mut(), MAX_RESPONSE_BYTES).await?.unwrap_or_default();
-        if !response.status().is_success() {
-            bail!(serde_json::from_slice(&body).map_or_else(
-                |_| format!("the gateway answered {}", response.status()),
-                |Problem { error }| error
-            ));
-        }
-        serde_json::from_slice(&body)
-            .context("the gateway's answer cannot be read; is it another version of toolgate?")
+    async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T> {
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", self.token).parse()?)]);
+        fetch(&self.client, &format!("{}/api/{path}", self.url), headers, body).await
     }
+}
+
+/// With a body it is a POST.
+pub async fn fetch<T: DeserializeOwned>(
+    client: &Client,
+    url: &str,
+    mut headers: HeaderMap,
+    body: Option<String>,
+) -> Result<T> {
+    let target = Target { name: "gateway".to_owned(), uri: url.parse()?, timeout: PATIENCE };
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let method = if body.is_some() { Method::POST } else { Method::GET };
+    let mut response = client
+        .send(&target, method, headers, upstream::whole(body.unwrap_or_default()))
+        .await
+        .map_err(|error| {
+            let cause =
+                if let Unreachable::Failed(_, cause) = error { cause } else { "it is silent".to_owned() };
+            anyhow!(
+                "the gateway does not answer on {}: {cause}",
+                target.uri.authority().map_or("", |own| own.as_str())
+            )
+        })?;
+    let body = upstream::read_to_end(response.body_mut(), MAX_RESPONSE_BYTES).await?.unwrap_or_default();
+    if !response.status().is_success() {
+        let error = &serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default()["error"];
+        let said = error
+            .as_str()
+            .or(error["message"].as_str())
+            .map(|text| shown(text.trim_start_matches("toolgate: ")));
+        bail!(said.unwrap_or_else(|| format!("the gateway answered {}", response.status())));
+    }
+    serde_json::from_slice(&body)
+        .context("the gateway's answer cannot be read; is it another version of toolgate?")
 }
 
 #[derive(Deserialize)]
@@ -112,12 +132,12 @@ pub fn query<const N: usize>(pairs: [(&str, Option<String>); N]) -> String {
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
-pub fn reachable(address: SocketAddr) -> SocketAddr {
+/// How this machine reaches a listener of its own.
+pub fn url_of(mut address: SocketAddr, has_tls: bool) -> String {
     if address.ip().is_unspecified() {
-        (std::net::Ipv4Addr::LOCALHOST, address.port()).into()
-    } else {
-        address
+        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }
+    format!("{}://{address}", if has_tls { "https" } else { "http" })
 }
 
 pub fn ensure_same_configuration(status: &Status, location: &Location) -> Result<()> {

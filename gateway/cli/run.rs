@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -17,6 +17,7 @@ use tokio::signal::unix::signal;
 
 use super::data_dir::{DataDir, Lock};
 use super::launch::Plan;
+use super::reach::{Destination, KEY_VARIABLE, Reach};
 use super::remote::{Remote, ensure_same_configuration};
 use crate::admin::Status;
 use crate::config::{Config, Location};
@@ -36,20 +37,33 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub async fn run(location: &Location, Arguments { no_ask, mut command }: Arguments) -> Result<ExitCode> {
-    let config = Config::load(location)?;
+pub async fn run(reach: &Reach, Arguments { no_ask, mut command }: Arguments) -> Result<ExitCode> {
+    let config = Config::load(&reach.location)?;
     let program = command.remove(0);
     let profile =
         config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
-    let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let (_lease, gateway, before) = join_gateway(location, &data_dir).await?;
-    let plan = Plan::new(&profile.launch, command, &config, before.listen, !no_ask)?;
+    let (destination, local) = match reach.destination().await? {
+        Some(destination) => (destination, None),
+        None => {
+            let joined =
+                join_gateway(&reach.location, &DataDir::create(config.fixed.data_dir.clone())?).await?;
+            (Destination::local(&config, joined.2.listen), Some(joined))
+        }
+    };
+    ensure!(
+        destination.about.principal.is_some(),
+        "the gateway at {} has to know who you are; set {KEY_VARIABLE} to your key",
+        destination.url
+    );
+    let plan = Plan::new(&profile.launch, command, &destination, !no_ask)?;
+    let mut agent = Command::new(&program);
+    plan.unset.iter().fold(&mut agent, Command::env_remove).args(&plan.arguments).envs(&plan.env);
     let signals = PASSED_ON.into_iter().map(|kind| {
         let mut received = signal(kind.as_raw().into())?;
         Ok(stream::poll_fn(move |context| received.poll_recv(context)).map(move |()| kind))
     });
     let signals = stream::select_all(signals.collect::<Result<Vec<_>>>()?);
-    let status = match Command::new(&program).args(&plan.arguments).envs(&plan.env).spawn() {
+    let status = match agent.spawn() {
         Ok(agent) => wait(agent, signals).await?,
         Err(error) => {
             eprintln!("toolgate: cannot run {}: {error}", program.display());
@@ -66,7 +80,9 @@ pub async fn run(location: &Location, Arguments { no_ask, mut command }: Argumen
             .map(|(_, count)| count)
             .sum::<u64>()
     };
-    if gateway.status().await.is_ok_and(|after| requests(&after) == requests(&before)) {
+    if let Some((_lease, gateway, before)) = local
+        && gateway.status().await.is_ok_and(|after| requests(&after) == requests(&before))
+    {
         eprintln!(
             "toolgate: warning: {} made no request through the gateway. If it used a model, no rule applied.",
             program.display()

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Write};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,21 +14,19 @@ use tokio::time::timeout;
 use tracing_subscriber::EnvFilter;
 
 use super::data_dir::{DataDir, Lock};
-use super::remote::reachable;
+use super::remote::url_of;
 use crate::admin::{self, Admin};
 use crate::approvals;
-use crate::config::{Audit, Live, Location};
+use crate::config::{Live, Location};
 use crate::gate::Gate;
-use crate::proxy::{Proxy, listen};
+use crate::proxy::{Proxy, listen, tls};
 use crate::store::chain::Checkpoint;
-use crate::store::{Change, Retention, Store, timestamp};
+use crate::store::{Change, Pulses, Store};
 use crate::telemetry::Telemetry;
 
 /// A gateway that was told to stop a moment ago may still be ending.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 const LAST_RECORDS_TIME: Duration = Duration::from_secs(3);
-/// Requests look at the files themselves. This is so that a mistake is reported without one.
-const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 const OPEN_FILES: u64 = 65_536;
 
 #[derive(clap::Args)]
@@ -45,7 +43,10 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     start_logging();
     let live = Arc::new(Live::load(location)?);
     let settings = live.last().fixed.clone();
-    ensure_loopback(settings.listen)?;
+    live.last().check_exposure(settings.listen)?;
+    let [agents_tls, admin_tls] =
+        [&settings.tls, &settings.admin_tls].map(|files| files.as_ref().map(tls::acceptor).transpose());
+    let (agents_tls, admin_tls) = (agents_tls?, admin_tls?);
     live.last().log_warnings();
     raise_open_file_limit();
     let data_dir = DataDir::create(settings.data_dir.clone())?;
@@ -57,37 +58,60 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     })?;
     data_dir.publish(None)?;
     let telemetry = Telemetry::new(Arc::clone(&live))?;
-    let store: Arc<Store> = Arc::new(Store::open(&data_dir.0, Some(telemetry.clone()))?);
+    let store: Arc<Store> =
+        Arc::new(Store::open(&data_dir.0, settings.store.clone(), Some(telemetry.clone()))?);
     let start = live.last().stamp.event("start").with("version", env!("CARGO_PKG_VERSION"));
     let start =
         start.with("config", &*location.path.to_string_lossy()).with("mode", live.last().mode.to_string());
     store.commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())]).await?;
-    approvals::cancel_all(&store, &live.last().stamp).await?;
-    let upkeep = tokio::spawn(keep_up(Arc::clone(&live), Arc::clone(&store)));
+    store.beat(&mut Pulses::default()).await?;
+    approvals::cancel_orphans(&store, &live.last().stamp).await?;
     let token = data_dir.token_or_new()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (agents, admins) =
         (bind(settings.listen, "listen").await?, bind(settings.admin_listen, "admin_listen").await?);
     let (address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
-    data_dir.publish(Some(admin_address))?;
-    let gate = Arc::new(Gate::new(
-        Arc::clone(&store),
-        Arc::clone(&telemetry),
-        &settings,
-        format!("http://{}", reachable(admin_address)),
-    ));
+    let (url, admin_url) =
+        (url_of(address, agents_tls.is_some()), url_of(admin_address, admin_tls.is_some()));
+    let gate = Arc::new(Gate::new(Arc::clone(&store), Arc::clone(&telemetry), &settings, admin_url.clone()));
     gate.read_stops().await?;
-    let proxy = Arc::new(Proxy { live: Arc::clone(&live), gate: Arc::clone(&gate) });
-    let router = Admin { live: Arc::clone(&live), gate: Arc::clone(&gate), store, token, listen: address }
-        .into_router();
+    let proxy =
+        Arc::new(Proxy::new(Arc::clone(&live), Arc::clone(&gate), [address.port(), admin_address.port()]));
+    let admin = Admin {
+        live: Arc::clone(&live),
+        gate: Arc::clone(&gate),
+        store,
+        token,
+        listen: address,
+        admin_port: admin_address.port(),
+    };
+    let router = admin.into_router();
     // It stays up while replies finish, so that their questions can still be answered.
-    tokio::spawn(listen(
-        admins,
-        move |request| admin::handle(router.clone(), request),
-        std::future::pending(),
-    ));
-    tokio::spawn(follow_files(Arc::clone(&proxy)));
-    let greeting = format!("toolgate is listening on http://{address} (admin: http://{admin_address})");
+    let serve_admin = |listener, tls| {
+        let router = router.clone();
+        tokio::spawn(listen(
+            listener,
+            tls,
+            move |request| admin::handle(router.clone(), request),
+            std::future::pending(),
+        ));
+    };
+    let mut for_commands = admin_address;
+    // A certificate is seldom good for a loopback address, so the commands here get a port of their own.
+    if admin_tls.is_some() {
+        let plain = bind((Ipv4Addr::LOCALHOST, 0).into(), "admin_listen").await?;
+        for_commands = plain.local_addr()?;
+        serve_admin(plain, None);
+    }
+    serve_admin(admins, admin_tls);
+    data_dir.publish(Some(for_commands))?;
+    let duties = tokio::spawn(super::duties::run(Arc::clone(&proxy)));
+    let stated = |url: &str, address| format!("{}://{address}", url.split(':').next().unwrap_or_default());
+    let greeting = format!(
+        "toolgate is listening on {} (admin: {})",
+        stated(&url, address),
+        stated(&admin_url, admin_address)
+    );
     match logs_json() {
         true => tracing::info!("{greeting}"),
         // Nobody may be reading.
@@ -104,11 +128,15 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
         tracing::info!("stopping");
         live.last().shutdown_timeout
     };
-    listen(agents, move |request| Arc::clone(&proxy).handle(request), stop).await;
+    listen(agents, agents_tls, move |request| Arc::clone(&proxy).handle(request), stop).await;
     if timeout(LAST_RECORDS_TIME, gate.drain()).await.is_err() {
         tracing::warn!("stopping before every record is written");
     }
-    upkeep.abort();
+    duties.abort();
+    let leaving = async {
+        gate.store.leave().await.and(approvals::cancel_orphans(&gate.store, &live.last().stamp).await)
+    };
+    drop(timeout(LAST_RECORDS_TIME, leaving).await);
     let last = vec![
         live.last().stamp.event("stop").into(),
         Change::Checkpoint(Checkpoint { is_final: true, pruned: None }),
@@ -139,14 +167,6 @@ fn logs_json() -> bool {
     std::env::var("TOOLGATE_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json"))
 }
 
-pub fn ensure_loopback(listen: SocketAddr) -> Result<()> {
-    ensure!(
-        listen.ip().is_loopback(),
-        "`listen` is {listen}, which other machines can reach, and nothing would authenticate them; use a loopback address"
-    );
-    Ok(())
-}
-
 pub async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
     let advice = || {
         format!(
@@ -154,33 +174,6 @@ pub async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
         )
     };
     TcpListener::bind(address).await.with_context(advice)
-}
-
-async fn follow_files(proxy: Arc<Proxy>) {
-    loop {
-        tokio::time::sleep(RELOAD_INTERVAL).await;
-        proxy.config().await;
-    }
-}
-
-/// Applies the retention, and signs what is new.
-async fn keep_up(live: Arc<Live>, store: Arc<Store>) {
-    loop {
-        let config = live.last();
-        let Audit { checkpoint_interval, keep_for, max_bytes, .. } = config.audit;
-        let retention = Retention {
-            before: keep_for.and_then(|time| SystemTime::now().checked_sub(time)).map(timestamp),
-            max_bytes,
-        };
-        let round = async {
-            while (keep_for.is_some() || max_bytes.is_some()) && store.prune(retention.clone()).await? {}
-            store.commit(vec![Change::Checkpoint(Checkpoint::default())]).await
-        };
-        if let Err(error) = round.await {
-            tracing::error!("cannot sign or prune the audit log: {error}");
-        }
-        tokio::time::sleep(checkpoint_interval).await;
-    }
 }
 
 /// A reply takes two sockets, and the usual limit is 256 or 1024.

@@ -6,16 +6,16 @@ use std::num::NonZeroU64;
 
 use anyhow::{Result, bail, ensure};
 
-use super::data_dir::DataDir;
 use super::json_line;
 use super::listing::summary;
-use super::remote::Remote;
+use super::reach::Reach;
+use super::remote::query;
 use super::upkeep::Act;
 use crate::admin::{Switched, Target};
 use crate::audit::{Reader, Record, short_time, shown};
-use crate::config::{Config, Location, Mode};
+use crate::config::{Config, Mode};
 use crate::replay::{Fork, fork};
-use crate::store::{Captured, Cursor, Lookup, SessionQuery, Store, Uncaptured};
+use crate::store::{Captured, Cursor, Events, Lookup, Session, SessionQuery, Store, Uncaptured};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -72,40 +72,56 @@ enum Entry {
     SubAgent(String),
 }
 
-pub async fn run(location: &Location, command: Command) -> Result<()> {
-    let store = DataDir::of(location)?.existing_store()?;
+pub async fn run(reach: &Reach, command: Command) -> Result<()> {
+    let location = &reach.location;
     let mut out = BufWriter::new(io::stdout());
     match command {
         Command::List { principal, agent, limit, json } => {
-            list(
-                &store,
-                SessionQuery { principal, agent, limit: Some(limit), ..SessionQuery::default() },
-                json,
-                &mut out,
-            )
-            .await?
+            let sessions = match reach.remote().await? {
+                Some(remote) => {
+                    remote
+                        .get(&format!(
+                            "sessions?limit={limit}&{}",
+                            query([("principal", principal), ("agent", agent)])
+                        ))
+                        .await?
+                }
+                None => {
+                    reach
+                        .store()?
+                        .sessions(SessionQuery {
+                            principal,
+                            agent,
+                            limit: Some(limit),
+                            ..SessionQuery::default()
+                        })
+                        .await?
+                }
+            };
+            list(sessions, json, &mut out)?
         }
         Command::Stop(target) => {
-            let Switched { mode } =
-                Remote::require(&DataDir::of(location)?)?.post("sessions/stop", &target).await?;
+            let Switched { mode } = reach.gateway().await?.post("sessions/stop", &target).await?;
             let caveat =
                 if mode == Mode::Observe { " That has no effect while the mode is observe." } else { "" };
             writeln!(out, "Stopped, until `toolgate sessions resume`.{caveat}")?
         }
         Command::Resume(target) => {
-            Remote::require(&DataDir::of(location)?)?.post::<Switched>("sessions/resume", &target).await?;
+            reach.gateway().await?.post::<Switched>("sessions/resume", &target).await?;
             writeln!(out, "Resumed.")?
         }
-        Command::Show { session } => show(&store, session, &mut out).await?,
-        Command::Request { which, reply: false } => out.write_all(&captured(&store, &which).await?.body)?,
-        Command::Request { which, reply: true } => match captured(&store, &which).await?.reply {
+        Command::Show { session } => show(&*reach.log().await?, session, &mut out).await?,
+        Command::Request { which, reply: false } => {
+            out.write_all(&captured(&reach.store()?, &which).await?.body)?
+        }
+        Command::Request { which, reply: true } => match captured(&reach.store()?, &which).await?.reply {
             Some(reply) => {
                 writeln!(out, "{}", crate::audit::printable_line(&String::from_utf8_lossy(&reply)))?
             }
             None => bail!("that request got no whole reply from a model"),
         },
         Command::Fork { which, model, prompt } => {
-            let (config, request) = (Config::load(location)?, captured(&store, &which).await?);
+            let (config, request) = (Config::load(location)?, captured(&reach.store()?, &which).await?);
             let Fork { text, calls } =
                 fork(&config, request, model.as_deref(), prompt.as_deref(), super::home().as_deref()).await?;
             let act = Act::new(location);
@@ -114,7 +130,7 @@ pub async fn run(location: &Location, command: Command) -> Result<()> {
                 .with("session", &which.session)
                 .with("request", which.number.get() as usize)
                 .with_some("model", model);
-            act.commit(&store, vec![event.into()]).await?;
+            act.commit(&reach.store()?, vec![event.into()]).await?;
             text.lines().try_for_each(|line| writeln!(out, "{}", shown(line)))?;
             for (call, verdict) in calls {
                 let why = [verdict.reason, verdict.rule.map(|rule| format!("(rule {rule})"))]
@@ -139,8 +155,7 @@ async fn captured(store: &Store, Which { session, number }: &Which) -> Result<Ca
     }
 }
 
-async fn list(store: &Store, query: SessionQuery, as_json: bool, out: &mut impl Write) -> Result<()> {
-    let sessions = store.sessions(query).await?;
+fn list(sessions: Vec<Session>, as_json: bool, out: &mut impl Write) -> Result<()> {
     if as_json {
         return Ok(writeln!(out, "{}", json_line(&sessions)?)?);
     }
@@ -154,7 +169,7 @@ async fn list(store: &Store, query: SessionQuery, as_json: bool, out: &mut impl 
         "AGENT",
         "REQUESTS",
         "CALLS",
-        "STOPPED",
+        "REFUSED",
         "TOKENS",
         "FOLDER",
     ]
@@ -178,7 +193,7 @@ async fn list(store: &Store, query: SessionQuery, as_json: bool, out: &mut impl 
     Ok(super::write_table(out, &[head].into_iter().chain(rows).collect::<Vec<_>>())?)
 }
 
-async fn show(store: &Store, session: String, out: &mut impl Write) -> Result<()> {
+async fn show(store: &dyn Events, session: String, out: &mut impl Write) -> Result<()> {
     // By agent. The main one has no id.
     let mut timelines: HashMap<String, Vec<Entry>> = HashMap::from([(String::new(), Vec::new())]);
     let (mut reader, mut requests) =

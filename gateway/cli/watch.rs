@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::approvals::{describe, send};
+use super::reach::Reach;
 use super::remote::Remote;
 use crate::admin::version_of;
 use crate::approvals::{self, Answer, Question};
@@ -17,7 +18,15 @@ use crate::audit::shown;
 
 /// A key that comes this soon after a question was meant for the one before.
 const ARMING_TIME: Duration = Duration::from_millis(400);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const ESCAPE: u8 = 0x1b;
 const MAX_REASON_BYTES: usize = 2000;
+
+enum Choice {
+    Answer(Answer),
+    Reason,
+    Quit,
+}
 
 /// While it lives, keys come one by one and are not shown.
 struct Keyboard {
@@ -25,18 +34,34 @@ struct Keyboard {
     keys: mpsc::Receiver<u8>,
 }
 
-pub async fn watch(gateway: &Remote) -> Result<()> {
+pub async fn watch(reach: &Reach) -> Result<()> {
     ensure!(
         io::stdin().is_terminal(),
         "`approvals watch` needs a terminal; a script can use `approvals list --json`"
     );
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    reach.gateway().await?.get::<Vec<Question>>("questions").await?;
     let mut keyboard = Keyboard::new()?;
     tokio::select! {
-        ended = serve(gateway, &mut keyboard) => ended,
+        ended = keep_serving(reach, &mut keyboard) => ended,
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
     }
+}
+
+/// It outlasts a restart of the gateway.
+async fn keep_serving(reach: &Reach, keyboard: &mut Keyboard) -> Result<()> {
+    let mut last_said = String::new();
+    while let Err(error) = async { serve(&reach.gateway().await?, keyboard).await }.await {
+        let said = format!("\n{}. Trying again; q quits.\n", shown(&format!("{error:#}")));
+        if std::mem::replace(&mut last_said, said) != last_said {
+            print(&last_said)?;
+        }
+        if tokio::time::timeout(RETRY_PAUSE, keyboard.key()).await == Ok(b'q') {
+            break;
+        }
+    }
+    Ok(())
 }
 
 async fn serve(gateway: &Remote, keyboard: &mut Keyboard) -> Result<()> {
@@ -52,15 +77,25 @@ async fn serve(gateway: &Remote, keyboard: &mut Keyboard) -> Result<()> {
         };
         print(&format!("\x07\n{}", describe(question, false)))?;
         let is_gone = |questions: &[Question]| questions.iter().all(|own| own.id != question.id);
-        let said = tokio::select! {
-            answer = ask(question, questions.len() - 1, keyboard) => match answer? {
-                Some(answer) => send(gateway, question.id, answer).await.unwrap_or_else(|error| shown(&error.to_string())),
-                None => return print("\n"),
+        let choice = tokio::select! {
+            choice = ask(question, questions.len() - 1, keyboard) => Some(choice?),
+            gone = until(gateway, is_gone) => gone.map(|()| None)?,
+        };
+        let answer = match choice {
+            Some(Choice::Quit) => return print("\n"),
+            Some(Choice::Answer(answer)) => Some(answer),
+            // It is read to its end whatever becomes of the question, or else its letters would answer the next.
+            Some(Choice::Reason) => match keyboard.line("\nReason (Esc goes back): ").await? {
+                Some(reason) => Some(Answer::Deny { reason: Some(reason).filter(|text| !text.is_empty()) }),
+                None => continue,
             },
-            gone = until(gateway, is_gone) => {
-                gone?;
-                shown(&approvals::ending(gateway, question.id).await?.unwrap_or_default())
+            None => None,
+        };
+        let said = match answer {
+            Some(answer) => {
+                send(gateway, question.id, answer).await.unwrap_or_else(|error| error.to_string())
             }
+            None => shown(&approvals::ending(gateway, question.id).await?.unwrap_or_default()),
         };
         print(&format!("\n{said}\n\n"))?;
     }
@@ -77,8 +112,7 @@ async fn until(gateway: &Remote, holds: impl Fn(&[Question]) -> bool) -> Result<
     }
 }
 
-/// `None` if the person quits.
-async fn ask(question: &Question, others: usize, keyboard: &mut Keyboard) -> Result<Option<Answer>> {
+async fn ask(question: &Question, others: usize, keyboard: &mut Keyboard) -> Result<Choice> {
     let armed = Instant::now() + ARMING_TIME;
     while let Ok(Some(_)) = timeout_at(armed, keyboard.keys.recv()).await {}
     let may_remember = question.not_remembered.is_none();
@@ -89,13 +123,13 @@ async fn ask(question: &Question, others: usize, keyboard: &mut Keyboard) -> Res
     );
     print(&prompt)?;
     loop {
-        return Ok(Some(match keyboard.key().await {
+        return Ok(Choice::Answer(match keyboard.key().await {
             b'a' => Answer::Allow { remember: false },
             b's' if may_remember => Answer::Allow { remember: true },
             b'd' => Answer::Deny { reason: None },
-            b'r' => Answer::Deny { reason: keyboard.line("\nReason: ").await? },
+            b'r' => return Ok(Choice::Reason),
             b'x' => Answer::Halt { reason: None },
-            b'q' => return Ok(None),
+            b'q' => return Ok(Choice::Quit),
             b'v' => {
                 print(&format!("\n\n{}{prompt}", describe(question, true)))?;
                 continue;
@@ -131,26 +165,26 @@ impl Keyboard {
         }
     }
 
+    /// `None` after Esc.
     async fn line(&mut self, prompt: &str) -> Result<Option<String>> {
-        /// Also when the question is answered elsewhere meanwhile.
-        struct Editing<'k>(&'k mut Keyboard);
-        impl Drop for Editing<'_> {
-            fn drop(&mut self) {
-                self.0.read_lines(false).ok();
-            }
-        }
         self.read_lines(true)?;
-        let (editing, mut line) = (Editing(self), Vec::new());
         print(prompt)?;
-        while let Some(key) = editing.0.keys.recv().await.filter(|key| *key != b'\n') {
+        let (mut line, mut last) = (Vec::new(), ESCAPE);
+        while let Some(key) = self.keys.recv().await {
+            if let b'\n' | ESCAPE = key {
+                last = key;
+                break;
+            }
             line.extend((line.len() < MAX_REASON_BYTES).then_some(key));
         }
-        Ok(Some(String::from_utf8_lossy(&line).trim().to_owned()).filter(|line| !line.is_empty()))
+        self.read_lines(false)?;
+        Ok((last != ESCAPE).then(|| String::from_utf8_lossy(&line).trim().to_owned()))
     }
 
     fn read_lines(&self, by_line: bool) -> io::Result<()> {
         let mut modes = self.before.clone();
         modes.local_modes.set(LocalModes::ICANON | LocalModes::ECHO, by_line);
+        modes.special_codes[SpecialCodeIndex::VEOL] = ESCAPE;
         Ok(tcsetattr(io::stdin(), OptionalActions::Flush, &modes)?)
     }
 }

@@ -28,7 +28,10 @@ impl Callers {
     }
 
     pub fn admit<B>(&self, request: &Request<B>) -> Result<(), Foreign> {
-        self.admit_host(request)?;
+        self.admit_host(request).and_then(|()| self.admit_origin(request))
+    }
+
+    pub fn admit_origin<B>(&self, request: &Request<B>) -> Result<(), Foreign> {
         // A page's GET has no Origin, and browsers mark it in this way.
         let is_from_page = request.headers().get("sec-fetch-site").is_some_and(|site| site == "cross-site")
             && values(request, ORIGIN).next().is_none();
@@ -61,7 +64,7 @@ fn values<B>(request: &Request<B>, name: HeaderName) -> impl Iterator<Item = &st
     request.headers().get_all(name).iter().map(|value| value.to_str().unwrap_or_default())
 }
 
-fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     host.trim_end_matches('.').eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

@@ -10,7 +10,8 @@ use toml::Spanned;
 
 use super::policies::Override;
 use super::source::Time;
-use super::{Mode, upstreams};
+use super::upstreams::{self, Url};
+use super::{Audience, Auth, Mode, Quota};
 use crate::hooks::{Dialect, OnError};
 
 /// The configuration of toolgate. Relative paths start at this file's folder.
@@ -22,9 +23,24 @@ pub(super) struct File {
     pub listen: Option<Address>,
     /// Where the admin API listens. The default is "127.0.0.1:8788".
     pub admin_listen: Option<Address>,
+    /// How agents on other machines reach the gateway.
+    #[schemars(with = "Option<String>")]
+    pub public_url: Option<Url>,
+    /// How people reach the console, for the links in notices.
+    #[schemars(with = "Option<String>")]
+    pub admin_url: Option<Url>,
+    /// For the agents' port.
+    pub tls: Option<Tls>,
+    pub admin_tls: Option<Tls>,
+    pub auth: Auth,
+    pub store: Store,
     /// The folder of the store and the admin token.
     pub data_dir: Option<String>,
     pub mode: Mode,
+    /// Another mode for some people. The strictest that covers a caller holds.
+    #[schemars(with = "Vec<ScopedMode>")]
+    pub modes: Vec<Spanned<ScopedMode>>,
+    pub quotas: Vec<Quota>,
     /// Packs such as "builtin:baseline", which is the default, policy files, and the agents' own settings and hooks.
     #[schemars(with = "Option<Vec<NameOrListing>>")]
     pub policies: Option<Vec<Spanned<Listed>>>,
@@ -68,6 +84,49 @@ pub(super) struct Listing {
     pub on_error: Option<OnError>,
     /// Whether its hooks run for sub-agents.
     pub sub_agents: Option<bool>,
+    /// With these or `principals`, the file is a layer of its own, for them only.
+    pub groups: Option<Vec<String>>,
+    pub principals: Option<Vec<String>>,
+}
+
+impl Listing {
+    pub fn is_scoped(&self) -> bool {
+        self.groups.is_some() || self.principals.is_some()
+    }
+
+    pub fn audience(&self) -> Audience {
+        Audience {
+            groups: self.groups.clone().unwrap_or_default(),
+            principals: self.principals.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScopedMode {
+    pub mode: Mode,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    #[serde(default)]
+    pub principals: Vec<String>,
+}
+
+/// Files in PEM format. They are read again when they change.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tls {
+    pub certificate: String,
+    pub key: String,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Store {
+    /// A PostgreSQL database, as postgres://USER@HOST/NAME. The default is SQLite in `data_dir`.
+    pub url: Option<String>,
+    /// A variable that holds that URL.
+    pub url_env: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +167,8 @@ impl TryFrom<toml::Value> for Listed {
 /// All that the commands need to find a running gateway, whatever else is wrong with the file.
 #[derive(Deserialize)]
 pub(super) struct Whereabouts {
+    #[serde(default)]
+    pub store: Store,
     pub data_dir: Option<String>,
 }
 
@@ -163,6 +224,8 @@ pub(super) struct Limits {
     pub request_mib: Option<NonZeroU16>,
     /// How many hooks run at once. The default is 64.
     pub running_hooks: Option<NonZeroU16>,
+    /// Run one main request of a session at a time.
+    pub queue_sessions: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

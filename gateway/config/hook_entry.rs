@@ -71,6 +71,7 @@ impl HookEntry {
             .map_err(|message| source.error(text.span(), &message))?;
         let folder = path.parent().unwrap_or(path).to_owned();
         Ok(Hook {
+            layer: 0,
             event: entry.event,
             dialect,
             matcher,

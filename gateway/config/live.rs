@@ -38,7 +38,7 @@ pub enum Reload {
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
-struct Stamps(Vec<(PathBuf, Option<[i64; 4]>)>);
+struct Stamps(Vec<(PathBuf, FileStamp)>);
 
 impl Live {
     pub fn load(location: &Location) -> Result<Self, Invalid> {
@@ -75,6 +75,8 @@ impl Live {
             old.stamps.0.first().is_some_and(|(_, stamp)| stamp.is_some()) && !location.path.exists();
         let location = Location { is_named: location.is_named || has_vanished, ..location.clone() };
         let (stamps, loaded) = load_settled(&location).await;
+        let loaded =
+            loaded.and_then(|config| config.check_exposure(old.config.fixed.listen).map(|()| config));
         let (config, reload) = match loaded {
             Ok(config) => {
                 let needs_restart = config.fixed != old.config.fixed;
@@ -106,17 +108,21 @@ async fn load_settled(location: &Location) -> (Stamps, Result<Config, Invalid>) 
 
 fn load_stamped(location: &Location) -> (Stamps, Result<Config, Invalid>) {
     let mut stamps = Stamps::default();
-    let loaded = Config::load_noting(location, &mut |path| stamps.0.push((path.to_owned(), stamp(path))));
+    let loaded =
+        Config::load_noting(location, &mut |path| stamps.0.push((path.to_owned(), file_stamp(path))));
     (stamps, loaded)
 }
 
 impl Stamps {
     fn hold(&self) -> bool {
-        self.0.iter().all(|(path, old)| stamp(path) == *old)
+        self.0.iter().all(|(path, old)| file_stamp(path) == *old)
     }
 }
 
-fn stamp(path: &Path) -> Option<[i64; 4]> {
+/// It changes whenever the file does.
+pub type FileStamp = Option<[i64; 4]>;
+
+pub fn file_stamp(path: &Path) -> FileStamp {
     let file = path.metadata().ok()?;
     Some([file.ino().cast_signed(), file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
 }

@@ -1,15 +1,20 @@
 //! The configuration and the policies that it lists, as one immutable snapshot.
 
+mod about;
 mod agent_file;
+mod auth;
 mod callers;
 mod file;
 mod hook_entry;
 mod hook_file;
+mod layers;
 mod live;
+mod location;
 mod permissions;
 mod policies;
 mod policy_file;
 mod prices;
+mod quotas;
 mod source;
 mod upstreams;
 
@@ -23,54 +28,64 @@ use std::time::Duration;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::agents::Profiles;
 use crate::audit::Stamp;
 use crate::hooks::Hooks;
-use crate::policy::Policy;
+use crate::policy::Layers;
 use crate::policy::loops::{self, Loops};
 use crate::policy::secrets::Secrets;
-use file::{Address, File, Listed, Whereabouts};
+use file::{Address, File, Listed};
 use policies::{BASELINE, Policies, PolicyFile};
 use source::Source;
 
-pub use callers::{Callers, Foreign};
-pub use live::{Live, Reload};
-pub use policies::{Writings, is_pack};
+pub use about::About;
+pub use auth::{Audience, Auth, Identity, Oidc, Role};
+pub use callers::{Callers, Foreign, is_loopback};
+pub use layers::{Layer, Scoping};
+pub use live::{FileStamp, Live, Reload, file_stamp};
+pub use location::Location;
+pub use policies::is_pack;
 pub use prices::Prices;
+pub use quotas::{Account, Quota};
 pub use source::Invalid;
 pub use upstreams::Upstream;
 
 /// On a loopback listener, with no authentication, every caller is this one.
 pub const LOCAL_PRINCIPAL: &str = "local";
 
-#[derive(Debug)]
+/// As it is loaded, it is that of a caller to whom nothing is scoped.
+#[derive(Clone, Debug)]
 pub struct Config {
     pub location: Location,
     pub fixed: Fixed,
+    pub public_url: Option<String>,
+    pub admin_url: Option<String>,
+    pub auth: Arc<Auth>,
     pub mode: Mode,
-    pub policy: Policy,
+    pub policy: Layers,
     pub hooks: Hooks,
-    pub writings: Writings,
-    pub profiles: Profiles,
-    pub upstreams: BTreeMap<String, Upstream>,
+    pub scoping: Arc<Scoping>,
+    pub quotas: Arc<[Quota]>,
+    pub queues_sessions: bool,
+    pub profiles: Arc<Profiles>,
+    pub upstreams: Arc<BTreeMap<String, Upstream>>,
     pub approval_timeout: Duration,
     pub shutdown_timeout: Duration,
-    pub loops: Loops,
+    pub loops: Arc<Loops>,
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,
     pub audit: Audit,
-    pub prices: Prices,
+    pub prices: Arc<Prices>,
     /// Log records carry whole events.
     pub exports_inputs: bool,
     pub max_request_bytes: usize,
-    pub callers: Callers,
+    pub callers: Arc<Callers>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Audit {
     /// Every request that is sent upstream is kept, with its reply.
     pub captures: bool,
@@ -87,9 +102,19 @@ pub struct Fixed {
     pub data_dir: PathBuf,
     pub extra_roots: Vec<CertificateDer<'static>>,
     pub max_running_hooks: usize,
+    pub tls: Option<Tls>,
+    pub admin_tls: Option<Tls>,
+    pub store: Option<crate::store::Address>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// From the strictest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// Verdicts hold.
@@ -104,56 +129,6 @@ pub enum Mode {
 impl std::fmt::Display for Mode {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(formatter)
-    }
-}
-
-/// Where `toolgate.toml` is.
-#[derive(Clone, Debug)]
-pub struct Location {
-    pub path: PathBuf,
-    /// The user named the file, so it has to exist.
-    pub is_named: bool,
-}
-
-impl Location {
-    /// Never the current folder, where a cloned repository could supply a file.
-    pub fn find(named: Option<PathBuf>) -> Result<Self, Invalid> {
-        let is_named = named.is_some();
-        let path = named.or_else(|| Some(dirs::config_dir()?.join("toolgate/toolgate.toml")));
-        let path = path.ok_or_else(|| {
-            Invalid("there is no home folder to find the configuration in; name it with --config".to_owned())
-        })?;
-        let path = std::path::absolute(&path)
-            .map_err(|error| Invalid(format!("cannot find {}: {error}", path.display())))?;
-        Ok(Self { path, is_named })
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
-    }
-
-    fn resolve(&self, path: &str) -> PathBuf {
-        let in_home = path.strip_prefix("~/").zip(dirs::home_dir()).map(|(rest, home)| home.join(rest));
-        in_home.unwrap_or_else(|| self.folder().join(path))
-    }
-
-    fn read<T: DeserializeOwned>(&self) -> Result<(T, Source), Invalid> {
-        let is_absent = !self.is_named
-            && self.path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-        let source =
-            if is_absent { Source::new("", "") } else { Source::read(&self.path).map_err(Invalid)? };
-        Ok((source.parse()?, source))
-    }
-
-    /// Needs nothing else to be valid, so that questions can be answered while a file is being mended.
-    pub fn data_dir(&self) -> Result<PathBuf, Invalid> {
-        self.data_dir_of(self.read::<Whereabouts>()?.0.data_dir.as_deref())
-    }
-
-    fn data_dir_of(&self, given: Option<&str>) -> Result<PathBuf, Invalid> {
-        let folder =
-            given.map(|folder| self.resolve(folder)).or_else(|| Some(dirs::data_dir()?.join("toolgate")));
-        folder.ok_or_else(|| Invalid("there is no home folder to keep data in; set `data_dir`".to_owned()))
     }
 }
 
@@ -179,7 +154,14 @@ impl Config {
         };
         let as_written = load(&|_| false)?;
         if with_overrides {
-            load(&|id| as_written.policy.rules.iter().any(|rule| rule.id == id))
+            load(&|id| {
+                as_written
+                    .scoping
+                    .layers
+                    .iter()
+                    .flat_map(|layer| &layer.policy.rules)
+                    .any(|rule| rule.id == id)
+            })
         } else {
             Ok(as_written)
         }
@@ -194,8 +176,7 @@ impl Config {
     }
 
     pub fn log_warnings(&self) {
-        self.writings
-            .warnings(&self.policy, true)
+        self.warnings(true)
             .iter()
             .for_each(|warning| tracing::warn!("{}", warning.trim_start_matches("warning: ")));
     }
@@ -210,10 +191,25 @@ impl Config {
         };
         format!(
             "{source}. Rules: {}. Hooks: {}. Mode: {}.",
-            self.policy.rules.len(),
-            self.hooks.0.len(),
+            self.scoping.layers.iter().map(|layer| layer.policy.rules.len()).sum::<usize>(),
+            self.scoping.layers.iter().map(|layer| layer.hooks.0.len()).sum::<usize>(),
             self.mode
         )
+    }
+
+    pub fn check_exposure(&self, listen: SocketAddr) -> Result<(), Invalid> {
+        (listen.ip().is_loopback() || self.auth.is_on()).then_some(()).ok_or_else(|| {
+            Invalid(format!(
+                "`listen` is {listen}, which other machines can reach, and nothing would authenticate them; \
+                 add `keys = true` under [auth], or use a loopback address"
+            ))
+        })
+    }
+
+    /// The gateway's own secrets, which no hook or log may get.
+    pub fn held_secrets(&self) -> impl Iterator<Item = String> {
+        let keys = self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()?.known());
+        keys.chain(self.fixed.store.iter().filter_map(|store| store.password()))
     }
 
     /// `note` is told of each file just before it is read.
@@ -244,13 +240,24 @@ impl Config {
             } else {
                 read_listed(&name)?
             };
-            files.push(PolicyFile { source: own.into(), path, listing });
+            if listing.is_scoped() && listing.audience().is_empty() {
+                return Err(source.error_with(
+                    name.span(),
+                    "the file is for nobody",
+                    "name a group or a principal",
+                ));
+            }
+            files.push(PolicyFile { source: own.into(), path, listing, span: name.span() });
         }
         let own_files = files.iter().filter(|own| !is_pack(&own.listing.file)).map(|own| own.path.clone());
         let own_files = own_files
             .chain(file.profiles.iter().map(|name| location.resolve(name.get_ref())))
             .chain([location.path.clone()]);
-        let mut policies = Policies::sum(&files, own_files.collect(), &data_dir, file.strict_hooks)?;
+        let (own_files, strict_hooks) = (own_files.collect(), file.strict_hooks);
+        let mut blank =
+            Policies { own_files, data_dir: data_dir.clone(), strict_hooks, ..Policies::default() };
+        blank.add_scripts_of(&files)?;
+        let mut policies = blank.sum(files.iter().filter(|own| !own.listing.is_scoped()))?;
         let mut loops = file.loops.map_or(Ok(Loops::default()), |loops| read_loops(&loops, source))?;
         loops.exempt.append(&mut policies.loop_exemptions);
         let secrets = Arc::new(policies.take_secrets()?);
@@ -262,7 +269,29 @@ impl Config {
             Arc::clone(&secrets),
             (!has_pack).then_some(&policies::USUAL_SECRETS),
         );
-        let (policy, hooks, writings) = policies.finish(&file.overrides, source)?;
+        files.retain(|own| own.listing.is_scoped());
+        let layers = layers::build(policies, files, &file.overrides, source)?;
+        let modes = file.modes.into_iter().map(|entry| {
+            let (span, file::ScopedMode { mode, groups, principals }) = (entry.span(), entry.into_inner());
+            let audience = Some(Audience { groups, principals }).filter(|audience| !audience.is_empty());
+            Ok((
+                audience.ok_or_else(|| {
+                    source.error_with(span, "the mode is for nobody", "add `groups` or `principals`")
+                })?,
+                mode,
+            ))
+        });
+        let modes = modes.collect::<Result<_, Invalid>>()?;
+        let tls = |files: file::Tls| Tls {
+            certificate: location.resolve(&files.certificate),
+            key: location.resolve(&files.key),
+        };
+        let (public_url, admin_url) = (file.public_url.map(|url| url.0), file.admin_url.map(|url| url.0));
+        let mut callers = Callers { hosts: file.allowed_hosts, origins: file.allowed_origins };
+        for url in public_url.iter().chain(&admin_url).filter_map(|url| url::Url::parse(url).ok()) {
+            callers.hosts.extend(url.host_str().map(str::to_owned));
+            callers.origins.push(url.origin().ascii_serialization());
+        }
         let profiles =
             file.profiles.iter().map(|name| read_listed(name)?.0.parse()).collect::<Result<_, Invalid>>()?;
         let own_prices = file
@@ -288,19 +317,27 @@ impl Config {
                 .transpose()?
                 .unwrap_or_default(),
             max_running_hooks: file.limits.running_hooks.map_or(64, NonZeroU16::get).into(),
+            tls: file.tls.map(tls),
+            admin_tls: file.admin_tls.map(tls),
+            store: location.store_of(&file.store)?,
         };
         Ok(Self {
             location: location.clone(),
             fixed,
             mode: file.mode,
-            policy,
-            hooks,
-            writings,
-            profiles: Profiles::new(profiles),
-            upstreams: upstreams::resolve(file.upstreams, source)?,
+            public_url,
+            admin_url,
+            auth: file.auth.into(),
+            policy: Layers(vec![(0, Arc::clone(&layers[0].policy))]),
+            hooks: layers[0].hooks.clone(),
+            scoping: Scoping { layers, modes, own_files: blank.own_files, packs: Default::default() }.into(),
+            quotas: file.quotas.into(),
+            queues_sessions: file.limits.queue_sessions,
+            profiles: Profiles::new(profiles).into(),
+            upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
-            loops,
+            loops: loops.into(),
             secrets,
             stamp,
             prices: own_prices.unwrap_or_else(|| Source::new("", prices::BUILT_IN)).parse()?,
@@ -315,7 +352,7 @@ impl Config {
                 max_bytes: file.audit.max_mib.map(|mib| i64::from(mib.get()) << 20),
             },
             max_request_bytes: usize::from(file.limits.request_mib.map_or(64, NonZeroU16::get)) << 20,
-            callers: Callers { hosts: file.allowed_hosts, origins: file.allowed_origins },
+            callers: callers.into(),
         })
     }
 }

@@ -46,7 +46,17 @@ pub(super) fn add(policies: &mut Policies, file: &AgentFile<'_>) -> Result<(), I
                 let (reason, exceptions, condition, source) =
                     (None, Vec::new(), None, source.place(span.start));
                 policies.rules.push((
-                    Rule { id, effect, reason, patterns, exceptions, condition, observed: false, source },
+                    Rule {
+                        id,
+                        effect,
+                        reason,
+                        patterns,
+                        exceptions,
+                        condition,
+                        approvers: Vec::new(),
+                        observed: false,
+                        source,
+                    },
                     writing,
                 ));
             }

@@ -11,8 +11,8 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::file::Listing;
-use super::source::{Invalid, Source, suggest, suggest_or_list};
-use super::{agent_file, policy_file};
+use super::source::{Invalid, Source, suggest_or_list};
+use super::{Audience, Layer, agent_file, policy_file};
 use crate::hooks::{Dialect, Hooks};
 use crate::policy::path::{below, normalise};
 use crate::policy::pattern::{Pattern, Warning};
@@ -65,8 +65,9 @@ pub(super) struct Policies {
     pub strict_hooks: bool,
     pub data_dir: PathBuf,
     /// The files that `$TOOLGATE_FILES` stands for.
-    own_files: Vec<PathBuf>,
-    remarks: Vec<Remark>,
+    pub own_files: Vec<PathBuf>,
+    pub layer: usize,
+    pub remarks: Vec<Remark>,
 }
 
 /// How a rule stands in its file.
@@ -94,7 +95,7 @@ pub struct Writings {
 }
 
 #[derive(Clone, Debug)]
-struct Remark {
+pub(super) struct Remark {
     source: Arc<Source>,
     span: Range<usize>,
     message: String,
@@ -112,6 +113,8 @@ pub(super) struct PolicyFile {
     /// Empty for a pack.
     pub path: PathBuf,
     pub listing: Listing,
+    /// Of its entry in the configuration.
+    pub span: Range<usize>,
 }
 
 /// `listing` is the configuration that names the pack.
@@ -129,41 +132,43 @@ pub(super) fn pack(name: &Spanned<String>, listing: &Source) -> Result<Source, I
 }
 
 impl Policies {
-    /// Adds up `files`. Their rules may name `own_files`, and the scripts of their own hooks.
-    pub fn sum(
-        files: &[PolicyFile],
-        mut own_files: Vec<PathBuf>,
-        data_dir: &Path,
-        strict_hooks: bool,
-    ) -> Result<Self, Invalid> {
-        let add_up = |own_files: &[PathBuf], with_packs: bool| {
-            let mut sum = Self {
-                own_files: own_files.to_vec(),
-                data_dir: data_dir.to_owned(),
-                strict_hooks,
-                ..Self::default()
-            };
-            for PolicyFile { source, path, listing } in
-                files.iter().filter(|file| with_packs || !is_pack(&file.listing.file))
-            {
-                match listing.dialect.unwrap_or_else(|| agent_file::dialect_of(path)) {
-                    Dialect::Toolgate => policy_file::add(&mut sum, source, path, listing)?,
-                    dialect => agent_file::add(&mut sum, source, path, listing, dialect)?,
-                }
+    /// With these settings, and no file yet.
+    pub fn blank(&self) -> Self {
+        let Self { own_files, data_dir, strict_hooks, layer, .. } = self;
+        Self {
+            own_files: own_files.clone(),
+            data_dir: data_dir.clone(),
+            strict_hooks: *strict_hooks,
+            layer: *layer,
+            ..Self::default()
+        }
+    }
+
+    pub fn sum<'f>(&self, files: impl IntoIterator<Item = &'f PolicyFile>) -> Result<Self, Invalid> {
+        let mut sum = self.blank();
+        for PolicyFile { source, path, listing, .. } in files {
+            match listing.dialect.unwrap_or_else(|| agent_file::dialect_of(path)) {
+                Dialect::Toolgate => policy_file::add(&mut sum, source, path, listing)?,
+                dialect => agent_file::add(&mut sum, source, path, listing, dialect)?,
             }
-            Ok(sum)
-        };
+        }
+        sum.hooks.0.iter_mut().filter_map(Arc::get_mut).for_each(|hook| hook.layer = self.layer);
+        Ok(sum)
+    }
+
+    /// Counts the scripts of the files' hooks among the files that rules can name.
+    pub fn add_scripts_of(&mut self, files: &[PolicyFile]) -> Result<(), Invalid> {
         let may_have_hooks =
-            files.iter().any(|file| !is_pack(&file.listing.file) && file.source.text.contains("hooks"));
-        for hook in if may_have_hooks { add_up(&own_files, false)?.hooks.0 } else { Vec::new() } {
+            |file: &&PolicyFile| !is_pack(&file.listing.file) && file.source.text.contains("hooks");
+        for hook in self.sum(files.iter().filter(may_have_hooks))?.hooks.0 {
             let folders = [&*hook.home.folder]
                 .into_iter()
                 .chain(hook.home.follows_agent.then_some(Path::new(ANY_PROJECT)));
-            own_files.extend(folders.flat_map(|folder| hook.scripts(folder)).map(PathBuf::from));
+            self.own_files.extend(folders.flat_map(|folder| hook.scripts(folder)).map(PathBuf::from));
         }
-        own_files.sort();
-        own_files.dedup();
-        add_up(&own_files, true)
+        self.own_files.sort();
+        self.own_files.dedup();
+        Ok(())
     }
 
     /// One pattern for each path that a variable in it stands for.
@@ -196,22 +201,7 @@ impl Policies {
         });
     }
 
-    /// `source` is the configuration that holds the `overrides`.
-    pub fn finish(
-        mut self,
-        overrides: &BTreeMap<Spanned<String>, Override>,
-        source: &Source,
-    ) -> Result<(Policy, Hooks, Writings), Invalid> {
-        let ids = || self.rules.iter().map(|(rule, _)| rule.id.as_str());
-        if let Some(id) = overrides.keys().find(|id| ids().all(|own| own != id.get_ref())) {
-            let remedy = suggest(id.get_ref(), ids())
-                .unwrap_or_else(|| "`toolgate check COMMAND` prints the id".to_owned());
-            return Err(source.error_with(
-                id.span(),
-                &format!("no rule in `policies` has the id `{id}`"),
-                &remedy,
-            ));
-        }
+    pub fn finish(mut self, audience: Audience, overrides: &BTreeMap<Spanned<String>, Override>) -> Layer {
         self.rules.retain_mut(|(rule, _)| {
             match overrides.get(rule.id.as_str()) {
                 None => {}
@@ -230,11 +220,12 @@ impl Policies {
             default: self.default.unwrap_or(Effect::Allow),
             unreadable: self.unreadable.unwrap_or(Effect::Deny),
         };
-        Ok((
-            Policy::new(rules, fallbacks, self.refused_provider_tools),
-            self.hooks,
-            Writings { of_rules, remarks: self.remarks },
-        ))
+        Layer {
+            audience,
+            policy: Policy::new(rules, fallbacks, self.refused_provider_tools).into(),
+            hooks: self.hooks,
+            writings: Writings { of_rules, remarks: self.remarks },
+        }
     }
 }
 

@@ -71,6 +71,9 @@ struct RuleEntry {
     effect: Spanned<Effect>,
     /// What the model is told. Say what to do instead.
     reason: Option<String>,
+    /// The groups that answer its questions, in place of the person whose call it is.
+    #[serde(default)]
+    approvers: Vec<String>,
     #[serde(default)]
     examples: Examples,
 }
@@ -204,6 +207,7 @@ impl RuleEntry {
             patterns,
             exceptions: parse(&self.except)?.0,
             condition: self.when.map(|when| condition(&when, source)).transpose()?,
+            approvers: self.approvers,
             observed: false,
         };
         let Examples { matching, not_match } = self.examples;

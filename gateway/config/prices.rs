@@ -17,6 +17,7 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
 #[serde(from = "BTreeMap<String, Price>")]
 pub struct Prices(BTreeMap<String, Price>);
 
+/// For a million tokens.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Price {
@@ -26,15 +27,18 @@ struct Price {
     cache_write: Option<Dollars>,
 }
 
-/// For a million tokens.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
-struct Dollars(f64);
+pub struct Dollars(pub f64);
 
 impl Prices {
     /// The table's name for a model, which may come with a provider's prefix or a date.
     pub fn name_of(&self, model: &str) -> Option<&str> {
         self.find(model).map(|(name, _)| name.as_str())
+    }
+
+    pub fn has_price(&self, model: &str) -> bool {
+        self.find(model).is_some_and(|(_, price)| price.input.and(price.output).is_some())
     }
 
     pub fn cost(&self, model: &str, usage: Usage) -> Option<f64> {
@@ -74,6 +78,6 @@ impl TryFrom<f64> for Dollars {
     fn try_from(value: f64) -> Result<Self, Self::Error> {
         (value.is_finite() && value >= 0.0)
             .then_some(Self(value))
-            .ok_or("a price is a number of dollars, zero or more")
+            .ok_or("this is a number of dollars, zero or more")
     }
 }

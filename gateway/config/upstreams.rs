@@ -1,6 +1,7 @@
 //! The `[upstreams]` table.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -9,7 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::source::{Invalid, Source, Time};
+use super::Location;
+use super::source::{Invalid, Source, Time, suggest_or_list};
+use crate::upstream::key::{HeldKey, KeySource};
 
 const PREDEFINED: [(&str, &str); 5] = [
     ("anthropic", "https://api.anthropic.com"),
@@ -21,7 +24,7 @@ const PREDEFINED: [(&str, &str); 5] = [
 /// Providers let one unstreamed response take this long.
 const TIMEOUT: Duration = Duration::from_hours(1);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Upstream {
     /// Without a final slash.
     pub url: String,
@@ -29,6 +32,9 @@ pub struct Upstream {
     /// The configuration has an entry for it.
     pub is_configured: bool,
     pub fork_key_env: Option<String>,
+    pub key: Option<Arc<HeldKey>>,
+    pub fallbacks: Vec<String>,
+    pub stand_ins: BTreeMap<String, Vec<String>>,
     pass: Vec<Route>,
 }
 
@@ -46,11 +52,21 @@ pub(super) struct Entry {
     pass: Vec<Route>,
     /// The variable that holds the key for `toolgate sessions fork`. The default is NAME_API_KEY.
     fork_key_env: Option<String>,
+    /// The gateway holds the provider's key, from this variable, file or command.
+    key_env: Option<String>,
+    key_file: Option<String>,
+    key_command: Option<String>,
+    /// The header for that key, such as "api-key". The default is the API's own.
+    key_header: Option<String>,
+    /// Upstreams of the same API, to try when this one fails.
+    fallbacks: Vec<String>,
+    /// For a model, others to try when it fails.
+    stand_ins: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Url(String);
+pub(super) struct Url(pub String);
 
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -65,22 +81,27 @@ impl Upstream {
 
 pub(super) fn resolve(
     entries: BTreeMap<Spanned<String>, Entry>,
+    location: &Location,
     source: &Source,
 ) -> Result<BTreeMap<String, Upstream>, Invalid> {
     let predefined = |(name, url): (&str, &str)| {
-        (
-            name.to_owned(),
-            Upstream {
-                url: url.to_owned(),
-                timeout: TIMEOUT,
-                is_configured: false,
-                fork_key_env: None,
-                pass: Vec::new(),
-            },
-        )
+        (name.to_owned(), Upstream { url: url.to_owned(), timeout: TIMEOUT, ..Upstream::default() })
     };
     let mut upstreams = BTreeMap::from(PREDEFINED.map(predefined));
-    for (name, Entry { url, timeout, pass, fork_key_env }) in entries {
+    let names: Vec<_> =
+        upstreams.keys().cloned().chain(entries.keys().map(|name| name.get_ref().to_lowercase())).collect();
+    for (name, entry) in entries {
+        let held = entry.held_key(location).map_err(|mistake| source.error(name.span(), mistake))?;
+        let Entry { url, timeout, pass, fork_key_env, fallbacks, stand_ins, .. } = entry;
+        let fallbacks: Vec<_> = fallbacks.iter().map(|name| name.trim().to_lowercase()).collect();
+        if let Some(unknown) = fallbacks.iter().find(|fallback| !names.contains(fallback)) {
+            let remedy = suggest_or_list(unknown, &names.iter().map(String::as_str).collect::<Vec<_>>());
+            return Err(source.error_with(
+                name.span(),
+                &format!("its fallback `{unknown}` is no upstream"),
+                &remedy,
+            ));
+        }
         if name.get_ref().is_empty()
             || !name.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
         {
@@ -106,11 +127,28 @@ pub(super) fn resolve(
                 timeout: timeout.map_or(TIMEOUT, |time| time.0),
                 is_configured: true,
                 fork_key_env,
+                key: held,
+                fallbacks,
+                stand_ins,
                 pass,
             },
         );
     }
     Ok(upstreams)
+}
+
+impl Entry {
+    fn held_key(&self, location: &Location) -> Result<Option<Arc<HeldKey>>, &'static str> {
+        let source = match (&self.key_env, &self.key_file, &self.key_command) {
+            (None, None, None) => return Ok(None),
+            (Some(name), None, None) => KeySource::Variable(name.trim().to_owned()),
+            (None, Some(path), None) => KeySource::File(location.resolve(path)),
+            (None, None, Some(script)) => KeySource::Command(script.clone(), location.folder().to_owned()),
+            _ => return Err("give only one of `key_env`, `key_file` and `key_command`"),
+        };
+        let header = self.key_header.as_ref().map(|name| name.trim().parse()).transpose();
+        Ok(Some(Arc::new(HeldKey::new(source, header.map_err(|_| "its `key_header` is no header's name")?))))
+    }
 }
 
 impl TryFrom<String> for Url {

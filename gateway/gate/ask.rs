@@ -242,6 +242,7 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
             is_rewritten: verdict.rewrite.is_some(),
             said: said.clone(),
             actions: verdict.actions.clone(),
+            approvers: verdict.raised.approvers.iter().cloned().collect(),
             rule: verdict.rule.clone(),
             reason: verdict.explanation(),
             remembers: scopes.filter(|_| not_remembered.is_none()).into_iter().flatten().collect(),
@@ -254,14 +255,25 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
 fn line(context: &Context, verdict: &Verdict, id: Id) -> String {
     let location = &context.config().location;
     let config = match location.is_named {
+        _ if !context.inbound.identity.is_local() => {
+            format!(" --gateway {}", context.gate.console(context.config()))
+        }
         true => format!(" --config {}", join_quoted(&[&location.path.to_string_lossy()])),
         false => String::new(),
     };
+    let from: String = verdict
+        .raised
+        .approvers
+        .iter()
+        .take(1)
+        .map(|groups| format!(" from {}", groups.join(" or ")))
+        .collect();
     // A notice is cut at its end, where the command stands.
     let why = audit::shortened(&verdict.explanation(), 300);
     format!(
-        "{} waits for approval: {why}. Answer at {}/questions/{id} or run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
-        verdict.tool, context.gate.console
+        "{} waits for approval{from}: {why}. Answer at {}/questions/{id} or run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
+        verdict.tool,
+        context.gate.console(context.config())
     )
 }
 

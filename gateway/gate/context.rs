@@ -3,11 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use arc_swap::ArcSwap;
 use serde::Serialize;
 
 use super::history::{Continuation, Signer, earlier_calls};
 use super::journal::Journal;
-use super::{Failure, Gate, Inbound, Purpose};
+use super::{Failure, Gate, Inbound, Leg, Purpose};
 use crate::agents::{Caller, EarlierCall};
 use crate::audit::{Event, Stamp, Who};
 use crate::config::{Config, Mode};
@@ -15,11 +16,9 @@ use crate::hooks::Turnstile;
 use crate::policy::path::Place;
 use crate::store::{Id, Key, Memory, Store};
 use crate::telemetry::Span;
+use crate::upstream::key::{KEY_HEADERS, key_in};
 use crate::wire::Api;
 use crate::wire::history::Request;
-
-pub(super) const CREDENTIAL_HEADERS: [&str; 5] =
-    ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-toolgate-key"];
 
 pub(super) struct Context {
     pub gate: Arc<Gate>,
@@ -33,7 +32,9 @@ pub(super) struct Context {
     pub reference: Id,
     pub hooks: Turnstile,
     pub started: Instant,
+    /// The one that the agent asked for.
     pub model: String,
+    pub leg: ArcSwap<Leg>,
     earlier_calls: OnceLock<Vec<EarlierCall>>,
 }
 
@@ -44,7 +45,7 @@ impl Context {
             _ => model_in_body.to_owned(),
         };
         let who = Who {
-            principal: inbound.principal.clone(),
+            principal: inbound.identity.principal.clone(),
             agent: caller.profile.name.clone(),
             session: caller.session.clone(),
             sub_agent: caller.agent_id.clone(),
@@ -67,6 +68,7 @@ impl Context {
             hooks: gate.hooks.turnstile(credentials),
             api: inbound.api,
             started: Instant::now(),
+            leg: ArcSwap::from_pointee(Leg::first(&inbound.config, &inbound.target, &model)),
             model,
             earlier_calls: OnceLock::new(),
             gate,
@@ -81,8 +83,11 @@ impl Context {
         let place = &self.caller.place;
         let (root, cwd) =
             (earlier.root.as_ref().or(place.root.as_ref()), place.cwd.as_ref().or(earlier.cwd.as_ref()));
-        self.caller.place =
-            Place::new(root.map(String::as_str), cwd.map(String::as_str), self.gate.home.as_deref());
+        self.caller.place = Place::new(
+            root.map(String::as_str),
+            cwd.map(String::as_str),
+            self.gate.home_of(&self.inbound.identity),
+        );
         if !self.caller.has_session {
             self.who.session.clone_from(&earlier.session);
         }
@@ -134,16 +139,9 @@ impl Context {
     }
 }
 
-fn credentials(inbound: &Inbound) -> Vec<String> {
-    let in_headers = CREDENTIAL_HEADERS
-        .into_iter()
-        .filter_map(|name| inbound.headers.get(name)?.to_str().ok()?.rsplit(' ').next());
-    let in_query = inbound
-        .target
-        .uri
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter_map(|pair| pair.strip_prefix("key="));
-    in_headers.chain(in_query).map(str::to_owned).collect()
+fn credentials(Inbound { headers, target, secret, config, .. }: &Inbound) -> Vec<String> {
+    let in_headers =
+        KEY_HEADERS.into_iter().filter_map(|name| headers.get(name)?.to_str().ok()?.rsplit(' ').next());
+    let in_query = target.uri.query().into_iter().flat_map(|query| query.split('&')).filter_map(key_in);
+    in_headers.map(str::to_owned).chain(in_query).chain(secret.clone()).chain(config.held_secrets()).collect()
 }

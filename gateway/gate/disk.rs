@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
-use crate::policy::Policy;
+use crate::policy::Layers;
 use crate::policy::action::{Action, Part};
 use crate::policy::path::{Extent, FilePath, Place, below, normalise};
 use crate::policy::pattern::Reading;
@@ -44,7 +44,7 @@ struct Followed {
 
 impl Disk {
     /// Adds to each file of `parts` the other names that it has.
-    pub fn complete(&mut self, parts: &mut [Part], place: &Place, policy: &Policy) {
+    pub fn complete(&mut self, parts: &mut [Part], place: &Place, policy: &Layers) {
         let files = parts.iter_mut().flat_map(|part| &mut part.actions).filter_map(Action::file_mut);
         let mut files = files.filter(|file| file.is_absolute()).peekable();
         if files.peek().is_none() {
@@ -53,9 +53,11 @@ impl Disk {
         let starts = place.root.iter().chain(&place.home).map(String::as_str).chain(SYSTEM_LINKS);
         let usual: Vec<_> = starts.filter_map(|start| self.link(start)).collect();
         let mut named = Vec::new();
-        for (anchor, paths) in &policy.named_paths {
+        let layers =
+            policy.0.iter().flat_map(|(layer, own)| own.named_paths.iter().map(move |named| (layer, named)));
+        for (layer, (anchor, paths)) in layers {
             for start in anchor.folders(place, Reading::Any).into_iter().flatten() {
-                let key = format!("{anchor:?}{start}");
+                let key = format!("{layer}{anchor:?}{start}");
                 if !self.links_named.contains_key(&key) {
                     let exists = self.follow(start).exists;
                     let names = paths

@@ -6,20 +6,57 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::verdict::Setting;
+use super::verdict::{Ruled, Setting};
 use crate::approvals::{Exhibit, ExhibitKind};
 use crate::policy::action::{Action, Part, Target};
-use crate::policy::{Cause, Effect};
+use crate::policy::{Cause, Effect, word};
 
+/// A call with more is shown as one text.
+const MAX_PARTS: usize = 8;
 const MAX_MARKED_ACTIONS: usize = 32;
 const MAX_MARKS_PER_ACTION: usize = 16;
 /// After that a diff is still right, and no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_millis(50);
 
-pub(super) fn exhibit(setting: Setting<'_, '_>, part: &Part) -> Exhibit {
+/// A program is shown as it is written, since which of its calls will run cannot be told.
+pub(super) fn of_call(setting: Setting<'_, '_>, ruled: &Ruled<'_>) -> Vec<Exhibit> {
+    let (reading, parts) = (&ruled.reading, &ruled.reading.parts);
+    if !reading.is_program() && parts.len() <= MAX_PARTS {
+        return parts.iter().map(|part| exhibit(setting, part)).collect();
+    }
+    let asking = parts
+        .iter()
+        .zip(&ruled.parts)
+        .filter(|(_, verdict)| verdict.effect == Effect::Ask)
+        .map(|(part, _)| part);
+    let text = reading.input.as_str().map_or_else(|| format!("{:#}", reading.input), str::to_owned);
+    let mut found: Vec<_> =
+        asking.clone().take(MAX_MARKED_ACTIONS).flat_map(|part| marks(setting, part, &text)).collect();
+    found.sort_by_key(|mark| mark.start);
+    let (kind, title) = if reading.is_program() {
+        (ExhibitKind::Program, "The program")
+    } else {
+        (ExhibitKind::Input, "The whole input")
+    };
+    let whole = Exhibit { kind, title: title.to_owned(), marks: found, ..Exhibit::plain(&text) };
+    let is_known =
+        |part: &&Part| !part.is_partial && part.actions.iter().all(|action| action.unreadable.is_none());
+    let inner = asking.filter(is_known).take(MAX_PARTS / 2).map(|part| exhibit(setting, part)).map(|own| {
+        // In a program, a NUL stands for what only running it would tell.
+        let text = if reading.is_program() { own.text.replace('\0', "?") } else { own.text };
+        Exhibit { title: format!("Asked about: {}", own.title), text, ..own }
+    });
+    [whole].into_iter().chain(inner).collect()
+}
+
+fn exhibit(setting: Setting<'_, '_>, part: &Part) -> Exhibit {
     let text_of = |field: &str| part.input[field].as_str().map(str::to_owned);
     let (kind, text, shown): (_, _, &[&str]) = match part.actions.first().map(|action| &action.target) {
-        _ if part.tool == "Bash" => (ExhibitKind::Command, text_of("command"), &["command"]),
+        _ if part.tool == "Bash" => (
+            ExhibitKind::Command,
+            text_of("command").map(|keys| format!("{}{keys}", part.typed_before)),
+            &["command"],
+        ),
         Some(Target::Write(_)) => {
             (ExhibitKind::Diff, diff(part), &["file_path", "content", "old_string", "new_string", "edits"])
         }
@@ -35,6 +72,11 @@ pub(super) fn exhibit(setting: Setting<'_, '_>, part: &Part) -> Exhibit {
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     Exhibit {
         kind,
+        folder: part
+            .actions
+            .iter()
+            .find_map(|action| action.command()?.directory.as_deref())
+            .map(word::shown),
         title: text_of("file_path")
             .filter(|_| kind == ExhibitKind::Diff)
             .unwrap_or_else(|| part.tool.clone()),
@@ -52,11 +94,20 @@ fn diff(part: &Part) -> Option<String> {
     let input = &part.input;
     let has = |field: &str| input.get(field).is_some();
     match (has("content"), has("edits"), has("old_string") || has("new_string")) {
+        (true, false, false) if input["content"] == "" => Some("@@ The file will be empty.".to_owned()),
         (true, false, false) => {
             Some(input["content"].as_str()?.split_inclusive('\n').flat_map(|line| ["+", line]).collect())
         }
         (false, true, false) => {
-            Some(input["edits"].as_array()?.iter().map(hunk).collect::<Option<Vec<_>>>()?.join("@@\n"))
+            let with_options = |edit: &Value| {
+                let options = edit
+                    .as_object()?
+                    .iter()
+                    .filter(|(field, _)| !["old_string", "new_string"].contains(&field.as_str()));
+                let options: String = options.map(|(field, value)| format!(" {field}: {value}")).collect();
+                Some(format!("@@{options}\n{}", hunk(edit)?))
+            };
+            input["edits"].as_array()?.iter().map(with_options).collect()
         }
         (false, false, true) => hunk(input),
         _ => None,
@@ -65,9 +116,19 @@ fn diff(part: &Part) -> Option<String> {
 
 fn hunk(edit: &Value) -> Option<String> {
     let (old, new) = (edit["old_string"].as_str()?, edit["new_string"].as_str()?);
+    let note = match (old.ends_with('\n'), new.ends_with('\n') || new.is_empty()) {
+        (true, false) => "@@ The last line break goes, so the next line is joined on.\n",
+        (false, true) if !new.is_empty() && !old.is_empty() => "@@ A line break is added at the end.\n",
+        _ => "",
+    };
     let [old, new] = [old, new].map(|text| text.split_terminator('\n').collect::<Vec<_>>());
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
-    Some(diff.iter_all_changes().map(|change| format!("{}{}\n", change.tag(), change.value())).collect())
+    Some(
+        diff.iter_all_changes()
+            .map(|change| format!("{}{}\n", change.tag(), change.value()))
+            .collect::<String>()
+            + note,
+    )
 }
 
 fn marks(setting: Setting<'_, '_>, part: &Part, text: &str) -> Vec<Range<usize>> {

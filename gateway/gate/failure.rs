@@ -1,8 +1,9 @@
 //! The ways in which a request ends without a reply.
 
 use std::io;
+use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
 
 use crate::audit::{Event, Stamp};
@@ -32,6 +33,19 @@ pub enum Failure {
         "the request declares `{0}`, which the provider would run unjudged, and the policy's `refuse_provider_tools` forbids that; turn the tool off in the agent"
     )]
     ProviderTool(String),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("the identity provider's keys cannot be fetched, so the token cannot be checked; try again")]
+    NoIssuerKeys,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("no response or conversation `{0}` of yours is known")]
+    NotYours(String),
+    /// With the limit, and how long to wait.
+    #[error("the request is past your limit of {0}; try again soon")]
+    Busy(String, Duration),
+    #[error("the gateway's key for the upstream `{0}` cannot be used: {1}")]
+    NoKey(String, String),
     /// A side request was halted.
     #[error("the request was halted: {0}")]
     Halted(String),
@@ -61,13 +75,25 @@ impl Failure {
             Self::Route { .. } | Self::Background(_) | Self::ProviderTool(_) | Self::Halted(_) => {
                 StatusCode::FORBIDDEN
             }
-            Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Self::NotYours(_) => StatusCode::NOT_FOUND,
+            Self::Busy(..) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Store(_) | Self::NoIssuerKeys => StatusCode::SERVICE_UNAVAILABLE,
             Self::Unreachable(Unreachable::TimedOut(..)) => StatusCode::GATEWAY_TIMEOUT,
-            Self::Unreachable(_) | Self::Unreadable(_) | Self::Broken(_) | Self::Redirect(_) => {
-                StatusCode::BAD_GATEWAY
-            }
+            Self::Unreachable(_)
+            | Self::Unreadable(_)
+            | Self::Broken(_)
+            | Self::Redirect(_)
+            | Self::NoKey(..) => StatusCode::BAD_GATEWAY,
         };
-        error_response(api, status, &self.to_string())
+        let mut response = error_response(api, status, &self.to_string());
+        response.headers_mut().extend(match self {
+            Self::Busy(_, wait) => Some((RETRY_AFTER, HeaderValue::from(wait.as_secs() + 1))),
+            Self::Unauthenticated(_) => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            _ => None,
+        });
+        response
     }
 
     /// For something that the gateway cannot judge. In observe mode that passes all the same.

@@ -8,12 +8,13 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::{Response, StatusCode};
 
 use super::Purpose;
-use super::context::{CREDENTIAL_HEADERS, Context};
+use super::context::Context;
 use crate::audit::capture::{About, KEPT_HEADERS, tree_of};
 use crate::audit::{Event, to_value};
 use crate::store::{Capture, Change, Id, Tree};
 use crate::telemetry::Span;
 use crate::upstream::Chunks;
+use crate::upstream::key::KEY_HEADERS;
 use crate::wire::json::ToJson;
 use crate::wire::reply::Round;
 use crate::wire::usage::Usage;
@@ -49,11 +50,12 @@ impl Context {
         if self.config().audit.captures {
             self.gate.note(vec![Change::Capture(self.capture(id, body))]).await;
         }
-        let model = self.stamp.mask(&self.model).unwrap_or_else(|| self.model.clone());
+        let leg = self.leg();
+        let model = self.stamp.mask(&leg.model).unwrap_or_else(|| leg.model.clone());
         let (span, uri) =
-            (self.inbound.span.client(&format!("{} {model}", self.operation())), &self.inbound.target.uri);
+            (self.inbound.span.client(&format!("{} {model}", self.operation())), &leg.target.uri);
         span.set_text("gen_ai.operation.name", self.operation())
-            .set_text("gen_ai.provider.name", self.provider());
+            .set_text("gen_ai.provider.name", &self.provider());
         span.set_text("gen_ai.request.model", &model).set_text("gen_ai.conversation.id", &self.who.session);
         span.set_text("server.address", uri.host().unwrap_or_default()).set("toolgate.hidden", is_hidden);
         span.set(
@@ -110,10 +112,11 @@ impl Context {
             .event("request")
             .with("id", flight.id.to_string())
             .with("api", self.api.name())
-            .with("upstream", &self.inbound.target.name)
+            .with("upstream", &self.leg().target.name)
             .with("operation", self.operation())
             .with("provider", self.provider())
-            .with("model", &self.model)
+            .with("model", &self.leg().model)
+            .with_some("pools", Some(self.pools()).filter(|pools| !pools.is_empty()))
             .with_some("cwd", self.caller.place.cwd.as_ref())
             .with("hidden", flight.is_hidden)
             .with("side", self.caller.is_side_request())
@@ -144,7 +147,7 @@ impl Context {
         ];
         counts.into_iter().for_each(|(name, count)| _ = count.map(|count| span.set(name, i64::from(count))));
         let cost =
-            [&self.model, model].into_iter().find_map(|model| self.config().prices.cost(model, *usage));
+            [&self.leg().model, model].into_iter().find_map(|model| self.config().prices.cost(model, *usage));
         event
             .with_some("response_model", Some(model).filter(|model| !model.is_empty()))
             .with_some("usage", (*usage != Usage::default()).then(|| to_value(usage)))
@@ -159,15 +162,17 @@ impl Context {
         }
     }
 
-    fn provider(&self) -> &str {
-        let (name, host) = (&self.inbound.target.name, self.inbound.target.uri.host().unwrap_or_default());
+    fn provider(&self) -> String {
+        let leg = self.leg();
+        let (name, host) = (&leg.target.name, leg.target.uri.host().unwrap_or_default());
         let known =
             PROVIDERS.into_iter().find(|(part, _)| host.ends_with(part)).map(|(_, provider)| provider);
-        known.unwrap_or(if name == "gemini" { "gcp.gemini" } else { name })
+        known.unwrap_or(if name == "gemini" { "gcp.gemini" } else { name }).to_owned()
     }
 
     fn capture(&self, id: Id, body: &Bytes) -> Capture {
-        let (target, headers, place) = (&self.inbound.target, &self.inbound.headers, &self.caller.place);
+        let leg = self.leg();
+        let (target, headers, place) = (&leg.target, &self.inbound.headers, &self.caller.place);
         let base = self.config().upstreams.get(&target.name).map_or(0, |upstream| upstream.url.len());
         let address = target.uri.to_string();
         let path = address.get(base..).unwrap_or_default().split('?').next().unwrap_or_default();
@@ -183,13 +188,10 @@ impl Context {
                 .iter()
                 .filter_map(|name| Some((name.to_string(), headers.get(*name)?.to_str().ok()?.to_owned())))
                 .collect(),
-            key_header: CREDENTIAL_HEADERS
-                .iter()
-                .find(|name| headers.contains_key(**name) && !name.starts_with("x-toolgate-"))
-                .map(ToString::to_string),
+            key_header: KEY_HEADERS.iter().find(|name| headers.contains_key(**name)).map(ToString::to_string),
             agent: self.who.agent.clone(),
             principal: self.who.principal.clone(),
-            model: self.model.clone(),
+            model: leg.model.clone(),
             cwd: place.cwd.clone(),
             project: place.root.clone(),
         };

@@ -1,18 +1,21 @@
 //! The forward phase: the agent's request, and the hidden ones that follow denials.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http::header::{ACCEPT_ENCODING, RETRY_AFTER};
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 
 use super::context::Context;
 use super::failure::Failure;
 use super::ledger::Ledger;
 use super::redact;
+use crate::config::Mode;
 use crate::upstream::{self, Chunks, Encoding, Unreachable};
-use crate::wire::json::JsonBuf;
+use crate::wire::history::Request;
+use crate::wire::json::{JsonBuf, ToJson};
 use crate::wire::reply::Unreadable;
 
 /// The agent retries its own requests, and never learns of a hidden one.
@@ -20,49 +23,112 @@ const HIDDEN_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(20);
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
+/// A request that has failed.
+struct Setback {
+    failure: Failure,
+    /// Another upstream or model may do better.
+    is_movable: bool,
+}
+
 /// Sends the history as it stands, and returns a successful response.
 pub(super) async fn send(ledger: &mut Ledger<'_>) -> Result<Response<Chunks>, Failure> {
     let context = ledger.context;
     let (is_hidden, _span) = (!ledger.hidden.is_empty(), context.span("forward"));
     let mut delays = HIDDEN_RETRY_DELAYS.into_iter().filter(|_| is_hidden);
+    // Once a reply has begun, it stays with the upstream and the model that began it.
+    let may_move = !is_hidden && context.config().mode != Mode::Observe;
+    let others = if may_move { context.other_legs(&ledger.history.request.outline) } else { Vec::new() };
+    let (mut others, mut first_failure) = (others.into_iter(), None);
     loop {
-        let body = redact::outgoing(
-            context,
-            ledger.history.request,
-            ledger.history.body(&ledger.hidden),
-            &ledger.blocked_quotes,
-        )
-        .await;
-        let may_drop_reasoning =
-            !ledger.history.drops_reasoning && (body.is_some() || ledger.first_reference().is_some());
+        let Setback { failure, is_movable } =
+            match attempt(ledger, others.len() > 0 || first_failure.is_some()).await? {
+                Ok(response) => return Ok(response.map(|body| body.take_until(context.stopped()).boxed())),
+                Err(setback) => setback,
+            };
+        // A stand-in's own fault, such as a bad key, is no reason to give up on the rest.
+        if let Some(next) = others.next().filter(|_| is_movable || first_failure.is_some()) {
+            context.switch_to(next, &failure);
+            first_failure.get_or_insert(failure);
+            continue;
+        }
+        match delays.next().and_then(|usual| retry_delay(&failure, usual)) {
+            Some(delay) => tokio::time::sleep(delay).await,
+            None => return Err(first_failure.unwrap_or(failure)),
+        }
+    }
+}
+
+/// One try with the current leg, and one more without reasoning if the provider rejects that.
+async fn attempt(
+    ledger: &mut Ledger<'_>,
+    has_others: bool,
+) -> Result<Result<Response<Chunks>, Setback>, Failure> {
+    let (context, request) = (ledger.context, ledger.history.request);
+    loop {
+        let body =
+            redact::outgoing(context, request, ledger.history.body(&ledger.hidden), &ledger.blocked_quotes)
+                .await;
+        let body = adapted(context, request, body);
+        let is_changed = body.is_some() || ledger.first_reference().is_some() || context.leg().is_elsewhere;
+        let may_drop_reasoning = !ledger.history.drops_reasoning && is_changed;
         let response = tokio::select! {
             biased;
             () = context.stopped() => return Err(Failure::Halted(context.stop().map(|halt| halt.reason).unwrap_or_default())),
-            response = post(context, body, is_hidden) => response,
+            response = post(context, body, !ledger.hidden.is_empty()) => response,
         };
-        let failure = match response {
-            Ok(response) if response.status().is_success() => {
-                return Ok(response.map(|body| body.take_until(context.stopped()).boxed()));
-            }
+        let response = match response {
+            Ok(response) if response.status().is_success() => return Ok(Ok(response)),
             Ok(response) if response.status().is_redirection() => {
-                return Err(Failure::Redirect(context.inbound.target.name.clone()));
+                return Err(Failure::Redirect(context.leg().target.name.clone()));
             }
-            Ok(response) if response.status() == StatusCode::BAD_REQUEST && may_drop_reasoning => {
-                let response = read_error(response).await?;
-                if context.api.rejects_reasoning(&String::from_utf8_lossy(response.body())) {
-                    ledger.drop_reasoning().await?;
-                    continue;
-                }
-                Failure::Provider(Box::new(response.map(upstream::whole)))
-            }
-            Ok(response) => Failure::Provider(Box::new(response.map(upstream::streamed))),
-            Err(unreachable) => unreachable.into(),
+            Ok(response) => response,
+            Err(failure) => return Ok(Err(Setback { failure, is_movable: true })),
         };
-        match delays.next().and_then(|usual| retry_delay(&failure, usual)) {
-            Some(delay) => tokio::time::sleep(delay).await,
-            None => return Err(failure),
-        }
+        let status = response.status();
+        let is_bad = status == StatusCode::BAD_REQUEST;
+        let (response, is_movable) = if (is_bad && may_drop_reasoning)
+            || (has_others && (is_bad || status == StatusCode::NOT_FOUND))
+        {
+            let response = read_error(response).await?;
+            let text = String::from_utf8_lossy(response.body()).into_owned();
+            if is_bad && may_drop_reasoning && context.api.rejects_reasoning(&text) {
+                ledger.drop_reasoning().await?;
+                continue;
+            }
+            (response.map(upstream::whole), is_unknown_model(status, &text.to_lowercase()))
+        } else {
+            (
+                response.map(upstream::streamed),
+                status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error(),
+            )
+        };
+        return Ok(Err(Setback { failure: Failure::Provider(Box::new(response)), is_movable }));
     }
+}
+
+fn is_unknown_model(status: StatusCode, error: &str) -> bool {
+    const PHRASES: [&str; 6] = [
+        "model_not_found",
+        "model not found",
+        "unknown model",
+        "invalid model",
+        "model not exist",
+        "not a valid model",
+    ];
+    (status == StatusCode::NOT_FOUND && (error.contains("model") || error.contains("deployment")))
+        || PHRASES.iter().any(|phrase| error.contains(phrase))
+}
+
+/// With a stand-in's name, and asking for the usage that a budget needs. `None` is the agent's own body.
+fn adapted(context: &Context, request: &Request<'_>, mut body: Option<JsonBuf>) -> Option<JsonBuf> {
+    let model = &context.leg().model;
+    if *model != context.model && !request.outline.model.is_empty() {
+        body = Some(body.as_ref().map_or(request.body, JsonBuf::view).edit().set("model", model).to_json());
+    }
+    if request.outline.streamed && context.has_budget() {
+        body = context.api.asking_for_usage(body.as_ref().map_or(request.body, JsonBuf::view)).or(body);
+    }
+    body
 }
 
 /// `edited` takes the place of the agent's body.
@@ -70,18 +136,41 @@ async fn post(
     context: &Context,
     edited: Option<JsonBuf>,
     is_hidden: bool,
-) -> Result<Response<Chunks>, Unreachable> {
+) -> Result<Response<Chunks>, Failure> {
     let mut headers = context.inbound.headers.clone();
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    if is_hidden {
-        // With the same key, the provider would answer with the round that was just denied.
+    // With the same key the provider would repeat an answer: the denied round's, or another principal's.
+    if is_hidden
+        || context.leg().model != context.model
+        || (context.leg().key.is_some() && context.config().auth.is_on())
+    {
         headers.remove("idempotency-key");
     }
     let body = edited.map_or_else(|| context.inbound.body.clone(), |body| body.into_string().into());
     context.take_off(&body, is_hidden).await;
-    let response =
-        context.gate.client.send(&context.inbound.target, Method::POST, headers, upstream::whole(body)).await;
+    let response = context.gate.post(&context.leg(), context.api, &headers, body).await;
     response.map(|response| context.watch(response)).inspect_err(|error| context.note_error(error))
+}
+
+impl Context {
+    fn switch_to(&self, next: super::Leg, failure: &Failure) {
+        self.land(None);
+        let (from, reason) = (self.leg(), failure.to_string());
+        tracing::warn!(
+            "falling back from the upstream `{}` to `{}`: {reason}",
+            from.target.name,
+            next.target.name
+        );
+        let event = self
+            .event("fallback")
+            .with("upstream", &from.target.name)
+            .with("model", &from.model)
+            .with("reason", reason);
+        self.entries()
+            .waiting
+            .push(event.with("to_upstream", &next.target.name).with("to_model", &next.model).into());
+        self.leg.store(Arc::new(next));
+    }
 }
 
 async fn read_error(response: Response<Chunks>) -> Result<Response<Bytes>, Failure> {

@@ -92,6 +92,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.note_open(false);
         self.land(None);
         self.start_writing();
         // In observe mode it lives on for its hooks, and a title waits on purpose.

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::context::Context;
 use super::disk::Disk;
-use super::exhibits::exhibit;
+use super::exhibits::of_call;
 use super::template::template;
 use super::verdict::{Decider, Rewrite, Ruled, Setting, Verdict};
 use crate::agents::{NativeCall, Scene};
@@ -70,7 +70,11 @@ pub(super) async fn request_permission(context: &Context, call: &Call, verdict: 
     let mut answers = Vec::new();
     for (at, runs) in asking.into_iter().zip(&runs) {
         let folded = Folded::new(runs, &ruled.reading.parts[at].input);
-        answers.push((folded.effect.unwrap_or(Effect::Ask), folded.reason()));
+        let may_decide = |effect: &Effect| *effect > Effect::Allow || verdict.raised.approvers.is_empty();
+        answers.push((
+            folded.effect_on(&verdict.raised.layers).filter(may_decide).unwrap_or(Effect::Ask),
+            folded.reason(),
+        ));
         rewrites[at] = folded.input;
     }
     match answers.into_iter().max_by_key(|(effect, _)| *effect) {
@@ -82,6 +86,13 @@ pub(super) async fn request_permission(context: &Context, call: &Call, verdict: 
             let after = apply_rules(context, call, &rewrite.input)
                 .map_or_else(|unfit| *unfit, |ruled| ruled.verdict());
             match after.effect {
+                Effect::Ask
+                    if !after.raised.approvers.is_empty()
+                        || !after.raised.layers.is_subset(&verdict.raised.layers) =>
+                {
+                    (verdict.asked, verdict.rule, verdict.reason) = (after.asked, after.rule, after.reason);
+                    verdict.raised.add(&after.raised);
+                }
                 Effect::Allow | Effect::Ask => verdict.decide(Effect::Allow, Decider::Hook, None),
                 effect => {
                     (verdict.rule, verdict.later_rule) =
@@ -114,8 +125,11 @@ fn written(context: &Context, call: &Call, input: Option<Input>) -> Option<Rewri
 
 /// The call as it would run, for a person.
 pub(super) fn exhibits(context: &Context, call: &Call, input: &Input) -> Vec<Exhibit> {
-    let parts = apply_rules(context, call, input).map(|ruled| ruled.reading.parts).unwrap_or_default();
-    in_setting(context, |setting| parts.iter().map(|part| exhibit(setting, part)).collect())
+    let ruled = apply_rules(context, call, input);
+    ruled.map_or_else(
+        |_| vec![Exhibit::plain(input.as_str())],
+        |ruled| in_setting(context, |setting| of_call(setting, &ruled)),
+    )
 }
 
 fn in_setting<'c, T>(context: &'c Context, work: impl FnOnce(Setting<'c, '_>) -> T) -> T {
@@ -123,7 +137,7 @@ fn in_setting<'c, T>(context: &'c Context, work: impl FnOnce(Setting<'c, '_>) ->
         config: context.config(),
         profile: &context.caller.profile,
         principal: &context.who.principal,
-        model: &context.model,
+        model: &context.leg().model,
         scene: Scene { place: &context.caller.place, history: &|| context.earlier_calls() },
     })
 }
@@ -136,7 +150,7 @@ fn apply_rules<'c>(context: &'c Context, call: &Call, input: &Input) -> Result<R
 
 /// A hook can make a verdict stricter. The one thing that it can lift is the default of asking.
 fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
-    let Some(effect) = folded.effect else { return };
+    let Some(effect) = folded.effect_on(&verdict.raised.layers) else { return };
     let replaces_default = verdict.by == Decider::Default && verdict.effect <= Effect::Ask;
     if effect > verdict.effect || replaces_default {
         let reason = folded.reason().or_else(|| (effect > Effect::Allow).then(|| template!("hook")));
@@ -145,6 +159,7 @@ fn heed(verdict: &mut Verdict, part: &Part, folded: &Folded) {
     }
     if effect == Effect::Ask {
         verdict.asked.extend(scopes(part));
+        verdict.raised.layers.extend(&folded.layers);
     }
 }
 
@@ -173,10 +188,17 @@ fn rewrite(context: &Context, call: &Call, original: &Ruled<'_>, folded: &[Folde
     let mut after = ruled.verdict();
     // A grant is for what runs, whichever input raised the question.
     if before.effect == Effect::Ask {
+        after.raised.add(&before.raised);
         after.asked.extend(ruled.reading.parts.iter().flat_map(scopes));
     }
     let strictest = if before.rank() > after.rank() { before } else { after.clone() };
-    Verdict { actions: after.actions, asked: after.asked, rewrite: Some(rewrite), ..strictest }
+    Verdict {
+        actions: after.actions,
+        asked: after.asked,
+        raised: after.raised,
+        rewrite: Some(rewrite),
+        ..strictest
+    }
 }
 
 fn scopes(part: &Part) -> impl Iterator<Item = Option<Scope>> {

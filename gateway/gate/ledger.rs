@@ -205,7 +205,11 @@ impl<'a> Ledger<'a> {
                 &Continuation { reference: Some(outcome.reference), ..self.continuation(round, exchange) },
             ));
         }
-        memories.into_iter().map(Change::Remember).collect()
+        let ids = [&self.reply_id, &round.id]
+            .into_iter()
+            .filter(|_| context.needs_owner(&self.history.request.outline));
+        let ids: std::collections::BTreeSet<_> = ids.filter(|id| !id.is_empty()).collect();
+        memories.into_iter().map(Change::Remember).chain(ids.into_iter().map(|id| context.own(id))).collect()
     }
 
     /// Of a reply without notices that ends with `outcome`.
@@ -299,9 +303,13 @@ pub(super) fn round_events(context: &Context, round: &Round, outcomes: &[Outcome
                 .with_some("told", told.filter(|_| context.config().mode != Mode::Observe))
                 .with_some("cwd", place.cwd.as_ref())
                 .with_some("project", place.root.as_ref().filter(|_| place.root != place.cwd))
-                .with("model", &context.model)
+                .with("model", &context.leg().model)
+                .with_some(
+                    "groups",
+                    Some(&context.inbound.identity.groups).filter(|groups| !groups.is_empty()),
+                )
                 .with("api", context.api.name())
-                .with("upstream", &context.inbound.target.name);
+                .with("upstream", &context.leg().target.name);
             events.extend(
                 verdict
                     .hook_events

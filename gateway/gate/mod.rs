@@ -15,11 +15,15 @@ mod hooking;
 mod journal;
 mod judge;
 mod ledger;
+mod legs;
 mod notice;
 mod observe;
 mod outcome;
 mod outlet;
+mod owners;
 mod prompts;
+mod queue;
+mod quotas;
 mod redact;
 mod review;
 mod rounds;
@@ -29,7 +33,7 @@ mod template;
 mod titles;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -40,9 +44,9 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::{Aside, Caller};
-use crate::config::{Config, Fixed, Mode};
+use crate::config::{Config, Fixed, Identity, Mode};
 use crate::hooks::{Happening, Runner};
-use crate::store::{Change, Stop, Store};
+use crate::store::{Change, Id, Stop, Store};
 use crate::telemetry::{Span, Telemetry, Tracked};
 use crate::upstream::{self, Body, Client, Target};
 use crate::wire::Api;
@@ -59,6 +63,8 @@ use titles::Titles;
 
 pub use disk::Disk;
 pub use failure::{Failure, error_response};
+pub use legs::Leg;
+pub use quotas::{Meters, Seat};
 pub use redact::without_secrets;
 pub use verdict::{Ruled, Setting, Verdict};
 
@@ -66,17 +72,20 @@ pub use verdict::{Ruled, Setting, Verdict};
 const MAX_DENIED_ROUNDS: usize = 3;
 
 pub struct Gate {
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     pub telemetry: Arc<Telemetry>,
-    client: Arc<Client>,
+    pub meters: Meters,
+    pub client: Arc<Client>,
     hooks: Arc<Runner>,
     /// The home folder of local agents.
     home: Option<String>,
-    /// Where people find the console.
-    pub console: String,
+    /// The admin port, as this machine reaches it.
+    console: String,
+    /// The principal and the session of each open request.
+    open: Mutex<HashMap<Id, (String, String)>>,
     stops: watch::Sender<Vec<Stop>>,
     reading_stops: tokio::sync::Mutex<()>,
-    under_review: Claims,
+    claims: Claims,
     titles: Titles,
     redactor: Redactor,
     /// Records that outlive their request.
@@ -87,8 +96,12 @@ pub struct Gate {
 
 /// A request on a route that is inspected.
 pub struct Inbound {
+    /// As it holds for the caller.
     pub config: Arc<Config>,
-    pub principal: String,
+    pub identity: Identity,
+    /// What proved that.
+    pub secret: Option<String>,
+    pub _seat: Seat,
     pub api: Api,
     pub purpose: Purpose,
     pub target: Target,
@@ -109,12 +122,16 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    fn is_free(&self) -> bool {
+        *self == Self::History { compacts: false }
+    }
+
     fn is_history(&self) -> bool {
         matches!(self, Self::History { .. })
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
     /// By agent.
     pub requests: BTreeMap<String, u64>,
@@ -127,15 +144,17 @@ impl Gate {
         Self {
             store,
             telemetry,
+            meters: Meters::default(),
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
             client,
             titles: Titles::default(),
             redactor: Redactor::default(),
             home: crate::config::home(),
             console,
+            open: Mutex::default(),
             stops: watch::Sender::default(),
             reading_stops: tokio::sync::Mutex::default(),
-            under_review: Claims::default(),
+            claims: Claims::default(),
             background: TaskTracker::new(),
             requests: Mutex::default(),
             failed_audit_writes: AtomicU64::new(0),
@@ -147,15 +166,13 @@ impl Gate {
         door::respond(|door| self.serve(inbound, admission, door)).await
     }
 
-    /// Forwards a request, and its response, as they are.
-    pub async fn relay(
-        &self,
-        target: &Target,
-        method: Method,
-        headers: HeaderMap,
-        body: Body,
-    ) -> Result<Response<Body>, Failure> {
-        Ok(self.client.send(target, method, headers, body).await?.map(upstream::streamed))
+    /// Where people find the console.
+    pub fn console<'a>(&'a self, config: &'a Config) -> &'a str {
+        config.admin_url.as_ref().unwrap_or(&self.console)
+    }
+
+    fn home_of(&self, identity: &Identity) -> Option<&str> {
+        self.home.as_deref().filter(|_| identity.is_local())
     }
 
     /// Commits changes that no release depends on.
@@ -184,8 +201,12 @@ impl Gate {
             Ok(request) => request,
             Err(invalid) => return self.turn_away(invalid.into(), inbound, door).await,
         };
-        let mut caller =
-            Caller::identify(&inbound.config.profiles, &inbound.headers, &request, self.home.as_deref());
+        let mut caller = Caller::identify(
+            &inbound.config.profiles,
+            &inbound.headers,
+            &request,
+            self.home_of(&inbound.identity),
+        );
         if let Purpose::History { compacts } = inbound.purpose {
             caller.aside = Some(if compacts { Aside::Compaction { is_manual: false } } else { Aside::Other });
         }
@@ -196,6 +217,7 @@ impl Gate {
             .entry(caller.profile.name.clone())
             .or_default() += 1;
         let context = Context::new(self, inbound, caller, &request.outline.model);
+        context.note_open(true);
         let mut outlet = Outlet::new(door, &context, &request.outline);
         drop(admission);
         if let Err(failure) = run_phases(context, &request, &mut outlet).await {
@@ -205,15 +227,21 @@ impl Gate {
 
     async fn turn_away(&self, failure: Failure, inbound: Inbound, door: Door) {
         let Inbound { config, api, target, headers, body, .. } = &inbound;
-        let is_observing = config.mode == Mode::Observe;
+        let leg = Leg::first(config, target, "");
+        let is_observing = config.mode == Mode::Observe && leg.key.is_none();
         self.note(vec![
             failure
-                .event(&config.stamp.in_trace(inbound.span.ids()), &inbound.principal, target, !is_observing)
+                .event(
+                    &config.stamp.in_trace(inbound.span.ids()),
+                    &inbound.identity.principal,
+                    target,
+                    !is_observing,
+                )
                 .into(),
         ])
         .await;
         let response = if is_observing {
-            self.relay(target, Method::POST, headers.clone(), upstream::whole(body.clone())).await
+            self.relay(&leg, *api, Method::POST, headers, upstream::whole(body.clone())).await
         } else {
             Err(failure)
         };
@@ -223,6 +251,7 @@ impl Gate {
 
 async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
     admit(&context, request).await?;
+    let _turn = outlet.hold(queue::wait_for_turn(&context), Wait::Gateway).await?;
     let span = context.inbound.span.clone();
     let restoring = span.child("restore");
     let wanted = Wanted::by(&context.who.principal, &context.caller, request);
@@ -255,23 +284,34 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
     let mut ledger = Ledger::new(&context, request, &recalled, outlet);
     drop(checking);
     ledger.blocked_quotes = blocked_quotes;
+    let spent = if context.inbound.purpose.is_free() { None } else { context.spent_budget().await? };
     if context.inbound.purpose.is_history() {
+        spent.map_or(Ok(()), |halt| Err(Failure::Halted(halt.reason)))?;
         let response = forward::send(&mut ledger).await?;
         outlet.door.answer(response.map(upstream::streamed)).await;
         return Ok(());
     }
-    rounds::run(ledger, block.or(hook_halt), outlet).await
+    rounds::run(ledger, block.or(hook_halt).or(spent), outlet).await
 }
 
-/// Refuses a request whose tools would run where the gateway cannot judge them.
+/// Refuses a request that is not the caller's to make, or whose tools would run where the gateway cannot judge them.
 async fn admit(context: &Context, request: &Request<'_>) -> Result<(), Failure> {
     let (Inbound { target, may_fetch_later, .. }, policy) = (&context.inbound, &context.config().policy);
-    let declared = if policy.refused_provider_tools.is_empty() {
-        Vec::new()
-    } else {
-        request.api.declared_provider_tools(request)
-    };
-    let failure = match declared.iter().find(|kind| policy.refuses_provider_tool(kind)) {
+    // Azure chooses the model by the path.
+    let deployment =
+        target.uri.path().split('/').skip_while(|part| !part.eq_ignore_ascii_case("deployments")).nth(1);
+    let is_free = context.inbound.purpose.is_free();
+    let allowed = if is_free { Ok(()) } else { context.check_model(deployment.unwrap_or(&context.model)) };
+    if let Err(failure) = allowed.and(context.check_owner(request.outline.chain.as_ref()).await) {
+        context.note_unjudgeable(&failure, true).await;
+        return Err(failure);
+    }
+    let may_refuse = policy.iter().any(|layer| !layer.refused_provider_tools.is_empty());
+    let declared = if may_refuse { request.api.declared_provider_tools(request) } else { Vec::new() };
+    let failure = match declared
+        .iter()
+        .find(|kind| policy.iter().any(|layer| layer.refuses_provider_tool(kind)))
+    {
         Some(kind) => Failure::ProviderTool(verdict::plain_name(kind)),
         None if request.outline.background && !may_fetch_later => Failure::Background(target.name.clone()),
         None => return Ok(()),

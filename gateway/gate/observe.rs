@@ -53,8 +53,12 @@ pub(super) async fn run(
         Err(_) => (body, Err(Unreadable::Malformed("its content encoding is unknown"))),
     };
     outlet.door.open(Response::from_parts(head, ())).await;
-    let mut reader =
-        Reader { context: Arc::clone(&context), framer: Framer::new(framing), reply: Some(reply) };
+    let mut reader = Reader {
+        context: Arc::clone(&context),
+        framer: Framer::new(framing),
+        reply: Some(reply),
+        needs_owner: context.needs_owner(&request.outline),
+    };
     let broken = loop {
         match body.try_next().await {
             Ok(Some(chunk)) => {
@@ -78,6 +82,7 @@ pub(super) async fn run(
 struct Reader {
     context: Arc<Context>,
     framer: Framer,
+    needs_owner: bool,
     /// `None` once it is recorded.
     reply: Option<Result<Box<dyn Reply>, Unreadable>>,
 }
@@ -114,6 +119,8 @@ impl Reader {
             }
             reply.end_round()
         });
+        let owned = round.iter().filter(|_| self.needs_owner).map(|round| self.context.own(&round.id));
+        self.context.entries().waiting.extend(owned);
         Some(self.context.gate.background.spawn(record_round(Arc::clone(&self.context), round)))
     }
 }

@@ -36,6 +36,7 @@ pub(super) struct Halt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum HaltCause {
+    Budget,
     Call,
     Denials,
     Loop,

@@ -34,7 +34,7 @@ struct Reviewer<'c> {
 pub(super) async fn claim(context: &Context, prompts: &[Prompt]) -> Claim {
     let last = prompts.last().filter(|last| last.is_latest && !context.caller.is_side_request())?;
     let key = context.config().hooks.has_any(&Event::ON_PROMPTS).then_some(last.keys.own)?;
-    context.gate.under_review.take(key).await
+    context.gate.claims.take(key).await
 }
 
 /// Gives the new prompts their reviews, and returns the halt that a blocked one calls for.

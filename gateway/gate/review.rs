@@ -30,7 +30,7 @@ pub(super) struct Unseen {
 /// Waits until no other request is having the same latest result reviewed.
 pub(super) async fn claim(context: &Context, arrivals: &[Arrival]) -> Claim {
     let latest = arrivals.last().filter(|_| context.config().hooks.has_any(&Event::ON_RESULTS))?;
-    context.gate.under_review.take(latest.key).await
+    context.gate.claims.take(latest.key).await
 }
 
 /// Gives the new results their reviews, and returns the halt that one of them calls for.

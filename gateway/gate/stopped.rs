@@ -1,13 +1,22 @@
 //! Sessions that a person has stopped.
 
+use std::sync::PoisonError;
+
 use super::Gate;
 use super::context::Context;
 use super::outcome::{Halt, HaltCause};
 use super::template::template;
 use crate::config::Mode;
+use crate::policy::shell::join_quoted;
 use crate::store::{Stop, StoreError};
 
 impl Gate {
+    /// The principals that have a request open here in a session with this id.
+    pub fn principals_in(&self, session: &str) -> Vec<String> {
+        let open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        open.values().filter(|(_, own)| own == session).map(|(principal, _)| principal.clone()).collect()
+    }
+
     /// Brings the stops of the store into force here.
     pub async fn read_stops(&self) -> Result<(), StoreError> {
         let _in_order = self.reading_stops.lock().await;
@@ -18,11 +27,23 @@ impl Gate {
 }
 
 impl Context {
+    /// Lets a person find the session before the log has it.
+    pub fn note_open(&self, is_open: bool) {
+        let mut open = self.gate.open.lock().unwrap_or_else(PoisonError::into_inner);
+        match is_open {
+            true => open.insert(self.reference, (self.who.principal.clone(), self.who.session.clone())),
+            false => open.remove(&self.reference),
+        };
+    }
+
     /// The halt that a stop of this session calls for.
     pub fn stop(&self) -> Option<Halt> {
         let stops = self.gate.stops.borrow();
         let stop = stops.iter().find(|stop| self.is_its()(stop))?;
-        Some(Halt { cause: HaltCause::Stop, reason: template!("stopped", by = stop.by) })
+        Some(Halt {
+            cause: HaltCause::Stop,
+            reason: template!("stopped", by = stop.by, session = join_quoted(&[&stop.session])),
+        })
     }
 
     /// Ends once this session is stopped.

@@ -8,12 +8,12 @@ use super::template::template;
 use crate::agents::{CallReading, NativeCall, Profile, Scene};
 use crate::audit::shortened;
 use crate::audit::{self, Event};
-use crate::config::Config;
+use crate::config::{Config, LOCAL_PRINCIPAL};
 use crate::hooks;
 use crate::policy::action::{Action, Part, Scope, Target};
 use crate::policy::condition::Speaker;
 use crate::policy::pattern::Pattern;
-use crate::policy::{Cause, Effect, Match, Ruling};
+use crate::policy::{Cause, Effect, Match, Raised, Ruling};
 use crate::store::Id;
 use crate::telemetry::Span;
 use crate::wire::json::{Json, JsonBuf, MAX_NESTING, ToJson};
@@ -40,6 +40,7 @@ pub struct Verdict {
     pub(super) actions: Vec<Scope>,
     /// What grants would have to cover to answer an ask. No grant covers a `None`.
     pub(super) asked: Vec<Option<Scope>>,
+    pub(super) raised: Raised,
     /// The positions of the parts that raised it.
     pub(super) asking_parts: Vec<usize>,
     pub(super) is_unreadable: bool,
@@ -117,7 +118,10 @@ impl<'p> Ruled<'p> {
         let mut reading = profile
             .read_call(call, scene)
             .map_err(|refused| Verdict::unfit(call.name, refused.to_string()))?;
-        disk.complete(&mut reading.parts, scene.place, &config.policy);
+        // Another principal's files are on another machine.
+        if setting.principal == LOCAL_PRINCIPAL {
+            disk.complete(&mut reading.parts, scene.place, &config.policy);
+        }
         let judge = |part: &Part| {
             Verdict::of_part(
                 part,
@@ -138,7 +142,13 @@ impl<'p> Ruled<'p> {
             .parts
             .iter()
             .flat_map(|part| part.actions.iter().map(move |action| action.describe(part)));
+        let mut raised = Raised::default();
+        self.parts
+            .iter()
+            .filter(|verdict| verdict.effect == Effect::Ask)
+            .for_each(|verdict| raised.add(&verdict.raised));
         Verdict {
+            raised,
             actions: actions
                 .take(MAX_LISTED_ACTIONS)
                 .map(|action| Scope { path: shortened(&action.path, MAX_PATH_CHARS), ..action })
@@ -176,7 +186,7 @@ impl Verdict {
     }
 
     fn of_part(part: &Part, ruling: Ruling) -> Self {
-        let Ruling { effect, cause, asked, observed } = ruling;
+        let Ruling { effect, cause, asked, raised, observed } = ruling;
         let ruling = Some((effect, if let Cause::Rule(found) = &cause { Some(found.clone()) } else { None }));
         let (by, rule, reason) = match cause {
             Cause::Rule(found) => {
@@ -201,6 +211,7 @@ impl Verdict {
             reason,
             tool: plain_name(&part.tool),
             asked,
+            raised,
             observed,
             ..Self::default()
         }

@@ -1,5 +1,7 @@
 //! What several hooks say together. No I/O.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use super::reply::Reply;
@@ -16,6 +18,8 @@ pub struct Folded {
     pub input: Option<Map<String, Value>>,
     pub output: Option<String>,
     pub has_failure: bool,
+    /// The layers of the hooks that gave `effect`.
+    pub layers: BTreeSet<usize>,
 }
 
 impl Folded {
@@ -58,8 +62,16 @@ impl Folded {
                 }
             }
         }
+        let agreeing =
+            runs.iter().filter(|run| run.reply.as_ref().is_ok_and(|reply| reply.effect == folded.effect));
+        folded.layers = agreeing.map(|run| run.job.hook.layer).collect();
         folded.input.take_if(|rewritten| original == Some(rewritten));
         folded
+    }
+
+    /// Its effect on an ask that these layers have raised. An allow needs a hook in each.
+    pub fn effect_on(&self, asking: &BTreeSet<usize>) -> Option<Effect> {
+        self.effect.filter(|effect| *effect > Effect::Allow || asking.is_subset(&self.layers))
     }
 
     pub fn reason(&self) -> Option<String> {

@@ -35,6 +35,8 @@ pub use runner::{Runner, Turnstile};
 
 #[derive(Debug)]
 pub struct Hook {
+    /// The number of its file's layer. Its allow counts only there.
+    pub layer: usize,
     pub event: Event,
     pub dialect: Dialect,
     pub matcher: Matcher,
@@ -108,7 +110,7 @@ pub enum OnError {
 }
 
 /// In configured order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Hooks(pub Vec<Arc<Hook>>);
 
 impl Hooks {

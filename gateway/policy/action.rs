@@ -24,6 +24,8 @@ pub struct Part {
     pub is_partial: bool,
     /// For one file of a patch, its lines there.
     pub patch: Option<String>,
+    /// For input to an open process, what its line holds already.
+    pub typed_before: String,
 }
 
 #[derive(Clone, Debug)]
@@ -175,7 +177,15 @@ impl Pipeline {
 
 impl Part {
     pub fn new(tool: &str, input: Value, actions: Vec<Action>) -> Self {
-        Self { tool: tool.to_owned(), aliases: Vec::new(), input, actions, is_partial: false, patch: None }
+        Self {
+            tool: tool.to_owned(),
+            aliases: Vec::new(),
+            input,
+            actions,
+            is_partial: false,
+            patch: None,
+            typed_before: String::new(),
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

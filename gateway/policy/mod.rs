@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod condition;
+mod layers;
 pub mod loops;
 pub mod patch;
 pub mod path;
@@ -13,4 +14,5 @@ pub mod secrets;
 pub mod shell;
 pub mod word;
 
+pub use layers::{Layers, Raised};
 pub use rules::{Cause, Effect, Fallbacks, Match, Policy, Rule, Ruling};

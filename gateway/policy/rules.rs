@@ -7,6 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Raised;
 use super::action::{Action, Part, Scope, Target};
 use super::condition::{Condition, Facts, Speaker};
 use super::path::Place;
@@ -50,6 +51,8 @@ pub struct Rule {
     pub patterns: Vec<Pattern>,
     pub exceptions: Vec<Pattern>,
     pub condition: Option<Condition>,
+    /// The groups that may answer its questions, if not the person whose call it is.
+    pub approvers: Vec<String>,
     /// Its matches are recorded, and decide nothing.
     pub observed: bool,
     /// Its file and line.
@@ -84,6 +87,7 @@ pub struct Ruling {
     /// What grants would have to cover to answer an ask. `None` is for an action that no grant
     /// can cover.
     pub asked: Vec<Option<Scope>>,
+    pub raised: Raised,
     /// The ids of the observed rules that matched.
     pub observed: Vec<String>,
 }
@@ -132,19 +136,26 @@ impl Policy {
     pub fn judge(&self, part: &Part, speaker: Speaker<'_>, place: &Place, is_hooked: bool) -> Ruling {
         let facts = Facts::new(speaker, part, place);
         let mut strictest: Option<Ruling> = None;
-        let (mut asked, mut observed) = (Vec::new(), BTreeSet::new());
+        let (mut asked, mut observed, mut raised) = (Vec::new(), BTreeSet::new(), Raised::default());
         for action in &part.actions {
             let matches = self.matches(&Subject::new(part, action, place), &facts);
             observed.extend(
                 matches.iter().filter(|found| found.rule.observed).map(|found| found.rule.id.clone()),
             );
+            let asking = matches
+                .iter()
+                .map(|found| &found.rule)
+                .filter(|rule| rule.effect == Effect::Ask && !rule.observed);
+            raised
+                .approvers
+                .extend(asking.map(|rule| rule.approvers.clone()).filter(|groups| !groups.is_empty()));
             let Some(ruling) = self.decide(part, action, place, matches, is_hooked) else { continue };
             asked.extend((ruling.effect == Effect::Ask).then(|| action.scope(part)));
             if strictest.as_ref().is_none_or(|so_far| ruling.rank() > so_far.rank()) {
                 strictest = Some(ruling);
             }
         }
-        Ruling { asked, observed: observed.into_iter().collect(), ..strictest.unwrap_or_default() }
+        Ruling { asked, raised, observed: observed.into_iter().collect(), ..strictest.unwrap_or_default() }
     }
 
     /// The ruling on each of the part's actions. An action that needs no allow may have none.
@@ -278,7 +289,7 @@ impl Match {
 
 impl Ruling {
     /// Among equal effects a rule is named first, and the default, which a hook can lift, last.
-    fn rank(&self) -> (Effect, bool, bool) {
+    pub(super) fn rank(&self) -> (Effect, bool, bool) {
         (self.effect, matches!(self.cause, Cause::Rule(_)), !matches!(self.cause, Cause::Default))
     }
 }

@@ -1,8 +1,12 @@
 //! The agents' port: admitting a request, and handing it to the gate or passing it on.
 
+mod identity;
 mod listener;
+mod oidc;
 mod routes;
+pub mod tls;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +18,8 @@ use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
-use crate::config::{Config, LOCAL_PRINCIPAL, Live, Mode, Reload, Upstream};
-use crate::gate::{Failure, Gate, Inbound, Purpose, error_response};
+use crate::config::{About, Config, Identity, Live, Mode, Reload, Upstream};
+use crate::gate::{Failure, Gate, Inbound, Leg, Purpose, Seat, error_response};
 use crate::telemetry::Span;
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
 use crate::wire::Api;
@@ -35,21 +39,31 @@ const DISCARD_TIME: Duration = Duration::from_secs(20);
 pub struct Proxy {
     pub live: Arc<Live>,
     pub gate: Arc<Gate>,
+    /// The agents' port and the admin port.
+    ports: [u16; 2],
+    tokens: oidc::Tokens,
 }
 
 /// A request that is on its way to a known upstream.
 struct Admitted<'c> {
     head: Parts,
-    body: Option<Chunks>,
+    body: &'c mut Option<Chunks>,
     config: &'c Arc<Config>,
+    identity: Identity,
+    secret: Option<String>,
     upstream: &'c Upstream,
     target: Target,
+    api: Api,
     /// What follows the upstream's name.
     path: String,
     span: Span,
 }
 
 impl Proxy {
+    pub fn new(live: Arc<Live>, gate: Arc<Gate>, ports: [u16; 2]) -> Self {
+        Self { live, gate, ports, tokens: oidc::Tokens::default() }
+    }
+
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         let method =
             Some(request.method().as_str()).filter(|method| METHODS.contains(method)).unwrap_or("HTTP");
@@ -65,44 +79,72 @@ impl Proxy {
 
     async fn route(&self, request: Request<Incoming>, span: Span) -> Response<Body> {
         let config = self.config().await;
-        let admission = config.callers.admit(&request);
+        // A key shows that a request is no web page's. A proxy's header does not, as it may follow from a cookie.
+        let admission = match &*config.auth {
+            auth if !auth.is_on() => config.callers.admit(&request),
+            auth if auth.proxy.is_some() => config.callers.admit_origin(&request),
+            _ => Ok(()),
+        };
         let (mut head, body) = request.into_parts();
         if head.uri.path().starts_with(NO_ASK_PREFIX) {
             head.headers.insert("x-toolgate-ask", HeaderValue::from_static("never"));
         }
-        let body = (!body.is_end_stream()).then(|| upstream::chunks(body, BODY_PATIENCE));
-        let located = admission
-            .map_err(|foreign| (StatusCode::FORBIDDEN, foreign.to_string()))
-            .and_then(|()| locate(&config, &head));
-        let (upstream, target, path) = match located {
-            Ok(located) => located,
-            Err((status, message)) => {
-                discard(body);
-                return error_response(routes::likely_api(head.uri.path(), &head.headers), status, &message);
+        let mut body = (!body.is_end_stream()).then(|| upstream::chunks(body, BODY_PATIENCE));
+        let mut api = routes::likely_api(head.uri.path(), &head.headers);
+        let response = async {
+            admission.map_err(|foreign| Failure::Forbidden(foreign.to_string()))?;
+            let is_about = head.uri.path() == About::PATH;
+            let is_anonymous = !head.headers.contains_key(http::header::AUTHORIZATION);
+            let (identity, secret) = match self.identify(&config, &mut head).await {
+                Err(Failure::Unauthenticated(_)) if is_about && is_anonymous => {
+                    return Ok(self.about(&config, None));
+                }
+                Ok((identity, _)) if is_about => return Ok(self.about(&config, Some(identity.principal))),
+                caller => caller?,
+            };
+            let config = &view(config, &identity, &head)?;
+            let (upstream, target, path) = match locate(config, &head) {
+                Ok(located) => located,
+                Err((status, message)) => return Ok(error_response(api, status, &message)),
+            };
+            let route =
+                routes::classify(&head.method, target.uri.path(), target.uri.query().unwrap_or_default());
+            if let Route::Inspect(own, _) = route {
+                api = own;
             }
+            span.set_text("toolgate.upstream", &target.name);
+            let body = &mut body;
+            self.dispatch(
+                &mut Admitted { head, body, config, identity, secret, upstream, target, api, path, span },
+                route,
+            )
+            .await
         };
-        let route = routes::classify(&head.method, target.uri.path(), target.uri.query().unwrap_or_default());
-        let api = if let Route::Inspect(api, _) = route {
-            api
-        } else {
-            routes::likely_api(head.uri.path(), &head.headers)
-        };
-        span.set_text("toolgate.upstream", &target.name);
-        let mut admitted = Admitted { head, body, config: &config, upstream, target, path, span };
-        let response = match route {
-            Route::Inspect(api, purpose) => self.inspect(&mut admitted, api, purpose).await,
-            Route::Refuse(why) if !upstream.passes(&admitted.path) => {
-                let refusal = Failure::Route {
-                    why,
-                    upstream: admitted.target.name.clone(),
-                    pattern: admitted.path.clone(),
-                };
-                self.refuse(&mut admitted, refusal).await
-            }
-            Route::Pass | Route::Refuse(_) => self.relay(&mut admitted).await,
-        };
-        discard(admitted.body);
+        let response = response.await;
+        discard(body);
         response.unwrap_or_else(|failure| failure.into_response(api))
+    }
+
+    async fn dispatch(&self, admitted: &mut Admitted<'_>, route: Route) -> Result<Response<Body>, Failure> {
+        let seat = self.gate.meters.admit(admitted.config, &admitted.identity)?;
+        let why = match route {
+            Route::Inspect(_, purpose) => return self.inspect(admitted, purpose, seat).await,
+            _ if admitted.upstream.passes(&admitted.path) => return self.relay(admitted).await,
+            Route::Private if admitted.upstream.key.is_some() => {
+                "with the gateway's key it could show another principal's data"
+            }
+            Route::Pass | Route::Private => return self.relay(admitted).await,
+            Route::Refuse(why) => why,
+        };
+        let refusal =
+            Failure::Route { why, upstream: admitted.target.name.clone(), pattern: admitted.path.clone() };
+        self.refuse(admitted, refusal).await
+    }
+
+    fn about(&self, config: &Config, principal: Option<String>) -> Response<Body> {
+        Response::new(upstream::whole(
+            crate::audit::to_value(&About::new(config, self.ports, principal)).to_string(),
+        ))
     }
 
     /// The configuration in force, after a look at its files.
@@ -113,7 +155,7 @@ impl Proxy {
                     tracing::info!("the changed configuration is in force")
                 }
                 Reload::Applied { needs_restart: true } => tracing::warn!(
-                    "the changed configuration is in force, but addresses, `data_dir`, `extra_ca` and `running_hooks` need a restart"
+                    "the changed configuration is in force, but addresses, TLS, the store, `data_dir`, `extra_ca` and `running_hooks` need a restart"
                 ),
                 Reload::Failed(error) => tracing::error!("keeping the last good configuration: {error}"),
             }
@@ -139,8 +181,8 @@ impl Proxy {
     async fn inspect(
         &self,
         admitted: &mut Admitted<'_>,
-        api: Api,
         purpose: Purpose,
+        seat: Seat,
     ) -> Result<Response<Body>, Failure> {
         let (limit, admission) = (admitted.config.max_request_bytes, admitted.span.child("admit"));
         if admitted
@@ -157,7 +199,7 @@ impl Proxy {
             Err(unknown) => return self.refuse(admitted, Failure::RequestEncoding(unknown)).await,
         };
         let sent = read_body(admitted.body.get_or_insert_with(|| stream::empty().boxed()), limit).await?;
-        admitted.body = None;
+        *admitted.body = None;
         let body = if encoding.is_identity() {
             sent
         } else {
@@ -165,12 +207,14 @@ impl Proxy {
         };
         let inbound = Inbound {
             config: Arc::clone(admitted.config),
-            principal: LOCAL_PRINCIPAL.to_owned(),
+            identity: admitted.identity.clone(),
+            secret: admitted.secret.take(),
+            _seat: seat,
             may_fetch_later: admitted.upstream.passes(&format!("{}/resp_1", admitted.path)),
             target: admitted.target.clone(),
             headers: std::mem::take(&mut admitted.head.headers),
             span: admitted.span.clone(),
-            api,
+            api: admitted.api,
             purpose,
             body,
         };
@@ -178,13 +222,13 @@ impl Proxy {
     }
 
     async fn refuse(&self, admitted: &mut Admitted<'_>, failure: Failure) -> Result<Response<Body>, Failure> {
-        let is_observing = admitted.config.mode == Mode::Observe;
+        let is_observing = admitted.config.mode == Mode::Observe && admitted.upstream.key.is_none();
         self.gate
             .note(vec![
                 failure
                     .event(
                         &admitted.config.stamp.in_trace(admitted.span.ids()),
-                        LOCAL_PRINCIPAL,
+                        &admitted.identity.principal,
                         &admitted.target,
                         !is_observing,
                     )
@@ -196,15 +240,22 @@ impl Proxy {
 
     async fn relay(&self, admitted: &mut Admitted<'_>) -> Result<Response<Body>, Failure> {
         let body = admitted.body.take().map_or_else(|| upstream::whole(Bytes::new()), upstream::streamed);
-        self.gate
-            .relay(
-                &admitted.target,
-                admitted.head.method.clone(),
-                std::mem::take(&mut admitted.head.headers),
-                body,
-            )
-            .await
+        let leg = Leg::first(admitted.config, &admitted.target, "");
+        self.gate.relay(&leg, admitted.api, admitted.head.method.clone(), &admitted.head.headers, body).await
     }
+}
+
+/// The configuration as it holds for the caller, with the packs that the request names.
+fn view(config: Arc<Config>, identity: &Identity, head: &Parts) -> Result<Arc<Config>, Failure> {
+    let mut view = config.for_caller(identity);
+    for names in head.headers.get_all("x-toolgate-pack") {
+        for name in
+            String::from_utf8_lossy(names.as_bytes()).split(',').filter(|name| !name.trim().is_empty())
+        {
+            view.to_mut().add_pack(name).map_err(|invalid| InvalidRequest(invalid.to_string()))?;
+        }
+    }
+    Ok(if let Cow::Owned(own) = view { Arc::new(own) } else { config })
 }
 
 fn locate<'c>(

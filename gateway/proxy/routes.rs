@@ -9,12 +9,14 @@ use percent_encoding::percent_decode_str;
 use crate::gate::Purpose;
 use crate::wire::frames::Framing;
 use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
-use Kind::{Compact, Generate, History, Pass, Refuse, Stream};
+use Kind::{Compact, Generate, History, Pass, Private, Refuse, Stream};
 
 #[derive(Debug)]
 pub enum Route {
     Inspect(Api, Purpose),
     Pass,
+    /// It passes with the client's own key. With one key for all, it could show another principal's data.
+    Private,
     Refuse(&'static str),
 }
 
@@ -26,6 +28,7 @@ enum Kind {
     History(Api),
     Compact(Api),
     Pass,
+    Private,
     Refuse(&'static str),
 }
 
@@ -34,8 +37,9 @@ const BATCH: Kind = Refuse("the calls in a batch cannot be judged");
 const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
 
 /// Methods, the end of a path in lower case, and its kind. The first row that matches counts.
-const TABLE: [(&str, &str, Kind); 25] = [
-    ("HEAD OPTIONS", "*", Pass),
+const TABLE: [(&str, &str, Kind); 26] = [
+    ("GET HEAD", "{api/hello,health,healthz,readyz}", Pass),
+    ("HEAD OPTIONS", "*", Private),
     ("GET POST DELETE", "{threads,sessions,conversations}/**/{messages,items,events}", STORED),
     ("POST", "messages", Generate(ANTHROPIC)),
     ("POST", "messages/count_tokens", History(ANTHROPIC)),
@@ -54,13 +58,13 @@ const TABLE: [(&str, &str, Kind); 25] = [
     ("GET", "files/{*/content,*:download}", BATCH),
     ("GET", "{models,models/*,models/*/*}", Pass),
     ("POST", "{embeddings,moderations,*:embedcontent,*:batchembedcontents}", Pass),
-    ("GET POST DELETE", "{files,files/*}", Pass),
-    ("POST", "{uploads,uploads/*/parts,uploads/*/complete,uploads/*/cancel}", Pass),
+    ("POST", "{v1,v1beta,openai}/files", Pass),
+    ("GET POST DELETE", "{files,files/*}", Private),
+    ("POST", "{uploads,uploads/*/parts,uploads/*/complete,uploads/*/cancel}", Private),
     // A new conversation is empty, or holds only what the agent put there.
     ("POST", "conversations", Pass),
     ("POST", "images/{generations,edits,variations}", Pass),
     ("POST", "audio/{speech,transcriptions,translations}", Pass),
-    ("GET", "{api/hello,health,healthz,readyz}", Pass),
 ];
 
 static ENDINGS: LazyLock<GlobSet> = LazyLock::new(|| {
@@ -106,9 +110,10 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
         ),
         Some(History(api)) => Route::Inspect(api, Purpose::History { compacts: false }),
         Some(Compact(api)) => Route::Inspect(api, Purpose::History { compacts: true }),
+        _ if path == "/" && matches!(*method, Method::GET | Method::HEAD) => Route::Pass,
         Some(Pass) => Route::Pass,
+        Some(Private) => Route::Private,
         Some(Refuse(why)) => Route::Refuse(why),
-        None if path == "/" && method == Method::GET => Route::Pass,
         None => Route::Refuse(UNKNOWN),
     }
 }

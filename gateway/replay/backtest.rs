@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::agents::{NativeCall, Scene};
 use crate::audit::Record;
-use crate::config::Config;
+use crate::config::{Config, Identity};
 use crate::gate::{Disk, Ruled, Setting, Verdict};
 use crate::policy::Effect;
 use crate::policy::path::Place;
@@ -78,7 +78,11 @@ impl<'a> Backtest<'a> {
             record.0.fields(["tool", "namespace", "input", "agent", "principal", "model", "cwd", "project"]);
         let input =
             if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
-        let place = Place::new(Some(&project.text()), Some(&cwd.text()), self.home.as_deref());
+        let groups = record.0.get("groups").items().map(|group| group.text().into_owned()).collect();
+        let identity = Identity { principal: principal.text().into_owned(), groups };
+        let (config, home) =
+            (&*config.for_caller(&identity), self.home.as_deref().filter(|_| identity.is_local()));
+        let place = Place::new(Some(&project.text()), Some(&cwd.text()), home);
         let setting = Setting {
             config,
             profile: config.profiles.named(&agent.text()).unwrap_or(config.profiles.unknown()),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::agents::{NativeCall, Profile, Scene};
-use crate::config::{Config, LOCAL_PRINCIPAL, home};
+use crate::config::{Config, Identity, LOCAL_PRINCIPAL, home};
 use crate::gate::Setting;
 use crate::policy::path::Place;
 use crate::policy::shell::join_quoted;
@@ -36,6 +36,12 @@ pub struct Described {
     /// The model, for conditions
     #[arg(long, requires = "call")]
     model: Option<String>,
+    /// Whose call it is, for conditions and for files that are scoped
+    #[arg(long, value_name = "NAME", requires = "call")]
+    principal: Option<String>,
+    /// A group that they are in. It can be repeated
+    #[arg(long = "group", value_name = "GROUP", requires = "call")]
+    groups: Vec<String>,
 }
 
 impl Described {
@@ -50,7 +56,11 @@ impl Described {
             let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
             bail!("there is no agent `{agent}`; use {}", names.join(", "));
         }
-        let mut sample = Sample { agent: self.agent, model: self.model, ..Sample::here(&text)? };
+        let identity = Identity {
+            principal: self.principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()),
+            groups: self.groups,
+        };
+        let mut sample = Sample { identity, agent: self.agent, model: self.model, ..Sample::here(&text)? };
         if let Some(tool) = self.tool {
             sample.tool = tool;
             sample.input =
@@ -65,7 +75,7 @@ pub struct Sample {
     pub input: Input,
     pub agent: Option<String>,
     pub model: Option<String>,
-    pub principal: Option<String>,
+    pub identity: Identity,
     pub cwd: Option<String>,
 }
 
@@ -86,21 +96,25 @@ impl Sample {
             input: Input::Json(input.to_string()),
             agent: None,
             model: None,
-            principal: None,
+            identity: Identity::local(),
             cwd: None,
         }
     }
 
     pub fn from_json(text: &str) -> Result<Self> {
-        let fields = ["tool", "input", "agent", "model", "principal", "cwd"];
-        let [tool, input, others @ ..] = Json::parse(text).context("it is not valid JSON")?.fields(fields);
+        let fields = ["tool", "input", "groups", "agent", "model", "principal", "cwd"];
+        let [tool, input, groups, others @ ..] =
+            Json::parse(text).context("it is not valid JSON")?.fields(fields);
         ensure!(tool.is_string(), "it needs `tool`, a string");
         ensure!(input.exists(), "it needs `input`, an object or a string");
         let input =
             if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
         let [agent, model, principal, cwd] =
             others.map(|field| Some(field.text().into_owned()).filter(|text| !text.is_empty()));
-        Ok(Self { tool: tool.text().into_owned(), input, agent, model, principal, cwd })
+        let groups = groups.items().map(|group| group.text().into_owned()).collect();
+        let identity =
+            Identity { principal: principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()), groups };
+        Ok(Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd })
     }
 
     /// As `from_text`, made in the current folder.
@@ -110,7 +124,7 @@ impl Sample {
     }
 
     pub fn place(&self) -> Place {
-        Place::new(None, self.cwd.as_deref(), home().as_deref())
+        Place::new(None, self.cwd.as_deref(), home().as_deref().filter(|_| self.identity.is_local()))
     }
 
     pub fn call(&self) -> NativeCall<'_> {
@@ -123,7 +137,7 @@ impl Sample {
         Setting {
             config,
             profile,
-            principal: self.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL),
+            principal: &self.identity.principal,
             model: self.model.as_deref().unwrap_or_default(),
             scene: Scene::without_history(place),
         }

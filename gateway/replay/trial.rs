@@ -28,8 +28,8 @@ pub struct Tried {
 }
 
 pub fn try_call(config: &Config, sample: &Sample) -> Trial {
-    let place = sample.place();
-    let setting = sample.setting(config, &place);
+    let (place, config) = (sample.place(), config.for_caller(&sample.identity));
+    let setting = sample.setting(&config, &place);
     let (verdict, parts) = match Ruled::new(setting, sample.call(), &mut Disk::default()) {
         Ok(ruled) => (ruled.verdict(), ruled.reading.parts),
         Err(unfit) => (*unfit, Vec::new()),

@@ -33,6 +33,7 @@ pub enum Change {
     /// It follows the question's event.
     Ask {
         id: Id,
+        expires: String,
         question: String,
     },
     Grant(Grant),
@@ -137,14 +138,14 @@ pub(super) fn apply(db: &mut dyn Db, log: &mut Log, changes: &[Change]) -> Resul
             }
             Change::Capture(capture) => captures::add(db, capture)?,
             Change::CaptureReply(id, reply) => captures::add_reply(db, *id, reply)?,
-            Change::Ask { id, question } => db.run(
-                "INSERT INTO questions VALUES (?1, ?2, NULL, ?3)",
-                values![id, log.chain.head.pos, question],
+            Change::Ask { id, expires, question } => db.run(
+                "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, NULL, ?5)",
+                values![id, log.chain.head.pos, log.gateway, expires, question],
             )?,
             Change::Grant(grant) => grant.write(db)?,
             Change::Revoke(id) => db.run("DELETE FROM grants WHERE id = ?1", values![id])?,
             Change::Stop(Stop { session, principal, by }) => db.run(
-                "INSERT INTO stops VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+                "INSERT INTO stops VALUES (?1, ?2, ?3) ON CONFLICT (session, principal) DO UPDATE SET stopped_by = ?3",
                 values![session, principal, by],
             )?,
             Change::Resume(Stop { session, principal, .. }) => db.run(

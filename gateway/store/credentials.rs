@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::sql::{Db, values};
+use super::sql::{Db, Row, values};
 use super::{Change, Id, Store, StoreError, now, timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,8 +14,12 @@ pub struct Credential {
     pub id: Id,
     pub kind: CredentialKind,
     pub principal: String,
+    pub groups: Vec<String>,
     pub created: String,
     pub expires: Option<String>,
+    /// The key that it comes from, and ends with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Id>,
     /// The digest of the second secret that a browser needs for a change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<String>,
@@ -24,6 +28,8 @@ pub struct Credential {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CredentialKind {
+    Agent,
+    Console,
     /// It signs one browser in.
     Link,
     Browser,
@@ -35,10 +41,37 @@ pub fn new_secret() -> String {
     hex::encode(bytes)
 }
 
+impl CredentialKind {
+    const PREFIXES: [(Self, &str); 2] = [(Self::Agent, "tgk_"), (Self::Console, "tgc_")];
+
+    /// What kind of key a secret looks like.
+    pub fn of_key(secret: &str) -> Option<Self> {
+        Self::PREFIXES.into_iter().find(|(_, prefix)| secret.starts_with(prefix)).map(|(kind, _)| kind)
+    }
+
+    pub fn new_secret(self) -> String {
+        Self::PREFIXES
+            .into_iter()
+            .filter(|(kind, _)| *kind == self)
+            .map(|(_, prefix)| prefix)
+            .collect::<String>()
+            + &new_secret()
+    }
+}
+
 impl Credential {
     pub fn new(kind: CredentialKind, principal: &str, lifetime: Option<Duration>) -> Self {
         let expires = lifetime.map(|lifetime| timestamp(SystemTime::now() + lifetime));
-        Self { id: Id::random(), kind, principal: principal.to_owned(), created: now(), expires, proof: None }
+        Self {
+            id: Id::random(),
+            kind,
+            principal: principal.to_owned(),
+            groups: Vec::new(),
+            created: now(),
+            expires,
+            parent: None,
+            proof: None,
+        }
     }
 
     pub fn issue(self, secret: &str) -> Change {
@@ -63,11 +96,23 @@ impl Store {
     /// The one that this secret proves, unless it has expired.
     pub async fn credential(&self, secret: &str) -> Result<Option<Credential>, StoreError> {
         let digest = Sha256::digest(secret);
-        let about: Option<String> = self
-            .read(move |db| db.one("SELECT about FROM credentials WHERE digest = ?1", values![digest[..]]))
-            .await?;
-        let found = about.map(|about| serde_json::from_str::<Credential>(&about)).transpose();
-        Ok(found.map_err(StoreError::new)?.filter(|credential| !credential.has_expired()))
+        self.read(move |db| {
+            let own =
+                db.all("SELECT about FROM credentials WHERE digest = ?1", values![digest[..]], read)?.pop();
+            let Some(own) = own.filter(|own| !own.has_expired()) else { return Ok(None) };
+            let Some(parent) = own.parent else { return Ok(Some(own)) };
+            let parent = db.all("SELECT about FROM credentials WHERE id = ?1", values![parent], read)?.pop();
+            Ok(parent.is_some_and(|parent| !parent.has_expired()).then_some(own))
+        })
+        .await
+    }
+
+    /// Oldest first.
+    pub async fn keys(&self) -> Result<Vec<Credential>, StoreError> {
+        let sql = "SELECT about FROM credentials WHERE kind IN ('agent', 'console')";
+        let mut keys = self.read(|db| db.all(sql, &[], read)).await?;
+        keys.sort_by(|one, other| one.created.cmp(&other.created));
+        Ok(keys)
     }
 
     /// Withdraws a credential, and commits `changes` with that. Only the first to do so gets true.
@@ -80,4 +125,8 @@ impl Store {
         })
         .await
     }
+}
+
+fn read(row: &mut Row) -> Result<Credential> {
+    Ok(serde_json::from_str(&row.take::<String>()?)?)
 }

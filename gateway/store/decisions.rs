@@ -48,10 +48,12 @@ impl Store {
     pub async fn answer_to(&self, question: Id) -> Result<String, StoreError> {
         loop {
             let news = self.news();
-            if let Some(answer) = self.read(move |db| db.one(ANSWER, values![question])).await? {
-                return Ok(answer);
+            match self.read(move |db| db.one(ANSWER, values![question])).await {
+                Ok(Some(answer)) => return Ok(answer),
+                // A database may come back before the question's time is up.
+                Err(error) if !self.is_shared() => return Err(error),
+                _ => news.await,
             }
-            news.await;
         }
     }
 

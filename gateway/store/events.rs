@@ -60,7 +60,8 @@ impl Events for Store {
         );
         self.read(move |db| {
             let (mut page, mut bytes) = (Lines::new(), 0);
-            db.each(&sql, values![range[0], range[1], session, principal], &mut |mut row| {
+            let end = range[1].min(db.complete_through()? + 1);
+            db.each(&sql, values![range[0], end, session, principal], &mut |mut row| {
                 page.push(line(&mut row)?);
                 bytes += page.last().map_or(0, |(_, line)| line.len());
                 Ok(bytes < PAGE_BYTES)

@@ -4,12 +4,15 @@ mod captures;
 pub mod chain;
 mod changes;
 mod clock;
+mod copy;
 mod credentials;
 mod decisions;
 mod events;
 mod id;
 mod keys;
 mod log;
+mod postgres;
+mod replicas;
 mod sql;
 mod sqlite;
 mod totals;
@@ -22,6 +25,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
 use log::Log;
@@ -36,16 +40,22 @@ pub use decisions::{Grant, Stop};
 pub use events::{Cursor, Events, Lines, Lookup};
 pub use id::{Id, Key, KeyBuilder};
 pub use keys::{PUBLIC_KEYS, PublicKey, parse_keys};
-pub use totals::{Session, SessionQuery, Tally};
+pub use postgres::Address;
+pub use replicas::Pulses;
+pub use totals::{Session, SessionQuery, Spender, Tally};
 pub use tree::Tree;
 pub use upkeep::{PurgeScope, Retention};
 
 const QUEUE_LENGTH: usize = 1024;
 const MAX_READERS: usize = 4;
+/// How often a shared store is looked at for what another gateway has done.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Longer than a write waits for a locked file, so this is for a disk that has stopped.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Store {
+    /// Of this process, among the gateways that use the store.
+    id: Id,
     database: Database,
     idle_readers: Arc<Mutex<Vec<Box<dyn Db>>>>,
     reading: Arc<Semaphore>,
@@ -55,7 +65,10 @@ pub struct Store {
 }
 
 #[derive(Clone)]
-struct Database(PathBuf);
+enum Database {
+    Sqlite(PathBuf),
+    Postgres(Arc<Address>, Handle),
+}
 
 /// Is told of what a store does. It must not block.
 pub trait Watcher: Send + Sync {
@@ -72,20 +85,35 @@ pub struct StoreError(String);
 impl Store {
     pub const FILE: &str = "toolgate.db";
 
-    pub fn open(data_dir: &Path, watcher: Option<Arc<dyn Watcher>>) -> Result<Self> {
-        let path = data_dir.join(Self::FILE);
-        sqlite::prepare(&path).with_context(|| format!("cannot open the store {}", path.display()))?;
-        let (database, (queue, jobs)) = (Database(path), mpsc::channel(QUEUE_LENGTH));
-        let log = Log::new(data_dir.to_owned());
+    /// Without an address, it is a file in `data_dir`. The key that signs the log is there either way.
+    pub fn open(
+        data_dir: &Path,
+        address: Option<Address>,
+        watcher: Option<Arc<dyn Watcher>>,
+    ) -> Result<Self> {
+        let database = match address {
+            Some(address) => Database::Postgres(address.into(), Handle::current()),
+            None => Database::Sqlite(data_dir.join(Self::FILE)),
+        };
+        tokio::task::block_in_place(|| database.prepare())
+            .with_context(|| format!("cannot open the store {database}"))?;
+        let (id, (queue, jobs)) = (Id::random(), mpsc::channel(QUEUE_LENGTH));
+        let log = Log::new(data_dir.to_owned(), id);
         let writer = Writer { database: database.clone(), connection: None, log, watcher: watcher.clone() };
         std::thread::Builder::new().name("store".to_owned()).spawn(|| writer.serve(jobs))?;
         let reading = Arc::new(Semaphore::new(MAX_READERS));
-        Ok(Self { database, idle_readers: Arc::default(), reading, queue, news: Notify::new(), watcher })
+        Ok(Self { id, database, idle_readers: Arc::default(), reading, queue, news: Notify::new(), watcher })
     }
 
     /// Ends when a question, an answer or a stop may have come since the call. So call it before looking.
     pub fn news(&self) -> impl Future<Output = ()> + use<'_> {
-        self.news.notified()
+        let (here, is_shared) = (self.news.notified(), self.is_shared());
+        async move { if is_shared { drop(tokio::time::timeout(POLL_INTERVAL, here).await) } else { here.await } }
+    }
+
+    /// Whether other gateways may be using it.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_shared()
     }
 
     async fn read<T: Send + 'static>(
@@ -97,7 +125,7 @@ impl Store {
             let (idle, database) = (Arc::clone(&self.idle_readers), self.database.clone());
             tokio::task::spawn_blocking(move || {
                 let (_turn, idle) = (turn, || idle.lock().unwrap_or_else(PoisonError::into_inner));
-                let spare = idle().pop();
+                let spare = idle().pop().filter(|db| !db.is_closed());
                 let mut db = spare.map_or_else(|| database.connect(), Ok)?;
                 query(&mut *db).inspect(|_| idle().push(db))
             })
@@ -140,8 +168,31 @@ impl Store {
 }
 
 impl Database {
+    fn prepare(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(path) => sqlite::prepare(path),
+            Self::Postgres(address, runtime) => postgres::Postgres::connect(address, runtime)?.prepare(),
+        }
+    }
+
     fn connect(&self) -> Result<Box<dyn Db>> {
-        Ok(Box::new(sqlite::Sqlite::open(&self.0)?))
+        Ok(match self {
+            Self::Sqlite(path) => Box::new(sqlite::Sqlite::open(path)?),
+            Self::Postgres(address, runtime) => Box::new(postgres::Postgres::connect(address, runtime)?),
+        })
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self, Self::Postgres(..))
+    }
+}
+
+impl std::fmt::Display for Database {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(formatter),
+            Self::Postgres(address, _) => write!(formatter, "{address:?}"),
+        }
     }
 }
 

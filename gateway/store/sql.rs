@@ -25,7 +25,21 @@ pub(super) trait Db: Send {
 
     fn next_position(&mut self) -> Result<u64>;
 
+    /// A position up to which no further event can appear.
+    fn complete_through(&mut self) -> Result<u64> {
+        Ok(u64::MAX - 1)
+    }
+
     fn commit(&mut self) -> Result<()>;
+
+    fn is_closed(&self) -> bool {
+        false
+    }
+
+    /// What makes a query leave out the rows that another transaction is changing.
+    fn unless_locked(&self) -> &'static str {
+        ""
+    }
 
     /// Lets the database drop what has been deleted from its files.
     fn scrub(&mut self) -> Result<()>;
@@ -88,6 +102,18 @@ pub(super) fn migrations_after(version: usize) -> Result<&'static [&'static str]
     Ok(&MIGRATIONS[version..])
 }
 
+impl Value<'_> {
+    pub fn to_static(&self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Integer(number) => Value::Integer(*number),
+            Self::Real(number) => Value::Real(*number),
+            Self::Text(text) => Value::Text(text.to_string().into()),
+            Self::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+        }
+    }
+}
+
 impl Row {
     /// The next column.
     pub fn take<T: FromValue>(&mut self) -> Result<T> {
@@ -146,6 +172,7 @@ from_values! {
     super::Id: Value::Text(text) => text.parse()?;
     Vec<u8>: Value::Blob(bytes) => bytes.into_owned();
     super::tree::PieceId: Value::Blob(bytes) => bytes[..].try_into()?;
+    super::PublicKey: Value::Blob(bytes) => bytes[..].try_into()?;
     i64: Value::Integer(number) => number;
     u64: Value::Integer(number) => number.try_into()?;
     f64: Value::Real(number) => number;

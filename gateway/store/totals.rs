@@ -57,6 +57,13 @@ pub struct Tally {
     pub amount: f64,
 }
 
+#[derive(Clone)]
+pub enum Spender {
+    Principal(String),
+    /// Its use is tallied for nobody, under the group's name.
+    Group(String),
+}
+
 /// What one transaction adds.
 #[derive(Default)]
 pub(super) struct Totals {
@@ -130,6 +137,17 @@ impl Totals {
                 tally("tokens", "input", tokens[0].into());
                 tally("tokens", "output", tokens[1].into());
                 tally("cost", "", cost.unwrap_or_default());
+            }
+        }
+        for group in event.get("pools").items() {
+            let amounts = [
+                ("group_tokens", f64::from(tokens[0]) + f64::from(tokens[1])),
+                ("group_cost", cost.unwrap_or_default()),
+            ];
+            for (measure, amount) in amounts {
+                let key =
+                    ["", time.get(..HOUR).unwrap_or_default(), measure, &group.text()].map(str::to_owned);
+                *self.tallies.entry(key).or_default() += amount;
             }
         }
     }
@@ -221,10 +239,28 @@ impl Store {
         .await
     }
 
+    /// The tokens and the dollars since the start of a day or a month.
+    pub async fn spent(&self, spender: Spender, since: &str) -> Result<(f64, f64), StoreError> {
+        let (principal, group, [tokens, cost]) = match spender {
+            Spender::Principal(name) => (name, None, ["tokens", "cost"]),
+            Spender::Group(name) => (String::new(), Some(name), ["group_tokens", "group_cost"]),
+        };
+        let sql = "SELECT coalesce(sum(amount) FILTER (WHERE measure = ?4), 0.0), coalesce(sum(amount) FILTER (WHERE measure = ?5), 0.0)
+            FROM tallies WHERE principal = ?1 AND hour >= ?2 AND name = coalesce(?3, name)";
+        let since = since.to_owned();
+        self.read(move |db| {
+            let sums = db.all(sql, values![principal, since, group, tokens, cost], |row| {
+                Ok((row.take()?, row.take()?))
+            });
+            Ok(sums?.pop().unwrap_or_default())
+        })
+        .await
+    }
+
     /// From the hour of `since` on, of one principal or of all.
     pub async fn tallies(&self, principal: Option<String>, since: &str) -> Result<Vec<Tally>, StoreError> {
         let sql = format!(
-            "SELECT hour, measure, name, sum(amount) FROM tallies WHERE {} AND hour >= ?2 GROUP BY hour, measure, name",
+            "SELECT hour, measure, name, sum(amount) FROM tallies WHERE {} AND principal != '' AND hour >= ?2 GROUP BY hour, measure, name",
             super::equals("principal", 1, &principal)
         );
         let since: String = since.chars().take(HOUR).collect();

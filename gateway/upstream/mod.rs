@@ -2,6 +2,7 @@
 
 mod connect;
 mod encoding;
+pub mod key;
 
 use std::io;
 use std::sync::OnceLock;

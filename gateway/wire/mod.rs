@@ -63,6 +63,11 @@ pub trait Format: Sync + std::fmt::Debug {
     /// Writes a message out, as one entry of the history or, where the API is flat, as several.
     fn write_message(&self, message: &Message<'_>) -> Vec<JsonBuf>;
 
+    /// A streamed request that makes the provider report its usage, if it would not as it is.
+    fn asking_for_usage(&self, _body: Json<'_>) -> Option<JsonBuf> {
+        None
+    }
+
     /// Points a request at another response that the provider holds, or at none.
     fn continue_from(&self, body: Json<'_>, _response: Option<&str>) -> JsonBuf {
         body.owned()

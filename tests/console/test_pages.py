@@ -76,7 +76,7 @@ def test_the_overview_and_the_policy_count_what_happened(gateway, page, sign_in)
     gateway.write("policy.toml", "rule = 1")
     gateway.log.wait_for("keeping the last good")
     page.reload()
-    expect(page.locator(".banner")).to_contain_text("unknown field `rule`")
+    expect(page.locator(".banner")).to_contain_text("unknown key `rule`")
 
 
 @pytest.mark.parametrize("is_full", [False, True])

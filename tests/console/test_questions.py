@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from harness import apis
 from harness.client import Agent
-from harness.gateway import POLICY, REWRITE, hook
+from harness.gateway import KEYS, POLICY, REWRITE, hook
 from harness.script import Call, Raw, Text, bash
 
 ASK_ALL = 'default = "ask"\n' + POLICY
@@ -215,3 +215,43 @@ def test_a_page_on_another_port_can_neither_answer_nor_frame_although_it_gets_th
     cookie = {"cookie": provider.requests[-1].headers["cookie"]}
     assert gateway.admin(f"/api/questions/{id}/answer", {"answer": "allow"}, cookie).status == 403
     assert [question["id"] for question in gateway.questions()] == [id]
+
+
+def test_the_rest_of_a_reason_answers_no_other_question(gateway, page, sign_in):
+    sign_in()
+    first, second = (ask(gateway, bash(f"touch asked-{n}"))[2] for n in range(2))
+    ready(page, first), ready(page, second)
+    page.keyboard.type("rdo it ")
+    gateway.output("approvals", "allow", first)
+    expect(page.locator(".answered .ending")).to_contain_text("Allowed once")
+    ready(page, second)
+    page.keyboard.type("just like this\n")
+    expect(page.locator(f"#q-{second}")).to_be_focused()
+    assert [question["id"] for question in gateway.questions()] == [second]
+
+
+def test_keys_go_through_a_long_list_and_answer_nothing_out_of_sight(gateway, page, sign_in):
+    page.set_viewport_size({"width": 1200, "height": 700})
+    sign_in()
+    ids = [ask(gateway, bash(f"touch asked-{n}"))[2] for n in range(5)]
+    ready(page, ids[-1])
+    page.evaluate("scrollTo(0, document.querySelector('footer').getBoundingClientRect().bottom - 5)")
+    page.keyboard.type("a")
+    expect(page.locator("h2").first).to_be_in_viewport()
+    assert len(gateway.questions()) == 5
+    for id in ids:
+        expect(page.locator(f"#q-{id}")).to_be_focused()
+        ready(page, id)
+        page.keyboard.type("a")
+    expect(page.locator(".answered")).to_have_count(5)
+
+
+def test_a_member_signs_in_with_a_key_and_answers(gateway, provider, page):
+    agent = Agent(gateway.start(settings=KEYS), apis.CHAT, key=gateway.key("ann"))
+    provider.says([bash("touch asked-1")])
+    exchange = agent.begin("go")
+    page.goto(gateway.admin_url)
+    page.get_by_label("Your console key").fill(gateway.key("ann", "--console"))
+    page.keyboard.press("Enter")
+    ready(page, gateway.next_question()).get_by_role("button", name="Allow once").click()
+    assert agent.finish(exchange).calls and gateway.events("answer")[0]["answered_by"] == "ann"

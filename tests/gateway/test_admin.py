@@ -1,9 +1,7 @@
 """The admin port: its API against its description, signing in, and what a stranger can do."""
 
-import contextlib
 import os
 import re
-import sqlite3
 
 import jsonschema
 import openapi_spec_validator
@@ -31,12 +29,12 @@ def test_the_description_is_valid_and_has_every_route():
 
 def test_every_route_needs_a_token_and_answers_as_described(gateway):
     scene.fill(gateway.start(policy=scene.POLICY, policies=["builtin:baseline"]))
-    scene.ask(gateway)
+    scene.ask(gateway), gateway.key("b")
     ids = {"questions": gateway.questions()[1]["id"], "events": gateway.events("verdict")[0]["ref"]}
     ids["grants"] = gateway.events("grant")[0]["id"]
     for method, path in OPERATIONS:
         address = path.replace("{id}", ids.get(path.split("/")[2], "")) + "?call=ls"
-        body = {"answer": "allow", "session": scene.SHOP} if method == "post" else None
+        body = {"answer": "allow", "session": scene.SHOP, "name": "a", "key": "a"} if method == "post" else None
         assert gateway.admin(address, body, {}).status == 401, path
         response = gateway.admin(address, body)
         assert response.status == 200, (path, response.body)
@@ -62,8 +60,7 @@ def test_a_link_signs_in_once_and_soon_and_no_other_get_changes_anything(gateway
     late = new_link(gateway)
     as_cookie = {"cookie": cookie.split("=")[0] + "=" + late.split("/")[-1]}
     assert gateway.admin("/", headers=as_cookie).status == 401
-    with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db", isolation_level=None)) as store:
-        store.execute("UPDATE credentials SET about = json_set(about, '$.expires', '2020')")
+    gateway.sql("""UPDATE credentials SET about = replace(about, '"expires":"2', '"expires":"1')""")
     assert [gateway.admin(path, headers=browser).status for path in [late, "/"]] == [401, 401]
     assert not any(
         browser["cookie"][-64:].encode() in path.read_bytes() for path in (gateway.folder / "data").iterdir()

@@ -1,12 +1,10 @@
 """The chain, its checkpoints, and keeping the log."""
 
-import contextlib
 import hashlib
 import json
 import random
 import re
 import runpy
-import sqlite3
 
 import pytest
 from cryptography.exceptions import InvalidSignature
@@ -144,8 +142,7 @@ def test_only_this_gateways_keys_or_the_given_ones_are_trusted(gateway, provider
 )
 def test_a_changed_store_fails(gateway, lines, change):
     gateway.output("audit", "verify")
-    with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db", isolation_level=None)) as store:
-        store.execute(change)
+    gateway.sql(change)
     assert "not intact" in gateway.run("audit", "verify").stderr
 
 
@@ -202,10 +199,8 @@ def test_purge_removes_the_unmasked_text_and_spares_what_a_live_fork_uses(gatewa
     fork.history = talk(gateway, provider, "origin").history
     provider.says([Text("One.")], [Text("Two.")])
     fork.step("on")
-    with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db", isolation_level=None)) as store:
-        store.executescript(
-            "UPDATE sessions SET last = '2020' WHERE session != 'fork'; UPDATE memories SET written = '2020'"
-        )
+    gateway.sql("UPDATE sessions SET last = '2020' WHERE session != 'fork'")
+    gateway.sql("UPDATE memories SET written = '2020'")
     assert "Captured requests: 0" in gateway.output("purge", "--principal", "another")
     assert "Captured requests: 5" in gateway.output("purge", "--unused-for", "30d")
     assert not any(b"a private" in path.read_bytes() for path in (gateway.folder / "data").iterdir())

@@ -1,11 +1,9 @@
 """Restoring, through what agents really do to a conversation."""
 
-import contextlib
 import copy
 import functools
 import json
 import random
-import sqlite3
 
 import pytest
 
@@ -95,8 +93,7 @@ def test_a_conversation_goes_on_when_its_exchange_is_gone(gateway, provider, api
         [Text("Done.")],
     )
     agent.step("go")
-    with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db", isolation_level=None)) as store:
-        store.execute("DELETE FROM memories")
+    gateway.sql("DELETE FROM memories")
     provider.forget()
     provider.expects_answers = False
     agent.step()

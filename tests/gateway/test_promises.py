@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import sqlite3
 
 from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook
@@ -14,10 +13,9 @@ NOTICE = r"\n\n\[toolgate [0-9A-Z]{12}\] [^\n]+\n\n"
 
 @contextlib.contextmanager
 def store_refusing(gateway, table):
-    with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db", isolation_level=None)) as store:
-        store.execute(f"ALTER TABLE {table} RENAME TO gone")
-        yield
-        store.execute(f"ALTER TABLE gone RENAME TO {table}")
+    gateway.sql(f"ALTER TABLE {table} RENAME TO gone")
+    yield
+    gateway.sql(f"ALTER TABLE gone RENAME TO {table}")
 
 
 def test_no_byte_of_a_call_comes_before_its_verdict_is_stored(gateway, provider, agent):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 import subprocess
 
 import pytest
@@ -68,11 +67,7 @@ def test_a_session_takes_space_in_line_with_its_length_even_if_its_opening_chang
         provider.says(Raw(b"{}"))
         send(gateway.port, "/anthropic/v1/messages/count_tokens", {"messages": messages}, {"x-toolgate-session": "s"})
         if step in (20, 200):
-            sizes[step] = (
-                sqlite3.connect(gateway.folder / "data/toolgate.db")
-                .execute("SELECT sum(length(data)) FROM pieces")
-                .fetchone()[0]
-            )
+            sizes[step] = int(gateway.sql("SELECT sum(length(data)) FROM pieces"))
     assert sizes[200] < 20 * sizes[20]
 
 

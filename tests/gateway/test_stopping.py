@@ -3,7 +3,7 @@
 import pytest
 
 from harness import apis
-from harness.client import Agent
+from harness.client import Agent, ChainedAgent
 from harness.exchange import send
 from harness.script import Pause, Text, Think, bash
 
@@ -60,3 +60,23 @@ def test_in_observe_mode_a_stop_says_that_it_has_no_effect(gateway, provider):
     agent.step("go")
     gateway.finish().start()
     assert "no effect" in gateway.output("sessions", "stop", "session-1") and agent.step().text == "On."
+
+
+def test_a_session_can_be_stopped_during_its_first_request(gateway, provider, one_agent):
+    provider.says([pause := Pause(), bash("ls")])
+    gateway.start()
+    exchange = one_agent.begin("go")
+    assert pause.reached.wait(60)
+    gateway.output("sessions", "stop", "session-1")
+    assert "sessions resume session-1" in one_agent.finish(exchange).text
+
+
+@pytest.mark.parametrize("api", [apis.ANTHROPIC, apis.RESPONSES], ids=lambda api: api.name)
+def test_a_history_that_the_provider_holds_goes_on_after_a_stop(gateway, provider, api):
+    agent = ChainedAgent(gateway.start(), api)
+    provider.says([bash("ls")], [Text("Back.")])
+    agent.step("go")
+    gateway.output("sessions", "stop", "session-1")
+    agent.step(), agent.step("more")
+    gateway.output("sessions", "resume", "session-1")
+    assert agent.step("again").text == "Back."

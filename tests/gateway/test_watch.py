@@ -68,7 +68,7 @@ def test_one_key_answers(gateway, provider, one_agent, terminal, key, said, told
         assert fact in terminal.screen()
     terminal.type(key)
     if key == "r":
-        terminal.output.wait_for("Reason: ")
+        terminal.output.wait_for("goes back")
         terminal.type("use stagingg\x7f\n")
     reply = one_agent.finish(exchange)
     assert told in reply.text and bool(reply.calls) == (key in "as")
@@ -104,3 +104,24 @@ def test_a_command_can_neither_steer_the_terminal_nor_hide_its_end(gateway, prov
 
 def test_without_a_terminal_it_says_what_to_use(gateway):
     assert "approvals list --json" in gateway.start().run("approvals", "watch").stderr
+
+
+def test_a_reason_is_read_to_its_end_and_esc_goes_back(gateway, provider, one_agent, terminal):
+    provider.says([bash("touch asked-1"), bash("touch asked-2")], [Text("Oh.")])
+    one_agent.begin("go")
+    for count, keys in enumerate(["never mind\x1b", "s"], 1):
+        terminal.output.wait_for(PROMPT, count)
+        terminal.type("r")
+        terminal.output.wait_for("goes back", count)
+        terminal.type(keys)
+    gateway.answer("deny")
+    terminal.type("\n")
+    terminal.output.wait_for("is waiting. Denied by local")
+    assert len(gateway.questions()) == 1
+
+
+def test_it_outlasts_a_restart_of_the_gateway(gateway, provider, one_agent, terminal):
+    gateway.restart()
+    provider.says([bash("touch asked-1")])
+    one_agent.begin("go")
+    terminal.output.wait_for(PROMPT)

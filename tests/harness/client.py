@@ -21,9 +21,10 @@ class Reply:
 
 
 class Agent:
-    def __init__(self, gateway, api, streamed=True, session="session-1"):
+    def __init__(self, gateway, api, streamed=True, session="session-1", key=None):
         self.gateway, self.api, self.streamed, self.structured = gateway, api, streamed, False
         self.headers = {"x-toolgate-cwd": "/home/dev/app"} | ({"x-toolgate-session": session} if session else {})
+        self.headers |= {"x-toolgate-key": key} if key else {}
         self.history, self.ran = [], []
         self.execute = lambda call: f"ran {json.dumps(call.input, sort_keys=True)}"
 

@@ -1,12 +1,15 @@
 """The real binary, with a configuration and a home folder of its own."""
 
+import contextlib
 import json
 import os
 import pathlib
 import re
 import shlex
 import signal
+import sqlite3
 import subprocess
+import time
 
 import jsonschema
 
@@ -40,6 +43,8 @@ effect = "ask"
 reason = "those files need a yes"
 """
 
+KEYS = "[auth]\nkeys = true"
+
 REWRITE = r"""sed -n 's/.*"tool_input":{[^}]*"command":"touch draft-\([a-z0-9]*\)".*/{"updated_input":{"command":"touch final-\1"}}/p'"""
 
 
@@ -53,8 +58,9 @@ def printing(reply):
 
 
 class Gateway:
-    def __init__(self, folder, provider):
-        self.folder, self.provider, self.process = folder, provider, None
+    def __init__(self, folder, provider, database=None):
+        """`database` is a PostgreSQL server and a URL, in place of SQLite."""
+        self.folder, self.provider, self.database, self.process = folder, provider, database, None
         self.config = folder / "toolgate.toml"
         (folder / "home").mkdir(parents=True, exist_ok=True)
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home")}
@@ -67,6 +73,7 @@ class Gateway:
         upstreams = "".join(f'[upstreams.{name}]\nurl = "{url or self.provider.url}"\n{upstream}\n' for name in names)
         listed = re.sub(r'"(\w+)": ', r"\1 = ", json.dumps(["policy.toml", *policies], default=str))
         top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = {listed}\n'
+        top += f'store.url = "{self.database[1]}"\n' if self.database else ""
         (self.folder / "policy.toml").write_text(policy)
         self.config.write_text(f"{top}{settings}\n{upstreams}")
         return self
@@ -116,6 +123,27 @@ class Gateway:
         for event in events[:100]:
             EVENT_SCHEMA.validate(event)
         return events
+
+    def key(self, name, *flags):
+        return self.output("keys", "create", name, *flags).strip()
+
+    def sql(self, statement):
+        """Runs it on the store, and returns the first value that it gives, as text."""
+        if self.database:
+            return self.database[0].sql(self.database[1], statement)
+        with contextlib.closing(sqlite3.connect(self.folder / "data/toolgate.db", isolation_level=None)) as store:
+            return str((store.execute(statement).fetchone() or [""])[0])
+
+    def until(self, holds):
+        """For a state that no event announces. Each look is a request or a command, which paces the loop."""
+        deadline = time.monotonic() + PATIENCE
+        while not holds():
+            assert time.monotonic() < deadline, "it never came to hold"
+
+    def open_ports(self):
+        own = {os.readlink(link) for link in pathlib.Path(f"/proc/{self.process.pid}/fd").iterdir()}
+        rows = [line.split() for line in pathlib.Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        return [int(row[1].split(":")[1], 16) for row in rows if f"socket:[{row[9]}]" in own]
 
     def write(self, name, content):
         """A file in its folder. Content that is no string is written as JSON."""

@@ -101,6 +101,10 @@ impl Listing {
             older,
         })
     }
+
+    fn has_agents(&self) -> bool {
+        self.rows.iter().any(|row| row.kind == "request")
+    }
 }
 
 impl Row {

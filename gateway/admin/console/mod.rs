@@ -7,16 +7,18 @@ mod policy;
 mod questions;
 mod sessions;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use askama::Template;
 use axum::Router;
-use axum::extract::{Path, State};
+use axum::extract::{Form, Path, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use http::header::{CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderMap, Method, StatusCode};
 
+use super::access::SignedIn;
 use super::desk::Desk;
 use super::refusal::Refusal;
 use super::{Admin, Problem};
@@ -47,6 +49,7 @@ struct Frame {
     tab: &'static str,
     waiting: usize,
     principal: String,
+    may_sign_out: bool,
     mode: Mode,
     has_config_error: bool,
 }
@@ -55,6 +58,7 @@ struct Frame {
 #[template(path = "problem.html")]
 struct ProblemPage {
     needs_sign_in: bool,
+    takes_keys: bool,
     message: String,
 }
 
@@ -69,15 +73,20 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/overview", get(overview::page))
         .route("/policy", get(policy::page))
         .route("/sign-in/{secret}", get(sign_in))
+        .route("/sign-in", post(sign_in_by_key))
         .fallback(async || Refusal::not_found("there is nothing at this address"));
     ASSETS
         .into_iter()
         .fold(pages, |routes, (path, kind, text)| routes.route(path, get(([(CONTENT_TYPE, kind)], text))))
 }
 
-pub(super) fn with_error_page(mut response: Response) -> Response {
+pub(super) fn with_error_page(mut response: Response, takes_keys: bool) -> Response {
     let Some(Problem { error }) = response.extensions_mut().remove() else { return response };
-    let page = ProblemPage { needs_sign_in: response.status() == StatusCode::UNAUTHORIZED, message: error };
+    let page = ProblemPage {
+        needs_sign_in: response.status() == StatusCode::UNAUTHORIZED,
+        takes_keys,
+        message: error,
+    };
     (response.status(), render(&page)).into_response()
 }
 
@@ -86,8 +95,9 @@ impl Frame {
         Ok(Self {
             tab,
             waiting: desk.questions().await?.len(),
-            principal: desk.viewer.principal.clone(),
-            mode: desk.admin.live.last().mode,
+            principal: desk.viewer.identity.principal.clone(),
+            may_sign_out: desk.viewer.browser().is_some(),
+            mode: desk.admin.live.last().for_caller(&desk.viewer.identity).mode,
             has_config_error: desk.admin.live.problem().is_some(),
         })
     }
@@ -102,11 +112,24 @@ async fn sign_in(
     Path(secret): Path<String>,
     method: Method,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, Refusal> {
+) -> Result<SignedIn, Refusal> {
     // A preview must not use the link up.
     if method != Method::GET || headers.contains_key("sec-purpose") {
         return Err(Refusal::forbidden("open this link to sign in"));
     }
-    let signed_in = admin.sign_in(&secret, &headers).await?;
-    Ok(([(SET_COOKIE, signed_in.set_cookie)], Redirect::to(&format!("/#proof={}", signed_in.proof))))
+    admin.sign_in_by_link(&secret, &headers).await
+}
+
+async fn sign_in_by_key(
+    State(admin): State<Arc<Admin>>,
+    headers: HeaderMap,
+    Form(fields): Form<HashMap<String, String>>,
+) -> Result<SignedIn, Refusal> {
+    admin.sign_in_by_key(fields.get("key").map_or("", String::as_str), &headers).await
+}
+
+impl IntoResponse for SignedIn {
+    fn into_response(self) -> Response {
+        ([(SET_COOKIE, self.set_cookie)], Redirect::to(&format!("/#proof={}", self.proof))).into_response()
+    }
 }

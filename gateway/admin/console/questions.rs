@@ -14,7 +14,8 @@ use crate::approvals::{ExhibitKind, Passage, Question, Style};
 #[template(path = "questions.html")]
 struct Page {
     frame: Frame,
-    questions: Vec<Question>,
+    /// Each with whether the viewer may answer it.
+    questions: Vec<(Question, bool)>,
     /// It shows one question, and takes no new ones.
     is_single: bool,
 }
@@ -22,19 +23,24 @@ struct Page {
 pub(super) async fn all(desk: Desk) -> Rendered {
     render(&Page {
         frame: Frame::new(&desk, "Questions").await?,
-        questions: desk.questions().await?,
+        questions: listed(&desk).await?,
         is_single: false,
     })
 }
 
 pub(super) async fn one(desk: Desk, id: Path<String>) -> Result<Response, Refusal> {
-    let (wanted, mut questions) = (id_in(Path(id.0.clone()))?, desk.questions().await?);
-    questions.retain(|question| question.id == wanted);
+    let (wanted, mut questions) = (id_in(Path(id.0.clone()))?, listed(&desk).await?);
+    questions.retain(|(question, _)| question.id == wanted);
     if questions.is_empty() {
         return Ok(activity::story(desk, id).await.into_response());
     }
     Ok(render(&Page { frame: Frame::new(&desk, "Questions").await?, questions, is_single: true })
         .into_response())
+}
+
+async fn listed(desk: &Desk) -> Result<Vec<(Question, bool)>, Refusal> {
+    let with_right = |question| (desk.may_answer(&question), question);
+    Ok(desk.questions().await?.into_iter().map(with_right).map(|(may, question)| (question, may)).collect())
 }
 
 /// The start and the end of the element for a style.

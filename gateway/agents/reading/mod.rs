@@ -69,6 +69,12 @@ struct Slot<'p> {
     argument: Range<usize>,
 }
 
+impl CallReading<'_> {
+    pub fn is_program(&self) -> bool {
+        self.tool.is_some_and(|tool| tool.kind == ToolKind::Program)
+    }
+}
+
 impl<'a> Scene<'a> {
     pub fn without_history(place: &'a Place) -> Self {
         Self { place, history: &|| &[] }

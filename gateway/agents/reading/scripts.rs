@@ -42,7 +42,9 @@ impl Reader<'_, '_, '_> {
             if actions.is_empty() {
                 actions.push(Action { inferred: true, ..Action::new(Target::Execute(Arc::default())) });
             }
-            Ok(self.part(tool, "Bash", [("command", script.into())], actions))
+            let is_typed = tool.kind == ToolKind::ShellInput && !script.is_empty();
+            let typed_before = if is_typed { self.process().unfinished_line } else { String::new() };
+            Ok(Part { typed_before, ..self.part(tool, "Bash", [("command", script.into())], actions) })
         };
         scripts.into_iter().map(read).collect()
     }

@@ -5,15 +5,14 @@ pub mod survey;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::reach::Destination;
 use crate::agents::launch::{Launch, Overlay};
-use crate::config::Config;
 use crate::proxy::NO_ASK_PREFIX;
 use crate::store::Id;
 use settings::{ARGUMENTS, Settings, expand_path, flag_values, put, variable};
@@ -21,6 +20,7 @@ use survey::{BaseUrl, bypass, keys, survey};
 
 pub struct Plan {
     pub env: BTreeMap<String, OsString>,
+    pub unset: Vec<String>,
     pub arguments: Vec<OsString>,
     /// Holds a copy of the agent's settings, until the plan is dropped.
     scratch: Option<TempDir>,
@@ -33,8 +33,7 @@ impl Plan {
     pub fn new(
         launch: &Launch,
         arguments: Vec<OsString>,
-        config: &Config,
-        gateway: SocketAddr,
+        gateway: &Destination,
         may_ask: bool,
     ) -> Result<Self> {
         let settings = Settings::read(launch, &arguments)?;
@@ -42,10 +41,14 @@ impl Plan {
             bail!("{name} is set, so the agent would not use the gateway; unset it");
         }
         let session = launch.gives_session.then(|| ("x-toolgate-session", format!("run-{}", Id::random())));
-        let headers: Vec<_> =
+        let mut headers: Vec<_> =
             session.into_iter().chain((!may_ask).then(|| ("x-toolgate-ask", "never".to_owned()))).collect();
+        // Other users can read a program's arguments.
+        let shows_headers = matches!(launch.overlay, Some(Overlay::TomlArguments(_)));
+        headers.extend(gateway.key.clone().filter(|_| !shows_headers).map(|key| ("x-toolgate-key", key)));
         let mut plan = Self {
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+            unset: vec![super::reach::TOKEN_VARIABLE.to_owned()],
             arguments,
             scratch: None,
         };
@@ -57,7 +60,14 @@ impl Plan {
             let takes_headers = launch.header_variable.is_some() || endpoint.headers.is_some();
             let has_prefix = base.present().is_some_and(|present| present.url.contains(NO_ASK_PREFIX));
             let prefix = if (may_ask || takes_headers) && !has_prefix { "" } else { NO_ASK_PREFIX };
-            let url = format!("http://{gateway}{prefix}/{}", base.path_on_gateway(config, gateway)?);
+            let path = base.path_on_gateway(gateway)?;
+            let url = format!("{}{prefix}/{path}", gateway.url);
+            if let Some((key, [first, others @ ..])) =
+                gateway.key_for(&path).zip(Some(endpoint.keys.as_slice()))
+            {
+                plan.env.insert(first.clone(), key.into());
+                plan.unset.extend_from_slice(others);
+            }
             ensure_overridable(launch, &base, gateway, &url)?;
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
             edits.extend(
@@ -89,12 +99,14 @@ impl Plan {
     }
 
     /// A company's proxy cannot reach this machine's loopback address.
-    fn keep_from_proxies(&mut self, gateway: SocketAddr) {
+    fn keep_from_proxies(&mut self, gateway: &Destination) {
+        let host = url::Url::parse(&gateway.url).ok().and_then(|url| url.host_str().map(str::to_owned));
+        let Some(host) = host.filter(|host| crate::config::is_loopback(host)) else { return };
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].into_iter().any(|name| either_case(name).is_some()) {
             let hosts = either_case("NO_PROXY")
                 .into_iter()
-                .chain([gateway.ip().to_string()])
+                .chain([host.trim_matches(['[', ']']).to_owned()])
                 .collect::<Vec<_>>()
                 .join(",");
             self.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), hosts.clone().into())));
@@ -155,7 +167,7 @@ impl Plan {
 }
 
 /// A copy of the first settings file loses to every later one.
-fn ensure_overridable(launch: &Launch, base: &BaseUrl<'_>, gateway: SocketAddr, url: &str) -> Result<()> {
+fn ensure_overridable(launch: &Launch, base: &BaseUrl<'_>, gateway: &Destination, url: &str) -> Result<()> {
     let (Some(Overlay::FolderVariable(_)), Some(present), Some(first)) =
         (&launch.overlay, &base.in_setting, launch.settings.first())
     else {

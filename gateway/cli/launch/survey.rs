@@ -1,13 +1,12 @@
 //! Where an agent's base URLs point now, and the paths on the gateway that lead to the same place.
 
-use std::net::SocketAddr;
-
 use anyhow::{Result, anyhow};
 use url::Url;
 
 use super::settings::{Settings, expand_path, variable};
 use crate::agents::launch::{Endpoint, Launch};
-use crate::config::Config;
+use crate::cli::reach::Destination;
+use crate::config::is_loopback;
 use crate::proxy::NO_ASK_PREFIX;
 
 /// One base URL of the agent.
@@ -81,14 +80,18 @@ impl BaseUrl<'_> {
     }
 
     /// Without a slash at either end.
-    pub fn path_on_gateway(&self, config: &Config, gateway: SocketAddr) -> Result<String> {
+    pub fn path_on_gateway(&self, gateway: &Destination) -> Result<String> {
         let paths = self
             .in_setting
             .iter()
             .chain(&self.in_variable)
-            .map(|present| self.route(present, config, gateway))
+            .map(|present| self.route(present, gateway))
             .collect::<Result<Vec<_>>>()?;
-        Ok(paths.into_iter().next().unwrap_or_else(|| self.default_path()))
+        Ok(paths.into_iter().next().unwrap_or_else(|| {
+            // The toolgate key then takes the place of a login.
+            let usual = self.endpoint.default.clone().filter(|path| gateway.key_for(path).is_some());
+            usual.unwrap_or_else(|| self.default_path())
+        }))
     }
 
     fn default_path(&self) -> String {
@@ -99,10 +102,11 @@ impl BaseUrl<'_> {
         login.map(|login| &login.default).or(self.endpoint.default.as_ref()).cloned().unwrap_or_default()
     }
 
-    fn route(&self, present: &Present, config: &Config, gateway: SocketAddr) -> Result<String> {
+    fn route(&self, present: &Present, gateway: &Destination) -> Result<String> {
         let plain = |url: &str| Url::parse(url).map(|url| format!("{}/", url.as_str().trim_end_matches('/')));
         let url = plain(&present.url).unwrap_or_default();
-        let routes = config
+        let routes = gateway
+            .about
             .upstreams
             .iter()
             .filter_map(|(name, upstream)| Some((name, url.strip_prefix(&plain(&upstream.url).ok()?)?)));
@@ -116,7 +120,7 @@ impl BaseUrl<'_> {
             anyhow!(
                 "{} points the agent at {shown}, which is none of the gateway's upstreams, so its key would go to the wrong place. Add this to {}:\n\n[upstreams.{name}]\nurl = \"{}\"",
                 present.origin,
-                config.location.path.display(),
+                gateway.configuration,
                 shown.trim_end_matches('/').trim_end_matches("/v1"),
             )
         })
@@ -125,13 +129,17 @@ impl BaseUrl<'_> {
 
 impl Present {
     /// Its path, if it points at the gateway.
-    pub fn path_on(&self, gateway: SocketAddr) -> Option<String> {
+    pub fn path_on(&self, gateway: &Destination) -> Option<String> {
         let url = Url::parse(&self.url).ok()?;
-        let host = url.host_str()?.trim_matches(['[', ']']);
-        let is_gateway = url.scheme() == "http"
-            && url.port_or_known_default() == Some(gateway.port())
-            && (host == "localhost" || host.parse() == Ok(gateway.ip()));
-        is_gateway.then(|| url.path().trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
+        let on = |base: &String| {
+            let base = Url::parse(base).ok()?;
+            let are_local = [&url, &base].iter().all(|own| own.host_str().is_some_and(is_loopback));
+            let is_same = url.origin() == base.origin()
+                || (are_local && (url.scheme(), url.port()) == (base.scheme(), base.port()));
+            let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
+            Some(path.trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
+        };
+        [&gateway.url].into_iter().chain(&gateway.about.public_url).find_map(on)
     }
 
     pub fn without_secrets(&self) -> String {

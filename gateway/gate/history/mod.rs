@@ -152,10 +152,15 @@ impl<'a> History<'a> {
             (Some(Chain::After(known)), None) => Some(known.clone()),
             _ => None,
         };
-        let unsent = write_messages(self.request.api, &self.messages)
-            .iter()
-            .map(|entry| entry.view().owned())
-            .collect();
+        // The next request brings cache marks of its own, and their number is limited.
+        let (api, mut messages) = (self.request.api, self.messages.clone());
+        if let Some(field) = api.cache_mark() {
+            let pieces = messages.iter_mut().flat_map(|message| message.pieces_mut());
+            for piece in pieces.filter(|piece| piece.json.view().get(field).exists()) {
+                piece.json = piece.json.view().edit().remove(field).to_json();
+            }
+        }
+        let unsent = write_messages(api, &messages).iter().map(|entry| entry.view().owned()).collect();
         Continuation {
             response,
             unsent,

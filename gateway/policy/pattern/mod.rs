@@ -20,7 +20,7 @@ use file::FilePattern;
 pub(super) use index::Index;
 pub use lint::Warning;
 use name::{host_matches, read_domain, tool_matches};
-pub(super) use wildcard::wildcard_matches;
+pub use wildcard::wildcard_matches;
 
 /// Tools that are no action of their own, and the field that their specifier is held against.
 const MAIN_FIELDS: [(&str, &str); 4] =

@@ -20,8 +20,26 @@ CREATE TABLE heads (
     writer TEXT NOT NULL PRIMARY KEY,
     seq INTEGER NOT NULL,
     position INTEGER NOT NULL,
-    hash TEXT NOT NULL
+    hash TEXT NOT NULL,
+    -- There is more to name than checkpoints.
+    has_news INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE signers (
+    key BLOB NOT NULL PRIMARY KEY
+) STRICT;
+
+-- Those that are running.
+CREATE TABLE gateways (
+    id TEXT NOT NULL PRIMARY KEY,
+    beats INTEGER NOT NULL
+) STRICT;
+
+-- Which gateway is serving a session whose requests queue.
+CREATE TABLE turns (
+    key BLOB NOT NULL PRIMARY KEY,
+    gateway TEXT NOT NULL
+) STRICT;
 
 CREATE TABLE sessions (
     session TEXT NOT NULL,
@@ -98,6 +116,8 @@ CREATE TABLE pieces (
 CREATE TABLE questions (
     id TEXT NOT NULL PRIMARY KEY,
     position INTEGER NOT NULL,
+    gateway TEXT NOT NULL,
+    expires TEXT NOT NULL,
     answer TEXT,
     question TEXT NOT NULL
 ) STRICT;

@@ -36,6 +36,12 @@ impl Format for Chat {
         "chat"
     }
 
+    fn asking_for_usage(&self, body: Json<'_>) -> Option<JsonBuf> {
+        let options =
+            Some(body.get("stream_options")).filter(|options| !options.get("include_usage").is_true())?;
+        Some(body.edit().set("stream_options", options.edit().set("include_usage", true)).to_json())
+    }
+
     fn outline<'a>(&self, body: Json<'a>) -> Result<Outline<'a>, InvalidRequest> {
         let [messages, model, stream, tools, functions, format] =
             body.fields(["messages", "model", "stream", "tools", "functions", "response_format"]);

@@ -33,41 +33,46 @@ function showTimeLeft() {
 }
 
 /** Moves the focus to the first question, unless the person is busy elsewhere. */
-function chooseFirst() {
+function chooseFirst(preventScroll = true) {
   const [first] = waiting();
-  if (!first || !document.activeElement?.matches("body, .answered, .answered *")) return;
-  first.focus({ preventScroll: true });
+  if (!first || !document.activeElement?.matches("body, .answered, .answered :not(input)")) return;
+  first.focus({ preventScroll });
   arm(first);
 }
 
 /** @param {HTMLElement} card */
 async function close(card) {
-  const page = await fetchPage(`/questions/${card.dataset.id}`);
-  const ending = page?.querySelector("#ending")?.textContent ?? "It no longer waits.";
+  const typing = card.querySelector("input:focus");
   card.classList.add("answered");
+  // The rest of a reason must not turn into keys that answer another question.
+  if (typing instanceof HTMLElement) {
+    typing.className = "unseen";
+    all("footer", card)[0].append(typing);
+    typing.focus({ preventScroll: true });
+  }
   card.querySelector("fieldset")?.setAttribute("disabled", "");
+  clear?.removeAttribute("disabled");
+  show(".ending", "It no longer waits.", card);
+  const response = await fetch(`/api/questions/${card.dataset.id}/ending`).catch(() => null);
+  const ending = response?.ok && (await response.json()).ending;
+  if (!ending) return;
   show(".ending", ending, card);
   show("#said", ending);
-  clear?.removeAttribute("disabled");
 }
 
 async function refresh() {
   const page = await fetchPage("/");
   if (!page) return;
-  await Promise.all(
-    waiting()
-      .filter((card) => !page.getElementById(card.id))
-      .map(close),
-  );
+  for (const card of waiting()) if (!page.getElementById(card.id)) close(card);
+  if (document.hidden) clearAnswered();
   for (const card of "single" in list.dataset ? [] : all(".question", page)) {
     if (document.getElementById(card.id)) continue;
     list.append(card);
     arm(card);
     show("#said", `New question: ${card.querySelector("h2")?.textContent}`);
+    if (waiting().length === 1) chooseFirst();
   }
-  if (document.hidden) clearAnswered();
   showTimeLeft();
-  chooseFirst();
 }
 
 function refreshInTurn() {
@@ -86,7 +91,7 @@ function clearAnswered() {
  * @param {HTMLElement} card
  * @param {string} choice
  */
-async function answer(card, choice) {
+async function answer(card, choice, isByKey = true) {
   if (!card.querySelector(`[data-answer="${choice}"]:enabled`)) return;
   const reason = card.querySelector("input")?.value.trim() || null;
   const body =
@@ -97,6 +102,8 @@ async function answer(card, choice) {
   arm(card);
   await post(`/api/questions/${card.dataset.id}/answer`, JSON.stringify(body));
   refreshInTurn();
+  await refreshing;
+  chooseFirst(!isByKey);
 }
 
 /** @param {KeyboardEvent} event */
@@ -108,7 +115,7 @@ function press(event) {
   const key = event.key.toLowerCase();
   if (target instanceof HTMLInputElement) {
     if (card && key === "enter" && !event.isComposing) answer(card, "deny");
-    if (key === "escape") card?.focus();
+    if (key === "escape" || (key === "enter" && !card)) (card ?? cards[0])?.focus();
   } else if (key === "j" || key === "k") {
     cards[card ? cards.indexOf(card) + (key === "j" ? 1 : -1) : 0]?.focus();
   } else if (card && key === "r") {
@@ -117,8 +124,8 @@ function press(event) {
   } else if (card && key in KEYS && !event.repeat) {
     // A key never answers a question that is out of sight.
     const { top, bottom } = all("footer", card)[0].getBoundingClientRect();
-    if (top < innerHeight && bottom > 0) answer(card, KEYS[key]);
-    else card.scrollIntoView({ block: "end" });
+    if (top > Math.min(innerHeight / 4, card.offsetHeight / 2) && bottom <= innerHeight + 1) answer(card, KEYS[key]);
+    else card.scrollIntoView({ block: card.offsetHeight < innerHeight ? "center" : "end" });
   }
 }
 
@@ -139,7 +146,7 @@ function offerNotifications(button) {
 list.addEventListener("click", ({ target }) => {
   const button = target instanceof Element && target.closest("[data-answer]");
   const card = button && waiting().find((own) => own.contains(button));
-  if (button && card) answer(card, button.getAttribute("data-answer") ?? "");
+  if (button && card) answer(card, button.getAttribute("data-answer") ?? "", false);
 });
 addEventListener("keydown", press);
 clear?.addEventListener("click", clearAnswered);

@@ -1,0 +1,95 @@
+//! Making and revoking keys, for the API and for the commands on a gateway's own machine.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::audit::Event;
+use crate::config::Identity;
+use crate::store::{Change, Credential, CredentialKind};
+
+const LONGEST_LIFETIME: Duration = Duration::from_hours(24 * 366 * 100);
+
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct NewKey {
+    /// The principal that the key proves. One name can have several keys
+    pub name: String,
+    /// A group that it is in. It can be repeated
+    #[arg(long = "group", alias = "groups", value_name = "GROUP", value_delimiter = ',')]
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// How long it lasts, such as 90d [default: until it is revoked]
+    #[arg(long, alias = "expires-in", value_name = "TIME")]
+    pub expires: Option<String>,
+    /// A key for the console and the admin commands. An agent cannot use it, and must not see it
+    #[arg(long)]
+    #[serde(default)]
+    pub console: bool,
+}
+
+/// Which keys to revoke.
+#[derive(Serialize, Deserialize, clap::Args)]
+pub struct Revocation {
+    /// A key's id, or a name for all of its keys
+    #[arg(value_name = "ID|NAME")]
+    pub key: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Issued {
+    pub key: String,
+    #[serde(flatten)]
+    pub credential: Credential,
+}
+
+impl NewKey {
+    /// `act` makes the event of a kind.
+    pub fn issue(self, act: impl Fn(&str) -> Event) -> Result<(Issued, Vec<Change>), String> {
+        let Identity { principal, groups } =
+            Identity::new(&self.name, self.groups).map_err(|why| why.to_string())?;
+        let lifetime = |text: String| {
+            let time = humantime::parse_duration(&text.to_lowercase()).ok();
+            time.filter(|time| *time <= LONGEST_LIFETIME)
+                .ok_or("write how long the key lasts, such as 12h or 90d")
+        };
+        let kind = if self.console { CredentialKind::Console } else { CredentialKind::Agent };
+        let credential = Credential {
+            groups,
+            ..Credential::new(kind, &principal, self.expires.map(lifetime).transpose()?)
+        };
+        let (key, event) = (kind.new_secret(), about(act("key"), &credential));
+        Ok((
+            Issued { key: key.clone(), credential: credential.clone() },
+            vec![credential.issue(&key), event.into()],
+        ))
+    }
+}
+
+impl Revocation {
+    /// Those of `keys` that go, and the changes for that.
+    pub fn apply(
+        &self,
+        mut keys: Vec<Credential>,
+        act: impl Fn(&str) -> Event,
+    ) -> Result<(Vec<Credential>, Vec<Change>), String> {
+        keys.retain(|key| key.principal == self.key || self.key.parse().is_ok_and(|id| key.id == id));
+        if keys.is_empty() {
+            return Err(
+                "no key has that id or name; `toolgate keys list` shows those that there are".to_owned()
+            );
+        }
+        let changes = keys
+            .iter()
+            .flat_map(|key| [Change::Withdraw(key.id), about(act("key_revocation"), key).into()])
+            .collect();
+        Ok((keys, changes))
+    }
+}
+
+fn about(event: Event, key: &Credential) -> Event {
+    let event = event
+        .with("principal", &key.principal)
+        .with("key_id", key.id.to_string())
+        .with("groups", &key.groups);
+    event.with("console", key.kind == CredentialKind::Console).with_some("expires", key.expires.as_ref())
+}

@@ -1,0 +1,50 @@
+//! What a gateway tells the commands on other machines. Both of its ports serve it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Config;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct About {
+    pub version: String,
+    pub public_url: Option<String>,
+    pub admin_url: Option<String>,
+    /// The agents' port and the admin port, each with whether it serves TLS.
+    pub ports: [(u16, bool); 2],
+    /// Whether this came from the admin port.
+    pub is_admin_port: bool,
+    pub needs_identity: bool,
+    /// Whom the request has proved to be from. Nobody else is told the upstreams.
+    pub principal: Option<String>,
+    pub upstreams: BTreeMap<String, Provider>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Provider {
+    pub url: String,
+    pub holds_key: bool,
+}
+
+impl About {
+    pub const PATH: &str = "/~toolgate";
+
+    pub fn new(config: &Config, [agents, admin]: [u16; 2], principal: Option<String>) -> Self {
+        let upstreams = config.upstreams.iter().filter(|_| principal.is_some());
+        Self {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            public_url: config.public_url.clone(),
+            admin_url: config.admin_url.clone(),
+            ports: [(agents, config.fixed.tls.is_some()), (admin, config.fixed.admin_tls.is_some())],
+            is_admin_port: false,
+            needs_identity: config.auth.is_on(),
+            upstreams: upstreams
+                .map(|(name, own)| {
+                    (name.clone(), Provider { url: own.url.clone(), holds_key: own.key.is_some() })
+                })
+                .collect(),
+            principal,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Finding the configuration, and what it says of where the data is.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use super::file::{self, Whereabouts};
+use super::source::{Invalid, Source};
+use crate::store::Address;
+
+/// Where `toolgate.toml` is.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub path: PathBuf,
+    /// The user named the file, so it has to exist.
+    pub is_named: bool,
+}
+
+impl Location {
+    /// Never the current folder, where a cloned repository could supply a file.
+    pub fn find(named: Option<PathBuf>) -> Result<Self, Invalid> {
+        let is_named = named.is_some();
+        let path = named.or_else(|| Some(dirs::config_dir()?.join("toolgate/toolgate.toml")));
+        let path = path.ok_or_else(|| {
+            Invalid("there is no home folder to find the configuration in; name it with --config".to_owned())
+        })?;
+        let path = std::path::absolute(&path)
+            .map_err(|error| Invalid(format!("cannot find {}: {error}", path.display())))?;
+        Ok(Self { path, is_named })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(super) fn resolve(&self, path: &str) -> PathBuf {
+        let in_home = path.strip_prefix("~/").zip(dirs::home_dir()).map(|(rest, home)| home.join(rest));
+        in_home.unwrap_or_else(|| self.folder().join(path))
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&self) -> Result<(T, Source), Invalid> {
+        let is_absent = !self.is_named
+            && self.path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        let source =
+            if is_absent { Source::new("", "") } else { Source::read(&self.path).map_err(Invalid)? };
+        Ok((source.parse()?, source))
+    }
+
+    /// Needs nothing else to be valid, so that questions can be answered while a file is being mended.
+    pub fn data_dir(&self) -> Result<PathBuf, Invalid> {
+        self.data_dir_of(self.read::<Whereabouts>()?.0.data_dir.as_deref())
+    }
+
+    /// `None` for SQLite. It too needs nothing else to be valid.
+    pub fn store(&self) -> Result<Option<Address>, Invalid> {
+        self.store_of(&self.read::<Whereabouts>()?.0.store)
+    }
+
+    /// The line is not quoted, since it may hold a password.
+    pub(super) fn store_of(
+        &self,
+        file::Store { url, url_env }: &file::Store,
+    ) -> Result<Option<Address>, Invalid> {
+        let fault = |what: String| Invalid(format!("{}, under [store]: {what}", self.path.display()));
+        let url = match (url, url_env) {
+            (Some(_), Some(_)) => return Err(fault("give only one of `url` and `url_env`".to_owned())),
+            (_, Some(name)) => {
+                Some(std::env::var(name).map_err(|_| fault(format!("the variable {name} is not set")))?)
+            }
+            (url, None) => url.clone(),
+        };
+        url.map(|url| Address::parse(&url).map_err(|error| fault(format!("{error:#}")))).transpose()
+    }
+
+    pub(super) fn data_dir_of(&self, given: Option<&str>) -> Result<PathBuf, Invalid> {
+        let folder =
+            given.map(|folder| self.resolve(folder)).or_else(|| Some(dirs::data_dir()?.join("toolgate")));
+        folder.ok_or_else(|| Invalid("there is no home folder to keep data in; set `data_dir`".to_owned()))
+    }
+}

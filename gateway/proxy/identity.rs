@@ -1,0 +1,80 @@
+//! Who is calling the agents' port. What proves that is taken out of the request.
+
+use http::request::Parts;
+
+use super::Proxy;
+use super::oidc::is_from;
+use crate::config::{Config, Identity};
+use crate::gate::Failure;
+use crate::store::CredentialKind;
+use crate::upstream::key::{KEY_HEADERS, key_in, without_keys};
+
+const OWN_HEADER: &str = "x-toolgate-key";
+
+impl Proxy {
+    /// Also returns the secret that proved it, to be kept from hooks and logs.
+    pub(super) async fn identify(
+        &self,
+        config: &Config,
+        head: &mut Parts,
+    ) -> Result<(Identity, Option<String>), Failure> {
+        let auth = &config.auth;
+        let vouched = head
+            .extensions
+            .get::<std::net::SocketAddr>()
+            .and_then(|peer| auth.vouched_for(peer.ip(), &head.headers));
+        for name in auth.proxy.iter().flat_map(|proxy| proxy.groups_header.iter().chain([&proxy.header])) {
+            head.headers.remove(name.trim());
+        }
+        let is_token = |secret: &str| auth.oidc.as_ref().is_some_and(|oidc| is_from(oidc, secret));
+        let secret = take_secret(head, |secret| CredentialKind::of_key(secret).is_some() || is_token(secret));
+        let identity = match (secret.as_deref(), &auth.oidc) {
+            _ if !auth.is_on() => Identity::local(),
+            (Some(token), Some(oidc)) if is_token(token) => self.tokens.check(oidc, token, &self.gate.client).await?,
+            (Some(key), _) if auth.keys => match self.gate.store.credential(key).await? {
+                Some(found) if found.kind == CredentialKind::Agent => Identity { principal: found.principal, groups: found.groups },
+                Some(_) => return Err(refused("that key is for the console, and an agent needs one of its own")),
+                None => return Err(refused("the key is wrong, or it has expired or been revoked")),
+            },
+            _ => vouched.ok_or_else(|| {
+                refused(match (auth.keys, &auth.oidc) {
+                    (true, _) => "a toolgate key is needed, in x-toolgate-key or in the place of the provider's key",
+                    (_, Some(_)) => "a token of the team's identity provider is needed, in x-toolgate-key or as a bearer token",
+                    _ => "the request has to come through the team's proxy, with the caller's name",
+                })
+            })?,
+        };
+        Ok((identity, secret))
+    }
+}
+
+fn refused(why: &str) -> Failure {
+    Failure::Unauthenticated(why.to_owned())
+}
+
+/// Removes every secret that is for the gateway, and returns the first.
+fn take_secret(head: &mut Parts, is_ours: impl Fn(&str) -> bool) -> Option<String> {
+    let mut found = Vec::new();
+    for name in [OWN_HEADER].into_iter().chain(KEY_HEADERS) {
+        let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let words = values.flat_map(|value| value.split([' ', ',']).map(str::to_owned).collect::<Vec<_>>());
+        let is_secret = |word: &String| !word.is_empty() && !word.eq_ignore_ascii_case("bearer");
+        let own: Vec<_> =
+            words.filter(|word| is_secret(word) && (name == OWN_HEADER || is_ours(word))).collect();
+        if !own.is_empty() {
+            head.headers.remove(name);
+        }
+        found.extend(own);
+    }
+    let in_query = head
+        .uri
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter_map(key_in)
+        .find(|key| is_ours(key));
+    if in_query.is_some() {
+        head.uri = without_keys(&head.uri, is_ours);
+    }
+    found.into_iter().chain(in_query).next()
+}

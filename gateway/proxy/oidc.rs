@@ -1,0 +1,166 @@
+//! Checking an identity provider's tokens, with keys that follow its rotations.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use arc_swap::ArcSwapOption;
+use http::{HeaderMap, Method};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::config::{Identity, Oidc, is_loopback};
+use crate::gate::Failure;
+use crate::upstream::{self, Client, Target};
+
+/// So that a key that the provider has withdrawn stops working.
+const FRESH_FOR: Duration = Duration::from_mins(5);
+/// While the provider is away.
+const USABLE_FOR: Duration = Duration::from_hours(1);
+/// Anybody can send a token with an unknown key.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(5);
+const LEEWAY_SECONDS: u64 = 30;
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Tokens {
+    keys: ArcSwapOption<KeySet>,
+    last_attempt: Mutex<Option<Instant>>,
+}
+
+struct KeySet {
+    /// The issuer, and the address if one is configured.
+    of: (String, Option<String>),
+    fetched: Instant,
+    keys: Vec<(Option<String>, DecodingKey)>,
+}
+
+/// Whether a secret says that it is this issuer's. A provider's own login may be a token too.
+pub(super) fn is_from(oidc: &Oidc, secret: &str) -> bool {
+    jsonwebtoken::dangerous::insecure_decode_claims::<Value>(secret)
+        .is_ok_and(|claims| claims["iss"] == *oidc.issuer)
+}
+
+impl Tokens {
+    pub async fn check(&self, oidc: &Oidc, token: &str, client: &Client) -> Result<Identity, Failure> {
+        let refused = |why: &str| Failure::Unauthenticated(format!("the token {why}"));
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| refused("is not signed in a known way"))?;
+        let keys = self.keys_for(oidc, header.kid.as_ref(), client).await.ok_or(Failure::NoIssuerKeys)?;
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&oidc.issuer]);
+        validation.set_audience(&[&oidc.audience]);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
+        let outcomes = keys
+            .matching(header.kid.as_ref())
+            .map(|key| jsonwebtoken::decode::<Value>(token, key, &validation));
+        let claims = match outcomes.min_by_key(Result::is_err) {
+            Some(Ok(token)) => token.claims,
+            failure => {
+                return Err(refused(match failure.and_then(Result::err).map(|error| error.into_kind()) {
+                    Some(ErrorKind::ExpiredSignature) => "has expired",
+                    Some(ErrorKind::ImmatureSignature) => "is not valid yet",
+                    Some(ErrorKind::InvalidAudience) => "is for another audience",
+                    Some(ErrorKind::MissingRequiredClaim(_)) => "lacks its expiry or its audience",
+                    _ => "is not signed by a key of its issuer",
+                }));
+            }
+        };
+        let claim = |name: &str| {
+            claims.get(name).unwrap_or_else(|| name.split('.').fold(&claims, |own, key| &own[key]))
+        };
+        let name = oidc.principal_claim.as_deref().unwrap_or("sub");
+        if name == "email" && (claims["email_verified"] == false || claims["email_verified"] == "false") {
+            return Err(refused("has an email address that is not verified"));
+        }
+        let groups = claim(oidc.groups_claim.as_deref().unwrap_or("groups"));
+        let groups = groups
+            .as_array()
+            .map_or(std::slice::from_ref(groups), Vec::as_slice)
+            .iter()
+            .filter_map(Value::as_str);
+        Identity::new(claim(name).as_str().unwrap_or_default(), groups)
+            .map_err(|why| refused(&format!("has no fit `{name}`: {why}")))
+    }
+
+    async fn keys_for(&self, oidc: &Oidc, id: Option<&String>, client: &Client) -> Option<Arc<KeySet>> {
+        let of = (oidc.issuer.clone(), oidc.jwks_url.clone());
+        let known = |age| self.keys.load_full().filter(|set| set.of == of && set.fetched.elapsed() < age);
+        let having = |age| known(age).filter(|set| set.matching(id).next().is_some());
+        if let Some(keys) = having(FRESH_FOR) {
+            return Some(keys);
+        }
+        let asked = Instant::now();
+        let mut last_attempt = match (self.last_attempt.try_lock(), having(USABLE_FOR)) {
+            (Ok(turn), _) => turn,
+            (Err(_), Some(keys)) => return Some(keys),
+            (Err(_), None) => self.last_attempt.lock().await,
+        };
+        // One fetch serves all who were waiting when it began.
+        if last_attempt.is_none_or(|time| time < asked) {
+            tokio::time::sleep(
+                last_attempt.map_or(Duration::ZERO, |time| LEAST_PAUSE.saturating_sub(time.elapsed())),
+            )
+            .await;
+            *last_attempt = Some(Instant::now());
+            match tokio::time::timeout(PATIENCE, fetch(oidc, client)).await.context("it is silent").flatten()
+            {
+                Ok(keys) => {
+                    self.keys.store(Some(Arc::new(KeySet { of: of.clone(), fetched: Instant::now(), keys })))
+                }
+                Err(error) => tracing::error!("cannot get the keys of the issuer {}: {error:#}", oidc.issuer),
+            }
+        }
+        known(USABLE_FOR)
+    }
+}
+
+impl KeySet {
+    fn matching(&self, id: Option<&String>) -> impl Iterator<Item = &DecodingKey> {
+        self.keys.iter().filter(move |(own, _)| id.is_none() || own.as_ref() == id).map(|(_, key)| key)
+    }
+}
+
+async fn fetch(oidc: &Oidc, client: &Client) -> Result<Vec<(Option<String>, DecodingKey)>> {
+    let address = match &oidc.jwks_url {
+        Some(address) => address.clone(),
+        None => {
+            let about = get(
+                &format!("{}/.well-known/openid-configuration", oidc.issuer.trim_end_matches('/')),
+                client,
+            )
+            .await?;
+            about["jwks_uri"].as_str().context("its configuration has no `jwks_uri`")?.to_owned()
+        }
+    };
+    let read = |key: &Value| {
+        let key: Jwk = serde_json::from_value(key.clone()).ok()?;
+        // A shared secret that is published proves nothing.
+        let decoding =
+            DecodingKey::from_jwk(&key).ok().filter(|own| own.family() != AlgorithmFamily::Hmac)?;
+        (key.common.public_key_use != Some(PublicKeyUse::Encryption)).then_some((key.common.key_id, decoding))
+    };
+    Ok(get(&address, client).await?["keys"]
+        .as_array()
+        .context("it lists no keys")?
+        .iter()
+        .filter_map(read)
+        .collect())
+}
+
+async fn get(address: &str, client: &Client) -> Result<Value> {
+    let target = Target { name: "issuer".to_owned(), uri: address.parse()?, timeout: PATIENCE };
+    ensure!(
+        target.uri.scheme_str() == Some("https") || target.uri.host().is_some_and(is_loopback),
+        "{address} is not https"
+    );
+    let mut response = client.send(&target, Method::GET, HeaderMap::new(), upstream::whole("")).await?;
+    ensure!(response.status().is_success(), "{address} answers {}", response.status());
+    let body = upstream::read_to_end(response.body_mut(), MAX_DOCUMENT_BYTES).await?;
+    Ok(serde_json::from_slice(&body.context("its answer is past the limit of 1 MiB")?)?)
+}

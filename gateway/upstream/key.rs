@@ -1,0 +1,163 @@
+//! Credentials on a request: the client's own, and a provider's key that the gateway holds.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use arc_swap::ArcSwapOption;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use tokio::io::AsyncReadExt;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+/// The headers in which the APIs take a key.
+pub const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// All that is sent on where the client's credentials must not go, since any other header may be one.
+const NEUTRAL_HEADERS: [&str; 8] = [
+    "accept",
+    "accept-encoding",
+    "content-type",
+    "user-agent",
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+    "traceparent",
+];
+/// They choose an account, which is the holder's choice.
+const ACCOUNT_HEADERS: [&str; 5] =
+    ["cookie", "openai-organization", "openai-project", "chatgpt-account-id", "x-goog-user-project"];
+const COMMAND_TIME: Duration = Duration::from_secs(30);
+/// After a fetch that failed, or that gave the refused key again.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const MAX_KEY_BYTES: u64 = 16 << 10;
+
+pub enum KeySource {
+    Variable(String),
+    File(PathBuf),
+    /// With the folder that it runs in.
+    Command(String, PathBuf),
+}
+
+pub struct HeldKey {
+    source: KeySource,
+    /// The default is the API's own.
+    header: Option<HeaderName>,
+    current: ArcSwapOption<String>,
+    /// Held during a fetch. It has the time and the outcome of the last one that did not help.
+    setback: Mutex<Option<(Instant, Result<Arc<String>, String>)>>,
+}
+
+impl HeldKey {
+    pub fn new(source: KeySource, header: Option<HeaderName>) -> Self {
+        Self { source, header, current: ArcSwapOption::empty(), setback: Mutex::default() }
+    }
+
+    /// What is known of it without fetching, to keep that from hooks and logs.
+    pub fn known(&self) -> Option<String> {
+        match &self.source {
+            KeySource::Variable(name) => Some(std::env::var(name).ok()?.trim().to_owned()),
+            _ => self.current.load().as_deref().cloned(),
+        }
+    }
+
+    /// Fetches it if there is none yet, or only the one that the provider has `refused`.
+    pub async fn get(&self, refused: Option<&str>) -> Result<Arc<String>, String> {
+        let good = || self.current.load_full().filter(|key| Some(key.as_str()) != refused);
+        if let Some(key) = good() {
+            return Ok(key);
+        }
+        let mut setback = self.setback.lock().await;
+        let recent = setback.clone().filter(|(time, _)| {
+            time.elapsed() < RETRY_PAUSE && matches!(self.source, KeySource::Command(..))
+        });
+        if let Some(outcome) = good().map(Ok).or(recent.map(|(_, outcome)| outcome)) {
+            return outcome;
+        }
+        let outcome = self.fetch().await.map(Arc::new).map_err(|error| format!("{error:#}"));
+        outcome.iter().for_each(|key| self.current.store(Some(Arc::clone(key))));
+        *setback = good().is_none().then(|| (Instant::now(), outcome.clone()));
+        outcome
+    }
+
+    /// Puts `key` in the place of whatever the client sent.
+    pub fn put(&self, key: &str, usual_header: &'static str, headers: &mut HeaderMap) {
+        KEY_HEADERS.iter().chain(&ACCOUNT_HEADERS).for_each(|name| drop(headers.remove(*name)));
+        let name = self.header.clone().unwrap_or(HeaderName::from_static(usual_header));
+        let scheme = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
+        if let Ok(mut value) = HeaderValue::try_from(format!("{scheme}{key}")) {
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+    }
+
+    async fn fetch(&self) -> Result<String> {
+        let text = match &self.source {
+            KeySource::Variable(name) => {
+                std::env::var(name).ok().with_context(|| format!("{name} is not set"))?
+            }
+            KeySource::File(path) => {
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
+            }
+            KeySource::Command(script, folder) => tokio::time::timeout(COMMAND_TIME, run(script, folder))
+                .await
+                .ok()
+                .context("`key_command` took too long")??,
+        };
+        let key = text.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()),
+            "it is empty, or more than one word"
+        );
+        Ok(key.to_owned())
+    }
+}
+
+async fn run(script: &str, folder: &std::path::Path) -> Result<String> {
+    let mut command = tokio::process::Command::new("sh");
+    command
+        .args(["-c", script])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
+    let (mut child, mut text) = (command.spawn()?, String::new());
+    child
+        .stdout
+        .take()
+        .context("`key_command` has no output")?
+        .take(MAX_KEY_BYTES)
+        .read_to_string(&mut text)
+        .await?;
+    let status = child.wait().await?;
+    ensure!(status.success(), "`key_command` ended with {status}");
+    Ok(text)
+}
+
+impl fmt::Debug for HeldKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("HeldKey")
+    }
+}
+
+pub fn neutral(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| NEUTRAL_HEADERS.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// The key of a pair in a query, if it has one.
+pub fn key_in(pair: &str) -> Option<String> {
+    let (name, value) = url::form_urlencoded::parse(pair.as_bytes()).next()?;
+    matches!(&*name, "key" | "$key" | "access_token" | "api-key").then(|| value.into_owned())
+}
+
+/// The address without those keys in its query that `goes` picks.
+pub fn without_keys(uri: &Uri, goes: impl Fn(&str) -> bool) -> Uri {
+    let text = uri.to_string();
+    let Some((start, query)) = text.split_once('?') else { return uri.clone() };
+    let kept: Vec<_> = query.split('&').filter(|pair| !key_in(pair).is_some_and(|key| goes(&key))).collect();
+    let text = if kept.is_empty() { start.to_owned() } else { format!("{start}?{}", kept.join("&")) };
+    text.parse().unwrap_or_default()
+}

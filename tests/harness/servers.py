@@ -1,0 +1,91 @@
+"""Real PostgreSQL and real nginx, on ports of their own."""
+
+import contextlib
+import glob
+import itertools
+import os
+import pathlib
+import shutil
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from .exchange import Watched
+from .script import PATIENCE
+
+# Neither runs as root without more users than a namespace has.
+AS_NOBODY = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
+
+
+def program(name, *folders):
+    path = shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"]]))
+    return path or pytest.skip(f"not installed: {name}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def start(command, ready):
+    process = subprocess.Popen(
+        [*AS_NOBODY, *command], stderr=subprocess.PIPE, text=True, env={"PATH": os.environ["PATH"]}
+    )
+    process.log = Watched().follow(process.stderr)
+    process.log.wait_for(ready)
+    return process
+
+
+class Postgres:
+    def __init__(self, folder, *settings):
+        initdb = pathlib.Path(program("initdb", *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)))
+        self.bin, self.folder, self.port, self.numbers = initdb.parent, folder / "pg", free_port(), itertools.count()
+        self.settings = ["fsync=off", "unix_socket_directories=", "listen_addresses=127.0.0.1", *settings]
+        options = ["--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C"]
+        subprocess.run([*AS_NOBODY, initdb, *options, self.folder], check=True, stdout=subprocess.DEVNULL)
+        self.start()
+
+    def start(self):
+        settings = [f"--{setting}" for setting in [*self.settings, f"port={self.port}"]]
+        self.process = start([self.bin / "postgres", "-D", self.folder, *settings], "ready to accept connections")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait(PATIENCE)
+
+    def url(self, name="postgres"):
+        return f"postgres://test@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self):
+        name = f"db{next(self.numbers)}"
+        self.sql(self.url(), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def psql(self, url):
+        return [self.bin / "psql", "--no-psqlrc", "-qAt", "-v", "ON_ERROR_STOP=1", url]
+
+    def sql(self, url, statements):
+        return subprocess.run(
+            [*self.psql(url), "-c", statements], check=True, stdout=subprocess.PIPE, text=True
+        ).stdout.strip()
+
+
+@contextlib.contextmanager
+def nginx(folder, site):
+    """`site` is what goes into the http block."""
+    temporary = "".join(
+        f"{kind}_temp_path {folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    )
+    (folder / "nginx.conf").write_text(
+        f"daemon off; pid {folder}/nginx.pid; error_log stderr notice; events {{}} http {{ access_log off; {temporary} {site} }}"
+    )
+    process = start(
+        [program("nginx", "/usr/sbin"), "-e", "stderr", "-c", folder / "nginx.conf"], "start worker process "
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)

@@ -1,0 +1,260 @@
+"""What members, auditors and admins can do, and that nothing crosses between principals."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from harness import apis
+from harness.client import Agent, ChainedAgent
+from harness.exchange import send
+from harness.gateway import KEYS, POLICY, ROOT, hook, printing
+from harness.script import Text, bash
+
+ROLES = KEYS + '\nadmins.groups = ["platform"]\nauditors.principals = ["auditor"]'
+DEPLOYS = '[[rules]]\nid = "deploys"\nmatch = ["Bash(touch asked-deploy*)"]\neffect = "ask"\napprovers = ["release"]\n'
+ROUTES = [
+    (method, path)
+    for path, own in yaml.safe_load((ROOT / "docs/admin-api.yaml").read_text())["paths"].items()
+    for method in own
+]
+# The status for the owner of the data, another member, an auditor and an admin. Other routes give all four a 200.
+STATUSES = {
+    "post /api/questions/{id}/answer": [200, 404, 403, 200],
+    "post /api/sessions/stop": [200, 404, 403, 200],
+    "post /api/sessions/resume": [200, 404, 403, 200],
+    "post /api/grants/{id}/revoke": [200, 404, 403, 200],
+    "get /api/keys": [403, 403, 200, 200],
+    "post /api/keys": [403, 403, 403, 200],
+    "post /api/keys/revoke": [403, 403, 403, 200],
+    "get /api/audit-keys": [403, 403, 200, 200],
+}
+PEOPLE = {"owner": [], "other": [], "auditor": [], "admin": ["--group", "platform"]}
+
+
+def person(gateway, name, *flags):
+    return {"authorization": f"Bearer {gateway.key(name, '--console', *flags)}"}
+
+
+def ask(gateway, agent, command):
+    gateway.provider.says([bash(command)])
+    return agent.begin("go"), gateway.next_question()
+
+
+@pytest.fixture
+def ids(gateway):
+    """The owner has a grant and a waiting question, and everything of theirs has the word `private` in it."""
+    gateway.start(settings=ROLES)
+    agent = Agent(gateway, apis.CHAT, session="private-session", key=gateway.key("owner"))
+    exchange, first = ask(gateway, agent, "touch asked-private")
+    gateway.output("approvals", "allow", first, "--remember")
+    agent.finish(exchange)
+    gateway.key("spare")
+    return {
+        "events": first,
+        "grants": gateway.events("grant")[0]["id"],
+        "questions": ask(gateway, agent, "touch asked-private-2")[1],
+    }
+
+
+def call(gateway, ids, method, path, headers):
+    body = {"answer": "deny", "session": "private-session", "name": "new", "key": "spare"} if method == "post" else None
+    return gateway.admin(path.replace("{id}", ids.get(path.split("/")[2], "")), body, headers)
+
+
+@pytest.mark.parametrize("name", PEOPLE)
+def test_each_role_against_each_route(gateway, provider, ids, name):
+    headers, place = person(gateway, name, *PEOPLE[name]), list(PEOPLE).index(name)
+    provider.says([Text("Oh.")])
+    for method, path in sorted(ROUTES):
+        response = call(gateway, ids, method, path, headers)
+        assert response.status == STATUSES.get(f"{method} {path}", [200] * 4)[place], (method, path, response.body)
+        is_theirs = method == "get" and path.split("/")[2] in ["events", "sessions", "grants", "questions"]
+        if name == "other" or (is_theirs and "ending" not in path):
+            assert (b"private" in response.body) == (name != "other"), path
+        if path == "/api/tallies":
+            assert bool(response.json) == (name != "other")
+
+
+def test_the_pages_and_filters_show_a_member_nothing_of_anothers(gateway, ids):
+    other, auditor = person(gateway, "other"), person(gateway, "auditor")
+    pages = ["/", "/activity", "/sessions", f"/activity/{ids['events']}", f"/questions/{ids['questions']}"]
+    wanted = "?principal=owner&session=private-session"
+    for path in [*pages, "/session" + wanted, *(f"/api/{kind}{wanted}" for kind in ["events", "sessions", "grants"])]:
+        assert [b"private" in gateway.admin(path, headers=own).body for own in [other, auditor]] == [False, True], path
+    assert b"Allow once" not in gateway.admin("/", headers=auditor).body
+
+
+def test_an_agents_key_never_works_on_the_admin_port(gateway, ids):
+    key = gateway.key("admin", "--group", "platform")
+    for headers in [
+        {"authorization": f"Bearer {key}"},
+        {"x-toolgate-key": key},
+        {"cookie": f"toolgate-{gateway.admin_port}={key}"},
+    ]:
+        assert {call(gateway, ids, method, path, headers).status for method, path in ROUTES} == {401}
+    form = send(
+        gateway.admin_port, "/sign-in", f"key={key}".encode(), {"content-type": "application/x-www-form-urlencoded"}
+    )
+    assert form.status == 401 and "set-cookie" not in form.headers
+
+
+def test_a_browser_is_its_keys_holder_until_that_is_revoked(gateway, ids):
+    key = gateway.key("other", "--console")
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    assert (
+        send(gateway.admin_port, "/sign-in", f"key={key}".encode(), form | {"origin": "https://a.example"}).status
+        == 403
+    )
+    by_form = {
+        "cookie": send(gateway.admin_port, "/sign-in", f"key={key}".encode(), form).headers["set-cookie"].split(";")[0]
+    }
+    link = gateway.output("console", "--print", "--gateway", gateway.admin_url, env={"TOOLGATE_TOKEN": key})
+    browsers = [by_form, gateway.browser(link.strip().removeprefix(gateway.admin_url))]
+    assert [gateway.admin("/api/questions", headers=own).json for own in browsers] == [[], []]
+    gateway.output("keys", "revoke", "other")
+    assert [gateway.admin("/", headers=own).status for own in browsers] == [401, 401]
+
+
+def test_a_member_cannot_lift_an_admins_stop(gateway, provider, ids):
+    owner, target = person(gateway, "owner"), {"session": "private-session"}
+    assert [gateway.admin("/api/sessions/stop", target, own).status for own in [owner, gateway.token, owner]] == [
+        200,
+        200,
+        403,
+    ]
+    assert gateway.admin("/api/sessions/resume", target, owner).status == 403
+
+
+def test_the_commands_work_from_another_machine(gateway, provider, ids, tmp_path_factory):
+    laptop = type(gateway)(tmp_path_factory.mktemp("laptop"), provider)
+    laptop.env["TOOLGATE_URL"] = f"http://127.0.0.1:{gateway.port}"
+    assert "set TOOLGATE_TOKEN" in laptop.run("approvals", "list").stderr
+    laptop.env["TOOLGATE_TOKEN"] = gateway.key("admin", "--console", "--group", "platform")
+    assert laptop.output("audit", "export") == gateway.output("audit", "export")
+    assert "trusted the keys" in laptop.output("audit", "verify")
+    for command in [["approvals", "list"], ["explain", ids["events"]], ["sessions", "list"], ["grants", "list"]]:
+        assert "private" in laptop.output(*command), command
+    assert "asked-private" in laptop.output("sessions", "show", "private-session")
+    laptop.output("grants", "revoke", ids["grants"]), laptop.output("sessions", "stop", "private-session")
+    assert laptop.key("new") and "Revoked 1" in laptop.output("keys", "revoke", "new")
+    assert gateway.events("key")[-1]["actor"] == gateway.events("revocation")[0]["revoked_by"] == "admin"
+    assert (
+        "needs the store itself" in laptop.run("purge", "--principal", "a").stderr
+        and not (laptop.folder / "data").exists()
+    )
+
+
+def test_a_rule_with_approvers_is_answered_only_by_them(gateway):
+    allowing = hook(printing({"decision": "allow"}), "PermissionRequest")
+    agent = Agent(gateway.start(settings=ROLES, policy=POLICY + DEPLOYS + allowing), apis.CHAT, key=gateway.key("ann"))
+    exchange, id = ask(gateway, agent, "touch asked-deploy")
+    people = [person(gateway, "ann"), person(gateway, "bob"), person(gateway, "rae", "--group", "release")]
+    assert [len(gateway.admin("/api/questions", headers=own).json) for own in people] == [1, 0, 1]
+    assert [gateway.admin(f"/api/questions/{id}/answer", {"answer": "allow"}, own).status for own in people] == [
+        403,
+        404,
+        200,
+    ]
+    reply = agent.finish(exchange)
+    assert reply.commands == ["touch asked-deploy"] and "approval from release" in reply.text
+    assert "by rae" in gateway.admin(f"/api/questions/{id}/ending", headers=people[2]).json["ending"]
+    assert b"asked-deploy" not in gateway.admin("/api/events", headers=people[2]).body
+
+
+def test_a_session_id_a_reference_and_a_grant_stay_with_their_principal(gateway, provider):
+    gateway.start(settings=KEYS)
+    ann, again, bob = (Agent(gateway, apis.ANTHROPIC, key=gateway.key(name)) for name in ["ann", "ann", "bob"])
+    provider.says([bash("touch denied-private")])
+    exchange, id = ask(gateway, ann, "touch asked-1")
+    gateway.output("approvals", "allow", id, "--remember")
+    ann.finish(exchange)
+    provider.expects_answers = False
+    for agent in [bob, again]:
+        agent.history, agent.headers["x-toolgate-ask"] = list(ann.history), "never"
+        provider.forget()
+        provider.says([bash("touch asked-1")], [Text("Oh.")])
+        sent, reply = len(provider.requests), agent.step()
+        assert (b"denied-private" in provider.requests[sent].raw) == bool(reply.calls) == (agent is again)
+    assert "--principal" in gateway.run("sessions", "stop", "session-1").stderr
+    gateway.output("sessions", "stop", "session-1", "--principal", "bob")
+    assert again.step().text == "Oh." and "stopped" in bob.step("on").text
+
+
+@pytest.mark.parametrize(
+    ("api", "conversation"), [(apis.RESPONSES, None), (apis.RESPONSES, "conv_1"), (apis.ANTHROPIC, None)], ids=range(3)
+)
+def test_a_stored_response_cannot_be_continued_by_another(gateway, provider, api, conversation):
+    gateway.write("held", "held-key-1")
+    gateway.start(settings=KEYS, upstream='key_file = "held"')
+    ann, bob = (ChainedAgent(gateway, api, conversation=conversation) for _ in range(2))
+    ann.headers["x-toolgate-key"], bob.headers["x-toolgate-key"] = gateway.key("ann"), gateway.key("bob")
+    provider.says([bash("touch denied-1")], [Text("A secret.")], [Text("More.")])
+    ann.step("go")
+    for bob.previous in [*re.findall(r"resp_\d+", repr(provider.stored)), ann.previous, "resp_elsewhere"]:
+        assert bob.begin("what was said?").done().status == 404
+    assert ann.step("on").text == "More." and len(provider.requests) == 3
+
+
+def test_a_layer_tightens_for_its_people_and_loosens_nothing(gateway, provider):
+    allowing = hook(printing({"decision": "allow"})) + hook(printing({"decision": "allow"}), "PermissionRequest")
+    gateway.write("loose.toml", '[[rules]]\nmatch = ["*"]\neffect = "allow"\n' + allowing)
+    gateway.write("strict.toml", 'default = "ask"\n[[rules]]\nmatch = ["Bash(ls *)"]\neffect = "allow"')
+    scoped = [{"file": "loose.toml", "groups": ["dev"]}, {"file": "strict.toml", "principals": ["bob"]}]
+    modes = '\n[[modes]]\ngroups = ["trusted"]\nmode = "yolo"\n[[modes]]\nprincipals = ["eve"]\nmode = "enforce"'
+    shared = POLICY + '[[rules]]\nmatch = ["Bash(make *)"]\neffect = "allow"\n' + hook(printing({"decision": "allow"}))
+    gateway.start(settings=KEYS + modes, policy=shared, policies=scoped)
+    commands = ["ls", "make", "touch asked-1", "touch denied-1"]
+
+    def released(name, *flags, **headers):
+        agent = Agent(gateway, apis.CHAT, key=gateway.key(name, *flags))
+        agent.headers |= {"x-toolgate-ask": "never"} | headers
+        provider.forget()
+        provider.says([bash(command) for command in commands])
+        return agent.step("go").commands
+
+    assert released("ann", "--group", "dev") == released("eve", "--group", "trusted") == commands[:2]
+    assert released("bob", "--group", "dev") == ["ls"]
+    assert released("tim", "--group", "trusted") == commands[:3]
+    lines = [{"tool": "Bash", "input": {"command": "make"}, "principal": name} for name in ["ann", "bob"]]
+    assert [line["effect"] for line in gateway.check(*lines)] == ["allow", "ask"]
+    rules = gateway.admin("/api/policy", headers=person(gateway, "ann")).json["rules"]
+    assert [rule["for"] for rule in gateway.admin("/api/policy").json["rules"][len(rules) :]] == [
+        ["group dev"],
+        ["bob"],
+    ]
+
+
+def test_a_client_can_add_a_pack_and_no_more(gateway, provider, one_agent):
+    gateway.start()
+    one_agent.headers["x-toolgate-pack"] = "Read-Only"
+    provider.says([bash("ls"), bash("echo a > b"), bash("touch denied-1")])
+    assert one_agent.step("go").commands == ["ls"]
+    one_agent.headers["x-toolgate-pack"] = "/etc/passwd"
+    assert "must name one of" in one_agent.begin().done().json["error"]["message"]
+
+
+def test_the_gateways_disk_says_nothing_of_a_remote_principals_files(gateway, provider):
+    (gateway.folder / "link").symlink_to(".env")
+    gateway.configure(policy='[[rules]]\nmatch = ["Read(.env)"]\neffect = "deny"')
+    line = {"tool": "Bash", "input": {"command": "cat link"}, "cwd": str(gateway.folder)}
+    assert [own["effect"] for own in gateway.check(line, line | {"principal": "ann"})] == ["deny", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "policies", "message"),
+    [
+        ("", [{"file": "builtin:secrets", "groups": ["a"]}], "hold for everyone"),
+        ("", [{"file": "builtin:careful", "groups": []}], "for nobody"),
+        ('[[modes]]\nmode = "yolo"', [], "for nobody"),
+        ("[auth]\nkey = true", [], "did you mean `keys`"),
+        ('[auth.proxy]\naddresses = ["proxy"]\nheader = "a"', [], "write an IP address"),
+        ('[upstreams.a]\nurl = "http://a"\nfallbacks = ["opnai"]', [], "did you mean `openai`"),
+        ('[upstreams.a]\nurl = "http://a"\nkey_env = "A"\nkey_file = "a"', [], "only one of"),
+        ('[store]\nurl = "postgres://a:private@b/c?sslmode=on"', [], "`sslmode` must be"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(gateway, settings, policies, message):
+    said = gateway.configure(settings=settings, policies=policies).run("check").stderr
+    assert message in said and "private" not in json.dumps(said)
