@@ -18,6 +18,7 @@ mod proxy;
 #[path = "../tests/recordings.rs"]
 mod recordings;
 mod replay;
+mod sandbox;
 mod store;
 mod telemetry;
 mod upstream;

@@ -26,6 +26,22 @@ pub struct Launch {
     pub instructions: String,
 }
 
+/// The `[sandbox]` table of a profile. Relative paths start in the project, and a folder ends in a slash.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Needs {
+    /// The folders that the agent writes for itself.
+    pub state: Vec<String>,
+    /// Files that mix its state with settings. It gets a copy, so its changes do not last.
+    pub copied: Vec<String>,
+    /// Its settings and hooks, which stay read-only in every agent's sandbox.
+    pub guarded: Vec<String>,
+    /// They are hidden in every other agent's sandbox.
+    pub login: Vec<String>,
+    /// It makes a sandbox of its own.
+    pub mounts: bool,
+}
+
 /// One more settings file, which a flag chooses.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

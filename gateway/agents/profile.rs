@@ -77,6 +77,8 @@ pub struct Profile {
     pub(super) tools: Vec<Tool>,
     #[serde(default)]
     pub launch: Launch,
+    #[serde(default)]
+    pub sandbox: super::launch::Needs,
 }
 
 /// Header names, or paths into the body such as `/a/b`. Of each list, the first that a request has counts.

@@ -74,6 +74,11 @@ impl<'a> Record<'a> {
             "result" => format!("{}, {} bytes", self.text("tool"), self.text("bytes")),
             "hook" => of(&["event", "source", "reason", "error", "warning"]),
             "answer" => of(&["answered_by", "reason"]),
+            "sandbox" => of(&["sandbox", "program", "cwd"]),
+            "connect" => of(&["host"]) + if self.0.get("allowed").is_true() { "" } else { ", refused" },
+            "fallback" => {
+                format!("{}, then {}", of(&["upstream", "model"]), of(&["to_upstream", "to_model"]))
+            }
             "checkpoint" => of(&["writer", "seq", "key"]),
             _ => of(&[
                 "edit",

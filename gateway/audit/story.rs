@@ -81,7 +81,7 @@ fn setting(record: Record<'_>) -> Chapter {
     let reference = record.0.get("ref").or(record.0.get("id")).text();
     let mut chapter =
         Chapter { title: format!("{reference} at {}", record.text("time")), ..Chapter::default() };
-    for field in ["principal", "agent", "session", "sub_agent", "mode", "policy", "trace_id"] {
+    for field in ["principal", "agent", "session", "sub_agent", "mode", "sandbox", "policy", "trace_id"] {
         chapter.add(field, record.text(field));
     }
     chapter

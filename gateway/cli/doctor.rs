@@ -58,6 +58,7 @@ pub async fn doctor(reach: &Reach) -> Result<ExitCode> {
         report.add("policy", Ok(Finding::Warning(warning.trim_start_matches("warning: ").to_owned())));
     }
     report.add("store", check_store(&config).await);
+    report.add("sandbox", Ok(check_sandbox(&config).await));
     let mut gateway = config.fixed.listen;
     report.add("ports", check_ports(&config, &mut gateway).await);
     let gateway = Destination::local(&config, gateway);
@@ -102,7 +103,13 @@ pub async fn doctor(reach: &Reach) -> Result<ExitCode> {
     Ok(report.exit_code())
 }
 
+async fn check_sandbox(config: &Config) -> Finding {
+    let lacking = |error| Finding::Warning(format!("`run --sandbox` would refuse: {error:#}"));
+    super::confine::probe(config).await.map_or_else(lacking, Finding::Fine)
+}
+
 async fn check_remote(reach: &Reach, config: &Config, report: &mut Report) {
+    report.add("sandbox", Ok(check_sandbox(config).await));
     let gateway = match reach.destination().await {
         Ok(Some(gateway)) => gateway,
         failure => return report.add("gateway", failure.map(|_| Finding::Fine(String::new()))),

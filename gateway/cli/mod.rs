@@ -4,6 +4,7 @@ mod approvals;
 mod audit;
 mod backtest;
 mod check;
+mod confine;
 mod connect;
 mod console;
 mod data_dir;
@@ -58,6 +59,8 @@ struct Arguments {
 enum Command {
     /// Start an agent behind the gateway, and the gateway if none is running
     Run(run::Arguments),
+    #[command(hide = true)]
+    Confined(crate::sandbox::Orders),
     /// Run the gateway
     Serve(serve::Arguments),
     /// Print the lasting settings for an agent, and a service that keeps the gateway running
@@ -140,12 +143,16 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
+    if let Command::Confined(orders) = arguments.command {
+        return crate::sandbox::start(orders).await;
+    }
     let url =
         arguments.gateway.filter(|url| !url.is_empty()).map(|url| reach::parse_url(&url)).transpose()?;
     let reach = Reach { location: Location::find(arguments.config)?, url };
     let location = &reach.location;
     match arguments.command {
         Command::Run(arguments) => return run::run(&reach, arguments).await,
+        Command::Confined(_) => {}
         Command::Serve(arguments) => serve::serve(location, &arguments).await?,
         Command::Connect(arguments) => connect::connect(&reach, &arguments).await?,
         Command::Doctor => return doctor::doctor(&reach).await,

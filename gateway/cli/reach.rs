@@ -29,6 +29,8 @@ pub struct Reach {
 pub struct Destination {
     /// Without a final slash.
     pub url: String,
+    /// Other addresses that lead to it.
+    pub aliases: Vec<String>,
     pub about: About,
     pub key: Option<String>,
     /// Where an upstream is added.
@@ -108,6 +110,7 @@ impl Reach {
         }
         Ok(Some(Destination {
             url,
+            aliases: Vec::new(),
             about: found,
             key,
             configuration: "the gateway's configuration".to_owned(),
@@ -130,10 +133,13 @@ impl Destination {
 
     /// The gateway of `config`, which listens on `address`.
     pub fn local(config: &Config, address: std::net::SocketAddr) -> Self {
+        let admin = DataDir(config.fixed.data_dir.clone()).admin_address();
+        let admin_port = admin.unwrap_or(config.fixed.admin_listen).port();
         let secure = config.public_url.clone().filter(|_| config.fixed.tls.is_some());
         Self {
             url: secure.unwrap_or_else(|| super::remote::url_of(address, config.fixed.tls.is_some())),
-            about: About::new(config, [address.port(), 0], Some(String::new())),
+            aliases: Vec::new(),
+            about: About::new(config, [address.port(), admin_port], Some(String::new())),
             key: secret(KEY_VARIABLE).filter(|_| config.auth.is_on()),
             configuration: config.location.path.display().to_string(),
         }

@@ -6,21 +6,26 @@ use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::signal;
 
+use super::confine;
 use super::data_dir::{DataDir, Lock};
 use super::launch::Plan;
 use super::reach::{Destination, KEY_VARIABLE, Reach};
 use super::remote::{Remote, ensure_same_configuration};
 use crate::admin::Status;
 use crate::config::{Config, Location};
+use crate::sandbox::relay::{Note, Relay};
+use crate::sandbox::{Link, Mode, Sandbox, exit_code};
 
 /// For a gateway to start, or for an earlier one to stop.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -32,17 +37,23 @@ pub struct Arguments {
     /// Deny a call that needs approval at once, for runs that nobody watches
     #[arg(long)]
     no_ask: bool,
+    /// Confine the agent, and all that it starts, with the kernel
+    #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
+    sandbox: Option<Mode>,
     /// The agent, or any other program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "AGENT")]
     command: Vec<OsString>,
 }
 
-pub async fn run(reach: &Reach, Arguments { no_ask, mut command }: Arguments) -> Result<ExitCode> {
+pub async fn run(
+    reach: &Reach,
+    Arguments { no_ask, sandbox: mode, mut command }: Arguments,
+) -> Result<ExitCode> {
     let config = Config::load(&reach.location)?;
     let program = command.remove(0);
     let profile =
         config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
-    let (destination, local) = match reach.destination().await? {
+    let (mut destination, local) = match reach.destination().await? {
         Some(destination) => (destination, None),
         None => {
             let joined =
@@ -55,8 +66,23 @@ pub async fn run(reach: &Reach, Arguments { no_ask, mut command }: Arguments) ->
         "the gateway at {} has to know who you are; set {KEY_VARIABLE} to your key",
         destination.url
     );
-    let plan = Plan::new(&profile.launch, command, &destination, !no_ask)?;
-    let mut agent = Command::new(&program);
+    let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode));
+    let port = mode.filter(|mode| *mode != Mode::FullAccess).map(|_| confine::move_inside(&mut destination));
+    let mut plan = Plan::new(&profile.launch, command, &destination, !no_ask)?;
+    let confine = |(port, relay)| confine::sandbox(&config, profile, &program, port, &mut plan, relay);
+    let mut sandbox = port.zip(relay.as_mut()).map(confine).transpose()?;
+    if let Some(relay) = &relay {
+        let (program, cwd) = (
+            Some(program.to_string_lossy().into_owned()),
+            Some(std::env::current_dir()?.display().to_string()),
+        );
+        relay
+            .note(&Note { sandbox: relay.mode, program, cwd, host: None, allowed: None })
+            .await
+            .context("the sandbox is not started")?;
+    }
+    let mut agent =
+        sandbox.as_ref().map_or_else(|| Command::new(&program), |sandbox| sandbox.command([&program]));
     plan.unset.iter().fold(&mut agent, Command::env_remove).args(&plan.arguments).envs(&plan.env);
     let signals = PASSED_ON.into_iter().map(|kind| {
         let mut received = signal(kind.as_raw().into())?;
@@ -64,7 +90,13 @@ pub async fn run(reach: &Reach, Arguments { no_ask, mut command }: Arguments) ->
     });
     let signals = stream::select_all(signals.collect::<Result<Vec<_>>>()?);
     let status = match agent.spawn() {
-        Ok(agent) => wait(agent, signals).await?,
+        Ok(mut agent) => {
+            let inside = match sandbox.as_mut().zip(relay) {
+                Some((sandbox, relay)) => Some(enter(sandbox, relay, &mut agent).await?),
+                None => None,
+            };
+            wait(agent, inside, signals).await?
+        }
         Err(error) => {
             eprintln!("toolgate: cannot run {}: {error}", program.display());
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
@@ -88,14 +120,18 @@ pub async fn run(reach: &Reach, Arguments { no_ask, mut command }: Arguments) ->
             program.display()
         );
     }
-    // As shells report it.
-    Ok(ExitCode::from(
-        status
-            .code()
-            .or(status.signal().map(|signal| 128 + signal))
-            .and_then(|code| u8::try_from(code).ok())
-            .unwrap_or(1),
-    ))
+    Ok(exit_code(status.code(), status.signal()))
+}
+
+/// Starts the relay once the sandbox is in force. Returns where its signals go.
+async fn enter(sandbox: &mut Sandbox, relay: Relay, bubblewrap: &mut Child) -> Result<UnixStream> {
+    let Link { listener, signals } = tokio::select! {
+        biased;
+        link = sandbox.link() => link?,
+        _ = bubblewrap.wait() => bail!(Sandbox::REMEDY),
+    };
+    tokio::spawn(Arc::new(relay).serve(listener));
+    Ok(signals)
 }
 
 /// Returns a lease, which keeps a gateway that was started here running.
@@ -135,6 +171,7 @@ async fn start_gateway(location: &Location, data_dir: &DataDir) -> Result<()> {
 
 async fn wait(
     mut agent: Child,
+    mut inside: Option<UnixStream>,
     mut signals: impl stream::Stream<Item = Signal> + Unpin,
 ) -> Result<ExitStatus> {
     loop {
@@ -143,9 +180,11 @@ async fn wait(
             Some(signal) = signals.next() => {
                 // The terminal sends its own to the agent too, and a second Ctrl-C would mean "quit".
                 let is_from_terminal = matches!(signal, Signal::INT | Signal::QUIT) && is_in_foreground();
-                if let Some(agent) = agent.id().and_then(|id| Pid::from_raw(id.cast_signed())).filter(|_| !is_from_terminal) {
-                    // It can only fail because the agent has ended.
-                    kill_process(agent, signal).ok();
+                // Either can only fail because the agent has ended.
+                match (&mut inside, agent.id().and_then(|id| Pid::from_raw(id.cast_signed()))) {
+                    _ if is_from_terminal => {}
+                    (Some(inside), _) => drop(inside.write_u8(signal.as_raw() as u8).await),
+                    (None, agent) => drop(agent.map(|agent| kill_process(agent, signal))),
                 }
             }
         }

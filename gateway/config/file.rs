@@ -34,6 +34,7 @@ pub(super) struct File {
     pub admin_tls: Option<Tls>,
     pub auth: Auth,
     pub store: Store,
+    pub sandbox: Sandbox,
     /// The folder of the store and the admin token.
     pub data_dir: Option<String>,
     pub mode: Mode,
@@ -110,6 +111,19 @@ pub(super) struct ScopedMode {
     pub groups: Vec<String>,
     #[serde(default)]
     pub principals: Vec<String>,
+}
+
+/// What `toolgate run --sandbox` opens up.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Sandbox {
+    /// More folders that can be written, such as build caches.
+    pub writable: Vec<String>,
+    /// Paths that would be hidden, and can be read.
+    pub readable: Vec<String>,
+    /// Hosts that can be reached through HTTPS_PROXY, such as "*.example.com" or "example.com:8443".
+    #[schemars(with = "Vec<String>")]
+    pub hosts: Vec<crate::sandbox::relay::Host>,
 }
 
 /// Files in PEM format. They are read again when they change.

@@ -9,7 +9,8 @@ use toml::Spanned;
 
 use super::file::Listing;
 use super::source::{Invalid, Source, Time};
-use crate::hooks::{Dialect, Endpoint, Event, Handler, Home, Hook, Matcher, OnError, Schedule};
+use crate::hooks::{Confinement, Dialect, Endpoint, Event, Handler, Home, Hook, Matcher, OnError, Schedule};
+use crate::sandbox::{Mode, OwnFiles};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +38,11 @@ pub(super) struct HookEntry {
     is_async: bool,
     /// Whether it runs for sub-agents. The default is true.
     sub_agents: Option<bool>,
+    /// Confines a `command`. Its workspace is this file's folder.
+    sandbox: Option<Mode>,
+    /// A confined command has the network.
+    #[serde(default)]
+    network: bool,
 }
 
 impl HookEntry {
@@ -47,6 +53,15 @@ impl HookEntry {
         listing: &Listing,
     ) -> Result<Hook, Invalid> {
         let (span, entry, dialect) = (entry.span(), entry.into_inner(), Dialect::Toolgate);
+        if entry.sandbox.is_some() && entry.url.is_some() {
+            return Err(source.error_with(span, "only a `command` can be confined", "remove `sandbox`"));
+        }
+        let confined = |mode| Confinement {
+            writes_folder: mode == Mode::WorkspaceWrite,
+            has_network: entry.network,
+            own: OwnFiles::default(),
+        };
+        let confinement = entry.sandbox.filter(|mode| *mode != Mode::FullAccess).map(confined);
         let handler = match (entry.command, entry.url) {
             (Some(command), None) if command.get_ref().trim().is_empty() => {
                 return Err(source.error(command.span(), "the hook's command is empty"));
@@ -72,6 +87,7 @@ impl HookEntry {
         let folder = path.parent().unwrap_or(path).to_owned();
         Ok(Hook {
             layer: 0,
+            confinement,
             event: entry.event,
             dialect,
             matcher,

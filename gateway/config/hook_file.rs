@@ -114,6 +114,7 @@ impl Loader<'_> {
         let inherited = file.env.iter().filter(|(name, _)| !is_named_like_a_key(name)).cloned();
         let hook = Hook {
             layer: 0,
+            confinement: None,
             event,
             dialect: file.dialect,
             matcher: self.matcher(group.get("matcher"))?,

@@ -2,20 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use toml::Spanned;
 
 use super::auth::{Audience, Identity};
-use super::policies::{self, Override, Policies, PolicyFile, Writings};
+use super::policies::{Override, Policies, PolicyFile, Writings};
 use super::source::{Invalid, Source, suggest};
 use super::{Config, Mode};
 use crate::hooks::Hooks;
-use crate::policy::{Effect, Layers, Policy};
-
-/// The packs that a client can add to its own requests.
-const NAMED_PACKS: [&str; 4] = ["read-only", "workspace-write", "careful", "baseline"];
+use crate::policy::{Layers, Policy};
 
 #[derive(Debug)]
 pub struct Layer {
@@ -32,8 +29,8 @@ pub struct Scoping {
     pub layers: Vec<Layer>,
     pub(super) modes: Vec<(Audience, Mode)>,
     pub(super) own_files: Vec<PathBuf>,
-    /// Read when they are first named.
-    pub(super) packs: [OnceLock<Result<Arc<Policy>, Invalid>>; NAMED_PACKS.len()],
+    pub(super) key_files: Vec<PathBuf>,
+    pub(super) packs: super::packs::Packs,
 }
 
 /// `shared` is the sum of the files for everyone, and `source` the configuration.
@@ -103,23 +100,6 @@ impl Config {
         }
     }
 
-    /// Adds a built-in pack as a layer of its own.
-    pub fn add_pack(&mut self, name: &str) -> Result<(), Invalid> {
-        let name = name.trim().to_lowercase();
-        let Some(at) = NAMED_PACKS.iter().position(|own| *own == name.trim_start_matches("builtin:")) else {
-            return Err(Invalid(format!("x-toolgate-pack must name one of {}", NAMED_PACKS.join(", "))));
-        };
-        let (scoping, data_dir) = (&self.scoping, &self.fixed.data_dir);
-        let unreadable = scoping.layers[0].policy.fallbacks.unreadable;
-        let pack = scoping.packs[at]
-            .get_or_init(|| read_pack(NAMED_PACKS[at], &scoping.own_files, data_dir, unreadable));
-        let layer = (scoping.layers.len() + at, pack.clone()?);
-        if self.policy.0.iter().all(|(number, _)| *number != layer.0) {
-            self.policy.0.push(layer);
-        }
-        Ok(())
-    }
-
     /// Ready to print.
     pub fn warnings(&self, with_shadows: bool) -> Vec<String> {
         self.scoping
@@ -128,19 +108,4 @@ impl Config {
             .flat_map(|layer| layer.writings.warnings(&layer.policy, with_shadows))
             .collect()
     }
-}
-
-fn read_pack(
-    name: &str,
-    own_files: &[PathBuf],
-    data_dir: &Path,
-    unreadable: Effect,
-) -> Result<Arc<Policy>, Invalid> {
-    let listing = super::file::Listed::named(&format!("builtin:{name}")).0;
-    let source = policies::pack(&Spanned::new(0..0, listing.file.clone()), &Source::new("", ""))?.into();
-    let blank =
-        Policies { own_files: own_files.to_vec(), data_dir: data_dir.to_owned(), ..Policies::default() };
-    let sum = blank.sum(&[PolicyFile { source, path: PathBuf::new(), listing, span: 0..0 }])?;
-    let sum = Policies { unreadable: sum.unreadable.or(Some(unreadable)), ..sum };
-    Ok(sum.finish(Audience::default(), &BTreeMap::new()).policy)
 }

@@ -10,6 +10,7 @@ mod hook_file;
 mod layers;
 mod live;
 mod location;
+mod packs;
 mod permissions;
 mod policies;
 mod policy_file;
@@ -37,6 +38,8 @@ use crate::hooks::Hooks;
 use crate::policy::Layers;
 use crate::policy::loops::{self, Loops};
 use crate::policy::secrets::Secrets;
+use crate::sandbox::OwnFiles;
+use crate::sandbox::relay::Host;
 use file::{Address, File, Listed};
 use policies::{BASELINE, Policies, PolicyFile};
 use source::Source;
@@ -70,6 +73,7 @@ pub struct Config {
     pub scoping: Arc<Scoping>,
     pub quotas: Arc<[Quota]>,
     pub queues_sessions: bool,
+    pub sandbox: Arc<Openings>,
     pub profiles: Arc<Profiles>,
     pub upstreams: Arc<BTreeMap<String, Upstream>>,
     pub approval_timeout: Duration,
@@ -92,6 +96,14 @@ pub struct Audit {
     pub checkpoint_interval: Duration,
     pub keep_for: Option<Duration>,
     pub max_bytes: Option<i64>,
+}
+
+/// What `toolgate run --sandbox` opens up.
+#[derive(Debug)]
+pub struct Openings {
+    pub writable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    pub hosts: Vec<Host>,
 }
 
 /// The settings that hold from a gateway's start to its end.
@@ -206,6 +218,17 @@ impl Config {
         })
     }
 
+    /// For a sandbox in `project`, where some hooks have their scripts.
+    pub fn own_files(&self, project: &Path) -> OwnFiles {
+        let place = |path: &PathBuf| {
+            path.strip_prefix(policies::ANY_PROJECT).map_or_else(|_| path.clone(), |rest| project.join(rest))
+        };
+        // A configuration that appears is in force at once.
+        let folder = (!self.location.path.exists()).then(|| self.location.folder().join(""));
+        let guarded = folder.into_iter().chain(self.scoping.own_files.iter().map(place)).collect();
+        OwnFiles { data_dir: self.fixed.data_dir.clone(), guarded, hidden: self.scoping.key_files.clone() }
+    }
+
     /// The gateway's own secrets, which no hook or log may get.
     pub fn held_secrets(&self) -> impl Iterator<Item = String> {
         let keys = self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()?.known());
@@ -251,11 +274,26 @@ impl Config {
         }
         let own_files = files.iter().filter(|own| !is_pack(&own.listing.file)).map(|own| own.path.clone());
         let own_files = own_files
-            .chain(file.profiles.iter().map(|name| location.resolve(name.get_ref())))
+            .chain(
+                file.profiles
+                    .iter()
+                    .chain(&file.telemetry.prices)
+                    .chain(&file.extra_ca)
+                    .map(|name| location.resolve(name.get_ref())),
+            )
             .chain([location.path.clone()]);
         let (own_files, strict_hooks) = (own_files.collect(), file.strict_hooks);
-        let mut blank =
-            Policies { own_files, data_dir: data_dir.clone(), strict_hooks, ..Policies::default() };
+        let key_files = file.upstreams.values().filter_map(|entry| entry.key_file.as_ref());
+        let key_files =
+            key_files.chain([&file.tls, &file.admin_tls].into_iter().flatten().map(|files| &files.key));
+        let key_files = key_files.map(|path| location.resolve(path)).collect();
+        let mut blank = Policies {
+            own_files,
+            key_files,
+            data_dir: data_dir.clone(),
+            strict_hooks,
+            ..Policies::default()
+        };
         blank.add_scripts_of(&files)?;
         let mut policies = blank.sum(files.iter().filter(|own| !own.listing.is_scoped()))?;
         let mut loops = file.loops.map_or(Ok(Loops::default()), |loops| read_loops(&loops, source))?;
@@ -330,8 +368,20 @@ impl Config {
             auth: file.auth.into(),
             policy: Layers(vec![(0, Arc::clone(&layers[0].policy))]),
             hooks: layers[0].hooks.clone(),
-            scoping: Scoping { layers, modes, own_files: blank.own_files, packs: Default::default() }.into(),
+            scoping: Scoping {
+                layers,
+                modes,
+                own_files: blank.own_files,
+                key_files: blank.key_files,
+                packs: Default::default(),
+            }
+            .into(),
             quotas: file.quotas.into(),
+            sandbox: Arc::new(Openings {
+                writable: file.sandbox.writable.iter().map(|path| location.resolve(path)).collect(),
+                readable: file.sandbox.readable.iter().map(|path| location.resolve(path)).collect(),
+                hosts: file.sandbox.hosts,
+            }),
             queues_sessions: file.limits.queue_sessions,
             profiles: Profiles::new(profiles).into(),
             upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),

@@ -18,6 +18,7 @@ use crate::policy::path::{below, normalise};
 use crate::policy::pattern::{Pattern, Warning};
 use crate::policy::secrets::{Secrets, Shape};
 use crate::policy::{Effect, Fallbacks, Policy, Rule};
+use crate::sandbox::OwnFiles;
 
 pub const BASELINE: &str = "builtin:baseline";
 pub(super) const SECRETS: &str = "builtin:secrets";
@@ -31,7 +32,7 @@ const PACKS: [(&str, &str); 5] = [
 ];
 const MAX_WARNINGS: usize = 20;
 /// Stands for the project of a hook that runs in whichever the agent has.
-const ANY_PROJECT: &str = "/any/project";
+pub(super) const ANY_PROJECT: &str = "/any/project";
 
 /// The log is masked with these, whether or not their pack is listed.
 pub(super) static USUAL_SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
@@ -66,6 +67,8 @@ pub(super) struct Policies {
     pub data_dir: PathBuf,
     /// The files that `$TOOLGATE_FILES` stands for.
     pub own_files: Vec<PathBuf>,
+    /// The files that hold keys.
+    pub key_files: Vec<PathBuf>,
     pub layer: usize,
     pub remarks: Vec<Remark>,
 }
@@ -134,9 +137,10 @@ pub(super) fn pack(name: &Spanned<String>, listing: &Source) -> Result<Source, I
 impl Policies {
     /// With these settings, and no file yet.
     pub fn blank(&self) -> Self {
-        let Self { own_files, data_dir, strict_hooks, layer, .. } = self;
+        let Self { own_files, key_files, data_dir, strict_hooks, layer, .. } = self;
         Self {
             own_files: own_files.clone(),
+            key_files: key_files.clone(),
             data_dir: data_dir.clone(),
             strict_hooks: *strict_hooks,
             layer: *layer,
@@ -152,7 +156,16 @@ impl Policies {
                 dialect => agent_file::add(&mut sum, source, path, listing, dialect)?,
             }
         }
-        sum.hooks.0.iter_mut().filter_map(Arc::get_mut).for_each(|hook| hook.layer = self.layer);
+        for hook in sum.hooks.0.iter_mut().filter_map(Arc::get_mut) {
+            hook.layer = self.layer;
+            if let Some(confinement) = &mut hook.confinement {
+                confinement.own = OwnFiles {
+                    data_dir: self.data_dir.clone(),
+                    guarded: self.own_files.clone(),
+                    hidden: self.key_files.clone(),
+                };
+            }
+        }
         Ok(sum)
     }
 

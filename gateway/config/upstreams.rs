@@ -54,7 +54,7 @@ pub(super) struct Entry {
     fork_key_env: Option<String>,
     /// The gateway holds the provider's key, from this variable, file or command.
     key_env: Option<String>,
-    key_file: Option<String>,
+    pub key_file: Option<String>,
     key_command: Option<String>,
     /// The header for that key, such as "api-key". The default is the API's own.
     key_header: Option<String>,

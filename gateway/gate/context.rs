@@ -118,7 +118,11 @@ impl Context {
 
     pub fn event(&self, kind: &str) -> Event {
         let mode = self.config().mode;
-        self.stamp.about(kind, &self.who).with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
+        let sandbox = self.inbound.headers.get("x-toolgate-sandbox").and_then(|mode| mode.to_str().ok());
+        self.stamp
+            .about(kind, &self.who)
+            .with_some("sandbox", sandbox)
+            .with_some("mode", (mode != Mode::Enforce).then(|| mode.to_string()))
     }
 
     /// Logs something that cannot be judged.

@@ -51,6 +51,7 @@ pub struct Job {
     pub hook: Arc<Hook>,
     pub input: Value,
     pub folder: PathBuf,
+    pub(super) is_local: bool,
     pub(super) way_back: WayBack,
     /// What the file at `transcript_path` has to hold.
     pub(super) transcript: Option<String>,
@@ -127,6 +128,7 @@ impl Job {
             hook: Arc::clone(hook),
             way_back: WayBack::default(),
             transcript: None,
+            is_local: occasion.is_local,
             folder,
         };
         job.add(fields);

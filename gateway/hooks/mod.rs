@@ -44,6 +44,7 @@ pub struct Hook {
     pub only_if: Option<Pattern>,
     pub handler: Handler,
     pub home: Home,
+    pub confinement: Option<Confinement>,
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
     pub on_error: OnError,
@@ -64,6 +65,13 @@ pub enum Handler {
     /// A program and its arguments, with no shell.
     Program(Vec<String>),
     Http(Endpoint),
+}
+
+#[derive(Debug)]
+pub struct Confinement {
+    pub writes_folder: bool,
+    pub has_network: bool,
+    pub own: crate::sandbox::OwnFiles,
 }
 
 /// Where a hook comes from, and so where it runs.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
@@ -13,7 +14,8 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::reply::{Failure, MAX_OUTPUT_BYTES, Output};
-use super::{Job, environment};
+use super::{Confinement, Job, environment};
+use crate::sandbox::{Sandbox, Wishes};
 
 /// How long output is read after a hook's exit, as a child that it left may keep the pipes open.
 const DRAIN_TIME: Duration = Duration::from_millis(200);
@@ -24,9 +26,36 @@ pub(super) async fn execute(
     job: &mut Job,
     credentials: &[String],
 ) -> Result<Output, Failure> {
-    let _transcript = job.transcript.take().map(|text| write_transcript(&text, job)).transpose()?;
-    let mut command = Command::new(words.first().map_or("", String::as_str));
-    command.args(words.iter().skip(1)).current_dir(&job.folder).process_group(0);
+    let transcript = job.transcript.take().map(|text| write_transcript(&text, job)).transpose()?;
+    let confine = |Confinement { writes_folder, has_network, own }: &Confinement| {
+        let project = job.input["cwd"].as_str().map(PathBuf::from).filter(|_| job.is_local);
+        let needed = transcript.iter().map(|file| file.path().to_owned()).chain(project).collect();
+        let (folder, own) = (job.folder.clone(), own.clone());
+        Sandbox::new(Wishes {
+            folder,
+            writes_folder: *writes_folder,
+            has_network: *has_network,
+            own,
+            needed,
+            ..Wishes::default()
+        })
+    };
+    let sandbox = job
+        .hook
+        .confinement
+        .as_ref()
+        .map(confine)
+        .transpose()
+        .map_err(|error| io::Error::other(format!("{error:#}")))?;
+    let mut command = match &sandbox {
+        Some(sandbox) => sandbox.command(words),
+        None => {
+            let mut command = Command::new(words.first().map_or("", String::as_str));
+            command.args(words.iter().skip(1));
+            command
+        }
+    };
+    command.current_dir(&job.folder).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     for name in environment::withheld(credentials) {
         command.env_remove(name);

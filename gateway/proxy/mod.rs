@@ -20,6 +20,7 @@ use hyper::body::{Body as _, Incoming};
 
 use crate::config::{About, Config, Identity, Live, Mode, Reload, Upstream};
 use crate::gate::{Failure, Gate, Inbound, Leg, Purpose, Seat, error_response};
+use crate::sandbox::relay::{NOTES_PATH, Note};
 use crate::telemetry::Span;
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
 use crate::wire::Api;
@@ -31,6 +32,7 @@ pub use listener::listen;
 /// Before the upstream's name, this stands for `x-toolgate-ask: never`, as not every agent takes headers.
 pub const NO_ASK_PREFIX: &str = "/~no-ask";
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+const MAX_NOTE_BYTES: usize = 16 << 10;
 /// How long a client may pause in the middle of a request.
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
 /// How long the rest of a refused request is read, since clients read an answer only after sending.
@@ -102,6 +104,9 @@ impl Proxy {
                 Ok((identity, _)) if is_about => return Ok(self.about(&config, Some(identity.principal))),
                 caller => caller?,
             };
+            if head.uri.path() == NOTES_PATH && head.method == http::Method::POST {
+                return self.note_sandbox(&config, &identity, &mut body).await;
+            }
             let config = &view(config, &identity, &head)?;
             let (upstream, target, path) = match locate(config, &head) {
                 Ok(located) => located,
@@ -139,6 +144,22 @@ impl Proxy {
         let refusal =
             Failure::Route { why, upstream: admitted.target.name.clone(), pattern: admitted.path.clone() };
         self.refuse(admitted, refusal).await
+    }
+
+    async fn note_sandbox(
+        &self,
+        config: &Config,
+        identity: &Identity,
+        body: &mut Option<Chunks>,
+    ) -> Result<Response<Body>, Failure> {
+        let text = read_body(body.get_or_insert_with(|| stream::empty().boxed()), MAX_NOTE_BYTES).await?;
+        let note: Note = serde_json::from_slice(&text).map_err(|error| InvalidRequest(error.to_string()))?;
+        let event = config.stamp.event(if note.host.is_some() { "connect" } else { "sandbox" });
+        self.gate
+            .store
+            .commit(vec![event.with("principal", &identity.principal).with_fields(&note).into()])
+            .await?;
+        Ok(Response::default())
     }
 
     fn about(&self, config: &Config, principal: Option<String>) -> Response<Body> {
@@ -248,11 +269,16 @@ impl Proxy {
 /// The configuration as it holds for the caller, with the packs that the request names.
 fn view(config: Arc<Config>, identity: &Identity, head: &Parts) -> Result<Arc<Config>, Failure> {
     let mut view = config.for_caller(identity);
+    let stated = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+    if let Some(mode) = stated("x-toolgate-sandbox") {
+        let added = view.to_mut().add_pack(mode, stated("x-toolgate-writable").unwrap_or_default());
+        added.map_err(|invalid| InvalidRequest(invalid.to_string()))?;
+    }
     for names in head.headers.get_all("x-toolgate-pack") {
         for name in
             String::from_utf8_lossy(names.as_bytes()).split(',').filter(|name| !name.trim().is_empty())
         {
-            view.to_mut().add_pack(name).map_err(|invalid| InvalidRequest(invalid.to_string()))?;
+            view.to_mut().add_pack(name, "").map_err(|invalid| InvalidRequest(invalid.to_string()))?;
         }
     }
     Ok(if let Cow::Owned(own) = view { Arc::new(own) } else { config })

@@ -66,6 +66,15 @@ impl Service<Uri> for Secure {
     }
 }
 
+/// `None` if no proxy is set for that host.
+pub async fn through_proxy(host: &str, port: u16) -> anyhow::Result<Option<TcpStream>> {
+    let (matcher, target) = (Matcher::from_env(), format!("https://{host}:{port}").parse()?);
+    if matcher.intercept(&target).is_none() {
+        return Ok(None);
+    }
+    Ok(Some(Proxied(matcher.into()).call(target).await.map_err(anyhow::Error::from_boxed)?.into_inner()))
+}
+
 #[derive(Clone)]
 struct Proxied(Arc<Matcher>);
 

@@ -21,6 +21,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use tokio::time::timeout;
 
+pub use connect::through_proxy;
 pub use encoding::{Chunks, Encoding, UnknownEncoding};
 
 /// Shorter than providers keep a connection, so that a request seldom meets one that is closing.
@@ -59,6 +60,15 @@ impl Client {
         Self { plain: pool().build(connect::tcp()), secure: OnceLock::new(), extra_roots }
     }
 
+    pub async fn send_as_it_is(&self, request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
+        if request.uri().scheme_str() != Some("https") {
+            return Ok(self.plain.request(request).await?);
+        }
+        let secure =
+            self.secure.get_or_init(|| Ok(pool().build(connect::Secure::new(self.extra_roots.clone())?)));
+        Ok(secure.as_ref().map_err(Clone::clone)?.request(request).await?)
+    }
+
     /// Sends a request without the headers that are only for the gateway or for one connection.
     pub async fn send(
         &self,
@@ -77,17 +87,11 @@ impl Client {
         let mut request = Request::new(body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, target.uri.clone(), headers);
-        let response = if target.uri.scheme_str() == Some("https") {
-            let secure =
-                self.secure.get_or_init(|| Ok(pool().build(connect::Secure::new(self.extra_roots.clone())?)));
-            secure.as_ref().map_err(|error| failed(error.clone().into()))?.request(request)
-        } else {
-            self.plain.request(request)
-        };
+        let response = self.send_as_it_is(request);
         let response = timeout(target.timeout, response)
             .await
             .map_err(|_| Unreachable::TimedOut(target.name.clone(), target.timeout.into()))?;
-        let mut response = response.map_err(|error| failed(error.into()))?;
+        let mut response = response.map_err(failed)?;
         remove_connection_headers(response.headers_mut());
         Ok(response.map(|body| chunks(body, target.timeout)))
     }

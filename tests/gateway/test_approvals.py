@@ -125,6 +125,7 @@ def test_an_unstreamed_ask_is_denied_before_the_clients_own_timeout(gateway, pro
     assert "nobody answered" in agent.step("go").text
 
 
+@pytest.mark.sqlite
 def test_a_crash_leaves_no_question_behind(gateway, provider, one_agent):
     gateway.start()
     provider.says([bash("touch asked-1")])

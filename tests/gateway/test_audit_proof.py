@@ -210,6 +210,7 @@ def test_purge_removes_the_unmasked_text_and_spares_what_a_live_fork_uses(gatewa
     )
 
 
+@pytest.mark.sqlite
 def test_a_backup_of_a_running_store_verifies_and_serves(gateway, provider, tmp_path):
     agent, restored = talk(gateway.start(), provider, "first"), Gateway(tmp_path / "restored", provider)
     keys = restored.write("data/audit-keys.pub", gateway.output("audit", "keys"))

@@ -64,6 +64,7 @@ class Gateway:
         self.config = folder / "toolgate.toml"
         (folder / "home").mkdir(parents=True, exist_ok=True)
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home")}
+        self.prefix, self.binary = [], BINARY
         self.listen = "127.0.0.1:0"
         self.configure()
 
@@ -101,7 +102,10 @@ class Gateway:
     def spawn(self, *arguments, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, **options}
         return subprocess.Popen(
-            [BINARY, "--config", self.config, *arguments], env=self.env | (env or {}), text=True, **options
+            [*self.prefix, self.binary, "--config", self.config, *arguments],
+            env=self.env | (env or {}),
+            text=True,
+            **options,
         )
 
     def run(self, *arguments, input="", **options):

@@ -14,8 +14,9 @@ use tempfile::TempDir;
 use super::reach::Destination;
 use crate::agents::launch::{Launch, Overlay};
 use crate::proxy::NO_ASK_PREFIX;
+use crate::sandbox::paths::{expand_path, variable};
 use crate::store::Id;
-use settings::{ARGUMENTS, Settings, expand_path, flag_values, put, variable};
+use settings::{ARGUMENTS, Settings, flag_values, put};
 use survey::{BaseUrl, bypass, keys, survey};
 
 pub struct Plan {

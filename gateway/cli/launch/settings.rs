@@ -2,18 +2,16 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use regex::{Captures, Regex};
+use regex::Regex;
 use serde_json::Value;
 
 use crate::agents::launch::{Launch, Overlay};
+use crate::sandbox::paths::{expand, expand_path, variable};
 
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid")
-});
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)"#).expect("the expression is valid")
 });
@@ -111,18 +109,6 @@ pub fn flag_values(arguments: &[OsString], flags: &[String]) -> Vec<(Range<usize
     (0..words.len()).filter_map(|at| flags.iter().find_map(|flag| value(at, flag))).collect()
 }
 
-/// A variable that is set to something.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-pub fn expand_path(text: &str) -> PathBuf {
-    let path = expand(text);
-    path.strip_prefix("~/")
-        .zip(dirs::home_dir())
-        .map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
-}
-
 /// Sets a value, making the tables that lead to it.
 pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
     let make =
@@ -131,17 +117,6 @@ pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
         make(place);
         &mut place[key]
     }) = value;
-}
-
-/// Fills in variables, in the forms that shells and agents use. One default may hold another.
-fn expand(text: &str) -> String {
-    let fill = |found: &Captures<'_>| {
-        let name = [1, 3, 4].into_iter().find_map(|group| found.get(group));
-        name.and_then(|name| variable(name.as_str()))
-            .or_else(|| Some(found.get(2)?.as_str().to_owned()))
-            .unwrap_or_default()
-    };
-    VARIABLE.replace_all(&VARIABLE.replace_all(text, fill), fill).trim().to_owned()
 }
 
 fn lookup<'v>(values: &'v Value, keys: &[&str]) -> &'v Value {

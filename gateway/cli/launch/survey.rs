@@ -3,11 +3,12 @@
 use anyhow::{Result, anyhow};
 use url::Url;
 
-use super::settings::{Settings, expand_path, variable};
+use super::settings::Settings;
 use crate::agents::launch::{Endpoint, Launch};
 use crate::cli::reach::Destination;
 use crate::config::is_loopback;
 use crate::proxy::NO_ASK_PREFIX;
+use crate::sandbox::paths::{expand_path, variable};
 
 /// One base URL of the agent.
 pub struct BaseUrl<'a> {
@@ -139,7 +140,7 @@ impl Present {
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
             Some(path.trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
         };
-        [&gateway.url].into_iter().chain(&gateway.about.public_url).find_map(on)
+        [&gateway.url].into_iter().chain(&gateway.aliases).chain(&gateway.about.public_url).find_map(on)
     }
 
     pub fn without_secrets(&self) -> String {

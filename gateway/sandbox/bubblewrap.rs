@@ -1,0 +1,164 @@
+//! Starting a sandbox from the outside.
+
+use std::ffi::{OsStr, OsString};
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use tempfile::TempDir;
+use tokio::io::Interest;
+use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::process::Command;
+
+use super::Wishes;
+use super::layout::{Access, Layout};
+
+pub(super) const ONLY_LINUX: &str = "there is no sandbox for this system yet, only for Linux";
+/// Where the sandbox has the socket. It is used up before the program starts.
+const LINK: &str = "/dev/toolgate";
+/// bubblewrap would die of the terminal's signals, and take the program with it.
+const DEAF: &str = r#"trap '' HUP INT QUIT TERM USR1 USR2; exec "$@""#;
+
+/// Drop it only after its program has ended.
+pub struct Sandbox {
+    layout: Layout,
+    /// The program that starts it, and its arguments up to the command.
+    words: Vec<OsString>,
+    link: Option<UnixListener>,
+    _scratch: TempDir,
+}
+
+/// To a sandbox that is in force.
+pub struct Link {
+    /// It listens inside.
+    pub listener: TcpListener,
+    /// Each byte that is written is a signal for the program. Closing it ends the sandbox.
+    pub signals: UnixStream,
+}
+
+impl Sandbox {
+    pub const REMEDY: &str = "the sandbox cannot be set up here, so nothing was run. It needs Linux 5.13 with Landlock on, and \
+        user namespaces: see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, or in a \
+        container its seccomp profile";
+
+    pub fn new(mut wishes: Wishes) -> Result<Self> {
+        ensure!(cfg!(target_os = "linux"), ONLY_LINUX);
+        wishes.folder = wishes
+            .folder
+            .canonicalize()
+            .with_context(|| format!("cannot find {}", wishes.folder.display()))?;
+        let (program, search) = (std::env::current_exe()?, std::env::var_os("PATH").unwrap_or_default());
+        wishes.own.guarded.push(program.clone());
+        wishes.needed.extend(
+            std::env::split_paths(&search).filter(|folder| folder.is_absolute()).chain(dirs::home_dir()),
+        );
+        let scratch = tempfile::Builder::new()
+            .prefix("toolgate-")
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let layout = Layout::new(&wishes, scratch.path())?;
+        // One that the program could have written would confine nothing the next time.
+        let is_safe = |path: &PathBuf| path.is_file() && *layout.access(path) != Access::Writable;
+        let found = std::env::split_paths(&search)
+            .filter_map(|folder| folder.join("bwrap").canonicalize().ok())
+            .find(is_safe);
+        let bubblewrap = found.context("the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the writable folders; install the package bubblewrap")?;
+        let link = wishes.port.map(|_| UnixListener::bind(scratch.path().join("link"))).transpose()?;
+        let mut words = vec![bubblewrap.into()];
+        arguments(&wishes, &layout, &scratch.path().join("link"), &program, &mut |more| {
+            words.extend(more.iter().map(Into::into))
+        });
+        Ok(Self { layout, words, link, _scratch: scratch })
+    }
+
+    pub fn command(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", DEAF, "sh"]).args(&self.words).args(words);
+        command
+    }
+
+    /// Where the program can write, and the exceptions within that.
+    pub fn writable(&self) -> impl Iterator<Item = (&Path, bool)> {
+        let mounts = self.layout.mounts.iter().map(|(path, access)| (path.as_path(), is_writable(access)));
+        mounts.filter(|(path, own)| {
+            path.parent().is_some_and(|parent| is_writable(self.layout.access(parent))) != *own
+        })
+    }
+
+    /// Ends once every restriction is in force, just before the program starts.
+    pub async fn link(&mut self) -> Result<Link> {
+        let (signals, _) = self.link.as_ref().context("the sandbox has no relay")?.accept().await?;
+        self.link = None;
+        let receive = || {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut rights = RecvAncillaryBuffer::new(&mut space);
+            recvmsg(&signals, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::empty())?;
+            Ok(rights.drain().find_map(|message| {
+                if let RecvAncillaryMessage::ScmRights(mut own) = message { own.next() } else { None }
+            }))
+        };
+        let listener = std::net::TcpListener::from(
+            signals.async_io(Interest::READABLE, receive).await?.context(Self::REMEDY)?,
+        );
+        listener.set_nonblocking(true)?;
+        Ok(Link { listener: TcpListener::from_std(listener)?, signals })
+    }
+}
+
+fn is_writable(access: &Access) -> bool {
+    !matches!(access, Access::ReadOnly | Access::Hidden)
+}
+
+fn arguments(wishes: &Wishes, layout: &Layout, link: &Path, program: &Path, add: &mut dyn FnMut(&[&OsStr])) {
+    macro_rules! add {
+        ($($word:expr),*) => { add(&[$($word.as_ref()),*]) };
+    }
+    add!(
+        "--unshare-user",
+        "--unshare-ipc",
+        "--unshare-pid",
+        "--unshare-cgroup-try",
+        "--as-pid-1",
+        "--cap-drop",
+        "ALL"
+    );
+    if !wishes.has_network {
+        add!("--unshare-net");
+    }
+    // Without it, root cannot be root in a namespace of its own.
+    if wishes.may_mount && rustix::process::geteuid().is_root() {
+        add!("--cap-add", "CAP_SETFCAP");
+    }
+    add!("--ro-bind", "/", "/");
+    for (path, access) in &layout.mounts {
+        match access {
+            Access::ReadOnly => add!("--ro-bind", path, path),
+            Access::Writable => add!("--bind", path, path),
+            Access::Copy(copy) => add!("--bind", copy, path),
+            // Devices do not work on such a mount, so it cannot be opened.
+            Access::Hidden if !path.is_dir() => add!("--ro-bind", "/dev/null", path),
+            Access::Hidden | Access::Private => add!("--tmpfs", path),
+        }
+    }
+    layout.with(&Access::Hidden).filter(|path| path.is_dir()).for_each(|folder| add!("--remount-ro", folder));
+    add!("--dev", "/dev", "--proc", "/proc", "--setenv", "TMPDIR", "/tmp", "--chdir", wishes.folder);
+    if wishes.port.is_some() {
+        add!("--bind", link, LINK);
+    }
+    add!("--", program, "confined");
+    layout
+        .mounts
+        .iter()
+        .filter(|(_, access)| is_writable(access))
+        .for_each(|(path, _)| add!("--writable", path));
+    if wishes.may_mount {
+        add!("--may-mount");
+    }
+    if let Some(port) = wishes.port {
+        add!("--link", LINK, "--port", port.to_string());
+    }
+    add!("--");
+}

@@ -1,0 +1,65 @@
+//! The first process of a sandbox. It restricts the program, starts it, and passes signals on to it.
+
+use std::io::{ErrorKind, IoSlice, Read};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::process::{
+    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, set_dumpable_behavior, wait,
+};
+
+use super::{Orders, exit_code, restrictions};
+
+const CAUGHT: [Signal; 6] =
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+
+/// It blocks its thread, since restrictions hold for one thread and what that starts.
+pub async fn start(Orders { writable, may_mount, link, port, command }: Orders) -> Result<ExitCode> {
+    ensure!(getpid().is_init(), "this is the inside of `toolgate run --sandbox`; use that");
+    // Its other threads are not restricted, so the program must not get at its memory.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    // They come in ignored. A signal that is caught is back at its default in the program.
+    let _caught = CAUGHT.map(|signal| tokio::signal::unix::signal(signal.as_raw().into()));
+    let link = link.map(UnixStream::connect).transpose()?;
+    let listener = port.map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port))).transpose()?;
+    restrictions::apply(&writable, may_mount)?;
+    if let Some((link, listener)) = link.as_ref().zip(listener) {
+        let (mut space, descriptors) =
+            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+        sendmsg(link, &[IoSlice::new(&[0])], &mut rights, SendFlags::empty())?;
+    }
+    let (program, arguments) = command.split_first().context("there is no program to run")?;
+    let child = match Command::new(program).args(arguments).spawn() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            eprintln!("toolgate: cannot run {}: {error}", program.display());
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    link.map(|link| std::thread::spawn(move || pass_on(link, child)));
+    // Orphans become its children. When it ends, the kernel ends all that is left.
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((ended, status))) if ended == child => {
+                return Ok(exit_code(status.exit_status(), status.terminating_signal()));
+            }
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn pass_on(mut link: UnixStream, child: Pid) {
+    let mut number = [0];
+    while link.read_exact(&mut number).is_ok() {
+        Signal::from_named_raw(number[0].into()).map(|signal| kill_process(child, signal));
+    }
+    kill_process(child, Signal::KILL).ok();
+}

@@ -1,0 +1,196 @@
+//! What a sandbox sees of the file system: all of it read-only, but for the mounts here.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::paths::{expand_all, names_folder, real};
+use super::stand_ins::StandIns;
+use super::{Wishes, git};
+
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+
+static USUAL: LazyLock<Usual> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../policies/sandbox.toml")).expect("the built-in list is valid")
+});
+
+#[derive(Deserialize)]
+struct Usual {
+    hidden: Vec<String>,
+    guarded: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    ReadOnly,
+    Writable,
+    Hidden,
+    /// An empty folder that ends with the sandbox.
+    Private,
+    /// This file stands in its place.
+    Copy(PathBuf),
+}
+
+pub(super) struct Layout {
+    /// By real path, so a folder comes before what it holds.
+    pub mounts: BTreeMap<PathBuf, Access>,
+    stand_ins: StandIns,
+}
+
+impl Layout {
+    /// Copies go into `scratch`.
+    pub fn new(wishes: &Wishes, scratch: &Path) -> Result<Self> {
+        let mut layout = Self { mounts: BTreeMap::new(), stand_ins: StandIns::default() };
+        layout.open_up(wishes)?;
+        layout.hide(wishes)?;
+        let writable: Vec<_> = layout.with(&Access::Writable).collect();
+        writable.iter().filter(|_| wishes.guards_absent).for_each(|folder| layout.stand_ins.share(folder));
+        for path in &wishes.own.guarded {
+            if let Some(link) = layout.replaceable_links(path).first() {
+                anyhow::bail!(
+                    "{} is a link that the program could replace, and toolgate reads its files through it; put the file itself there",
+                    link.display()
+                );
+            }
+        }
+        let of_git = writable.iter().flat_map(|folder| git::steering_files(folder));
+        let guarded = [&wishes.own.guarded, &wishes.guarded].into_iter().flatten().cloned();
+        for path in guarded.chain(of_git).chain(expand_all(&USUAL.guarded, &wishes.folder)) {
+            layout.guard(&path, wishes).with_context(|| format!("cannot guard {}", path.display()))?;
+        }
+        for (number, file) in wishes.copied.iter().filter(|file| file.is_file()).enumerate() {
+            let copy = scratch.join(format!("copy-{number}"));
+            std::fs::copy(file, &copy)?;
+            layout.mounts.insert(real(file), Access::Copy(copy));
+        }
+        layout.pin_folders();
+        Ok(layout)
+    }
+
+    pub fn with(&self, access: &Access) -> impl Iterator<Item = PathBuf> {
+        self.mounts.iter().filter(move |(_, own)| *own == access).map(|(path, _)| path.clone())
+    }
+
+    pub fn access(&self, path: &Path) -> &Access {
+        path.ancestors().find_map(|start| self.mounts.get(start)).unwrap_or(&Access::ReadOnly)
+    }
+
+    fn open_up(&mut self, wishes: &Wishes) -> Result<()> {
+        let folder = &wishes.folder;
+        let temporary: Vec<_> =
+            TEMPORARY.iter().filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
+        self.mounts.extend(temporary.iter().map(|folder| (folder.clone(), Access::Private)));
+        let needed =
+            [&wishes.needed, &wishes.readable, &wishes.writable, &wishes.own.guarded].into_iter().flatten();
+        for path in needed.chain([folder]).flat_map(|path| [path.clone(), real(path)]) {
+            let top =
+                path.ancestors().find(|own| temporary.iter().any(|folder| own.parent() == Some(folder)));
+            self.mounts.extend(top.filter(|top| top.exists()).map(|top| (top.to_owned(), Access::ReadOnly)));
+        }
+        let workspace = [folder.clone()]
+            .into_iter()
+            .chain(git::shared_repository(folder))
+            .filter(|_| wishes.writes_folder);
+        self.mounts.extend(workspace.map(|folder| (folder, Access::Writable)));
+        for path in &wishes.writable {
+            // The project may come from anybody, and an earlier run may have changed it.
+            let leads_out = path.starts_with(folder)
+                && Some(folder) != dirs::home_dir().as_ref()
+                && !real(path).starts_with(folder);
+            ensure!(
+                !leads_out
+                    || folder.parent().is_none()
+                    || path.components().any(|part| part.as_os_str() == ".."),
+                "{} is a link out of the project, so it cannot be made writable; remove it",
+                path.display()
+            );
+            if !path.exists() {
+                std::fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
+            }
+            self.mounts.insert(real(path), Access::Writable);
+        }
+        Ok(())
+    }
+
+    fn hide(&mut self, wishes: &Wishes) -> Result<()> {
+        let readable: Vec<_> = wishes.readable.iter().map(|path| real(path)).collect();
+        let secrets = expand_all(&USUAL.hidden, &wishes.folder).into_iter().chain(wishes.hidden.clone());
+        let secrets =
+            secrets.filter(|path| !readable.contains(&real(path)) && !wishes.writable.contains(path));
+        let own = wishes.own.hidden.iter().chain([&wishes.own.data_dir]).cloned();
+        for path in secrets.chain(own).collect::<Vec<_>>() {
+            let place = real(&path);
+            self.replaceable_links(&path)
+                .iter()
+                .filter(|_| wishes.guards_absent)
+                .for_each(|link| self.stand_ins.watch(link));
+            match self.access(&place) {
+                Access::Private | Access::Hidden => {}
+                Access::Writable if !place.exists() && wishes.guards_absent => self.stand_ins.watch(&place),
+                // A variable may name a device, such as /dev/null.
+                _ if place.is_dir() || place.is_file() => drop(self.mounts.insert(place, Access::Hidden)),
+                _ => {}
+            }
+        }
+        for path in readable.into_iter().filter(|path| path.exists()) {
+            if *self.access(&path) == Access::Hidden && !self.mounts.contains_key(&path) {
+                self.mounts.insert(path, Access::ReadOnly);
+            }
+        }
+        let data_dir = real(&wishes.own.data_dir);
+        self.mounts.retain(|path, _| *path == data_dir || !path.starts_with(&data_dir));
+        ensure!(
+            matches!(self.access(&wishes.folder), Access::ReadOnly | Access::Writable | Access::Private),
+            "the sandbox hides {}, so nothing can run there; go to another folder",
+            wishes.folder.display()
+        );
+        Ok(())
+    }
+
+    fn guard(&mut self, path: &Path, wishes: &Wishes) -> Result<()> {
+        let place = real(path);
+        if wishes.guards_absent {
+            self.replaceable_links(path).iter().for_each(|link| self.stand_ins.watch(link));
+        }
+        // In the home folder, a project's settings are the agent's state.
+        if *self.access(&place) != Access::Writable || (place.is_dir() && self.mounts.contains_key(&place)) {
+            return Ok(());
+        }
+        if !place.exists() {
+            // An empty folder is nothing to git, and an empty file would be committed or obeyed.
+            let is_in_state =
+                place.parent().is_some_and(|parent| wishes.writable.iter().any(|own| real(own) == parent));
+            let can_stand_in = place.parent().is_some_and(Path::exists) && !place.is_symlink();
+            match names_folder(path) || (is_in_state && wishes.guarded.iter().any(|own| own == path)) {
+                _ if !wishes.guards_absent => return Ok(()),
+                true if can_stand_in && self.stand_ins.make(&place, names_folder(path)).is_ok() => {}
+                _ => {
+                    self.stand_ins.watch(&place);
+                    return Ok(());
+                }
+            }
+        }
+        self.mounts.insert(place, Access::ReadOnly);
+        Ok(())
+    }
+
+    /// The links on the way to a path that the program could point elsewhere. Nothing can be mounted on one.
+    fn replaceable_links(&self, path: &Path) -> Vec<PathBuf> {
+        let place = |link: &Path| Some(real(link.parent()?).join(link.file_name()?));
+        let links = path.ancestors().filter_map(place).filter(|link| link.is_symlink());
+        links.filter(|link| *self.access(link) == Access::Writable).collect()
+    }
+
+    /// A mount point cannot be renamed, so no folder can be swapped for one with other settings in it.
+    fn pin_folders(&mut self) {
+        let kept = self.mounts.iter().filter(|(_, access)| **access != Access::Writable);
+        let above = kept
+            .flat_map(|(path, _)| path.ancestors().skip(1))
+            .filter(|folder| *self.access(folder) == Access::Writable);
+        let above: Vec<_> = above.map(|folder| (folder.to_owned(), Access::Writable)).collect();
+        self.mounts.extend(above);
+    }
+}

@@ -1,0 +1,51 @@
+//! Paths and settings as profiles write them, with `~` and variables.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid")
+});
+
+/// A variable that is set to something.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// Fills in variables, in the forms that shells and agents use. One default may hold another.
+pub fn expand(text: &str) -> String {
+    let fill = |found: &Captures<'_>| {
+        let name = [1, 3, 4].into_iter().find_map(|group| found.get(group));
+        name.and_then(|name| variable(name.as_str()))
+            .or_else(|| Some(found.get(2)?.as_str().to_owned()))
+            .unwrap_or_default()
+    };
+    VARIABLE.replace_all(&VARIABLE.replace_all(text, fill), fill).trim().to_owned()
+}
+
+pub fn expand_path(text: &str) -> PathBuf {
+    let path = expand(text);
+    path.strip_prefix("~/")
+        .zip(dirs::home_dir())
+        .map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
+}
+
+/// Relative ones start at `folder`. Those that come to nothing are left out.
+pub fn expand_all<'a>(texts: impl IntoIterator<Item = &'a String>, folder: &Path) -> Vec<PathBuf> {
+    let paths = texts.into_iter().map(|text| expand_path(text));
+    paths.filter(|path| !path.as_os_str().is_empty()).map(|path| folder.join(path)).collect()
+}
+
+pub(super) fn names_folder(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"/")
+}
+
+/// With the links resolved in as much of it as exists.
+pub(super) fn real(path: &Path) -> PathBuf {
+    let resolved = |start: &Path| {
+        Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?).components().collect())
+    };
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
+}

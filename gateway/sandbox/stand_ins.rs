@@ -1,0 +1,80 @@
+//! Guarding what is absent, or a link, where no mount can: with an empty stand-in, or by looking afterwards.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::audit::shown;
+use crate::store::Id;
+
+const EMPTY_JSON: &[u8] = b"{}\n";
+
+/// It puts things right when it is dropped.
+#[derive(Default)]
+pub(super) struct StandIns {
+    made: Vec<PathBuf>,
+    /// Each with where it pointed, if it was a link.
+    watched: Vec<(PathBuf, Option<PathBuf>)>,
+    /// Every sandbox holds a shared lock on its writable folders.
+    locks: Vec<(PathBuf, File)>,
+}
+
+impl StandIns {
+    pub fn share(&mut self, folder: &Path) {
+        let lock = File::open(folder).ok().filter(|lock| lock.try_lock_shared().is_ok());
+        self.locks.extend(lock.map(|lock| (folder.to_owned(), lock)));
+    }
+
+    pub fn make(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        let is_json = path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc");
+        match is_folder {
+            true => fs::create_dir(path)?,
+            false => File::create_new(path)?.write_all(if is_json { EMPTY_JSON } else { b"" })?,
+        }
+        self.made.push(path.to_owned());
+        Ok(())
+    }
+
+    pub fn watch(&mut self, path: &Path) {
+        self.watched.push((path.to_owned(), fs::read_link(path).ok()));
+    }
+}
+
+impl Drop for StandIns {
+    fn drop(&mut self) {
+        for (path, before) in &self.watched {
+            if let Err(error) = restore(path, before.as_deref()) {
+                eprintln!(
+                    "toolgate: warning: look at {}, which the sandbox may have changed: {error}",
+                    shown(&path.to_string_lossy())
+                );
+            }
+        }
+        // To remove a mount point is to lift that mount in every other sandbox.
+        let in_use: Vec<_> = self
+            .locks
+            .iter()
+            .filter(|(_, lock)| lock.try_lock().is_err())
+            .map(|(folder, _)| folder)
+            .collect();
+        for path in self.made.iter().filter(|path| !in_use.iter().any(|folder| path.starts_with(folder))) {
+            let is_untouched = fs::read(path).is_ok_and(|text| text.is_empty() || text == EMPTY_JSON);
+            drop(if is_untouched { fs::remove_file(path) } else { fs::remove_dir(path) });
+        }
+    }
+}
+
+fn restore(path: &Path, before: Option<&Path>) -> io::Result<()> {
+    if before.is_some() && fs::read_link(path).ok().as_deref() == before {
+        return Ok(());
+    }
+    if path.symlink_metadata().is_ok() {
+        let aside = path.with_added_extension(format!("{}.from-sandbox", Id::random()));
+        fs::rename(path, &aside)?;
+        eprintln!(
+            "toolgate: warning: a guarded path appeared during the run, and is now {}",
+            shown(&aside.to_string_lossy())
+        );
+    }
+    before.map_or(Ok(()), |target| std::os::unix::fs::symlink(target, path))
+}
