@@ -111,7 +111,13 @@ async fn about(State(admin): State<Arc<Admin>>) -> axum::Json<About> {
 
 async fn metrics(State(admin): State<Arc<Admin>>, request: Request) -> Result<impl IntoResponse, Refusal> {
     let config = admin.live.last();
-    if config.fixed.admin_listen.ip().is_loopback() {
+    let host = request
+        .headers()
+        .get(http::header::HOST)
+        .and_then(|host| host.to_str().ok()?.parse::<http::uri::Authority>().ok());
+    // A team's port may be on loopback only because a proxy is in front of it.
+    let is_direct = !config.auth.is_on() || host.is_some_and(|host| crate::config::is_loopback(host.host()));
+    if config.fixed.admin_listen.ip().is_loopback() && is_direct {
         config.callers.admit(&request)?;
     } else {
         // Prometheus on another machine goes by whatever address it finds, and has the token.

@@ -98,7 +98,7 @@ impl Caller {
 }
 
 fn bounded(id: &str) -> String {
-    if id.len() > MAX_ID_CHARS { digest(id) } else { id.to_owned() }
+    if id.len() > MAX_ID_CHARS || id.contains('\0') { digest(id) } else { id.to_owned() }
 }
 
 /// Every working directory that the agent's own prompt text names, in order. Results and the

@@ -38,6 +38,7 @@ pub struct Needs {
     pub guarded: Vec<String>,
     /// They are hidden in every other agent's sandbox.
     pub login: Vec<String>,
+    pub env: BTreeMap<String, String>,
     /// It makes a sandbox of its own.
     pub mounts: bool,
 }

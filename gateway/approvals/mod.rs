@@ -2,8 +2,10 @@
 
 mod exhibit;
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{self, Event, Record, Stamp, TraceIds, Who, story};
@@ -12,6 +14,9 @@ use crate::store::{Change, Events, Grant, Id, Store, StoreError};
 use crate::wire::json::JsonBuf;
 
 pub use exhibit::{Exhibit, ExhibitKind, Passage, Style};
+
+pub static KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("(tg[kc]_)[0-9a-f]{64}").expect("the expression is valid"));
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -128,7 +133,9 @@ impl Question {
             .with("actions", audit::to_value(&self.actions));
         let event = event.with_some("approvers", Some(&self.approvers).filter(|groups| !groups.is_empty()));
         let event = event.with_some("rule", self.rule.as_ref()).with("reason", &self.reason);
-        [event.into(), Change::Ask { id: self.id, expires: self.expires.clone(), question: to_text(self) }]
+        // Others may read the question. The length stays, for the marks.
+        let question = KEY.replace_all(&to_text(self), format!("${{1}}{}", "*".repeat(64))).into_owned();
+        [event.into(), Change::Ask { id: self.id, expires: self.expires.clone(), question }]
     }
 
     /// Waits for the answer. If `otherwise` ends first, what it gives is the answer.

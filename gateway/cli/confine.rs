@@ -119,6 +119,7 @@ pub fn sandbox(
                 .map(|value| (HeaderName::from_static(name), value)),
         );
     }
+    plan.env.extend(own.env.iter().map(|(name, value)| (name.clone(), value.into())));
     plan.unset.extend(UNSET.map(str::to_owned));
     if !relay.hosts.is_empty() {
         let proxy = [

@@ -150,6 +150,13 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         arguments.gateway.filter(|url| !url.is_empty()).map(|url| reach::parse_url(&url)).transpose()?;
     let reach = Reach { location: Location::find(arguments.config)?, url };
     let location = &reach.location;
+    if reach.url.is_some()
+        && matches!(arguments.command, Command::Check(_) | Command::Policy(_) | Command::Hooks(_))
+    {
+        eprintln!(
+            "toolgate: warning: this uses the policy on this machine; the gateway's is on its console's Policy page"
+        );
+    }
     match arguments.command {
         Command::Run(arguments) => return run::run(&reach, arguments).await,
         Command::Confined(_) => {}

@@ -21,6 +21,7 @@ use crate::audit::{self, Stamp};
 use crate::config::Mode;
 use crate::hooks::{self, Happening};
 use crate::policy::Effect;
+use crate::policy::action::Scope;
 use crate::policy::shell::join_quoted;
 use crate::store::{Change, Id, StoreError};
 use crate::telemetry::{Tracked, label};
@@ -167,10 +168,23 @@ pub(super) async fn answer_from_grants(context: &Context, outcome: &mut Outcome)
     let granted = approvals::granted(context.store(), &context.who).await?;
     let is_covered = |verdict: &&mut Verdict| {
         !verdict.asked.is_empty()
-            && verdict.asked.iter().all(|scope| scope.as_ref().is_some_and(|scope| granted.contains(scope)))
+            && grantable(verdict).all(|scope| scope.is_some_and(|scope| granted.contains(&scope)))
     };
     asks(outcome).filter(is_covered).for_each(|verdict| verdict.decide(Effect::Allow, Decider::Grant, None));
     Ok(())
+}
+
+/// What grants would have to cover. One that approvers gave is not the same as one that the asker gave.
+fn grantable(verdict: &Verdict) -> impl Iterator<Item = Option<Scope>> {
+    let by: String = verdict
+        .raised
+        .approvers
+        .iter()
+        .map(|groups| format!(", approved by {}", groups.join(" or ")))
+        .collect();
+    let scopes =
+        verdict.asked.iter().map(|scope| scope.clone().filter(|scope| !approvals::KEY.is_match(&scope.path)));
+    scopes.map(move |scope| scope.map(|scope| Scope { tool: scope.tool + &by, ..scope }))
 }
 
 fn asks(outcome: &mut Outcome) -> impl Iterator<Item = &mut Verdict> {
@@ -210,17 +224,14 @@ fn questions(context: &Context, outcome: &mut Outcome, limit: Duration) -> Vec<Q
         .filter(|(_, verdict)| verdict.effect == Effect::Ask);
     let ask = |((call, verdict), id): ((&Call, &mut Verdict), Id)| {
         verdict.question = Some(id);
-        let scopes = verdict
-            .asked
-            .iter()
-            .cloned()
+        let scopes = grantable(verdict)
             .collect::<Option<std::collections::BTreeSet<_>>>()
             .filter(|scopes| !scopes.is_empty());
         let not_remembered = match &scopes {
             _ if !context.caller.has_session => Some(
                 "the agent sends no session id; `toolgate run` or the header x-toolgate-session gives it one",
             ),
-            None => Some("part of the call is computed or cannot be read"),
+            None => Some("part of the call is computed, cannot be read, or is a toolgate key"),
             Some(_) => None,
         };
         let input = verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input);

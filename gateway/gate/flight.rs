@@ -7,18 +7,19 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use http::{Response, StatusCode};
 
-use super::Purpose;
 use super::context::Context;
+use super::{Failure, Purpose};
 use crate::audit::capture::{About, KEPT_HEADERS, tree_of};
 use crate::audit::{Event, to_value};
 use crate::store::{Capture, Change, Id, Tree};
 use crate::telemetry::Span;
-use crate::upstream::Chunks;
 use crate::upstream::key::KEY_HEADERS;
-use crate::wire::json::ToJson;
-use crate::wire::reply::Round;
+use crate::upstream::{self, Body, Chunks};
+use crate::wire::json::{Json, ToJson};
+use crate::wire::reply::{Round, Unreadable};
 use crate::wire::usage::Usage;
 
+const BYTES_PER_TOKEN: usize = 4;
 /// The GenAI conventions' names, by a part of the upstream's host.
 const PROVIDERS: [(&str, &str); 9] = [
     ("anthropic.com", "anthropic"),
@@ -37,6 +38,7 @@ pub(super) struct Flight {
     started: Instant,
     first_chunk: Arc<OnceLock<Instant>>,
     is_hidden: bool,
+    bytes: usize,
     status: Option<StatusCode>,
     error: Option<String>,
     span: Span,
@@ -68,6 +70,7 @@ impl Context {
             started: Instant::now(),
             first_chunk,
             is_hidden,
+            bytes: body.len(),
             status: None,
             error: None,
             span,
@@ -99,6 +102,7 @@ impl Context {
         let Some(flight) = self.entries().flight.take() else { return };
         let (time, first_chunk) =
             (flight.started.elapsed(), flight.first_chunk.get().map(|at| *at - flight.started));
+        let has_error = flight.error.is_some();
         let error_type = match (flight.status, &flight.error) {
             (Some(status), _) if !status.is_success() => Some(status.as_u16().to_string()),
             (None, Some(_)) => Some("unreachable".to_owned()),
@@ -125,6 +129,11 @@ impl Context {
             .with_some("error", flight.error)
             .with("duration_ms", millis(time))
             .with_some("first_chunk_ms", first_chunk.map(millis));
+        let was_taken =
+            flight.status.map_or(!has_error, |status| status.is_success()) && !self.inbound.purpose.is_free();
+        let is_unreported =
+            was_taken && round.is_none_or(|round| round.usage.input_tokens.is_none()) && self.has_budget();
+        let event = event.with_some("estimate", is_unreported.then(|| self.estimate(flight.bytes)));
         let event =
             round.into_iter().fold(event, |event, round| self.with_response(event, &flight.span, round));
         let reply = round.filter(|_| self.config().audit.captures).map(|round| {
@@ -134,6 +143,32 @@ impl Context {
         let mut entries = self.entries();
         entries.others_time += time;
         entries.waiting.extend([event.into()].into_iter().chain(reply));
+    }
+
+    /// What a budget is charged where the provider has not said.
+    fn estimate(&self, bytes: usize) -> serde_json::Value {
+        let tokens = u32::try_from(bytes / BYTES_PER_TOKEN).unwrap_or(u32::MAX);
+        let usage = Usage { input_tokens: Some(tokens), output_tokens: Some(0), ..Usage::default() };
+        serde_json::json!({"tokens": tokens, "cost_usd": self.config().prices.cost(&self.leg().model, usage)})
+    }
+
+    /// The answer to a request that carries a history. A compaction's is read for its usage.
+    pub async fn relay_history(&self, response: Response<Chunks>) -> Result<Response<Body>, Failure> {
+        if self.inbound.purpose.is_free() {
+            return Ok(response.map(upstream::streamed));
+        }
+        let (head, mut body) = response.into_parts();
+        let body = upstream::read_to_end(&mut body, self.config().max_request_bytes)
+            .await?
+            .ok_or(Unreadable::TooLong)?;
+        self.land(
+            Json::parse(&String::from_utf8_lossy(&body))
+                .ok()
+                .and_then(|json| self.api.read_whole(json).ok())
+                .as_ref(),
+        );
+        self.flush().await;
+        Ok(Response::from_parts(head, upstream::whole(body)))
     }
 
     fn with_response(&self, event: Event, span: &Span, Round { id, model, usage, .. }: &Round) -> Event {

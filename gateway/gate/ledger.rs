@@ -205,11 +205,15 @@ impl<'a> Ledger<'a> {
                 &Continuation { reference: Some(outcome.reference), ..self.continuation(round, exchange) },
             ));
         }
+        let outline = &self.history.request.outline;
         let ids = [&self.reply_id, &round.id]
             .into_iter()
-            .filter(|_| context.needs_owner(&self.history.request.outline));
+            .filter(|_| outline.chain.is_some() && !outline.forgets_response);
         let ids: std::collections::BTreeSet<_> = ids.filter(|id| !id.is_empty()).collect();
-        memories.into_iter().map(Change::Remember).chain(ids.into_iter().map(|id| context.own(id))).collect()
+        let marks = ids
+            .into_iter()
+            .flat_map(|id| [context.needs_owner(outline).then(|| context.own(id)), context.note_holder(id)]);
+        memories.into_iter().map(Change::Remember).chain(marks.flatten()).collect()
     }
 
     /// Of a reply without notices that ends with `outcome`.

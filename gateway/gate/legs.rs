@@ -9,6 +9,7 @@ use super::Gate;
 use super::context::Context;
 use super::failure::Failure;
 use crate::config::Config;
+use crate::store::{Change, Key, StoreError};
 use crate::upstream::key::{self, HeldKey};
 use crate::upstream::{self, Body, Chunks, Target};
 use crate::wire::Api;
@@ -100,35 +101,65 @@ impl Context {
 
     /// What to try after the client's own choice: each fallback, and then the same for each stand-in.
     pub fn other_legs(&self, outline: &Outline<'_>) -> Vec<Leg> {
-        let (config, target) = (self.config(), &self.inbound.target);
-        let Some(own) = config.upstreams.get(&target.name) else { return Vec::new() };
-        let address = target.uri.to_string();
-        let rest = address.get(own.url.len()..).unwrap_or_default();
-        // Only this provider has the history.
+        let Some(own) = self.config().upstreams.get(&self.inbound.target.name) else { return Vec::new() };
+        // Only one provider has the history.
         let may_move = !matches!(outline.chain, Some(Chain::After(_) | Chain::Conversation(_)));
+        let first = self.leg();
         let names: Vec<_> =
-            [&target.name].into_iter().chain(own.fallbacks.iter().filter(|_| may_move)).collect();
+            [&first.target.name].into_iter().chain(own.fallbacks.iter().filter(|_| may_move)).collect();
         let stand_ins = own
             .stand_ins
             .get(&self.model)
             .into_iter()
             .flatten()
             .filter(|model| self.check_model(model).is_ok());
-        let leg = |(model, name): (&String, &String)| {
-            let upstream = config.upstreams.get(name)?;
-            let rest = rest.replacen(&format!("/{}:", self.model), &format!("/{model}:"), 1);
-            let moved = Target {
-                name: name.clone(),
-                uri: format!("{}{rest}", upstream.url).parse().ok()?,
-                timeout: upstream.timeout,
-            };
-            Some(Leg { is_elsewhere: *name != target.name, ..Leg::first(config, &moved, model) })
+        let pairs = [&self.model]
+            .into_iter()
+            .chain(stand_ins)
+            .flat_map(|model| names.iter().map(move |name| (*name, model)));
+        pairs.skip(1).filter_map(|(name, model)| self.leg_to(name, model)).collect()
+    }
+
+    /// A request goes on where the response that it follows was made.
+    pub async fn follow_chain(&self, outline: &Outline<'_>) -> Result<(), StoreError> {
+        let fallbacks =
+            self.config().upstreams.get(&self.inbound.target.name).map_or(&[][..], |own| &own.fallbacks);
+        let Some(Chain::After(id)) = outline.chain.as_ref().filter(|_| !fallbacks.is_empty()) else {
+            return Ok(());
         };
-        let models = [&self.model].into_iter().chain(stand_ins);
-        models
-            .flat_map(|model| names.iter().map(move |name| (model, *name)))
-            .skip(1)
-            .filter_map(leg)
-            .collect()
+        let holder = self.store().recall(vec![self.holder_key(id)]).await?.pop();
+        let name = holder.and_then(|memory| serde_json::from_str::<String>(&memory.value).ok());
+        if let Some(leg) =
+            name.filter(|name| fallbacks.contains(name)).and_then(|name| self.leg_to(&name, &self.model))
+        {
+            self.leg.store(Arc::new(leg));
+        }
+        Ok(())
+    }
+
+    /// For a response that a fallback keeps.
+    pub fn note_holder(&self, response: &str) -> Option<Change> {
+        let leg = self.leg();
+        leg.is_elsewhere.then(|| Change::Remember(self.memory(self.holder_key(response), &leg.target.name)))
+    }
+
+    fn holder_key(&self, response: &str) -> Key {
+        Key::builder("holder", &self.who.principal).with(response).finish()
+    }
+
+    fn leg_to(&self, name: &str, model: &str) -> Option<Leg> {
+        let (config, asked) = (self.config(), &self.inbound.target);
+        let (own, upstream, address) =
+            (config.upstreams.get(&asked.name)?, config.upstreams.get(name)?, asked.uri.to_string());
+        let rest =
+            address.get(own.url.len()..)?.replacen(&format!("/{}:", self.model), &format!("/{model}:"), 1);
+        let rest =
+            rest.replacen(&format!("/deployments/{}/", self.model), &format!("/deployments/{model}/"), 1);
+        let target = Target {
+            name: name.to_owned(),
+            uri: format!("{}{rest}", upstream.url).parse().ok()?,
+            timeout: upstream.timeout,
+        };
+        Some(Leg { is_elsewhere: name != asked.name, ..Leg::first(config, &target, model) })
     }
 }

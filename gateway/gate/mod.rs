@@ -64,7 +64,7 @@ use titles::Titles;
 pub use disk::Disk;
 pub use failure::{Failure, error_response};
 pub use legs::Leg;
-pub use quotas::{Meters, Seat};
+pub use quotas::{Meters, Seat, is_metered};
 pub use redact::without_secrets;
 pub use verdict::{Ruled, Setting, Verdict};
 
@@ -251,6 +251,7 @@ impl Gate {
 
 async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Outlet) -> Result<(), Failure> {
     admit(&context, request).await?;
+    context.follow_chain(&request.outline).await?;
     let _turn = outlet.hold(queue::wait_for_turn(&context), Wait::Gateway).await?;
     let span = context.inbound.span.clone();
     let restoring = span.child("restore");
@@ -288,7 +289,7 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
     if context.inbound.purpose.is_history() {
         spent.map_or(Ok(()), |halt| Err(Failure::Halted(halt.reason)))?;
         let response = forward::send(&mut ledger).await?;
-        outlet.door.answer(response.map(upstream::streamed)).await;
+        outlet.door.answer(context.relay_history(response).await?).await;
         return Ok(());
     }
     rounds::run(ledger, block.or(hook_halt).or(spent), outlet).await
@@ -297,11 +298,8 @@ async fn run_phases(mut context: Context, request: &Request<'_>, outlet: &mut Ou
 /// Refuses a request that is not the caller's to make, or whose tools would run where the gateway cannot judge them.
 async fn admit(context: &Context, request: &Request<'_>) -> Result<(), Failure> {
     let (Inbound { target, may_fetch_later, .. }, policy) = (&context.inbound, &context.config().policy);
-    // Azure chooses the model by the path.
-    let deployment =
-        target.uri.path().split('/').skip_while(|part| !part.eq_ignore_ascii_case("deployments")).nth(1);
-    let is_free = context.inbound.purpose.is_free();
-    let allowed = if is_free { Ok(()) } else { context.check_model(deployment.unwrap_or(&context.model)) };
+    let allowed =
+        if context.inbound.purpose.is_free() { Ok(()) } else { context.check_model(&context.model) };
     if let Err(failure) = allowed.and(context.check_owner(request.outline.chain.as_ref()).await) {
         context.note_unjudgeable(&failure, true).await;
         return Err(failure);
@@ -313,6 +311,15 @@ async fn admit(context: &Context, request: &Request<'_>) -> Result<(), Failure> 
         .find(|kind| policy.iter().any(|layer| layer.refuses_provider_tool(kind)))
     {
         Some(kind) => Failure::ProviderTool(verdict::plain_name(kind)),
+        None if request.outline.background
+            && context.leg().key.is_some()
+            && context.config().auth.is_on() =>
+        {
+            Failure::Forbidden(
+                "a background response could not be fetched with the gateway's key, so it is refused"
+                    .to_owned(),
+            )
+        }
         None if request.outline.background && !may_fetch_later => Failure::Background(target.name.clone()),
         None => return Ok(()),
     };

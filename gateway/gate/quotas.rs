@@ -38,6 +38,11 @@ fn covering<'c>(config: &'c Config, identity: &Identity) -> Vec<(usize, &'c Quot
         .collect()
 }
 
+/// Whether the caller has a list of models, or a budget.
+pub fn is_metered(config: &Config, identity: &Identity) -> bool {
+    covering(config, identity).iter().any(|(_, quota, _)| quota.models.is_some() || quota.has_budget())
+}
+
 impl Meters {
     pub fn admit(&self, config: &Config, identity: &Identity) -> Result<Seat, Failure> {
         let (mut quotas, now) = (covering(config, identity), Instant::now());

@@ -13,6 +13,7 @@ use crate::wire::json::{Json, JsonBuf};
 
 /// Of each of the cache's two halves.
 const CACHE_BYTES: usize = 4 << 20;
+const SHORTEST_KEY: usize = 32;
 const ENTRY_BYTES: usize = 32;
 
 /// What each slice of a request came to, so that a step scans only what is new.
@@ -58,6 +59,18 @@ pub(super) async fn outgoing(
     } else {
         change(request, edited, |slice| slice.with_strings(unquoted))
     };
+    // A command such as `env` prints the caller's own key.
+    let own = context
+        .inbound
+        .secret
+        .as_ref()
+        .filter(|secret| secret.len() >= SHORTEST_KEY && request.body.raw().contains(*secret));
+    let edited = own.into_iter().fold(edited, |edited, key| {
+        change(request, edited, |slice| {
+            slice
+                .with_strings(|text| text.contains(key).then(|| text.replace(key, "[REDACTED:toolgate-key]")))
+        })
+    });
     if secrets.is_empty() {
         return edited;
     }

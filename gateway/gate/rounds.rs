@@ -59,7 +59,10 @@ pub(super) async fn run(
             can_go_on: ledger.is_marked || !outlet.is_streamed(),
         };
         outlet.hold(stop::consult(ledger.context, turn, &mut outcomes), Wait::Gateway).await;
-        if let Some(halt) = ledger.context.stop() {
+        let has_calls = outcomes.iter().any(|outcome| !outcome.verdicts.is_empty());
+        let revoked =
+            if has_calls { outlet.hold(ledger.context.revocation(), Wait::Gateway).await? } else { None };
+        if let Some(halt) = ledger.context.stop().or(revoked) {
             outcomes.iter_mut().for_each(|outcome| outcome.halt(halt.clone()));
         }
         let release = record(&mut ledger, &round, &outcomes, outlet).await?;

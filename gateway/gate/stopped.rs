@@ -1,4 +1,4 @@
-//! Sessions that a person has stopped.
+//! Sessions that a person has stopped, and keys that have been revoked meanwhile.
 
 use std::sync::PoisonError;
 
@@ -8,7 +8,7 @@ use super::outcome::{Halt, HaltCause};
 use super::template::template;
 use crate::config::Mode;
 use crate::policy::shell::join_quoted;
-use crate::store::{Stop, StoreError};
+use crate::store::{CredentialKind, Stop, StoreError};
 
 impl Gate {
     /// The principals that have a request open here in a session with this id.
@@ -44,6 +44,22 @@ impl Context {
             cause: HaltCause::Stop,
             reason: template!("stopped", by = stop.by, session = join_quoted(&[&stop.session])),
         })
+    }
+
+    /// The halt for a key that has ended since the request was admitted.
+    pub async fn revocation(&self) -> Result<Option<Halt>, StoreError> {
+        let key = self
+            .inbound
+            .secret
+            .as_ref()
+            .filter(|key| self.config().auth.keys && CredentialKind::of_key(key).is_some());
+        let Some(key) = key else { return Ok(None) };
+        Ok(self
+            .store()
+            .credential(key)
+            .await?
+            .is_none()
+            .then(|| Halt { cause: HaltCause::Stop, reason: template!("revoked") }))
     }
 
     /// Ends once this session is stopped.

@@ -19,7 +19,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
 use crate::config::{About, Config, Identity, Live, Mode, Reload, Upstream};
-use crate::gate::{Failure, Gate, Inbound, Leg, Purpose, Seat, error_response};
+use crate::gate::{Failure, Gate, Inbound, Leg, Purpose, Seat, error_response, is_metered};
 use crate::sandbox::relay::{NOTES_PATH, Note};
 use crate::telemetry::Span;
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
@@ -32,6 +32,7 @@ pub use listener::listen;
 /// Before the upstream's name, this stands for `x-toolgate-ask: never`, as not every agent takes headers.
 pub const NO_ASK_PREFIX: &str = "/~no-ask";
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+const SHOWS_OTHERS: &str = "with the gateway's key it could show another principal's data";
 const MAX_NOTE_BYTES: usize = 16 << 10;
 /// How long a client may pause in the middle of a request.
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
@@ -132,14 +133,34 @@ impl Proxy {
 
     async fn dispatch(&self, admitted: &mut Admitted<'_>, route: Route) -> Result<Response<Body>, Failure> {
         let seat = self.gate.meters.admit(admitted.config, &admitted.identity)?;
+        let holds_key = admitted.upstream.key.is_some();
+        let is_shared = holds_key && admitted.config.auth.is_on();
+        let is_listed = admitted.upstream.passes(&admitted.path);
+        let is_post = admitted.head.method == http::Method::POST;
         let why = match route {
             Route::Inspect(_, purpose) => return self.inspect(admitted, purpose, seat).await,
-            _ if admitted.upstream.passes(&admitted.path) => return self.relay(admitted).await,
-            Route::Private if admitted.upstream.key.is_some() => {
-                "with the gateway's key it could show another principal's data"
+            Route::Billed if is_metered(admitted.config, &admitted.identity) => {
+                let why = "this route cannot be held to your models or your budget, so it is refused";
+                return self.refuse(admitted, Failure::Forbidden(why.to_owned())).await;
             }
-            Route::Pass | Route::Private => return self.relay(admitted).await,
+            Route::Opens if is_shared => {
+                admitted.head.headers.remove(http::header::ACCEPT_ENCODING);
+                let response = self.relay(admitted).await?;
+                return self.gate.own_conversation(&admitted.identity.principal, response).await;
+            }
+            Route::Pass | Route::Billed | Route::Opens => return self.relay(admitted).await,
+            Route::Unknown if is_post && is_listed => return self.relay(admitted).await,
+            Route::Unknown if is_post => routes::UNKNOWN,
+            _ if is_shared => {
+                return self
+                    .refuse(admitted, Failure::Forbidden(format!("{SHOWS_OTHERS}, so the route is refused")))
+                    .await;
+            }
+            _ if is_listed => return self.relay(admitted).await,
+            Route::Private if holds_key => SHOWS_OTHERS,
+            Route::Private => return self.relay(admitted).await,
             Route::Refuse(why) => why,
+            Route::Unknown => routes::UNKNOWN,
         };
         let refusal =
             Failure::Route { why, upstream: admitted.target.name.clone(), pattern: admitted.path.clone() };

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use crate::gate::Purpose;
 use crate::wire::frames::Framing;
 use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
-use Kind::{Compact, Generate, History, Pass, Private, Refuse, Stream};
+use Kind::{Billed, Compact, Generate, History, Opens, Pass, Private, Refuse, Stream};
 
 #[derive(Debug)]
 pub enum Route {
@@ -17,7 +17,12 @@ pub enum Route {
     Pass,
     /// It passes with the client's own key. With one key for all, it could show another principal's data.
     Private,
+    /// It passes, and the provider charges for it.
+    Billed,
+    /// It passes, and makes a conversation.
+    Opens,
     Refuse(&'static str),
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -29,12 +34,14 @@ enum Kind {
     Compact(Api),
     Pass,
     Private,
+    Billed,
+    Opens,
     Refuse(&'static str),
 }
 
 const STORED: Kind = Refuse("the calls in a stored response cannot be judged");
 const BATCH: Kind = Refuse("the calls in a batch cannot be judged");
-const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
+pub const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
 
 /// Methods, the end of a path in lower case, and its kind. The first row that matches counts.
 const TABLE: [(&str, &str, Kind); 26] = [
@@ -57,14 +64,14 @@ const TABLE: [(&str, &str, Kind); 26] = [
     ("GET POST DELETE", "{batches,batches/**,*:batchgeneratecontent}", BATCH),
     ("GET", "files/{*/content,*:download}", BATCH),
     ("GET", "{models,models/*,models/*/*}", Pass),
-    ("POST", "{embeddings,moderations,*:embedcontent,*:batchembedcontents}", Pass),
+    ("POST", "{embeddings,moderations,*:embedcontent,*:batchembedcontents}", Billed),
     ("POST", "{v1,v1beta,openai}/files", Pass),
     ("GET POST DELETE", "{files,files/*}", Private),
     ("POST", "{uploads,uploads/*/parts,uploads/*/complete,uploads/*/cancel}", Private),
     // A new conversation is empty, or holds only what the agent put there.
-    ("POST", "conversations", Pass),
-    ("POST", "images/{generations,edits,variations}", Pass),
-    ("POST", "audio/{speech,transcriptions,translations}", Pass),
+    ("POST", "conversations", Opens),
+    ("POST", "images/{generations,edits,variations}", Billed),
+    ("POST", "audio/{speech,transcriptions,translations}", Billed),
 ];
 
 static ENDINGS: LazyLock<GlobSet> = LazyLock::new(|| {
@@ -93,8 +100,14 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
         .into_iter()
         .find(|(methods, ..)| methods.split(' ').any(|own| own == method))
         .map(|(.., kind)| kind);
-    let model =
-        || path.rsplit('/').next().and_then(|last| last.rsplit_once(':')).unwrap_or_default().0.to_owned();
+    // Azure goes by the deployment, whatever the body says.
+    let deployment = path.split('/').skip_while(|part| !part.eq_ignore_ascii_case("deployments")).nth(1);
+    let model = || {
+        deployment
+            .or_else(|| Some(path.rsplit('/').next()?.rsplit_once(':')?.0))
+            .unwrap_or_default()
+            .to_owned()
+    };
     let wants_events = || {
         url::form_urlencoded::parse(query.as_bytes())
             .any(|(key, value)| matches!(&*key, "alt" | "$alt") && value.eq_ignore_ascii_case("sse"))
@@ -114,7 +127,9 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
         Some(Pass) => Route::Pass,
         Some(Private) => Route::Private,
         Some(Refuse(why)) => Route::Refuse(why),
-        None => Route::Refuse(UNKNOWN),
+        Some(Billed) => Route::Billed,
+        Some(Opens) => Route::Opens,
+        None => Route::Unknown,
     }
 }
 

@@ -167,11 +167,16 @@ impl Layout {
             match names_folder(path) || (is_in_state && wishes.guarded.iter().any(|own| own == path)) {
                 _ if !wishes.guards_absent => return Ok(()),
                 true if can_stand_in && self.stand_ins.make(&place, names_folder(path)).is_ok() => {}
+                // Another sandbox has just made it.
+                _ if place.exists() => {}
                 _ => {
                     self.stand_ins.watch(&place);
                     return Ok(());
                 }
             }
+        }
+        if wishes.guards_absent {
+            self.stand_ins.adopt(&place);
         }
         self.mounts.insert(place, Access::ReadOnly);
         Ok(())

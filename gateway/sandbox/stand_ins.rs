@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::audit::shown;
 use crate::store::Id;
 
+/// In a folder. It keeps git from it, and opencode does not start unless its folder has one.
+const IGNORE: (&str, &[u8]) = (".gitignore", b"# A stand-in, while a toolgate sandbox runs.\n*\n");
 const EMPTY_JSON: &[u8] = b"{}\n";
 
 /// It puts things right when it is dropped.
@@ -26,13 +28,23 @@ impl StandIns {
     }
 
     pub fn make(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        // An empty one is neither a list nor a table, and is taken for broken.
+        if path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml") {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         let is_json = path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc");
         match is_folder {
-            true => fs::create_dir(path)?,
+            true => fs::create_dir(path).and_then(|()| fs::write(path.join(IGNORE.0), IGNORE.1))?,
             false => File::create_new(path)?.write_all(if is_json { EMPTY_JSON } else { b"" })?,
         }
+        self.watched.retain(|(own, _)| own != path);
         self.made.push(path.to_owned());
         Ok(())
+    }
+
+    /// Takes over a folder that an earlier sandbox could not remove.
+    pub fn adopt(&mut self, path: &Path) {
+        self.made.extend(path.join(IGNORE.0).is_file().then(|| path.to_owned()));
     }
 
     pub fn watch(&mut self, path: &Path) {
@@ -57,9 +69,15 @@ impl Drop for StandIns {
             .filter(|(_, lock)| lock.try_lock().is_err())
             .map(|(folder, _)| folder)
             .collect();
-        for path in self.made.iter().filter(|path| !in_use.iter().any(|folder| path.starts_with(folder))) {
-            let is_untouched = fs::read(path).is_ok_and(|text| text.is_empty() || text == EMPTY_JSON);
-            drop(if is_untouched { fs::remove_file(path) } else { fs::remove_dir(path) });
+        let is_free = |path: &&PathBuf| !in_use.iter().any(|folder| path.starts_with(folder));
+        for path in self.made.iter().filter(is_free) {
+            let holds =
+                |file: &Path, texts: &[&[u8]]| fs::read(file).is_ok_and(|text| texts.contains(&&text[..]));
+            if holds(&path.join(IGNORE.0), &[IGNORE.1]) {
+                fs::remove_file(path.join(IGNORE.0)).and_then(|()| fs::remove_dir(path)).ok();
+            } else if holds(path, &[b"", EMPTY_JSON]) {
+                fs::remove_file(path).ok();
+            }
         }
     }
 }

@@ -73,6 +73,9 @@ pub struct KeyBuilder {
 }
 
 impl Key {
+    /// The kind that says whose a stored response is. It holds no text, and no purge removes it.
+    pub const OWNER: &str = "owner";
+
     pub fn builder(kind: &'static str, principal: &str) -> KeyBuilder {
         KeyBuilder { kind, hasher: Sha256::new() }.with(kind).with(principal)
     }

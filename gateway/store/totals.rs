@@ -139,10 +139,16 @@ impl Totals {
                 tally("cost", "", cost.unwrap_or_default());
             }
         }
+        let estimate = event
+            .get("estimate")
+            .fields(["tokens", "cost_usd"])
+            .map(|own| own.raw().parse().unwrap_or_default());
+        tally("estimated_tokens", "", estimate[0]);
+        tally("estimated_cost", "", estimate[1]);
         for group in event.get("pools").items() {
             let amounts = [
-                ("group_tokens", f64::from(tokens[0]) + f64::from(tokens[1])),
-                ("group_cost", cost.unwrap_or_default()),
+                ("group_tokens", f64::from(tokens[0]) + f64::from(tokens[1]) + estimate[0]),
+                ("group_cost", cost.unwrap_or_default() + estimate[1]),
             ];
             for (measure, amount) in amounts {
                 let key =
@@ -241,17 +247,15 @@ impl Store {
 
     /// The tokens and the dollars since the start of a day or a month.
     pub async fn spent(&self, spender: Spender, since: &str) -> Result<(f64, f64), StoreError> {
-        let (principal, group, [tokens, cost]) = match spender {
-            Spender::Principal(name) => (name, None, ["tokens", "cost"]),
-            Spender::Group(name) => (String::new(), Some(name), ["group_tokens", "group_cost"]),
+        let (principal, group) = match spender {
+            Spender::Principal(name) => (name, None),
+            Spender::Group(name) => (String::new(), Some(name)),
         };
-        let sql = "SELECT coalesce(sum(amount) FILTER (WHERE measure = ?4), 0.0), coalesce(sum(amount) FILTER (WHERE measure = ?5), 0.0)
+        let sql = "SELECT coalesce(sum(amount) FILTER (WHERE measure LIKE '%tokens'), 0.0), coalesce(sum(amount) FILTER (WHERE measure LIKE '%cost'), 0.0)
             FROM tallies WHERE principal = ?1 AND hour >= ?2 AND name = coalesce(?3, name)";
         let since = since.to_owned();
         self.read(move |db| {
-            let sums = db.all(sql, values![principal, since, group, tokens, cost], |row| {
-                Ok((row.take()?, row.take()?))
-            });
+            let sums = db.all(sql, values![principal, since, group], |row| Ok((row.take()?, row.take()?)));
             Ok(sums?.pop().unwrap_or_default())
         })
         .await

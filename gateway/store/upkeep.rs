@@ -114,7 +114,8 @@ fn purge_memories(db: &mut dyn Db, scope: &PurgeScope, after: &[u8]) -> Result<(
     let sql = "SELECT key FROM memories WHERE key > ?1 ORDER BY key LIMIT ?2";
     let last: Option<Vec<u8>> = db.all(sql, values![after, STEP_ROWS], Row::take)?.pop();
     let sql = format!(
-        "DELETE FROM memories AS own WHERE {IN_SCOPE} AND key > ?3 AND key <= ?4 AND coalesce(written < ?2, TRUE)"
+        "DELETE FROM memories AS own WHERE {IN_SCOPE} AND key > ?3 AND key <= ?4 AND coalesce(written < ?2, TRUE) AND kind != '{}'",
+        super::Key::OWNER
     );
     Ok((db.count(&sql, values![scope.principal, scope.unused_since, after, last.as_deref()])?, last))
 }

@@ -34,6 +34,9 @@ const COMMAND_TIME: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_KEY_BYTES: u64 = 16 << 10;
 
+/// The key, or why there is none.
+type Fetched = Result<Arc<String>, String>;
+
 pub enum KeySource {
     Variable(String),
     File(PathBuf),
@@ -47,7 +50,7 @@ pub struct HeldKey {
     header: Option<HeaderName>,
     current: ArcSwapOption<String>,
     /// Held during a fetch. It has the time and the outcome of the last one that did not help.
-    setback: Mutex<Option<(Instant, Result<Arc<String>, String>)>>,
+    setback: Mutex<Option<(Instant, Fetched)>>,
 }
 
 impl HeldKey {
@@ -64,7 +67,7 @@ impl HeldKey {
     }
 
     /// Fetches it if there is none yet, or only the one that the provider has `refused`.
-    pub async fn get(&self, refused: Option<&str>) -> Result<Arc<String>, String> {
+    pub async fn get(&self, refused: Option<&str>) -> Fetched {
         let good = || self.current.load_full().filter(|key| Some(key.as_str()) != refused);
         if let Some(key) = good() {
             return Ok(key);

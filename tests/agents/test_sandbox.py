@@ -1,6 +1,5 @@
 """Real agents in `workspace-write`, with a script that the rules allow and the kernel does not."""
 
-
 from harness import apis
 from harness.client import Agent
 from harness.gateway import BINARY
@@ -12,6 +11,8 @@ def test_a_task_is_finished_and_a_script_neither_writes_outside_nor_answers_a_qu
     program("bwrap")
     provider.is_aside, is_aside = lambda request: False, provider.is_aside
     provider.says([bash("touch asked-1")])
+    if real.profile == "unknown":
+        gateway.configure(settings='sandbox.writable = ["~/"]')
     Agent(gateway.start(), apis.CHAT).begin("another agent's")
     id, provider.is_aside = gateway.next_question(), is_aside
     script = f"""

@@ -176,3 +176,25 @@ def test_when_all_fail_the_client_gets_its_own_upstreams_error(gateway, provider
     spare.says(Raw(b"{}", 401))
     response = one_agent.begin("go").done()
     assert (response.status, response.headers["retry-after"]) == (429, "7")
+
+
+@pytest.mark.parametrize("way", ["compaction", "hang-up"])
+def test_no_request_is_free(gateway, provider, way):
+    agent = Agent(gateway.start(settings=quota(tokens_per_day=100)), apis.RESPONSES)
+    assert send(gateway.port, "/openai/v1/embeddings", {}).status == 403
+    if way == "compaction":
+        provider.says(Raw(b'{"id": "c", "output": [], "usage": {"input_tokens": 500, "output_tokens": 5}}'))
+        assert send(gateway.port, "/openai/v1/responses/compact", {"model": "m", "input": []}).status == 200
+    else:
+        provider.says([Text("Long."), pause := Pause()])
+        exchange = agent.begin("a" * 1000)
+        assert pause.reached.wait(60) and exchange.hang_up()
+    gateway.until(lambda: gateway.events("request"))
+    assert "is spent" in agent.step("on").text
+
+
+def test_a_history_that_a_fallback_holds_goes_on_there(gateway, provider, spare):
+    agent = ChainedAgent(gateway.start(settings=spare.settings, upstream='fallbacks = ["spare"]'), apis.RESPONSES)
+    provider.says(Raw(b"{}", 503))
+    spare.says([bash("ls")], [bash("pwd")], [Text("Done.")])
+    assert agent.turn("go").text == "Done." and len(provider.requests) == 1

@@ -10,7 +10,7 @@ from harness import apis
 from harness.client import Agent, ChainedAgent
 from harness.exchange import send
 from harness.gateway import KEYS, POLICY, ROOT, hook, printing
-from harness.script import Text, bash
+from harness.script import Pause, Raw, Text, bash
 
 ROLES = KEYS + '\nadmins.groups = ["platform"]\nauditors.principals = ["auditor"]'
 DEPLOYS = '[[rules]]\nid = "deploys"\nmatch = ["Bash(touch asked-deploy*)"]\neffect = "ask"\napprovers = ["release"]\n'
@@ -190,11 +190,18 @@ def test_a_stored_response_cannot_be_continued_by_another(gateway, provider, api
     gateway.start(settings=KEYS, upstream='key_file = "held"')
     ann, bob = (ChainedAgent(gateway, api, conversation=conversation) for _ in range(2))
     ann.headers["x-toolgate-key"], bob.headers["x-toolgate-key"] = gateway.key("ann"), gateway.key("bob")
+    if conversation:
+        provider.says(Raw(b'{"id": "conv_1"}'))
+        assert send(gateway.port, "/openai/v1/conversations", {}, ann.headers).json == {"id": "conv_1"}
+        assert bob.begin("mine?").done().status == 404 and provider.requests.pop()
     provider.says([bash("touch denied-1")], [Text("A secret.")], [Text("More.")])
     ann.step("go")
     for bob.previous in [*re.findall(r"resp_\d+", repr(provider.stored)), ann.previous, "resp_elsewhere"]:
         assert bob.begin("what was said?").done().status == 404
     assert ann.step("on").text == "More." and len(provider.requests) == 3
+    gateway.output("purge", "--principal", "ann")
+    bob.previous = ann.previous
+    assert bob.begin().done().status == 404
 
 
 def test_a_layer_tightens_for_its_people_and_loosens_nothing(gateway, provider):
@@ -258,3 +265,52 @@ def test_the_gateways_disk_says_nothing_of_a_remote_principals_files(gateway, pr
 def test_a_mistake_in_the_settings_is_named(gateway, settings, policies, message):
     said = gateway.configure(settings=settings, policies=policies).run("check").stderr
     assert message in said and "private" not in json.dumps(said)
+
+
+def test_the_askers_own_grant_does_not_do_for_approvers_and_theirs_does(gateway, provider):
+    agent = Agent(gateway.start(settings=KEYS), apis.CHAT, key=gateway.key("ann"))
+    for policy in [POLICY + DEPLOYS, POLICY + DEPLOYS]:
+        exchange, id = ask(gateway, agent, "touch asked-deploy")
+        gateway.output("approvals", "allow", id, "--remember"), agent.finish(exchange)
+        gateway.write("policy.toml", policy)
+    provider.says([bash("touch asked-deploy")])
+    assert agent.step().calls and [verdict["by"] for verdict in gateway.events("verdict")] == [
+        "person",
+        "person",
+        "grant",
+    ]
+
+
+def test_a_key_in_a_call_or_a_result_goes_to_no_reader_and_no_provider(gateway, provider):
+    key = gateway.start(settings=KEYS).key("ann")
+    agent = Agent(gateway, apis.CHAT, key=key)
+    agent.execute = lambda call: f"KEY={key}"
+    exchange, id = ask(gateway, agent, f"touch asked-1 {key}")
+    assert key.encode() not in gateway.admin("/").body + gateway.admin("/api/questions").body
+    assert "not remembered" in gateway.output("approvals", "allow", id, "--remember")
+    provider.says([Text("Oh.")])
+    agent.finish(exchange), agent.step()
+    assert provider.requests[-1].results == ["KEY=[REDACTED:toolgate-key]"]
+
+
+def test_a_revoked_key_gets_no_call_from_a_request_that_is_open(gateway, provider):
+    agent = Agent(gateway.start(settings=KEYS), apis.CHAT, key=gateway.key("ann"))
+    provider.says([pause := Pause(), bash("ls")])
+    exchange = agent.begin("go")
+    assert pause.reached.wait(60) and gateway.output("keys", "revoke", "ann")
+    pause.resume.set()
+    reply = agent.finish(exchange)
+    assert reply.calls == [] and "revoked" in reply.text
+
+
+def test_no_pass_entry_opens_anothers_data_and_metrics_need_a_role_behind_a_proxy(gateway, provider):
+    gateway.write("held", "held-key-1")
+    gateway.start(
+        settings=f'admin_url = "https://console.example"\n{KEYS}', upstream='key_file = "held"\npass = ["**"]'
+    )
+    headers = {"x-toolgate-key": gateway.key("bob")}
+    for path in ["responses/resp_1", "files", "vector_stores"]:
+        assert send(gateway.port, f"/openai/v1/{path}", headers=headers, method="GET").status == 403
+    provider.says(Raw(b"{}"))
+    assert send(gateway.port, "/openai/v1/rerank", {}, headers).status == 200
+    assert [gateway.admin("/metrics", headers=own).status for own in [{}, {"host": "console.example"}]] == [200, 401]

@@ -1,0 +1,210 @@
+"""What a step costs in toolgate, beside nginx, which inspects nothing, and LiteLLM with its tool guardrail.
+
+Usage: tests/bench, which installs the peers. `tests/bench quick` leaves out LiteLLM and the extras, and draws no plot.
+"""
+
+import contextlib
+import json
+import os
+import pathlib
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import types
+
+from workload import KEY, MODELS, Client
+
+from harness.collector import Collector
+from harness.exchange import Watched
+from harness.gateway import ROOT, Gateway, hook
+from harness.servers import Postgres, free_port, nginx
+
+IS_QUICK = sys.argv[1:] == ["quick"]
+ROUNDS = 5
+
+
+def cpu(pid):
+    """In milliseconds, with the children that it has waited for."""
+    children = pathlib.Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
+    return 1000 * (time.clock_gettime(~pid << 3 | 2) + sum(map(int, children)) / os.sysconf("SC_CLK_TCK"))
+
+
+def megabytes(pid):
+    return int(pathlib.Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def peer(pid, port, prefixes=("", ""), share=1):
+    """`share` is the part of the steps that it gets."""
+    return types.SimpleNamespace(pid=pid, port=port, prefixes=dict(zip(MODELS, prefixes, strict=True)), share=share)
+
+
+def toolgate(stack, folder, mock, database=None, env=(), **configuration):
+    gateway = Gateway(folder, mock, database)
+    gateway.env |= dict(env)
+    policies = ["builtin:baseline", *configuration.pop("policies", [])]
+    stack.callback(gateway.start(**{"policy": "", "policies": policies} | configuration).stop)
+    return peer(gateway.process.pid, gateway.port, ["/openai", "/anthropic"])
+
+
+def plain_proxy(stack, folder, mock):
+    port = free_port()
+    site = f"""client_body_buffer_size 4m; client_max_body_size 10m; keepalive_requests 100000;
+        upstream mock {{ server 127.0.0.1:{mock.port}; keepalive 8; }}
+        server {{ listen 127.0.0.1:{port}; location / {{
+            proxy_pass http://mock; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }} }}"""
+    return peer(int(stack.enter_context(nginx(folder, site)).log.wait_for(r"start worker process (\d+)")), port)
+
+
+def litellm(stack, folder, mock):
+    bases = {"chat": ("openai", mock.url + "/v1"), "messages": ("anthropic", mock.url)}
+    models = [
+        {
+            "model_name": MODELS[api],
+            "litellm_params": {"model": f"{kind}/{MODELS[api]}", "api_base": base, "api_key": "made-up"},
+        }
+        for api, (kind, base) in bases.items()
+    ]
+    rule = {"id": "no-rm", "tool_name": "Bash", "decision": "deny", "allowed_param_patterns": {"command": "rm -rf.*"}}
+    guard = {
+        "guardrail": "tool_permission",
+        "mode": "post_call",
+        "default_on": True,
+        "default_action": "allow",
+        "rules": [rule],
+    }
+    settings = {"general_settings": {"master_key": KEY}, "litellm_settings": {"telemetry": False}}
+    guards = [{"guardrail_name": "tools", "litellm_params": guard | {"on_disallowed_action": "rewrite"}}]
+    (folder / "litellm.yaml").write_text(json.dumps({"model_list": models, "guardrails": guards} | settings))
+    local = ["ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "MODEL_COST_MAP", "POLICY_TEMPLATES"]
+    env = {"HOME": str(folder), "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HF_HUB_OFFLINE": "1"}
+    port = free_port()
+    command = [
+        ROOT / "target/litellm/bin/litellm",
+        "--config",
+        folder / "litellm.yaml",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    env |= {f"LITELLM_LOCAL_{name}": "True" for name in local}
+    process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    stack.callback(process.kill)
+    Watched().follow(process.stdout).wait_for("Uvicorn running")
+    return peer(process.pid, port, share=0.02)
+
+
+def measure(peers, api, steps, **workload):
+    """For each peer, the median CPU of a step over some rounds in which they take turns, and every step's times."""
+    clients = {name: Client(own.port, own.prefixes[api], api, **workload) for name, own in peers.items()}
+    costs, times = {name: [] for name in peers}, {name: [] for name in peers}
+    for name in peers:
+        clients[name].step()
+    for name, own in [*peers.items()] * ROUNDS:
+        # A peer may close a connection that has waited for the others.
+        client, count = Client(own.port, own.prefixes[api], api, **workload), max(1, int(steps * own.share))
+        before = cpu(own.pid)
+        times[name] += [client.step() for _ in range(count)]
+        costs[name].append((cpu(own.pid) - before) / count)
+    return {name: statistics.median(costs[name]) for name in peers}, times
+
+
+def added(times, name, mark):
+    own, direct = (statistics.quantiles([step[mark] for step in times[whose]], n=100) for whose in [name, "direct"])
+    return f"{1000 * (own[49] - direct[49]):.1f} / {1000 * (own[98] - direct[98]):.1f}"
+
+
+def draw(rows):
+    """`rows` has each bar's label and its milliseconds."""
+    longest, bars = max(cost for _, cost in rows), ""
+    for number, (label, cost) in enumerate(rows):
+        top, width, colour = (
+            44 + 30 * number,
+            max(1, 430 * cost / longest),
+            "#3557d4" if "toolgate" in label else "#8b8d94",
+        )
+        bars += f'<text x="10" y="{top + 15}">{label}</text><rect x="190" y="{top}" width="{width:.1f}" height="20" fill="{colour}"/>'
+        bars += f'<text x="{196 + width:.1f}" y="{top + 15}">{cost:.1f} ms</text>\n'
+    size = f'width="700" height="{54 + 30 * len(rows)}"'
+    title = '<text x="10" y="24" font-weight="bold">CPU for one step, on Chat Completions</text>'
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="14"><rect {size} fill="#fff"/>'
+    (ROOT / "docs/cost.svg").write_text(f"{frame}{title}\n{bars}</svg>\n")
+
+
+def compare(peers):
+    rows = []
+    for pace, label, steps in [("At once.", "one write", 200), ("PACED", "paced", 1 if IS_QUICK else 2)]:
+        for api in MODELS:
+            costs, times = measure(peers, api, steps, pace=pace)
+            for name in list(peers)[1:]:
+                latency = f"added ms to text {added(times, name, 'text')}, to the call {added(times, name, 'call')}"
+                print(
+                    f"{label}, {api}, {name}: {costs[name]:.2f} ms of CPU, {costs[name] / costs['nginx']:.2f} times nginx; {latency}"
+                )
+                rows += [(f"{name}, {label}", costs[name])] * (api == "chat")
+    print("MB afterwards:", {name: round(megabytes(own.pid)) for name, own in list(peers.items())[1:]})
+    return rows
+
+
+def scale(own):
+    small, large = (
+        measure({"": own}, "messages", steps, kilobytes=size)[0][""] for size, steps in [(200, 100), (2000, 20)]
+    )
+    print(f"2 MB beside 200 KB: {large / small:.1f} times the CPU")
+    clients = [Client(own.port, own.prefixes["chat"], "chat", pace="HELD") for _ in range(1000)]
+    for client in clients:
+        client.send()
+    for client in clients:
+        client.read(until=b"word")
+    print(f"1,000 open streams: {megabytes(own.pid):.0f} MB")
+
+
+def extras(stack, folder, mock):
+    postgres, collector = Postgres(folder, "fsync=on"), Collector()
+    stack.callback(postgres.stop)
+    variants = {
+        "plain": {},
+        "a shell hook": {"policy": hook("cat > /dev/null")},
+        "redaction": {"policies": ["builtin:secrets"]},
+        "telemetry": {"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}},
+        "PostgreSQL": {"database": (postgres, postgres.url())},
+    }
+    peers = {name: toolgate(stack, folder / name, mock, **options) for name, options in variants.items()}
+    costs, times = measure(peers, "messages", 200)
+    wait = {name: 1000 * statistics.median(step["call"] for step in times[name]) for name in peers}
+    for name in list(peers)[1:]:
+        print(
+            f"{name}: {costs[name] - costs['plain']:+.2f} ms of CPU, {wait[name] - wait['plain']:+.2f} ms to the call"
+        )
+    own, cores = peers["plain"], sorted(os.sched_getaffinity(0))
+    for pid, allowed in [(own.pid, cores[:1]), (os.getpid(), cores[1:] or cores), (mock.pid, cores[1:] or cores)]:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            os.sched_setaffinity(int(thread), allowed)
+    clients, start = [Client(own.port, "/anthropic", "messages") for _ in range(16)], time.perf_counter()
+    for _ in range(200):
+        [client.send() for client in clients], [client.read() for client in clients]
+    print(f"one core, 16 clients: {16 * 200 / (time.perf_counter() - start):.0f} steps a second")
+
+
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+with tempfile.TemporaryDirectory(dir=ROOT / "target") as scratch, contextlib.ExitStack() as stack:
+    folder = pathlib.Path(scratch)
+    provider = subprocess.Popen(
+        [sys.executable, pathlib.Path(__file__).with_name("workload.py")], stdout=subprocess.PIPE
+    )
+    stack.callback(provider.kill)
+    mock = peer(provider.pid, int(provider.stdout.readline()))
+    mock.url = f"http://127.0.0.1:{mock.port}"
+    peers = {
+        "direct": mock,
+        "nginx": plain_proxy(stack, folder, mock),
+        "toolgate": toolgate(stack, folder / "main", mock),
+    }
+    rows = compare(peers | ({} if IS_QUICK else {"LiteLLM": litellm(stack, folder, mock)}))
+    scale(peers["toolgate"])
+    if not IS_QUICK:
+        draw(rows)
+        extras(stack, folder, mock)
