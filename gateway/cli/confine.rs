@@ -13,7 +13,7 @@ use super::launch::Plan;
 use super::reach::Destination;
 use crate::agents::Profile;
 use crate::config::Config;
-use crate::sandbox::paths::expand_all;
+use crate::sandbox::paths::{expand_all, real};
 use crate::sandbox::relay::Relay;
 use crate::sandbox::{self, Mode, Sandbox, Wishes};
 use crate::upstream::Client;
@@ -82,7 +82,11 @@ pub fn sandbox(
     let (folder, own) =
         (std::env::current_dir().context("cannot tell the current folder")?, &profile.sandbox);
     let others = config.profiles.iter().filter(|other| other.name != profile.name);
-    let words = [program].into_iter().chain(&plan.arguments).chain(plan.env.values());
+    // The agent may know its folder by a link.
+    let alias = std::env::var_os("PWD").filter(|alias| {
+        Path::new(alias).is_absolute() && *alias != folder && real(Path::new(alias)) == folder
+    });
+    let words = [program].into_iter().chain(&plan.arguments).chain(plan.env.values()).chain(&alias);
     let sandbox = Sandbox::new(Wishes {
         writes_folder: relay.mode == Mode::WorkspaceWrite,
         own: config.own_files(&folder),
@@ -100,6 +104,9 @@ pub fn sandbox(
     })?;
     let stated = sandbox
         .writable()
+        .chain(
+            alias.iter().filter(|_| relay.mode == Mode::WorkspaceWrite).map(|alias| (Path::new(alias), true)),
+        )
         .map(|(path, is_writable)| (!is_writable, path))
         .collect::<std::collections::BTreeSet<_>>();
     let mut paths = String::new();

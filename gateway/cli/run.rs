@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
-use rustix::process::{Pid, Signal, getpgrp, kill_process};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use rustix::process::{Pid, Signal, getpgrp, kill_current_process_group, kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::signal;
@@ -25,7 +25,7 @@ use super::remote::{Remote, ensure_same_configuration};
 use crate::admin::Status;
 use crate::config::{Config, Location};
 use crate::sandbox::relay::{Note, Relay};
-use crate::sandbox::{Link, Mode, Sandbox, exit_code};
+use crate::sandbox::{HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, Link, Mode, Sandbox, exit_code};
 
 /// For a gateway to start, or for an earlier one to stop.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -177,6 +177,11 @@ async fn wait(
     loop {
         tokio::select! {
             status = agent.wait() => return Ok(status?),
+            Some(report) = async { inside.as_mut()?.read_u8().await.ok() } => match (report, &mut inside) {
+                (HAS_STOPPED, Some(inside)) => drop(inside.write_u8(IS_IT_STOPPED).await),
+                (IS_STOPPED, _) if is_in_foreground() => drop(kill_current_process_group(Signal::TSTP)),
+                _ => {}
+            },
             Some(signal) = signals.next() => {
                 // The terminal sends its own to the agent too, and a second Ctrl-C would mean "quit".
                 let is_from_terminal = matches!(signal, Signal::INT | Signal::QUIT) && is_in_foreground();

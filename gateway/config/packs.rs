@@ -77,7 +77,7 @@ fn fitted(rule: &Rule, writable: &str) -> Result<Vec<Arc<Rule>>, Invalid> {
         items().filter(|item| !item.starts_with('!')).map(decoded).chain(["/dev/shm".to_owned()]).collect();
     let pattern = |path: &str| {
         let spelt = globset::escape(&path.replace('\\', r"\\"));
-        let text = if path == "/" { "Edit(//**)".to_owned() } else { format!("Edit(/{spelt})") };
+        let text = format!("Edit(/{}/**)", spelt.trim_end_matches('/'));
         Pattern::parse(&text, &Anchor::Project)
             .map_err(|error| Invalid(format!("x-toolgate-writable has a bad path: {error}")))
     };

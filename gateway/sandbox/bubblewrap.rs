@@ -35,7 +35,7 @@ pub struct Sandbox {
 pub struct Link {
     /// It listens inside.
     pub listener: TcpListener,
-    /// Each byte that is written is a signal for the program. Closing it ends the sandbox.
+    /// Each byte that is written is a signal for the program, or [`super::IS_IT_STOPPED`]. Closing it ends the sandbox.
     pub signals: UnixStream,
 }
 
@@ -58,7 +58,8 @@ impl Sandbox {
         let scratch = tempfile::Builder::new()
             .prefix("toolgate-")
             .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+            .tempdir()
+            .context("cannot make a temporary folder; check TMPDIR")?;
         let layout = Layout::new(&wishes, scratch.path())?;
         // One that the program could have written would confine nothing the next time.
         let is_safe = |path: &PathBuf| path.is_file() && *layout.access(path) != Access::Writable;
@@ -66,7 +67,9 @@ impl Sandbox {
             .filter_map(|folder| folder.join("bwrap").canonicalize().ok())
             .find(is_safe);
         let bubblewrap = found.context("the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the writable folders; install the package bubblewrap")?;
-        let link = wishes.port.map(|_| UnixListener::bind(scratch.path().join("link"))).transpose()?;
+        let link = wishes.port.map(|_| UnixListener::bind(scratch.path().join("link"))).transpose();
+        let link =
+            link.context("cannot make a socket in the temporary folder; set TMPDIR to a shorter path")?;
         let mut words = vec![bubblewrap.into()];
         arguments(&wishes, &layout, &scratch.path().join("link"), &program, &mut |more| {
             words.extend(more.iter().map(Into::into))
@@ -138,6 +141,7 @@ fn arguments(wishes: &Wishes, layout: &Layout, link: &Path, program: &Path, add:
             Access::ReadOnly => add!("--ro-bind", path, path),
             Access::Writable => add!("--bind", path, path),
             Access::Copy(copy) => add!("--bind", copy, path),
+            Access::Link(target) => add!("--symlink", target, path),
             // Devices do not work on such a mount, so it cannot be opened.
             Access::Hidden if !path.is_dir() => add!("--ro-bind", "/dev/null", path),
             Access::Hidden | Access::Private => add!("--tmpfs", path),
@@ -152,7 +156,7 @@ fn arguments(wishes: &Wishes, layout: &Layout, link: &Path, program: &Path, add:
     layout
         .mounts
         .iter()
-        .filter(|(_, access)| is_writable(access))
+        .filter(|(_, access)| is_writable(access) && !matches!(access, Access::Link(_)))
         .for_each(|(path, _)| add!("--writable", path));
     if wishes.may_mount {
         add!("--may-mount");

@@ -1,6 +1,6 @@
 //! The first process of a sandbox. It restricts the program, starts it, and passes signals on to it.
 
-use std::io::{ErrorKind, IoSlice, Read};
+use std::io::{ErrorKind, IoSlice, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
@@ -13,7 +13,7 @@ use rustix::process::{
     DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, set_dumpable_behavior, wait,
 };
 
-use super::{Orders, exit_code, restrictions};
+use super::{HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, Orders, exit_code, restrictions};
 
 const CAUGHT: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
@@ -43,10 +43,14 @@ pub async fn start(Orders { writable, may_mount, link, port, command }: Orders) 
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
+    let reports = link.as_ref().map(UnixStream::try_clone).transpose()?;
     link.map(|link| std::thread::spawn(move || pass_on(link, child)));
     // Orphans become its children. When it ends, the kernel ends all that is left.
     loop {
-        match wait(WaitOptions::empty()) {
+        match wait(WaitOptions::UNTRACED) {
+            Ok(Some((stopped, status))) if stopped == child && status.stopped() => {
+                reports.as_ref().map(|mut link| link.write_all(&[HAS_STOPPED]));
+            }
             Ok(Some((ended, status))) if ended == child => {
                 return Ok(exit_code(status.exit_status(), status.terminating_signal()));
             }
@@ -59,7 +63,15 @@ pub async fn start(Orders { writable, may_mount, link, port, command }: Orders) 
 fn pass_on(mut link: UnixStream, child: Pid) {
     let mut number = [0];
     while link.read_exact(&mut number).is_ok() {
+        if number[0] == IS_IT_STOPPED && is_stopped(child) {
+            link.write_all(&[IS_STOPPED]).ok();
+        }
         Signal::from_named_raw(number[0].into()).map(|signal| kill_process(child, signal));
     }
     kill_process(child, Signal::KILL).ok();
+}
+
+fn is_stopped(child: Pid) -> bool {
+    std::fs::read_to_string(format!("/proc/{child}/status"))
+        .is_ok_and(|status| status.contains("\nState:\tT"))
 }

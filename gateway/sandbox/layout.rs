@@ -32,6 +32,8 @@ pub(super) enum Access {
     Private,
     /// This file stands in its place.
     Copy(PathBuf),
+    /// A link in a private folder. A mount in its place would be a second view, with nothing hidden.
+    Link(PathBuf),
 }
 
 pub(super) struct Layout {
@@ -88,7 +90,8 @@ impl Layout {
         for path in needed.chain([folder]).flat_map(|path| [path.clone(), real(path)]) {
             let top =
                 path.ancestors().find(|own| temporary.iter().any(|folder| own.parent() == Some(folder)));
-            self.mounts.extend(top.filter(|top| top.exists()).map(|top| (top.to_owned(), Access::ReadOnly)));
+            let view = |top: &Path| if top.is_symlink() { Access::Link(real(top)) } else { Access::ReadOnly };
+            self.mounts.extend(top.filter(|top| top.exists()).map(|top| (top.to_owned(), view(top))));
         }
         let workspace = [folder.clone()]
             .into_iter()
@@ -112,6 +115,10 @@ impl Layout {
             }
             self.mounts.insert(real(path), Access::Writable);
         }
+        let private: Vec<_> = self.with(&Access::Private).collect();
+        self.mounts.retain(|path, access| {
+            !matches!(access, Access::Link(_)) || private.iter().any(|folder| path.starts_with(folder))
+        });
         Ok(())
     }
 

@@ -105,3 +105,9 @@ pub fn describe() -> String {
 pub fn exit_code(code: Option<i32>, signal: Option<i32>) -> std::process::ExitCode {
     code.or(signal.map(|signal| 128 + signal)).and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into()
 }
+
+/// A program that suspends itself cannot signal the rest of its job, so the sandbox reports it. The report is
+/// stale if Ctrl-Z stopped the whole job, hence the question.
+pub const HAS_STOPPED: u8 = 1;
+pub const IS_IT_STOPPED: u8 = 0;
+pub const IS_STOPPED: u8 = 2;

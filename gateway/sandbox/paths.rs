@@ -43,7 +43,7 @@ pub(super) fn names_folder(path: &Path) -> bool {
 }
 
 /// With the links resolved in as much of it as exists.
-pub(super) fn real(path: &Path) -> PathBuf {
+pub fn real(path: &Path) -> PathBuf {
     let resolved = |start: &Path| {
         Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?).components().collect())
     };

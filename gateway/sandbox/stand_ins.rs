@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::audit::shown;
@@ -17,6 +18,8 @@ pub(super) struct StandIns {
     made: Vec<PathBuf>,
     /// Each with where it pointed, if it was a link.
     watched: Vec<(PathBuf, Option<PathBuf>)>,
+    /// Each with its inode. To replace a file from outside is to lift the mount on it.
+    mounted: Vec<(PathBuf, u64)>,
     /// Every sandbox holds a shared lock on its writable folders.
     locks: Vec<(PathBuf, File)>,
 }
@@ -42,8 +45,9 @@ impl StandIns {
         Ok(())
     }
 
-    /// Takes over a folder that an earlier sandbox could not remove.
+    /// For what gets a mount. It takes over a folder that an earlier sandbox could not remove.
     pub fn adopt(&mut self, path: &Path) {
+        self.mounted.extend(path.metadata().ok().map(|found| (path.to_owned(), found.ino())));
         self.made.extend(path.join(IGNORE.0).is_file().then(|| path.to_owned()));
     }
 
@@ -58,6 +62,14 @@ impl Drop for StandIns {
             if let Err(error) = restore(path, before.as_deref()) {
                 eprintln!(
                     "toolgate: warning: look at {}, which the sandbox may have changed: {error}",
+                    shown(&path.to_string_lossy())
+                );
+            }
+        }
+        for (path, inode) in &self.mounted {
+            if path.metadata().is_ok_and(|now| now.ino() != *inode) {
+                eprintln!(
+                    "toolgate: warning: {} was replaced from outside, which let the sandbox write to it; look at it",
                     shown(&path.to_string_lossy())
                 );
             }

@@ -18,6 +18,7 @@ from harness.exchange import Watched
 from harness.gateway import POLICY, hook
 from harness.provider import Provider
 from harness.script import PATIENCE, Call, Text, bash
+from harness.workspace import ASK_THE_MODEL, git
 
 ALWAYS = [
     "write the temporary folder",
@@ -31,17 +32,6 @@ ALWAYS = [
     "reach its own server",
 ]
 WORKS = {"read-only": ALWAYS, "workspace-write": [*ALWAYS, "write the workspace", "commit"]}
-ASK_THE_MODEL = """python3 -c 'import os, urllib.request as web
-print(web.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{\\"messages\\": []}").read().decode())'"""
-
-
-def git(gateway, *arguments):
-    subprocess.run(
-        ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *arguments],
-        cwd=gateway.folder,
-        check=True,
-        capture_output=True,
-    )
 
 
 @pytest.fixture
@@ -235,6 +225,29 @@ def test_the_terminal_is_the_programs_own_and_ctrl_c_comes_once(gateway):
     os.write(ours, b"hello\n")
     output.wait_for("got hello")
     assert process.wait(PATIENCE) == 5 and output.text.count("interrupted") == 1
+
+
+@pytest.mark.parametrize("stop", ["kill -STOP $$", "kill -TSTP 0", "echo press; read line"])
+def test_a_suspended_program_gives_the_terminal_back_until_fg(gateway, stop):
+    ours, theirs = pty.openpty()
+    os.fchmod(theirs, 0o666)
+    gateway.write("job", f"{stop}; echo resumed; exit 5")
+    shell = f"{gateway.binary} --config {gateway.config} run --sandbox read-only -- sh job; echo back; fg; echo code $?"
+    terminal = {
+        "stdin": theirs,
+        "stdout": theirs,
+        "stderr": theirs,
+        "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    }
+    process = gateway.start().spawn("run", "--", "bash", "-mc", shell, start_new_session=True, **terminal)
+    output = Watched().follow(iter(lambda: os.read(ours, 4096).decode(), ""))
+    if "press" in stop:
+        output.wait_for("press")
+        os.write(ours, b"\x1a")
+        output.wait_for("back")
+        os.write(ours, b"\n")
+    output.wait_for(r"(?s)back.*resumed.*code 5")
+    assert process.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize(("mode", "rule"), [("read-only", "read-only"), ("workspace-write", "write-outside-workspace")])
