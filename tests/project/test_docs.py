@@ -21,7 +21,7 @@ import yaml
 
 from harness import apis
 from harness.client import Agent
-from harness.gateway import BINARY, POLICY, ROOT
+from harness.gateway import BINARY, ROOT
 from harness.script import PATIENCE, Text, bash
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -114,7 +114,6 @@ class Reader:
             "json": json.loads,
             "python": lambda text: compile(text, page.name, "exec"),
             "sh": self.script,
-            "text": str,
             "toml": lambda text: self.toml(text, page),
             "yaml": yaml.safe_load,
         }
@@ -188,13 +187,16 @@ class Reader:
     @functools.cached_property
     def stand_ins(self):
         """Records a session of three requests for the commands to read, and gives its ids."""
-        self.gateway.start(policy=POLICY, policies=["builtin:baseline"], settings="audit.capture = true")
+        examples = blocks((ROOT / "docs/profiles.md").read_text())
+        self.gateway.write("profile.toml", next(text for _, language, text in examples if language == "toml"))
+        self.gateway.start(policies=["builtin:baseline"], settings='profiles = ["profile.toml"]\naudit.capture = true')
         self.provider.says([bash("touch denied-1")], [bash("touch denied-2")], [Text("Done.")])
         Agent(self.gateway, apis.ANTHROPIC).step("go")
         verdict = self.gateway.finish().events("verdict")[0]
         return {SAMPLE_REFERENCE: verdict["ref"], "ID": verdict["id"], "SESSION": verdict["session"], "N": "3"}
 
     def inline(self, text):
+        """Gives each command in inline code, once it has passed."""
         for code in re.findall(r"`([^`]+)`", prose(text)):
             # Prose often leaves the program's name out, as in `audit verify`.
             named = re.fullmatch(r"(toolgate\s)?(([a-z-]+)(\s[^=]*\S)?)", code)
@@ -205,6 +207,7 @@ class Reader:
             # Without arguments it may be just the command's name, and with brackets or dots it is a synopsis.
             if named[1] and arguments and not re.search(r"[\[…]", code):
                 self.command(words)
+            yield code
 
 
 def anchors(page):
@@ -245,15 +248,16 @@ def reader(gateway, provider):
         pytest.param(page, language, text, id=f"{name_of(page)}:{line}")
         for page in PAGES
         for line, language, text in blocks(page.read_text())
+        if language != "text"
     ],
 )
 def test_an_example_works(reader, page, language, text):
     reader.follow(language, text, page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_the_commands_in_the_prose_work(reader, page):
-    reader.inline(page.read_text())
+def test_the_commands_in_the_prose_work(reader):
+    followed = [code for page in PAGES for code in reader.inline(page.read_text())]
+    assert {"toolgate init", "audit verify"} <= set(followed)
 
 
 def test_no_block_escapes_by_being_unclosed_or_only_indented():
@@ -307,7 +311,7 @@ def test_a_faulty_example_is_found(reader, language, text, complaint):
 @pytest.mark.parametrize("code", ["toolgate verify", "audit verify --quick", "toolgate purge --unused-for ever"])
 def test_a_faulty_command_in_the_prose_is_found(reader, code):
     with pytest.raises(AssertionError, match=code.split()[-1]):
-        reader.inline(f"Run `{code}`.")
+        list(reader.inline(f"Run `{code}`."))
 
 
 def test_a_broken_link_is_found(tmp_path):
