@@ -238,6 +238,8 @@ pub(super) struct Limits {
     pub request_mib: Option<NonZeroU16>,
     /// How many hooks run at once. The default is 64.
     pub running_hooks: Option<NonZeroU16>,
+    /// What all open requests of over 1 MiB may add up to. Further ones wait. The default is 512.
+    pub large_requests_mib: Option<NonZeroU16>,
     /// Run one main request of a session at a time.
     pub queue_sessions: bool,
 }

@@ -114,6 +114,7 @@ pub struct Fixed {
     pub data_dir: PathBuf,
     pub extra_roots: Vec<CertificateDer<'static>>,
     pub max_running_hooks: usize,
+    pub large_requests_bytes: usize,
     pub tls: Option<Tls>,
     pub admin_tls: Option<Tls>,
     pub store: Option<crate::store::Address>,
@@ -355,6 +356,7 @@ impl Config {
                 .transpose()?
                 .unwrap_or_default(),
             max_running_hooks: file.limits.running_hooks.map_or(64, NonZeroU16::get).into(),
+            large_requests_bytes: mebibytes(file.limits.large_requests_mib, 512),
             tls: file.tls.map(tls),
             admin_tls: file.admin_tls.map(tls),
             store: location.store_of(&file.store)?,
@@ -401,7 +403,7 @@ impl Config {
                 keep_for: file.audit.keep_for.map(|time| time.0),
                 max_bytes: file.audit.max_mib.map(|mib| i64::from(mib.get()) << 20),
             },
-            max_request_bytes: usize::from(file.limits.request_mib.map_or(64, NonZeroU16::get)) << 20,
+            max_request_bytes: mebibytes(file.limits.request_mib, 64),
             callers: callers.into(),
         })
     }
@@ -416,6 +418,10 @@ pub fn home() -> Option<String> {
 pub fn schemas() -> [schemars::Schema; 2] {
     let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
     [generator().into_root_schema_for::<File>(), generator().into_root_schema_for::<policy_file::File>()]
+}
+
+fn mebibytes(given: Option<NonZeroU16>, usual: u16) -> usize {
+    usize::from(given.map_or(usual, NonZeroU16::get)) << 20
 }
 
 fn read_loops(loops: &Spanned<file::Loops>, source: &Source) -> Result<Loops, Invalid> {

@@ -19,6 +19,10 @@ pub enum Failure {
     Invalid(#[from] InvalidRequest),
     #[error("the request is past the limit of {0} MiB; `request_mib` under [limits] sets that")]
     TooLarge(usize),
+    #[error(
+        "other large requests fill the gateway's {0} MiB; try again soon, or raise `large_requests_mib` under [limits]"
+    )]
+    Crowded(usize),
     #[error("the request cannot be inspected: {0}")]
     RequestEncoding(UnknownEncoding),
     #[error(
@@ -79,7 +83,7 @@ impl Failure {
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::NotYours(_) => StatusCode::NOT_FOUND,
             Self::Busy(..) => StatusCode::TOO_MANY_REQUESTS,
-            Self::Store(_) | Self::NoIssuerKeys => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Store(_) | Self::NoIssuerKeys | Self::Crowded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Unreachable(Unreachable::TimedOut(..)) => StatusCode::GATEWAY_TIMEOUT,
             Self::Unreachable(_)
             | Self::Unreadable(_)
@@ -90,6 +94,7 @@ impl Failure {
         let mut response = error_response(api, status, &self.to_string());
         response.headers_mut().extend(match self {
             Self::Busy(_, wait) => Some((RETRY_AFTER, HeaderValue::from(wait.as_secs() + 1))),
+            Self::Crowded(_) => Some((RETRY_AFTER, HeaderValue::from(1))),
             Self::Unauthenticated(_) => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         });

@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use crate::upstream::Body;
+use super::eager::eagerly;
+use crate::upstream::{BUFFER_BYTES, Body};
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// Also ends idle connections, so it is longer than clients keep theirs.
@@ -36,7 +37,7 @@ pub async fn listen<F>(
     let (mut connections, graceful, mut stop) =
         (JoinSet::new(), GracefulShutdown::new(), std::pin::pin!(stop));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(BUFFER_BYTES);
     let time_left = loop {
         let accepted = tokio::select! {
             time_left = &mut stop => break time_left,
@@ -58,7 +59,7 @@ pub async fn listen<F>(
                         )),
                         None => Either::Right(stream),
                     };
-                    watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await.ok()
+                    eagerly(watcher.watch(builder.serve_connection(TokioIo::new(stream), service))).await.ok()
                 });
             }
             Err(error) => {

@@ -1,6 +1,8 @@
 //! The agents' port: admitting a request, and handing it to the gate or passing it on.
 
+mod eager;
 mod identity;
+mod intake;
 mod listener;
 mod oidc;
 mod routes;
@@ -25,6 +27,7 @@ use crate::telemetry::Span;
 use crate::upstream::{self, Body, Chunks, Encoding, Target};
 use crate::wire::Api;
 use crate::wire::history::InvalidRequest;
+use intake::Intake;
 use routes::Route;
 
 pub use listener::listen;
@@ -45,6 +48,7 @@ pub struct Proxy {
     /// The agents' port and the admin port.
     ports: [u16; 2],
     tokens: oidc::Tokens,
+    intake: Intake,
 }
 
 /// A request that is on its way to a known upstream.
@@ -64,7 +68,8 @@ struct Admitted<'c> {
 
 impl Proxy {
     pub fn new(live: Arc<Live>, gate: Arc<Gate>, ports: [u16; 2]) -> Self {
-        Self { live, gate, ports, tokens: oidc::Tokens::default() }
+        let intake = Intake::new(live.last().fixed.large_requests_bytes);
+        Self { live, gate, ports, tokens: oidc::Tokens::default(), intake }
     }
 
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
@@ -92,7 +97,8 @@ impl Proxy {
         if head.uri.path().starts_with(NO_ASK_PREFIX) {
             head.headers.insert("x-toolgate-ask", HeaderValue::from_static("never"));
         }
-        let mut body = (!body.is_end_stream()).then(|| upstream::chunks(body, BODY_PATIENCE));
+        let mut body =
+            (!body.is_end_stream()).then(|| upstream::chunks(upstream::boxed(body), BODY_PATIENCE));
         let mut api = routes::likely_api(head.uri.path(), &head.headers);
         let response = async {
             admission.map_err(|foreign| Failure::Forbidden(foreign.to_string()))?;
@@ -173,7 +179,10 @@ impl Proxy {
         identity: &Identity,
         body: &mut Option<Chunks>,
     ) -> Result<Response<Body>, Failure> {
-        let text = read_body(body.get_or_insert_with(|| stream::empty().boxed()), MAX_NOTE_BYTES).await?;
+        let text = self
+            .intake
+            .read(body.get_or_insert_with(|| stream::empty().boxed()), None, MAX_NOTE_BYTES)
+            .await?;
         let note: Note = serde_json::from_slice(&text).map_err(|error| InvalidRequest(error.to_string()))?;
         let event = config.stamp.event(if note.host.is_some() { "connect" } else { "sandbox" });
         self.gate
@@ -197,7 +206,7 @@ impl Proxy {
                     tracing::info!("the changed configuration is in force")
                 }
                 Reload::Applied { needs_restart: true } => tracing::warn!(
-                    "the changed configuration is in force, but addresses, TLS, the store, `data_dir`, `extra_ca` and `running_hooks` need a restart"
+                    "the changed configuration is in force, but addresses, TLS, the store, `data_dir`, `extra_ca`, `running_hooks` and `large_requests_mib` need a restart"
                 ),
                 Reload::Failed(error) => tracing::error!("keeping the last good configuration: {error}"),
             }
@@ -227,26 +236,16 @@ impl Proxy {
         seat: Seat,
     ) -> Result<Response<Body>, Failure> {
         let (limit, admission) = (admitted.config.max_request_bytes, admitted.span.child("admit"));
-        if admitted
-            .head
-            .headers
-            .get(CONTENT_LENGTH)
-            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok())
-            .is_some_and(|length| length > limit)
-        {
-            return Err(Failure::TooLarge(limit >> 20));
-        }
+        let length =
+            admitted.head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
         let encoding = match Encoding::take(&mut admitted.head.headers) {
             Ok(encoding) => encoding,
             Err(unknown) => return self.refuse(admitted, Failure::RequestEncoding(unknown)).await,
         };
-        let sent = read_body(admitted.body.get_or_insert_with(|| stream::empty().boxed()), limit).await?;
+        let sent = admitted.body.get_or_insert_with(|| stream::empty().boxed());
+        let sent = self.intake.read(sent, length, limit).await?;
         *admitted.body = None;
-        let body = if encoding.is_identity() {
-            sent
-        } else {
-            read_body(&mut encoding.decode(stream::once(ready(Ok(sent))).boxed()), limit).await?
-        };
+        let body = self.intake.decode(sent, encoding, limit).await?;
         let inbound = Inbound {
             config: Arc::clone(admitted.config),
             identity: admitted.identity.clone(),
@@ -340,13 +339,6 @@ fn locate<'c>(
         Target { name, uri, timeout: upstream.timeout },
         routes::normalise(path).unwrap_or_default(),
     ))
-}
-
-async fn read_body(body: &mut Chunks, limit: usize) -> Result<Bytes, Failure> {
-    let read = upstream::read_to_end(body, limit)
-        .await
-        .map_err(|error| InvalidRequest(format!("its body cannot be read: {error}")))?;
-    read.ok_or(Failure::TooLarge(limit >> 20))
 }
 
 fn discard(body: Option<Chunks>) {

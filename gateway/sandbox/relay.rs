@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use http::header::HOST;
 use http::{HeaderMap, Method, Request, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -118,8 +117,7 @@ impl Relay {
             format!("{}{path}", self.gateway).parse().map_err(|error| failed(anyhow::Error::new(error)))?;
         request.headers_mut().remove(HOST);
         request.headers_mut().extend(self.headers.clone());
-        let as_body = |body: Incoming| body.map_err(io::Error::other).boxed_unsync();
-        Ok(self.client.send_as_it_is(request.map(as_body)).await.map_err(failed)?.map(as_body))
+        self.client.send_as_it_is(request.map(upstream::boxed)).await.map_err(failed)
     }
 
     async fn tunnel(

@@ -1,21 +1,18 @@
 //! Undoing a body's `Content-Encoding`, as it streams.
 
-use std::io;
 use std::pin::Pin;
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
-use bytes::Bytes;
 use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use tokio::io::AsyncRead;
 use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::Chunks;
+
 const MAX_LAYERS: usize = 2;
 const CHUNK_BYTES: usize = 32 << 10;
-
-pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("its content encoding cannot be read; use gzip, deflate, br, zstd or none")]

@@ -1,34 +1,30 @@
 //! The client for providers.
 
+mod body;
 mod connect;
 mod encoding;
 pub mod key;
+mod plain;
 
-use std::io;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{self, HeaderName};
 use http::{HeaderMap, Method, Request, Response, Uri};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::{Builder, Client as Pool};
+use hyper_util::client::legacy::Client as Pool;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use tokio::time::timeout;
 
+pub use body::{Body, Chunks, boxed, chunks, read_to_end, streamed, whole};
 pub use connect::through_proxy;
-pub use encoding::{Chunks, Encoding, UnknownEncoding};
+pub use encoding::{Encoding, UnknownEncoding};
 
+/// What one HTTP/1 connection buffers each way, and so the largest head.
+pub const BUFFER_BYTES: usize = 64 << 10;
 /// Shorter than providers keep a connection, so that a request seldom meets one that is closing.
 const IDLE_IN_POOL: Duration = Duration::from_secs(50);
 const HTTP2_PING: Duration = Duration::from_secs(30);
-
-pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// Where one request goes.
 #[derive(Clone, Debug)]
@@ -49,7 +45,7 @@ pub enum Unreachable {
 }
 
 pub struct Client {
-    plain: Pool<HttpConnector, Body>,
+    plain: plain::Pool,
     /// Made on first use: loading roots takes time, and a machine without any can still use HTTP.
     secure: OnceLock<Result<Pool<connect::Secure, Body>, rustls::Error>>,
     extra_roots: Vec<CertificateDer<'static>>,
@@ -57,16 +53,15 @@ pub struct Client {
 
 impl Client {
     pub fn new(extra_roots: Vec<CertificateDer<'static>>) -> Self {
-        Self { plain: pool().build(connect::tcp()), secure: OnceLock::new(), extra_roots }
+        Self { plain: plain::Pool::default(), secure: OnceLock::new(), extra_roots }
     }
 
-    pub async fn send_as_it_is(&self, request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
+    pub async fn send_as_it_is(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {
         if request.uri().scheme_str() != Some("https") {
-            return Ok(self.plain.request(request).await?);
+            return self.plain.send(request).await;
         }
-        let secure =
-            self.secure.get_or_init(|| Ok(pool().build(connect::Secure::new(self.extra_roots.clone())?)));
-        Ok(secure.as_ref().map_err(Clone::clone)?.request(request).await?)
+        let secure = self.secure.get_or_init(|| connect::Secure::new(self.extra_roots.clone()).map(pool));
+        Ok(secure.as_ref().map_err(Clone::clone)?.request(request).await?.map(boxed))
     }
 
     /// Sends a request without the headers that are only for the gateway or for one connection.
@@ -97,49 +92,14 @@ impl Client {
     }
 }
 
-/// A body's bytes. It fails when nothing has come for `patience`.
-pub fn chunks(body: Incoming, patience: Duration) -> Chunks {
-    let next = move |mut body: http_body_util::BodyDataStream<Incoming>| async move {
-        let silent = |_| {
-            io::Error::new(
-                io::ErrorKind::TimedOut,
-                format!("nothing came for {}", humantime::format_duration(patience)),
-            )
-        };
-        let chunk = timeout(patience, body.try_next()).await.map_err(silent)?.map_err(io::Error::other)?;
-        Ok(chunk.map(|chunk| (chunk, body)))
-    };
-    stream::try_unfold(body.into_data_stream(), next).fuse().boxed()
-}
-
-/// The whole body, or `None` if it is longer than `limit`.
-pub async fn read_to_end(body: &mut Chunks, limit: usize) -> io::Result<Option<Bytes>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = body.try_next().await? {
-        if bytes.len() + chunk.len() > limit {
-            return Ok(None);
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(Some(bytes.into()))
-}
-
-pub fn whole(bytes: impl Into<Bytes>) -> Body {
-    Full::new(bytes.into()).map_err(io::Error::other).boxed_unsync()
-}
-
-pub fn streamed(chunks: Chunks) -> Body {
-    StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()
-}
-
-fn pool() -> Builder {
-    let mut builder = Pool::builder(TokioExecutor::new());
-    builder
+fn pool(connector: connect::Secure) -> Pool<connect::Secure, Body> {
+    Pool::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_IN_POOL)
-        .http2_keep_alive_interval(HTTP2_PING);
-    builder
+        .http1_max_buf_size(BUFFER_BYTES)
+        .http2_keep_alive_interval(HTTP2_PING)
+        .build(connector)
 }
 
 fn remove_connection_headers(headers: &mut HeaderMap) {

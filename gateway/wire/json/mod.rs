@@ -94,7 +94,7 @@ impl<'a> Json<'a> {
     pub fn fields<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut found = [Json::ABSENT; N];
         for (key, value) in self.entries() {
-            let key = key.text();
+            let key = if key.0.bytes().any(|byte| byte == b'\\') { key.text() } else { key.escaped().into() };
             if let Some(slot) = keys.iter().position(|wanted| *wanted == key) {
                 found[slot] = value;
             }
@@ -186,15 +186,34 @@ impl<'a> Json<'a> {
 fn string_length(bytes: &[u8]) -> usize {
     let is_escaped =
         |quote: usize| bytes[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-    let mut from = 1;
+    // Most strings are short keys, for which starting a search costs more than looking.
+    let plain = bytes[1..].iter().take(16).take_while(|byte| !matches!(byte, b'"' | b'\\')).count();
+    let mut from = 1 + plain;
+    if bytes.get(from) == Some(&b'"') {
+        return from + 1;
+    }
     while let Some(found) = memchr::memchr(b'"', &bytes[from..]) {
         let quote = from + found;
         if !is_escaped(quote) {
             return quote + 1;
         }
-        from = quote + 1;
+        from = skip_escaped_quotes(bytes, quote + 1);
     }
     bytes.len()
+}
+
+/// Code is full of escaped quotes. This passes over whole blocks whose quotes each follow a single backslash, in a form
+/// that compiles to vector instructions.
+fn skip_escaped_quotes(bytes: &[u8], mut at: usize) -> usize {
+    const BLOCK: usize = 32;
+    while let Some(block) = bytes[at - 2..].first_chunk::<{ BLOCK + 2 }>() {
+        let may_end = |n: usize| (block[n + 2] == b'"') & ((block[n + 1] != b'\\') | (block[n] == b'\\'));
+        if (0..BLOCK).fold(false, |found, n| found | may_end(n)) {
+            break;
+        }
+        at += BLOCK;
+    }
+    at
 }
 
 /// The length and the depth of the array or object that starts `bytes`.
@@ -263,6 +282,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded_cases(512))]
+
+        #[test]
+        fn a_long_string_ends_at_its_own_quote(text in r#"(a{0,40}["\\]{1,3}){0,8}"#) {
+            let value = serde_json::json!([text, text]);
+            prop_assert_eq!(walk(Json::parse(&value.to_string()).unwrap()), value);
+        }
 
         #[test]
         fn walking_agrees_with_a_full_parse(value in any_value()) {
