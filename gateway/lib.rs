@@ -10,6 +10,9 @@ mod approvals;
 mod audit;
 mod cli;
 mod config;
+#[cfg(test)]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;
 mod gate;
 mod hooks;
 mod policy;

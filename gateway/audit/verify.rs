@@ -24,7 +24,7 @@ struct Chain {
     has_ended: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize)]
 pub struct Report {
     pub events: u64,
     pub writers: usize,

@@ -22,6 +22,7 @@ pub enum Command {
     Watch,
     /// Let a call run
     Allow {
+        /// The question's, as `toolgate approvals list` shows it
         id: Id,
         /// Allow the same for the rest of the agent's session
         #[arg(long)]
@@ -29,6 +30,7 @@ pub enum Command {
     },
     /// Refuse a call
     Deny {
+        /// The question's, as `toolgate approvals list` shows it
         id: Id,
         /// What the model is told
         #[arg(long, value_name = "TEXT")]

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use super::listing::{Choice, Format, Listing};
 use super::progress::Progress;
 use super::reach::Reach;
-use crate::audit::{self, Filter, Reader, Record, Verifier, first_position, shown, story};
+use super::{Output, json_line};
+use crate::audit::{self, Filter, Reader, Record, Verifier, first_position, printable_line, shown, story};
 use crate::store::{Cursor, Events, Id, Lookup, PUBLIC_KEYS, PublicKey, parse_keys};
 
 const TAIL_INTERVAL: Duration = Duration::from_millis(200);
@@ -45,10 +46,12 @@ pub enum Command {
         /// A public key in hex, or a file of them, to trust in place of this gateway's. It can be repeated
         #[arg(long)]
         key: Vec<String>,
+        #[command(flatten)]
+        output: Output,
     },
     /// Print this gateway's public keys
     #[command(alias = "key")]
-    Keys,
+    Keys(Output),
     /// Print the JSON Schema of an event
     Schema,
 }
@@ -69,12 +72,16 @@ pub async fn run(reach: &Reach, command: Command) -> Result<()> {
             list(&*reach.log().await?, selection, Format::Table).await
         }
         Command::Tail { lines, selection } => tail(&*reach.log().await?, selection, lines.into()).await,
-        Command::Verify { file, key } => verify(reach, file.as_deref(), &key).await,
-        Command::Keys => Ok(own_keys(reach)
-            .await?
-            .0
-            .iter()
-            .try_for_each(|key| writeln!(io::stdout(), "{}", hex::encode(key)))?),
+        Command::Verify { file, key, output } => verify(reach, file.as_deref(), &key, output).await,
+        Command::Keys(Output { json }) => {
+            own_keys(reach).await?.0.iter().map(hex::encode).try_for_each(|key| {
+                Ok(writeln!(
+                    io::stdout(),
+                    "{}",
+                    if json { json_line(&serde_json::json!({"key": key}))? } else { key }
+                )?)
+            })
+        }
         Command::Schema => Ok(write!(io::stdout(), "{}", audit::SCHEMA)?),
     }
 }
@@ -85,12 +92,19 @@ pub fn parse_reference(text: &str) -> Result<Id, String> {
     text.split(']').next().unwrap_or_default().parse().map_err(|error| format!("{error}"))
 }
 
-pub async fn explain(reach: &Reach, id: Id) -> Result<()> {
-    let chapters = story::tell(&*reach.log().await?, id).await?;
+pub async fn explain(reach: &Reach, id: Id, output: Output) -> Result<()> {
+    let log = reach.log().await?;
+    let chapters = story::tell(&*log, id).await?;
     ensure!(
         !chapters.is_empty(),
         "the log has no event {id}; it may be another gateway's, or retention may have removed it"
     );
+    if output.json {
+        let events = story::events(&*log, id).await?;
+        return Ok(events
+            .iter()
+            .try_for_each(|(_, line)| writeln!(io::stdout(), "{}", printable_line(line)))?);
+    }
     let mut out = io::stdout().lock();
     for chapter in chapters {
         writeln!(out, "{}", shown(&chapter.title))?;
@@ -103,6 +117,11 @@ pub async fn explain(reach: &Reach, id: Id) -> Result<()> {
         writeln!(out)?;
     }
     Ok(())
+}
+
+pub async fn print_verdicts(reach: &Reach) -> Result<()> {
+    let filter = Filter { kind: Some("verdict".to_owned()), ..Filter::default() };
+    list(&*reach.log().await?, Selection { filter, choice: Choice::default() }, Format::Table).await
 }
 
 /// Checkpoints are for programs.
@@ -148,13 +167,17 @@ async fn tail(store: &dyn Events, Selection { filter, choice }: Selection, count
     }
 }
 
-async fn verify(reach: &Reach, file: Option<&Path>, given: &[String]) -> Result<()> {
+pub async fn verify(reach: &Reach, file: Option<&Path>, given: &[String], output: Output) -> Result<()> {
     let read = |key: &String| parse_keys(key).or_else(|_| read_keys(Path::new(key)));
     let (keys, are_the_stores) = if given.is_empty() {
         own_keys(reach).await?
     } else {
         (given.iter().map(read).collect::<Result<Vec<_>>>()?.concat(), false)
     };
+    ensure!(
+        given.is_empty() || !keys.is_empty(),
+        "--key gives no key; `toolgate audit keys` prints a gateway's"
+    );
     let mut verifier = Verifier::new(keys);
     const BROKEN: &str = "the log is not intact";
     if let Some(path) = file {
@@ -180,6 +203,9 @@ async fn verify(reach: &Reach, file: Option<&Path>, given: &[String]) -> Result<
     }
     let report = verifier.finish().context(BROKEN)?;
     let mut out = io::stdout().lock();
+    if output.json {
+        return Ok(writeln!(out, "{}", json_line(&report)?)?);
+    }
     writeln!(
         out,
         "The log is intact. Events: {}. Writers: {}. Checkpoints: {}.",

@@ -1,6 +1,7 @@
 //! `toolgate doctor`: whether everything is in place, and what to do where it is not.
 
 use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
@@ -18,7 +19,7 @@ use super::launch::survey::{bypass, survey};
 use super::reach::{Destination, KEY_VARIABLE, Reach};
 use super::remote::{Remote, ensure_same_configuration};
 use super::serve::bind;
-use super::shown;
+use super::{Output, json_line, shown};
 use crate::agents::Profile;
 use crate::config::{Config, Mode, Upstream};
 use crate::hooks::{Handler, Hook};
@@ -35,13 +36,13 @@ enum Finding {
     Warning(String),
 }
 
-#[derive(Default)]
 struct Report {
+    output: Output,
     has_failure: bool,
 }
 
-pub async fn doctor(reach: &Reach) -> Result<ExitCode> {
-    let mut report = Report::default();
+pub async fn doctor(reach: &Reach, output: Output) -> Result<ExitCode> {
+    let mut report = Report { output, has_failure: false };
     let config = match Config::load(&reach.location) {
         Ok(config) => config,
         Err(invalid) => {
@@ -162,7 +163,14 @@ impl Report {
             Ok(Finding::Warning(text)) => ("warn", text),
             Err(error) => ("FAIL", format!("{error:#}")),
         };
-        println!("{level:<5}{subject}: {}", text.replace('\n', "\n     "));
+        let line = match self.output.json {
+            true => json_line(
+                &serde_json::json!({"check": subject, "status": level.to_lowercase(), "message": text}),
+            ),
+            false => Ok(format!("{level:<5}{subject}: {}", text.replace('\n', "\n     "))),
+        };
+        // The exit code still counts when nobody reads on.
+        drop(line.map(|line| writeln!(io::stdout(), "{line}")));
     }
 }
 

@@ -14,7 +14,12 @@ use crate::store::{Credential, CredentialKind};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a key, and print it. It cannot be shown again
-    Create(NewKey),
+    Create {
+        #[command(flatten)]
+        key: NewKey,
+        #[command(flatten)]
+        output: super::Output,
+    },
     /// Show the keys, without their secrets
     List {
         /// Print a JSON array
@@ -28,14 +33,17 @@ pub enum Command {
 pub async fn run(reach: &Reach, command: Command) -> Result<()> {
     let (remote, mut out) = (reach.remote().await?, io::stdout());
     match (command, remote) {
-        (Command::Create(key), Some(remote)) => {
-            writeln!(out, "{}", remote.post::<Issued>("keys", &key).await?.key)?
-        }
-        (Command::Create(key), None) => {
-            let act = Act::new(&reach.location);
-            let (issued, changes) = key.issue(|kind| act.event(kind)).map_err(Error::msg)?;
-            act.commit(&reach.new_store()?, changes).await?;
-            writeln!(out, "{}", issued.key)?
+        (Command::Create { key, output }, remote) => {
+            let issued: Issued = match remote {
+                Some(remote) => remote.post("keys", &key).await?,
+                None => {
+                    let act = Act::new(&reach.location);
+                    let (issued, changes) = key.issue(|kind| act.event(kind)).map_err(Error::msg)?;
+                    act.commit(&reach.new_store()?, changes).await?;
+                    issued
+                }
+            };
+            writeln!(out, "{}", if output.json { json_line(&issued)? } else { issued.key })?
         }
         (Command::List { json }, Some(remote)) => list(&remote.get::<Vec<_>>("keys").await?, json)?,
         (Command::List { json }, None) => list(&reach.new_store()?.keys().await?, json)?,

@@ -34,7 +34,7 @@ pub enum Format {
     Csv,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(multiple = false)]
 pub struct Choice {
     /// [default: json for `export`, and else table]

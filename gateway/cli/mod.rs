@@ -8,11 +8,14 @@ mod confine;
 mod connect;
 mod console;
 mod data_dir;
+mod demo;
 mod doctor;
 mod duties;
+mod examples;
 mod grants;
 mod hooks;
 mod init;
+mod join;
 mod keys;
 mod launch;
 mod listing;
@@ -31,7 +34,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::audit::{printable_line, shown};
 use crate::config::{Config, Location, home};
@@ -57,6 +60,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a scripted model meet the gateway. It needs no key, agent or network
+    Demo(demo::Arguments),
     /// Start an agent behind the gateway, and the gateway if none is running
     Run(run::Arguments),
     #[command(hide = true)]
@@ -66,7 +71,7 @@ enum Command {
     /// Print the lasting settings for an agent, and a service that keeps the gateway running
     Connect(connect::Arguments),
     /// Check the configuration, store, ports, hooks and upstreams, and which agents are connected
-    Doctor,
+    Doctor(Output),
     /// Show what the rules say to a call, or whether the configuration is valid
     Check(check::Arguments),
     /// Write a short configuration and a policy to start from
@@ -93,6 +98,8 @@ enum Command {
         /// A notice's reference, or an event's id
         #[arg(value_name = "REF", value_parser = audit::parse_reference)]
         reference: Id,
+        #[command(flatten)]
+        output: Output,
     },
     /// Search, follow, export and verify the audit log
     #[command(subcommand)]
@@ -112,10 +119,23 @@ enum Command {
         /// A new file, or a folder
         path: PathBuf,
     },
+    /// Print a script that completes toolgate's commands in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Output {
+    /// Print JSON lines
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = examples::with_examples(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
@@ -143,8 +163,12 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
-    if let Command::Confined(orders) = arguments.command {
-        return crate::sandbox::start(orders).await;
+    // These do not depend on a configuration or a gateway.
+    match arguments.command {
+        Command::Confined(orders) => return crate::sandbox::start(orders).await,
+        Command::Demo(arguments) => return demo::demo(arguments).await.map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => return print_completions(shell).map(|()| ExitCode::SUCCESS),
+        _ => {}
     }
     let url =
         arguments.gateway.filter(|url| !url.is_empty()).map(|url| reach::parse_url(&url)).transpose()?;
@@ -159,10 +183,10 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
     }
     match arguments.command {
         Command::Run(arguments) => return run::run(&reach, arguments).await,
-        Command::Confined(_) => {}
+        Command::Confined(_) | Command::Demo(_) | Command::Completions { .. } => {}
         Command::Serve(arguments) => serve::serve(location, &arguments).await?,
         Command::Connect(arguments) => connect::connect(&reach, &arguments).await?,
-        Command::Doctor => return doctor::doctor(&reach).await,
+        Command::Doctor(output) => return doctor::doctor(&reach, output).await,
         Command::Check(arguments) => check::check(location, arguments)?,
         Command::Init => init::init(location)?,
         Command::Policy(command) => return policy::run(location, command),
@@ -170,7 +194,7 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Console(arguments) => console::console(&reach.gateway().await?, arguments).await?,
         Command::Approvals(command) => approvals::run(&reach, command).await?,
         Command::Grants(command) => grants::run(&reach, command).await?,
-        Command::Explain { reference } => audit::explain(&reach, reference).await?,
+        Command::Explain { reference, output } => audit::explain(&reach, reference, output).await?,
         Command::Audit(command) => audit::run(&reach, command).await?,
         Command::Sessions(command) => sessions::run(&reach, command).await?,
         Command::Backtest(arguments) => backtest::backtest(&reach, arguments).await?,
@@ -180,6 +204,13 @@ async fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Command::Backup { path } => upkeep::backup(&reach, &path).await?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if a write fails, as on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "toolgate", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn warn(config: &Config, with_shadows: bool) {

@@ -5,30 +5,27 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{ExitCode, ExitStatus, Stdio};
+use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_current_process_group, kill_process};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::signal;
 
 use super::confine;
-use super::data_dir::{DataDir, Lock};
+use super::data_dir::DataDir;
+use super::join::join_gateway;
 use super::launch::Plan;
 use super::reach::{Destination, KEY_VARIABLE, Reach};
-use super::remote::{Remote, ensure_same_configuration};
 use crate::admin::Status;
-use crate::config::{Config, Location};
+use crate::config::Config;
 use crate::sandbox::relay::{Note, Relay};
 use crate::sandbox::{HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, Link, Mode, Sandbox, exit_code};
 
-/// For a gateway to start, or for an earlier one to stop.
-const PATIENCE: Duration = Duration::from_secs(40);
 const PASSED_ON: [Signal; 6] =
     [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2];
 
@@ -56,8 +53,12 @@ pub async fn run(
     let (mut destination, local) = match reach.destination().await? {
         Some(destination) => (destination, None),
         None => {
-            let joined =
-                join_gateway(&reach.location, &DataDir::create(config.fixed.data_dir.clone())?).await?;
+            let joined = join_gateway(
+                &reach.location,
+                &DataDir::create(config.fixed.data_dir.clone())?,
+                Command::new(std::env::current_exe()?),
+            )
+            .await?;
             (Destination::local(&config, joined.2.listen), Some(joined))
         }
     };
@@ -132,41 +133,6 @@ async fn enter(sandbox: &mut Sandbox, relay: Relay, bubblewrap: &mut Child) -> R
     };
     tokio::spawn(Arc::new(relay).serve(listener));
     Ok(signals)
-}
-
-/// Returns a lease, which keeps a gateway that was started here running.
-async fn join_gateway(location: &Location, data_dir: &DataDir) -> Result<(File, Remote, Status)> {
-    let busy =
-        || format!("another toolgate on {} is still starting or stopping; try again", data_dir.0.display());
-    let _starting = data_dir.lock(Lock::Start, false, PATIENCE).await?.with_context(busy)?;
-    let lease = data_dir.lock(Lock::Lease, true, PATIENCE).await?.with_context(busy)?;
-    if Remote::find(data_dir).is_none() {
-        start_gateway(location, data_dir).await?;
-    }
-    let gateway = Remote::require(data_dir)?;
-    let status = gateway.status().await?;
-    ensure_same_configuration(&status, location)?;
-    Ok((lease, gateway, status))
-}
-
-async fn start_gateway(location: &Location, data_dir: &DataDir) -> Result<()> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command
-        .args(["serve", "--for-run"])
-        .current_dir(&data_dir.0)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(data_dir.new_log()?);
-    if location.is_named {
-        command.arg("--config").arg(&location.path);
-    }
-    let mut gateway = command.spawn().context("cannot start the gateway")?;
-    let mut first_line = BufReader::new(gateway.stdout.take().context("the gateway has no output")?).lines();
-    if !matches!(tokio::time::timeout(PATIENCE, first_line.next_line()).await, Ok(Ok(Some(_)))) {
-        let log = std::fs::read_to_string(data_dir.log_path()).unwrap_or_default();
-        bail!("the gateway did not start: {}", log.trim().trim_start_matches("toolgate: "));
-    }
-    Ok(())
 }
 
 async fn wait(

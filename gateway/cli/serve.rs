@@ -63,7 +63,10 @@ pub async fn serve(location: &Location, arguments: &Arguments) -> Result<()> {
     let start = live.last().stamp.event("start").with("version", env!("CARGO_PKG_VERSION"));
     let start =
         start.with("config", &*location.path.to_string_lossy()).with("mode", live.last().mode.to_string());
-    store.commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())]).await?;
+    store
+        .commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())])
+        .await
+        .with_context(|| format!("cannot write to {store}"))?;
     store.beat(&mut Pulses::default()).await?;
     approvals::cancel_orphans(&store, &live.last().stamp).await?;
     let token = data_dir.token_or_new()?;

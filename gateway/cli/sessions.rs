@@ -6,11 +6,11 @@ use std::num::NonZeroU64;
 
 use anyhow::{Result, bail, ensure};
 
-use super::json_line;
 use super::listing::summary;
 use super::reach::Reach;
 use super::remote::query;
 use super::upkeep::Act;
+use super::{Output, json_line};
 use crate::admin::{Switched, Target};
 use crate::audit::{Reader, Record, short_time, shown};
 use crate::config::{Config, Mode};
@@ -32,7 +32,12 @@ pub enum Command {
         json: bool,
     },
     /// Show a session's timeline, with each sub-agent under its parent
-    Show { session: String },
+    Show {
+        /// Its id, as `toolgate sessions list` shows it
+        session: String,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Cancel a session's requests, and halt it until it is resumed
     Stop(Target),
     /// Let a stopped session go on
@@ -110,7 +115,7 @@ pub async fn run(reach: &Reach, command: Command) -> Result<()> {
             reach.gateway().await?.post::<Switched>("sessions/resume", &target).await?;
             writeln!(out, "Resumed.")?
         }
-        Command::Show { session } => show(&*reach.log().await?, session, &mut out).await?,
+        Command::Show { session, output } => show(&*reach.log().await?, session, output, &mut out).await?,
         Command::Request { which, reply: false } => {
             out.write_all(&captured(&reach.store()?, &which).await?.body)?
         }
@@ -193,12 +198,15 @@ fn list(sessions: Vec<Session>, as_json: bool, out: &mut impl Write) -> Result<(
     Ok(super::write_table(out, &[head].into_iter().chain(rows).collect::<Vec<_>>())?)
 }
 
-async fn show(store: &dyn Events, session: String, out: &mut impl Write) -> Result<()> {
+async fn show(store: &dyn Events, session: String, output: Output, out: &mut impl Write) -> Result<()> {
     // By agent. The main one has no id.
     let mut timelines: HashMap<String, Vec<Entry>> = HashMap::from([(String::new(), Vec::new())]);
     let (mut reader, mut requests) =
         (Reader::new(store, Cursor::START, Lookup { session: Some(session), ..Lookup::default() }), 0);
     while let Some((_, line)) = reader.next().await? {
+        if output.json {
+            writeln!(out, "{}", crate::audit::printable_line(&line))?;
+        }
         let record = Record::new(&line);
         let agent = record.text("sub_agent").into_owned();
         if !timelines.contains_key(&agent) {
@@ -226,7 +234,9 @@ async fn show(store: &dyn Events, session: String, out: &mut impl Write) -> Resu
         open[0].len() > 0,
         "the log has no such session; `toolgate sessions list` shows those that it has"
     );
-    while let depth @ 1.. = open.len() {
+    while let depth @ 1.. = open.len()
+        && !output.json
+    {
         let indent = "    ".repeat(depth.min(16) - 1);
         match open[depth - 1].next() {
             Some(Entry::Event(text)) => writeln!(out, "{indent}{}", shown(text.trim_end()))?,

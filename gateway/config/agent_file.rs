@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 
 use super::file::Listing;
 use super::policies::Policies;
-use super::source::{Invalid, Source};
+use super::source::{Invalid, Source, in_plain_words};
 use super::{hook_file, permissions};
 use crate::hooks::{Dialect, Home};
 use crate::policy::path::normalise;
@@ -53,7 +53,18 @@ pub(super) fn add(
         if dialect == Dialect::GeminiCli { without_comments(&source.text) } else { source.text.clone() };
     let json = Json::parse(&text).map_err(|error| {
         let offset = source.offset(error.line(), error.column());
-        source.error(offset..offset + 1, &format!("the settings are not valid: {}", cause(&error)))
+        let (before, after) = text.split_at(text.floor_char_boundary(offset));
+        let remedy = match after.chars().next() {
+            _ if text.trim().is_empty() => "the file is empty; write {} in it",
+            Some('/') => "JSON has no comments",
+            Some('}' | ']') if before.trim_end().ends_with(',') => "remove the comma before this",
+            _ => "",
+        };
+        source.error_with(
+            offset..offset + 1,
+            &format!("the settings are not valid: {}", cause(&error)),
+            remedy,
+        )
     })?;
     let own =
         json.get("env").entries().filter(|(_, value)| value.is_string() && dialect == Dialect::ClaudeCode);
@@ -72,10 +83,10 @@ pub(super) fn add(
         return Err(file.error(json, "the settings are not valid: they have to be one object", ""));
     }
     let mut seen = std::collections::HashSet::new();
-    if let Some((key, _)) = json.entries().find(|(key, _)| !seen.insert(key.text())) {
+    if let Some((key, _)) = json.entries().find(|(key, _)| !seen.insert(key.text().to_lowercase())) {
         return Err(file.error(key, &format!("duplicate key `{}`", key.text()), "merge the two"));
     }
-    let permissions = json.get("permissions");
+    let permissions = file.section("permissions");
     match dialect {
         Dialect::ClaudeCode => permissions::add(policies, &file)?,
         _ if permissions.exists() => policies.warn(
@@ -86,7 +97,7 @@ pub(super) fn add(
         ),
         _ => {}
     }
-    if !permissions.exists() && !json.get("hooks").exists() {
+    if !permissions.exists() && !file.section("hooks").exists() {
         policies.warn(
             source,
             file.span(json),
@@ -97,7 +108,12 @@ pub(super) fn add(
     hook_file::add(policies, &file)
 }
 
-impl AgentFile<'_> {
+impl<'a> AgentFile<'a> {
+    /// In any letter case, so that a slip cannot drop the guards in it.
+    pub fn section(&self, name: &str) -> Json<'a> {
+        self.json.entries().find(|(key, _)| key.text().eq_ignore_ascii_case(name)).unwrap_or_default().1
+    }
+
     /// Of a value, as far as its first line goes.
     pub fn span(&self, json: Json<'_>) -> Range<usize> {
         let json = if self.json.holds(json) { json } else { self.json };
@@ -167,5 +183,5 @@ fn without_comments(text: &str) -> String {
 }
 
 fn cause(error: &serde_json::Error) -> String {
-    error.to_string().split(" at line ").next().unwrap_or_default().to_owned()
+    in_plain_words(error.to_string().split(" at line ").next().unwrap_or_default())
 }

@@ -19,7 +19,7 @@ pub(super) struct HookEntry {
     event: Event,
     /// Tool names such as "Edit|Write", or a regular expression. The default is every tool.
     #[schemars(with = "Option<String>")]
-    matcher: Option<Spanned<String>>,
+    pub matcher: Option<Spanned<String>>,
     /// Run by sh in this file's folder.
     #[schemars(with = "Option<String>")]
     command: Option<Spanned<String>>,

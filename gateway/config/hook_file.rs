@@ -49,7 +49,7 @@ struct Loader<'a> {
 }
 
 pub(super) fn add(policies: &mut Policies, file: &AgentFile<'_>) -> Result<(), Invalid> {
-    let hooks = file.json.get("hooks");
+    let hooks = file.section("hooks");
     let mut loader = Loader { file, policies };
     let switches = [hooks, file.json.get("hooksConfig")].map(|holder| holder.get("enabled"));
     let disables_all = Some(file.json.get("disableAllHooks")).filter(|switch| switch.is_true());
@@ -140,7 +140,7 @@ impl Loader<'_> {
     fn why_left_out(&self, event: Event, entry: &Entry) -> Option<String> {
         let disabled = ["hooks", "hooksConfig"]
             .into_iter()
-            .flat_map(|holder| self.file.json.get(holder).get("disabled").items());
+            .flat_map(|holder| self.file.section(holder).get("disabled").items());
         let name = entry.others.get("name").and_then(Value::as_str).unwrap_or(&entry.command);
         match entry.kind.as_deref().map(str::to_lowercase).as_deref() {
             None | Some("command" | "http") => {}
@@ -208,7 +208,12 @@ impl Loader<'_> {
             return Matcher::new(&regex::escape(&json.text()), self.file.dialect)
                 .map_err(|message| self.file.error(json, &message, ""));
         }
-        Matcher::new(&json.text(), self.file.dialect).map_err(|message| self.file.error(json, &message, ""))
+        let matcher = Matcher::new(&json.text(), self.file.dialect);
+        let matcher = matcher.map_err(|message| self.file.error(json, &message, ""))?;
+        if let Some((message, remedy)) = matcher.lint(self.file.dialect) {
+            self.warn(json, &message, &remedy);
+        }
+        Ok(matcher)
     }
 
     fn timeout(&mut self, event: Event, given: Option<f64>, json: Json<'_>) -> Result<Duration, Invalid> {

@@ -29,6 +29,14 @@ struct State {
     stamps: Stamps,
     /// Why the latest attempt failed.
     problem: Option<Invalid>,
+    /// That was for a file that was still open, and closing one changes no stamp.
+    awaits_writer: bool,
+}
+
+impl State {
+    fn is_current(&self) -> bool {
+        self.stamps.hold() && (!self.awaits_writer || self.stamps.being_written().is_some())
+    }
 }
 
 #[derive(Debug)]
@@ -44,7 +52,12 @@ impl Live {
     pub fn load(location: &Location) -> Result<Self, Invalid> {
         let (stamps, config) = load_stamped(location);
         Ok(Self {
-            state: ArcSwap::from_pointee(State { config: Arc::new(config?), stamps, problem: None }),
+            state: ArcSwap::from_pointee(State {
+                config: Arc::new(config?),
+                stamps,
+                problem: None,
+                awaits_writer: false,
+            }),
             reloading: Mutex::default(),
         })
     }
@@ -61,12 +74,12 @@ impl Live {
 
     /// Loads the files again if one has changed, and then says how that went.
     pub async fn refresh(&self) -> Option<Reload> {
-        if self.state.load().stamps.hold() {
+        if self.state.load().is_current() {
             return None;
         }
         let _only_one = self.reloading.lock().await;
         let old = self.state.load_full();
-        if old.stamps.hold() {
+        if old.is_current() {
             return None;
         }
         // A file that was there and is gone must not bring back the defaults.
@@ -75,8 +88,13 @@ impl Live {
             old.stamps.0.first().is_some_and(|(_, stamp)| stamp.is_some()) && !location.path.exists();
         let location = Location { is_named: location.is_named || has_vanished, ..location.clone() };
         let (stamps, loaded) = load_settled(&location).await;
-        let loaded =
-            loaded.and_then(|config| config.check_exposure(old.config.fixed.listen).map(|()| config));
+        let unfinished = stamps
+            .being_written()
+            .map(|path| Invalid(format!("a program still has {} open for writing", path.display())));
+        let awaits_writer = unfinished.is_some();
+        let loaded = unfinished
+            .map_or(loaded, Err)
+            .and_then(|config| config.check_exposure(old.config.fixed.listen).map(|()| config));
         let (config, reload) = match loaded {
             Ok(config) => {
                 let needs_restart = config.fixed != old.config.fixed;
@@ -88,7 +106,7 @@ impl Live {
             Err(error) => (Arc::clone(&old.config), Reload::Failed(error)),
         };
         let problem = if let Reload::Failed(error) = &reload { Some(error.clone()) } else { None };
-        self.state.store(Arc::new(State { config, stamps, problem }));
+        self.state.store(Arc::new(State { config, stamps, problem, awaits_writer }));
         Some(reload)
     }
 }
@@ -116,6 +134,27 @@ fn load_stamped(location: &Location) -> (Stamps, Result<Config, Invalid>) {
 impl Stamps {
     fn hold(&self) -> bool {
         self.0.iter().all(|(path, old)| file_stamp(path) == *old)
+    }
+
+    /// As in `generate > policy.toml`, where the file is empty until the program prints. Only Linux shows that.
+    fn being_written(&self) -> Option<&Path> {
+        let entries = |folder: PathBuf| {
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        let files: Vec<_> =
+            self.0.iter().filter_map(|(path, _)| Some((path.canonicalize().ok()?, path))).collect();
+        let is_another = |process: &PathBuf| {
+            let id = process.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok());
+            id.is_some_and(|id| id != std::process::id())
+        };
+        entries("/proc".into()).filter(is_another).flat_map(|process| entries(process.join("fd"))).find_map(
+            |descriptor| {
+                let target = descriptor.read_link().ok()?;
+                let (_, path) = files.iter().find(|(real, _)| *real == target)?;
+                // The link's permissions tell how the file was opened.
+                (descriptor.symlink_metadata().ok()?.mode() & 0o200 != 0).then_some(path.as_path())
+            },
+        )
     }
 }
 

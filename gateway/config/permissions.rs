@@ -9,7 +9,7 @@ use crate::policy::pattern::Pattern;
 use crate::policy::{Effect, Rule};
 
 pub(super) fn add(policies: &mut Policies, file: &AgentFile<'_>) -> Result<(), Invalid> {
-    let (permissions, source, slash) = (file.json.get("permissions"), file.source, file.anchor());
+    let (permissions, source, slash) = (file.section("permissions"), file.source, file.anchor());
     if permissions.exists() && !permissions.is_object() {
         return Err(file.error(
             permissions,

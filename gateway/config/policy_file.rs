@@ -136,7 +136,12 @@ pub(super) fn add(
         policies.rules.push(rule);
     }
     for entry in file.hooks {
-        policies.hooks.0.push(Arc::new(HookEntry::into_hook(entry, source, path, listing)?));
+        let place = entry.get_ref().matcher.as_ref().map(Spanned::span);
+        let hook = HookEntry::into_hook(entry, source, path, listing)?;
+        if let Some((span, (message, remedy))) = place.zip(hook.matcher.lint(hook.dialect)) {
+            policies.warn(source, span, &message, &remedy);
+        }
+        policies.hooks.0.push(Arc::new(hook));
     }
     policies.loop_exemptions.extend(patterns(&file.loops.exempt, source)?);
     for SecretEntry { id, expression } in file.secrets {

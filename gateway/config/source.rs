@@ -24,7 +24,8 @@ pub(super) struct Source {
 
 impl Source {
     pub fn new(name: &str, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        // A script in a multi-line string would keep its carriage returns, which sh takes for letters.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Self {
             name: name.to_owned(),
             line_starts: text.match_indices('\n').map(|(at, _)| at + 1).collect(),
@@ -34,17 +35,17 @@ impl Source {
 
     pub fn read(path: &Path) -> Result<Self, String> {
         let name = path.display().to_string();
-        let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            let remedy =
+                if error.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
+            format!("cannot read {name}: {error}{remedy}")
+        })?;
         Ok(Self::new(&name, &text))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
         toml::from_str(&self.text).map_err(|error| {
-            let message = error
-                .message()
-                .replacen("unknown field", "unknown key", 1)
-                .replacen("unknown variant", "unknown value", 1)
-                .replacen("missing field", "missing key", 1);
+            let message = in_plain_words(error.message());
             let span = error.span().unwrap_or_default();
             // serde lists what it expected only in words: "unknown field `a`, expected `b` or `c`".
             match message.split_once("`, expected ").filter(|_| message.starts_with("unknown ")) {
@@ -89,6 +90,20 @@ impl Source {
             .annotation(AnnotationKind::Primary.span(span).label(remedy));
         Renderer::plain().render(&[level.primary_title(message).element(snippet)])
     }
+}
+
+/// A parser's message, without Rust's words.
+pub(super) fn in_plain_words(message: &str) -> String {
+    const WORDS: [(&str, &str); 7] = [
+        ("unknown field", "unknown key"),
+        ("unknown variant", "unknown value"),
+        ("missing field", "missing key"),
+        ("expected f64", "expected a number"),
+        ("expected a nonzero u16", "expected a whole number from 1 to 65535"),
+        ("expected a nonzero u32", "expected a whole number above 0"),
+        ("expected a nonzero usize", "expected a whole number above 0"),
+    ];
+    WORDS.into_iter().fold(message.to_owned(), |message, (own, plain)| message.replacen(own, plain, 1))
 }
 
 /// A name that is not known: the closest of `known`, or else all of them.

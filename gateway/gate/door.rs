@@ -1,16 +1,19 @@
 //! From a future that writes a response to a response that drives that future.
 
-use std::future::ready;
+use std::future::{poll_fn, ready};
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Poll;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use http::Response;
-use tokio::sync::mpsc;
 
 use crate::upstream::{self, Body};
 
-pub(super) struct Door(mpsc::Sender<Output>);
+/// It holds one output. Whoever takes that also polls the work, so neither side has to wake the other.
+#[derive(Default)]
+pub(super) struct Door(Arc<Mutex<Option<Output>>>);
 
 enum Output {
     Whole(Response<Body>),
@@ -22,11 +25,15 @@ enum Output {
 pub(super) async fn respond<F: Future<Output = ()> + Send + 'static>(
     work: impl FnOnce(Door) -> F,
 ) -> Response<Body> {
-    let (sender, mut receiver) = mpsc::channel(1);
-    let work = work(Door(sender)).boxed().into_stream().filter_map(|()| ready(None));
-    let written = stream::poll_fn(move |context| receiver.poll_recv(context));
-    // With the work first, what it writes is picked up in the same poll.
-    let mut outputs = stream::select_with_strategy(work, written, |(): &mut ()| stream::PollNext::Left);
+    let door = Door::default();
+    let mut work = Some(Box::pin(work(Door(Arc::clone(&door.0)))));
+    let mut outputs = stream::poll_fn(move |context| {
+        work.take_if(|work| work.poll_unpin(context).is_ready());
+        match door.slot().take() {
+            None if work.is_some() => Poll::Pending,
+            output => Poll::Ready(output),
+        }
+    });
     match outputs.next().await {
         Some(Output::Whole(response)) => response,
         Some(Output::Head(head)) => {
@@ -55,13 +62,21 @@ impl Door {
     /// Breaks the connection of a response that is open.
     pub async fn slam(&self, error: io::Error) {
         // The server sends what it has only when the body makes it wait.
-        drop(self.0.reserve().await);
+        self.emptied().await;
         tokio::task::yield_now().await;
         self.put(Output::Chunk(Err(error))).await;
     }
 
     async fn put(&self, output: Output) {
-        // The receiver is only ever dropped together with the work.
-        drop(self.0.send(output).await);
+        self.emptied().await;
+        *self.slot() = Some(output);
+    }
+
+    async fn emptied(&self) {
+        poll_fn(|_| if self.slot().is_some() { Poll::Pending } else { Poll::Ready(()) }).await;
+    }
+
+    fn slot(&self) -> std::sync::MutexGuard<'_, Option<Output>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

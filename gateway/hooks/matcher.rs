@@ -48,6 +48,23 @@ impl Matcher {
             .then_some("a matcher takes tool names, such as `Bash` or `Edit|Write`, and not a rule's pattern")
     }
 
+    /// A warning and its remedy, if a name in it is a slip for a tool that the matcher misses.
+    pub fn lint(&self, dialect: Dialect) -> Option<(String, String)> {
+        let tools: &[&str] = match dialect {
+            Dialect::Toolgate | Dialect::ClaudeCode | Dialect::Codex => {
+                &["Bash", "Read", "Edit", "Write", "WebFetch", "Agent"]
+            }
+            Dialect::Crush => &["bash", "view", "edit", "write", "fetch"],
+            Dialect::GeminiCli => &["run_shell_command", "read_file", "write_file", "replace", "web_fetch"],
+        };
+        self.text.split(['|', ',']).map(str::trim).find_map(|name| {
+            let is_meant =
+                |tool: &&&str| strsim::damerau_levenshtein(&tool.to_lowercase(), &name.to_lowercase()) <= 1;
+            let tool = tools.iter().find(is_meant).filter(|tool| !self.matches(tool))?;
+            Some((format!("`{name}` does not match the tool {tool}"), format!("did you mean `{tool}`?")))
+        })
+    }
+
     pub(super) fn matches(&self, name: &str) -> bool {
         match &self.kind {
             Kind::All => true,

@@ -50,7 +50,7 @@ pub enum Failure {
     Status(http::StatusCode),
     #[error("it was ended by signal {0}")]
     Signal(i32),
-    #[error("it ended with exit code {0}")]
+    #[error("it ended with exit code {0}{cause}", cause = if *.0 == 127 { ", so a program is missing or its script has CRLF line ends" } else { "" })]
     ExitCode(i32),
     #[error("its output is past the limit of 1 MiB")]
     TooMuchOutput,

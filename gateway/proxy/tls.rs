@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::{FileStamp, Tls, file_stamp, read_roots};
+use crate::config::{FileStamp, Tls, file_stamp};
+use crate::upstream::pem;
 
 #[derive(Debug)]
 struct Certificate {
@@ -48,9 +47,8 @@ fn stamps(files: &Tls) -> [FileStamp; 2] {
 }
 
 fn load(Tls { certificate, key }: &Tls) -> Result<Arc<CertifiedKey>> {
-    let chain = read_roots(certificate).map_err(anyhow::Error::msg)?;
-    let secret = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a private key from {}", key.display()))?;
+    let chain = pem::certificates(certificate).map_err(anyhow::Error::msg)?;
+    let secret = pem::private_key(key).map_err(anyhow::Error::msg)?;
     let certified = CertifiedKey::from_der(chain, secret, &default_provider());
     Ok(certified
         .with_context(|| format!("{} is not the key of {}", key.display(), certificate.display()))?

@@ -187,6 +187,12 @@ impl Database {
     }
 }
 
+impl std::fmt::Display for Store {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.database.fmt(formatter)
+    }
+}
+
 impl std::fmt::Display for Database {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

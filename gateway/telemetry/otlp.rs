@@ -22,7 +22,6 @@ use opentelemetry_sdk::trace::{
 use rustls::pki_types::CertificateDer;
 use tokio::runtime::Handle;
 
-use crate::config::read_roots;
 use crate::upstream::{self, Client, Target};
 
 const USUAL_QUEUE_LENGTH: usize = 2048;
@@ -143,7 +142,8 @@ impl Otlp {
                         .to_owned(),
                 );
             }
-            let own_roots = setting("CERTIFICATE").map(|path| read_roots(path.as_ref())).transpose()?;
+            let own_roots =
+                setting("CERTIFICATE").map(|path| upstream::pem::certificates(path.as_ref())).transpose()?;
             let transport = Transport {
                 client: Arc::new(Client::new([self.roots.clone(), own_roots.unwrap_or_default()].concat())),
                 runtime: Handle::current(),

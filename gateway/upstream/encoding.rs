@@ -3,6 +3,7 @@
 use std::pin::Pin;
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
+use async_compression::zstd::DParameter;
 use futures_util::StreamExt;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
@@ -12,6 +13,8 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use super::Chunks;
 
 const MAX_LAYERS: usize = 2;
+/// 32 MiB, which is four times what HTTP allows. The sender chooses it, and the decoder has to hold it.
+const MAX_ZSTD_WINDOW_LOG: u32 = 25;
 const CHUNK_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +73,8 @@ impl Encoding {
                     Box::pin(decoder)
                 }
                 Coding::Zstd => {
-                    let mut decoder = ZstdDecoder::new(encoded);
+                    let mut decoder =
+                        ZstdDecoder::with_params(encoded, &[DParameter::window_log_max(MAX_ZSTD_WINDOW_LOG)]);
                     decoder.multiple_members(true);
                     Box::pin(decoder)
                 }

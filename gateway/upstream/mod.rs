@@ -4,6 +4,7 @@ mod body;
 mod connect;
 mod encoding;
 pub mod key;
+pub mod pem;
 mod plain;
 
 use std::sync::OnceLock;

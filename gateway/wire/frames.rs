@@ -165,7 +165,10 @@ impl Framer {
 fn read_event<'a>(raw: &'a [u8], text: &'a str) -> Frame<'a> {
     let mut event = "";
     let mut data: Option<Cow<'a, str>> = None;
-    for line in text.split(['\n', '\r']).filter(|line| !line.is_empty()) {
+    let mut start = 0;
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+    let lines = ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+    for line in lines.filter(|line| !line.is_empty()) {
         let (field, value) = line.split_once(':').unwrap_or((line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
         match (field, &mut data) {

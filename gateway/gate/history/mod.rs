@@ -4,6 +4,9 @@ mod continuation;
 mod exchange;
 mod expand;
 mod fingerprint;
+#[cfg(test)]
+#[path = "../../../tests/fuzz/history.rs"]
+mod fuzz;
 mod prompts;
 mod recall;
 mod restore;

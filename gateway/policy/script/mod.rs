@@ -77,7 +77,7 @@ pub fn read_program(source: &str) -> Result<ProgramReading, PastLimit> {
     if source.len() > MAX_SCRIPT_BYTES {
         return Err(PastLimit::Size);
     }
-    let size = size::measure(source).ok_or(PastLimit::Nesting)?;
+    let size = size::measure(source).ok_or(PastLimit::Program)?;
     let allocator = Allocator::default();
     let options = ParseOptions {
         allow_return_outside_function: true,

@@ -42,6 +42,10 @@ pub enum PastLimit {
         "its script is past the limit of {MAX_NESTING} levels of nesting, or of what the parser can follow"
     )]
     Nesting,
+    #[error("its script is past the limit of {MAX_SCRIPT_DEPTH} scripts inside scripts")]
+    Scripts,
+    #[error("its program is past the limit of 30,000 tokens or 128 open brackets")]
+    Program,
     #[error("its script is past the limit of what can be expanded")]
     Work,
 }
@@ -226,7 +230,7 @@ impl Reader<'_> {
 
     fn deeper<T>(&mut self, read: impl FnOnce(&mut Self) -> Read<T>) -> Read<T> {
         if self.script_depth == MAX_SCRIPT_DEPTH {
-            return Err(PastLimit::Nesting);
+            return Err(PastLimit::Scripts);
         }
         self.script_depth += 1;
         let result = read(self);

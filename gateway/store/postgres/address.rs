@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres::config::{Config, Host, SslMode};
+
+use crate::upstream::pem;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 
@@ -85,11 +86,7 @@ impl Address {
 
     pub(super) fn tls(&self) -> Result<ClientConfig> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let certificates = |path: &String| {
-            CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-                .with_context(|| format!("cannot read {path}"))
-        };
+        let certificates = |path: &String| pem::certificates(path.as_ref()).map_err(anyhow::Error::msg);
         let inner: Option<Arc<dyn ServerCertVerifier>> = match &self.roots {
             _ if self.check == Check::Nothing => None,
             Some(path) => {
@@ -106,7 +103,7 @@ impl Address {
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
         let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
-        let key = PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read {key}"))?;
+        let key = pem::private_key(key.as_ref()).map_err(anyhow::Error::msg)?;
         Ok(builder.with_client_auth_cert(certificates(certificate)?, key)?)
     }
 }

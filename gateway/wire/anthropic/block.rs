@@ -80,7 +80,7 @@ impl Block {
         let mut block = start.edit();
         for (field, text) in &self.fragments {
             let first = if *field == "signature" { "" } else { start.get(field).escaped() };
-            block = block.set(field, JsonBuf::from_escaped(&format!("{first}{text}")));
+            block = block.set(field, JsonBuf::from_fragments(&[first, text]));
         }
         if !self.citations.is_empty() {
             block = block.set("citations", &self.citations);

@@ -24,7 +24,11 @@ impl JsonText<'_> {
 
     /// A string joined from [`Json::escaped`] fragments.
     pub fn from_escaped(escaped: &str) -> JsonBuf {
-        JsonText(Cow::Owned(format!("\"{escaped}\"")))
+        Self::from_fragments(&[escaped])
+    }
+
+    pub fn from_fragments(escaped: &[&str]) -> JsonBuf {
+        JsonText(Cow::Owned([&["\""], escaped, &["\""]].concat().concat()))
     }
 }
 
@@ -53,7 +57,7 @@ impl Object<'_> {
     pub fn set(mut self, key: &str, value: impl ToJson) -> Self {
         let place = self.0.iter().position(|(own, _)| own == key).unwrap_or(self.0.len());
         self = self.remove(key);
-        self.0.insert(place, (Cow::Owned(key.to_owned()), value.to_json()));
+        self.0.insert(place, (Cow::Owned(key.to_owned()), value.into_json()));
         self
     }
 
@@ -101,6 +105,14 @@ pub trait ToJson {
         self.write_json(&mut out);
         JsonText(Cow::Owned(out))
     }
+
+    /// A long message is not copied where it can be moved.
+    fn into_json(self) -> JsonBuf
+    where
+        Self: Sized,
+    {
+        self.to_json()
+    }
 }
 
 impl ToJson for Json<'_> {
@@ -112,6 +124,10 @@ impl ToJson for Json<'_> {
 impl ToJson for JsonText<'_> {
     fn write_json(&self, out: &mut String) {
         self.view().write_json(out);
+    }
+
+    fn into_json(self) -> JsonBuf {
+        if self.0.is_empty() { Json::NULL.owned() } else { JsonText(Cow::Owned(self.into_string())) }
     }
 }
 

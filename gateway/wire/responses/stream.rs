@@ -103,6 +103,9 @@ impl Stream {
             }
         }
         let item = &mut round.items[position];
+        if item.is_call && !is_call {
+            return Err(Unreadable::Malformed("a call turns into another kind of item"));
+        }
         let growth = json.raw().len().saturating_sub(item.json.view().raw().len() + item.deltas.len());
         if item.is_call { round.meter.hold(growth) } else { round.meter.copy(growth) }?;
         (item.json, item.done) = (json.owned(), done);

@@ -1,0 +1,64 @@
+//! The examples in the commands' help.
+
+use clap::Command;
+
+/// The help of a command shows those that start with its name.
+const EXAMPLES: &str = "\
+demo
+run -- claude
+run --sandbox workspace-write -- codex
+serve --config team/toolgate.toml
+connect claude-code
+doctor
+check 'git push -f origin main'
+check 'Read(.env)'
+init
+policy test team.toml
+policy schema config
+hooks test 'pip install requests'
+console --print
+approvals list --json
+approvals watch
+approvals allow 7GK2M9QX4TZB --remember
+approvals deny 7GK2M9QX4TZB --reason 'use the staging database'
+grants list
+grants revoke --all
+keys create ci --group bots --expires 90d
+keys list
+keys revoke ci
+explain 7GK2M9QX4TZB
+audit export --since 7d --csv
+audit search --effect deny --since 2h
+audit tail --type verdict
+audit verify
+audit keys
+audit schema
+sessions list --agent codex
+sessions show SESSION
+sessions stop SESSION
+sessions resume SESSION
+sessions request SESSION 3
+sessions fork SESSION 3 --prompt 'Use a new branch.'
+backtest stricter.toml --since 30d
+purge --unused-for 90d
+store copy postgres://localhost/toolgate
+backup toolgate-copy.db
+completions zsh";
+
+const FIRST_STEPS: &str = "\
+Examples:
+  toolgate demo
+  toolgate run -- claude
+
+Exit codes: 0 for success, 1 for a failure, 2 for a wrong command line. `run` ends with its agent's.";
+
+pub fn with_examples(program: Command) -> Command {
+    program.after_help(FIRST_STEPS).mut_subcommands(|command| add(command, ""))
+}
+
+fn add(command: Command, parents: &str) -> Command {
+    let path = format!("{parents}{} ", command.get_name());
+    let own = EXAMPLES.lines().filter(|example| format!("{example} ").starts_with(&path));
+    let lines: String = own.map(|example| format!("\n  toolgate {example}")).collect();
+    command.after_help(format!("Examples:{lines}")).mut_subcommands(|inner| add(inner, &path))
+}

@@ -1,0 +1,77 @@
+//! The target for reading and editing histories. It is a module of `gate::history`, whose insides it needs.
+
+use http::HeaderMap;
+
+use super::{Exchange, Fate, History, Signer, Wanted};
+use crate::agents::Caller;
+use crate::fuzz::{config, run, seeds};
+use crate::store::Memories;
+use crate::wire::history::{Amendment, Kind, Request, Side};
+use crate::wire::json::Json;
+use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
+
+/// The notice that the seeds have.
+const REFERENCE: &str = "7GK2M9QX4TZB";
+
+/// The first message of the model's that has calls, with every other call denied, or all of them.
+fn exchange(request: &Request<'_>, denies_all: bool) -> Exchange {
+    let api = request.api;
+    let Some(message) =
+        request.messages.iter().find(|message| message.side == Side::Model && message.has(Kind::Call))
+    else {
+        return Exchange { closing: Some("Halted.".to_owned()), ..Exchange::empty(api) };
+    };
+    let calls = message.pieces().iter().filter(|piece| piece.kind == Kind::Call).enumerate();
+    let fates = calls.map(|(number, call)| match api.error_result(call.json.view(), "Denied.") {
+        Some(result) if denies_all || number % 2 == 1 => Fate::Refused { result },
+        _ => Fate::Released { note: Some("Rewritten.".to_owned()), sent: None },
+    });
+    Exchange { message: vec![message.source.owned()], calls: fates.collect(), ..Exchange::empty(api) }
+}
+
+fn fuzz(api: Api) {
+    let config = config();
+    run(&seeds(&format!("{}-requests", api.name())), |body| {
+        let Ok(request) = Request::parse(api, body.as_bytes()) else { return false };
+        let caller = Caller::identify(&config.profiles, &HeaderMap::new(), &request, None);
+        let (signer, key) =
+            (Signer::new(api, &caller, &config), Exchange::key("p", REFERENCE.parse().unwrap()));
+        api.declared_provider_tools(&request);
+        request.agents_slices();
+        for denies_all in [false, true] {
+            let stored =
+                Memories::from([(key, serde_json::to_string(&exchange(&request, denies_all)).unwrap())]);
+            let mut recalled = Wanted::by("p", &caller, &request).found(api.name(), stored);
+            recalled.drops_reasoning = denies_all;
+            let amendments = [Amendment::Append, Amendment::Replace, Amendment::Withhold].into_iter().cycle();
+            for (result, amendment) in recalled.results.iter_mut().zip(amendments) {
+                result.review.get_or_insert_default().amendments.push(amendment("\"Edited.\"".to_owned()));
+            }
+            let Some(edited) = History::restore(&request, &recalled, &signer).body(&[]) else { continue };
+            let edited = Json::parse(edited.view().raw()).unwrap();
+            Request::parse(api, edited.raw().as_bytes()).unwrap();
+            assert_eq!(edited.fields(["model", "tools"]), request.body.fields(["model", "tools"]));
+        }
+        true
+    });
+}
+
+#[test]
+fn anthropic() {
+    fuzz(ANTHROPIC);
+}
+
+#[test]
+fn chat() {
+    fuzz(CHAT);
+}
+
+#[test]
+fn responses() {
+    fuzz(RESPONSES);
+}
+
+#[test]
+fn gemini() {
+    fuzz(GEMINI);
+}

@@ -1,0 +1,126 @@
+//! Targets for framing, and for the responses of each API.
+
+use super::{run, seeds};
+use crate::wire::frames::{Framer, Framing};
+use crate::wire::reply::{Call, KeepAlive, Reply, Seed, Unreadable};
+use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES, new_reply};
+
+/// A reply to an agent, and the bytes that it has had.
+struct Relay {
+    framing: Framing,
+    reply: Box<dyn Reply>,
+    out: Vec<u8>,
+}
+
+impl Relay {
+    fn new(api: Api, framing: Framing) -> Self {
+        Self { framing, reply: new_reply(api, framing, Seed::default()), out: Vec::new() }
+    }
+
+    fn round(&mut self, body: &[u8], read_size: usize) -> Result<Vec<Call>, Unreadable> {
+        let mut framer = Framer::new(self.framing);
+        for bytes in body.chunks(read_size) {
+            framer.push(bytes);
+            while let Some(frame) = framer.next_frame()? {
+                self.reply.read(&frame, &mut self.out)?;
+            }
+        }
+        framer.rest()?.map_or(Ok(()), |frame| self.reply.read(&frame, &mut self.out))?;
+        Ok(self.reply.end_round()?.choices.into_iter().flat_map(|choice| choice.calls).collect())
+    }
+
+    /// The calls that an agent would find in what it has had.
+    fn delivered(&self, api: Api) -> Result<Vec<Call>, Unreadable> {
+        Self::new(api, self.framing).round(&self.out, usize::MAX)
+    }
+}
+
+/// Such a call has a name and an input that rules can judge, so it could be allowed.
+fn judged(call: &Call) -> Option<(String, serde_json::Value)> {
+    let input = serde_json::from_str(call.input.as_object()?.raw()).ok()?;
+    (!call.cut_off && !call.name.is_empty()).then(|| (call.name.clone(), input))
+}
+
+fn check(api: Api, framing: Framing, body: &[u8]) -> bool {
+    let (mut allowing, mut denying) = (Relay::new(api, framing), Relay::new(api, framing));
+    let (calls, in_pieces) = (allowing.round(body, usize::MAX), denying.round(body, 7));
+    assert_eq!(format!("{calls:?}"), format!("{in_pieces:?}"), "the calls depend on the reads");
+    let Ok(calls) = calls else {
+        allowing.reply.fail("unreadable", &mut allowing.out);
+        assert!(allowing.delivered(api).unwrap_or_default().is_empty(), "an unreadable reply has a call");
+        return false;
+    };
+    allowing.reply.finish(
+        &calls.iter().map(|call| judged(call).map(|_| call.json.clone())).collect::<Vec<_>>(),
+        &mut allowing.out,
+    );
+    let delivered: Vec<_> = allowing.delivered(api).unwrap().iter().map(judged).collect();
+    assert_eq!(
+        delivered,
+        calls.iter().map(judged).filter(Option::is_some).collect::<Vec<_>>(),
+        "other calls were released"
+    );
+
+    denying.reply.keep_alive(KeepAlive::EmptyText, &mut denying.out);
+    denying.reply.notice(0, "notice", "Denied.", &mut denying.out);
+    denying.reply.next_round(&mut denying.out);
+    match denying.round(body, usize::MAX) {
+        Ok(_) => denying.reply.finish(&[], &mut denying.out),
+        Err(_) => denying.reply.fail("unreadable", &mut denying.out),
+    }
+    assert!(denying.delivered(api).unwrap_or_default().is_empty(), "a denied call was released");
+    true
+}
+
+fn fuzz(api: Api) {
+    run(&seeds(&format!("{}-responses", api.name())), |body| {
+        let framing = match body.trim_start().chars().next() {
+            Some('{') => Framing::Whole,
+            Some('[') if api.name() == GEMINI.name() => Framing::Array,
+            _ => Framing::Events,
+        };
+        check(api, framing, body.as_bytes())
+    });
+}
+
+#[test]
+fn frames() {
+    run(&[ANTHROPIC, GEMINI].map(|api| seeds(&format!("{}-responses", api.name()))).concat(), |body| {
+        let cut = |framing, read_size| {
+            let (mut framer, mut raw, mut payloads) = (Framer::new(framing), Vec::new(), Vec::new());
+            for bytes in body.as_bytes().chunks(read_size) {
+                framer.push(bytes);
+                while let Some(frame) = framer.next_frame().unwrap() {
+                    raw.extend_from_slice(frame.raw);
+                    payloads.extend(frame.json().ok().flatten().map(|json| json.raw().to_owned()));
+                }
+            }
+            raw.extend_from_slice(framer.rest().unwrap().map_or(&[], |frame| frame.raw));
+            assert_eq!(raw, body.as_bytes());
+            payloads
+        };
+        assert_eq!(cut(Framing::Array, 1), cut(Framing::Array, usize::MAX));
+        assert_eq!(cut(Framing::Events, 1), cut(Framing::Events, usize::MAX));
+        !cut(Framing::Events, 3).is_empty()
+    });
+}
+
+#[test]
+fn anthropic() {
+    fuzz(ANTHROPIC);
+}
+
+#[test]
+fn chat() {
+    fuzz(CHAT);
+}
+
+#[test]
+fn responses() {
+    fuzz(RESPONSES);
+}
+
+#[test]
+fn gemini() {
+    fuzz(GEMINI);
+}
