@@ -8,7 +8,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use bytes::Bytes;
@@ -21,15 +21,23 @@ use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tower_service::Service;
 
 use super::{BUFFER_BYTES, Body, IDLE_IN_POOL, connect};
 
 const MAX_IDLE: usize = 64;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The idle connections, from the oldest on.
 #[derive(Clone, Default)]
-pub(super) struct Pool(Arc<Mutex<VecDeque<(Instant, Link)>>>);
+pub(super) struct Pool(Arc<Mutex<Idle>>);
+
+#[derive(Default)]
+struct Idle {
+    /// From the oldest on.
+    links: VecDeque<(Instant, Link)>,
+    has_sweeper: bool,
+}
 
 struct Link {
     server: Authority,
@@ -76,7 +84,7 @@ impl Pool {
     fn take(&self, server: &Authority) -> Option<Link> {
         loop {
             let mut link = {
-                let mut idle = self.idle();
+                let idle = &mut self.idle().links;
                 let newest = idle.iter().rposition(|(_, link)| link.server == *server)?;
                 idle.remove(newest)?.1
             };
@@ -86,12 +94,33 @@ impl Pool {
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, VecDeque<(Instant, Link)>> {
-        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        while idle.len() > MAX_IDLE || idle.front().is_some_and(|(since, _)| since.elapsed() > IDLE_IN_POOL) {
-            idle.pop_front();
+    fn put_back(&self, link: Link) {
+        let Ok(runtime) = Handle::try_current() else { return };
+        let mut idle = self.idle();
+        if idle.links.len() == MAX_IDLE {
+            idle.links.pop_front();
         }
-        idle
+        idle.links.push_back((Instant::now(), link));
+        if !std::mem::replace(&mut idle.has_sweeper, true) {
+            runtime.spawn(self.clone().sweep());
+        }
+    }
+
+    /// Nobody drives an idle connection, so only this notices that its server has closed it.
+    async fn sweep(self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let mut idle = self.idle();
+            idle.links.retain_mut(|(since, link)| since.elapsed() < IDLE_IN_POOL && link.is_usable());
+            idle.has_sweeper = !idle.links.is_empty();
+            if !idle.has_sweeper {
+                return;
+            }
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -148,7 +177,7 @@ impl hyper::body::Body for Driven {
 impl Drop for Driven {
     fn drop(&mut self) {
         if let Some(link) = self.link.take_if(Link::is_usable) {
-            self.pool.idle().push_back((Instant::now(), link));
+            self.pool.put_back(link);
         }
     }
 }
