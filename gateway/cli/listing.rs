@@ -116,5 +116,6 @@ impl Listing {
 
 pub fn summary(record: Record<'_>) -> String {
     let rule = record.0.get("rule").exists().then(|| format!("  (rule {})", record.text("rule")));
-    shortened(&record.summary(), MAX_SUMMARY_CHARS) + &rule.unwrap_or_default()
+    let rewritten = if record.0.get("rewritten_input").exists() { "  (rewritten)" } else { "" };
+    shortened(&record.summary(), MAX_SUMMARY_CHARS) + rewritten + &rule.unwrap_or_default()
 }

@@ -124,3 +124,21 @@ fn responses() {
 fn gemini() {
     fuzz(GEMINI);
 }
+
+/// Its last form went out as an ordinary item, beside the call that was judged.
+#[test]
+fn a_call_that_turns_into_another_kind_of_item_is_unreadable() {
+    let call = r#"{"type":"function_call","id":"a","call_id":"c","name":"Bash","arguments":"{}"}"#;
+    let stream = |last| {
+        let events = [
+            format!(r#"{{"type":"response.output_item.added","output_index":0,"item":{call}}}"#),
+            format!(r#"{{"type":"response.output_item.done","output_index":0,"item":{last}}}"#),
+            format!(
+                r#"{{"type":"response.completed","response":{{"status":"completed","output":[{call}]}}}}"#
+            ),
+        ];
+        events.map(|event| format!("data: {event}\n\n")).concat()
+    };
+    assert!(check(RESPONSES, Framing::Events, stream(call).as_bytes()));
+    assert!(!check(RESPONSES, Framing::Events, stream(r#"{"type":"message","id":"a"}"#).as_bytes()));
+}

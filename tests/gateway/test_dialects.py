@@ -226,7 +226,7 @@ def test_what_cannot_work_is_named_at_load(gateway):
     [
         ({"PreToolUse": {}}, "a list has to stand here"),
         ({"PreToolUse": [{"hooks": [{"type": "command"}]}]}, "needs a `command`"),
-        ({"PreToolUse": [{"hooks": [{"command": "a", "timeout": "5"}]}]}, "expected f64"),
+        ({"PreToolUse": [{"hooks": [{"command": "a", "timeout": "5"}]}]}, "expected a number"),
         ({"PreToolUse": [{"matcher": "(", "hooks": [{"command": "a"}]}]}, "not a valid regular expression"),
     ],
 )

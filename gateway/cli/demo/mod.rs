@@ -9,6 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -23,11 +24,10 @@ use super::remote::Remote;
 use super::{Output, approvals, audit};
 use crate::admin::Link;
 use crate::approvals::{Answer, Question};
-use crate::audit::shown;
+use crate::audit::{Record, shown};
 use crate::config::Location;
 use crate::policy::shell::join_quoted;
-use crate::store::Change;
-use crate::store::chain::Checkpoint;
+use crate::store::{Cursor, Lookup};
 use crate::upstream::Client;
 use agent::Agent;
 use model::{Scene, Script};
@@ -101,6 +101,7 @@ async fn set_up(folder: &Path, script: &Arc<Script>) -> Result<Location> {
         data_dir = "data"
         policies = ["builtin:baseline", "policy.toml"]
         upstreams.scripted.url = url
+        audit.checkpoint_every = "500ms"
     };
     fs::create_dir_all(folder.join("project/trash"))?;
     script.files.iter().try_for_each(|(name, text)| fs::write(folder.join("project").join(name), text))?;
@@ -128,11 +129,9 @@ impl Stage {
         print(&format!("\n{}. The audit log. All of that is in it, chained and signed.", scenes.len() + 1))?;
         print("   $ toolgate audit search --type verdict")?;
         audit::print_verdicts(&self.reach).await?;
-        // The gateway would sign the latest events within half a minute.
-        self.reach
-            .store()?
-            .commit(vec![Change::Checkpoint(Checkpoint { is_final: true, pruned: None })])
-            .await?;
+        tokio::time::timeout(PATIENCE, self.wait_for_signature())
+            .await
+            .context("the log was not signed")??;
         print("   $ toolgate audit verify")?;
         audit::verify(&self.reach, None, &[], Output { json: false }).await?;
         if !stays && self.typed.is_none() {
@@ -148,6 +147,17 @@ impl Stage {
         ))?;
         self.perform(scenes.len() + 1, finale).await?;
         std::future::pending().await
+    }
+
+    async fn wait_for_signature(&self) -> Result<()> {
+        let (log, mut ticks) = (self.reach.log().await?, tokio::time::interval(Duration::from_millis(50)));
+        loop {
+            ticks.tick().await;
+            let latest = log.events(Cursor::END, Lookup::default()).await?;
+            if latest.first().is_some_and(|(_, line)| Record::new(line).is("checkpoint")) {
+                return Ok(());
+            }
+        }
     }
 
     async fn perform(&self, number: usize, scene: &Scene) -> Result<()> {

@@ -1,0 +1,47 @@
+"""Many large requests at once wait, or are refused, under one budget."""
+
+import concurrent.futures
+import gzip
+import json
+import pathlib
+import re
+
+from harness import apis
+from harness.exchange import Exchange, send
+from harness.script import PATIENCE, Pause, Raw, Text
+
+MIB = 1 << 20
+PATH = "/anthropic/v1/messages"
+
+
+def request(mebibytes, words="x"):
+    return json.dumps(
+        apis.ANTHROPIC.request([apis.ANTHROPIC.prompt(words + "x" * mebibytes * MIB)], True, False)[1]
+    ).encode()
+
+
+def test_a_large_request_waits_for_room_and_a_small_one_does_not(gateway, provider):
+    gateway.start(settings="limits.large_requests_mib = 8")
+    provider.says([Text("First."), pause := Pause()], [Text("Small.")], [Text("Second.")])
+    first = Exchange(gateway.port, PATH, request(6, "first"))
+    assert pause.reached.wait(PATIENCE)
+    # It is small until it is decompressed.
+    second = Exchange(gateway.port, PATH, gzip.compress(request(6, "second")), {"content-encoding": "gzip"})
+    assert send(gateway.port, PATH, request(0, "small")).status == 200
+    refused = second.done()
+    assert (refused.status, refused.headers["retry-after"]) == (503, "1") and b"large_requests_mib" in refused.body
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        again = pool.submit(send, gateway.port, PATH, request(6, "second"))
+        pause.resume.set()
+        assert (first.done().status, again.result().status, len(provider.requests)) == (200, 200, 3)
+
+
+def test_a_crowd_of_large_requests_is_served_within_the_budget(gateway, provider):
+    gateway.start(settings="limits.large_requests_mib = 32")
+    provider.says(*[Raw(b"{}", 429, "application/json")] * 32)
+    body = request(12)
+    with concurrent.futures.ThreadPoolExecutor(32) as pool:
+        statuses = [exchange.status for exchange in pool.map(lambda _: send(gateway.port, PATH, body), range(32))]
+    status = pathlib.Path(f"/proc/{gateway.process.pid}/status").read_text()
+    assert statuses.count(429) >= 8 and set(statuses) <= {429, 503}
+    assert int(re.search(r"VmHWM:\s+(\d+)", status)[1]) < 250_000
