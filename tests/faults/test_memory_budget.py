@@ -3,14 +3,13 @@
 import concurrent.futures
 import gzip
 import json
-import pathlib
-import re
 
+from faults import process
+from faults.process import MIB
 from harness import apis
 from harness.exchange import Exchange, send
 from harness.script import PATIENCE, Pause, Raw, Text
 
-MIB = 1 << 20
 PATH = "/anthropic/v1/messages"
 
 
@@ -42,6 +41,5 @@ def test_a_crowd_of_large_requests_is_served_within_the_budget(gateway, provider
     body = request(12)
     with concurrent.futures.ThreadPoolExecutor(32) as pool:
         statuses = [exchange.status for exchange in pool.map(lambda _: send(gateway.port, PATH, body), range(32))]
-    status = pathlib.Path(f"/proc/{gateway.process.pid}/status").read_text()
     assert statuses.count(429) >= 8 and set(statuses) <= {429, 503}
-    assert int(re.search(r"VmHWM:\s+(\d+)", status)[1]) < 250_000
+    process.assert_peak_is_capped(gateway)

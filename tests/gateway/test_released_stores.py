@@ -1,0 +1,45 @@
+"""What a released version stored opens whole. The folders of tests/stores are never changed."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from harness import apis
+from harness.client import Agent
+from harness.gateway import ROOT
+from harness.script import bash
+
+FORMATS = sorted(path.stem for path in (ROOT / "gateway/store/migrations").glob("*.sql"))
+
+
+def is_within(old, new):
+    """A later version may print more fields."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_store_of_each_format_opens_and_its_conversations_go_on(gateway, provider, format):
+    stored, data = ROOT / "tests/stores" / format, gateway.folder / "data"
+    expected = json.loads((stored / "expected.json").read_text())
+    data.mkdir()
+    shutil.copy(stored / "audit-keys.pub", data)
+    if gateway.database:
+        subprocess.run([*gateway.database[0].psql(gateway.database[1]), "-f", stored / "postgres.sql"], check=True)
+    else:
+        shutil.copy(stored / "toolgate.db", data)
+    gateway.start(policy=expected["policy"])
+    assert gateway.output("audit", "export").startswith((stored / "log.jsonl").read_text())
+    for command, printed in expected["printed"].items():
+        assert is_within(json.loads(printed), json.loads(gateway.output(*command.split()))), command
+    for api in apis.ALL:
+        agent, conversation = Agent(gateway, api, session=api.name), expected["conversations"][api.name]
+        agent.history = conversation["history"]
+        provider.says([bash("touch asked-1")])
+        assert agent.step().commands == ["touch asked-1"]
+        assert provider.requests[-1].raw.decode() == conversation["sent"]
+    assert "Halted" in Agent(gateway, apis.CHAT, session="stopped").step("Go on.").text
+    assert "intact" in gateway.finish().output("audit", "verify")
