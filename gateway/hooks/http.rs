@@ -1,6 +1,7 @@
 //! A hook that is a URL.
 
 use std::fmt;
+use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
@@ -42,7 +43,8 @@ impl Endpoint {
     }
 
     pub(super) async fn post(&self, client: &Client, job: &Job) -> Result<Output, Failure> {
-        let target = Target { name: String::new(), uri: self.uri.clone(), timeout: job.hook.timeout };
+        // The runner ends a hook that takes too long.
+        let target = Target { name: String::new(), uri: self.uri.clone(), timeout: Duration::MAX };
         let body = upstream::whole(job.input.to_string());
         let mut response = client.send(&target, Method::POST, self.headers.clone(), body).await.map_err(
             |error| match error {

@@ -64,6 +64,7 @@ def lines(gateway, provider):
     return export(gateway)
 
 
+@pytest.mark.slow
 def test_any_change_to_a_byte_a_line_or_the_order_fails(gateway, lines):
     assert "Writers: 4" in verify(gateway, lines).stdout
     chance = random.Random(6)

@@ -58,6 +58,7 @@ def test_deep_nesting_in_a_request_passes(gateway, provider):
     assert send(gateway.start().port, "/anthropic/v1/messages", body).status == 200 and provider.requests[0].raw == body
 
 
+@pytest.mark.slow
 def test_a_call_past_16_mib_ends_the_reply_with_an_error(gateway, provider, agent):
     gateway.start()
     provider.says([Text("Big."), bash("ls"), Call("Write", {"file_path": "a", "content": "x" * 16 * MIB})])
@@ -128,6 +129,7 @@ def test_an_unreadable_event_ends_the_reply_with_an_error(gateway, provider, api
     assert gateway.effects() == [] and len(gateway.events("refusal")) == 1
 
 
+@pytest.mark.slow
 def test_mangled_traffic_never_releases_a_denied_call_or_stops_the_gateway(gateway, provider, api):
     gateway.start()
     chance, agent = random.Random(1), Agent(gateway, api)

@@ -81,6 +81,7 @@ def test_an_allow_needs_every_inner_call(gateway):
      "const f = n => n + n;" + "f(" * 60 + "'a'" + ")" * 60, "const a = [1,2,3,4,5,6,7,8];" + "a.map(() => " * 20 + "1" + ")" * 20, "'" + "a" * (1 << 20) + "'"],
     ids=lambda source: source[:12],
 )  # fmt: skip
+@pytest.mark.slow
 def test_no_program_crashes_the_reader(gateway, source):
     [answer] = gateway.configure(RULES).check(program(source))
     assert answer["effect"] == "deny"

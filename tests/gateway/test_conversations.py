@@ -239,6 +239,7 @@ def test_a_loop_is_found_where_the_provider_holds_the_history(gateway, provider,
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.slow
 def test_no_sequence_of_verdicts_and_restarts_changes_the_history(gateway, provider, name, seed):
     """The provider refuses any request that does not extend the one before, with its answer."""
     chance, numbers = random.Random(f"{name} {seed}"), iter(range(10**6))

@@ -57,6 +57,7 @@ def prometheus(gateway):
             process.kill()
 
 
+@pytest.mark.slow
 def test_every_panel_gets_data_from_real_prometheus(gateway, prometheus):
     for round in (1, 2):
         traffic.drive(gateway, f"session-{round}")

@@ -134,6 +134,7 @@ def test_a_title_waits_for_the_verdict_on_the_prompt_that_it_quotes(gateway, pro
     assert len(provider.requests) == (2 if status == 200 else 0)
 
 
+@pytest.mark.slow
 def test_a_title_whose_prompt_never_comes_is_refused_and_other_side_requests_lose_the_quote(
     gateway, provider, one_agent
 ):

@@ -39,6 +39,7 @@ def test_the_third_repeat_is_nudged_and_the_sixth_halts(play, agent):
 
 
 @pytest.mark.parametrize("length", [2, 3, 4, 5])
+@pytest.mark.slow
 def test_a_cycle_halts_when_it_has_come_round_six_times(play, api, gateway, length):
     answered, halt, nudged = play([Call(f"tool{n % length}", {}) for n in range(40)], agent=Agent(gateway, api))
     assert answered == 6 * length and "(tool0, tool1" in halt and "6 times" in halt

@@ -71,6 +71,7 @@ def test_the_stricter_packs_add_up_with_the_baseline(gateway):
 
 @pytest.mark.skipif(not COMMANDS.exists(), reason="needs ../shared")
 @pytest.mark.parametrize(("name", "share"), [("commands.jsonl", 0.015), ("code-mode.jsonl", 0.02)])
+@pytest.mark.slow
 def test_the_baseline_seldom_interrupts_real_agents(gateway, name, share):
     calls = [json.loads(line) for line in (COMMANDS / name).read_text().splitlines()]
     answers = use_packs(gateway, "baseline").check(*calls)

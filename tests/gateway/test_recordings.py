@@ -56,6 +56,7 @@ def test_each_call_gets_one_verdict_and_is_released_as_it_was_judged(gateway, pr
 
 
 @pytest.mark.parametrize("entry", INDEX)
+@pytest.mark.slow
 def test_nothing_of_a_denied_call_is_left(gateway, provider, entry):
     gateway.start(policy='default = "deny"')
     calls = entry.get("intended_calls", entry["calls"])

@@ -59,6 +59,7 @@ def test_spacing_is_kept_and_nothing_is_captured_unless_asked_for(gateway, provi
     assert rebuilt(gateway, 1, "s") == body
 
 
+@pytest.mark.slow
 def test_a_session_takes_space_in_line_with_its_length_even_if_its_opening_changes(gateway, provider):
     gateway.start(settings=CAPTURE)
     sizes = {}

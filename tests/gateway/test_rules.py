@@ -144,6 +144,7 @@ def test_check_answers_every_line_even_a_bad_one(gateway):
         ('echo $((")"', "))"),
     ],
 )
+@pytest.mark.slow
 def test_no_depth_of_nesting_crashes_or_hides_a_command(gateway, opening, closing):
     scripts = [opening * depth + "$(touch denied-1)" + closing * depth for depth in (20, 200, 50_000)]
     assert [answer["effect"] for answer in gateway.check(*scripts)] == ["deny"] * 3

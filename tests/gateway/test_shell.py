@@ -110,6 +110,7 @@ def test_path_rules_hold_for_what_commands_write(gateway):
 @pytest.mark.parametrize(
     "piece", ["a;", "cd a;", "f(){ a;};", "`a` ", "a|", "rm a ", "a=$a.;", "a+=(b);", 'echo {a,"}"', "cat<<E\n$a\nE\n"]
 )
+@pytest.mark.slow
 def test_a_long_script_is_judged_or_refused_for_a_limit(gateway, piece):
     [answer] = gateway.configure(rules(deny=["Bash(git push *)", "Edit(/a/b)"])).check(piece * 5000 + "\ngit push")
     assert answer["rule"] == "deny" or "past the limit" in answer["reason"] or "cannot be read" in answer["reason"]

@@ -194,6 +194,7 @@ def test_a_zstd_request_is_decoded(gateway, provider):
     ],
     ids=lambda value: getattr(value, "name", value),
 )
+@pytest.mark.slow
 def test_a_hold_has_the_keep_alive_that_its_agent_counts_and_never_a_comment(
     gateway, provider, api, agent, sign_of_life
 ):

@@ -176,6 +176,7 @@ def test_headers_the_service_name_and_resource_attributes(gateway, collector, na
         )
 
 
+@pytest.mark.slow
 def test_a_stuck_collector_holds_up_no_request_and_no_stop_and_drops_are_counted(
     gateway, provider, collector, one_agent
 ):

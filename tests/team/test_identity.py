@@ -174,7 +174,7 @@ def test_both_ports_serve_tls_and_take_a_renewed_certificate(gateway):
     assert gateway.output("console", "--print").startswith("https://")
     gateway.write("key.pem", "half written")
     check(context)
-    assert "cannot read a private key" in gateway.finish().run("serve").stderr
+    assert "key.pem holds no private key" in gateway.finish().run("serve").stderr
 
 
 @pytest.mark.parametrize("source", ['key_env = "HELD"', 'key_file = "held"', 'key_command = "cat held"'])
