@@ -18,12 +18,12 @@ import types
 from workload import KEY, MODELS, Client
 
 from harness.collector import Collector
-from harness.exchange import Watched
 from harness.gateway import ROOT, Gateway, hook
 from harness.servers import Postgres, free_port, nginx
 
 IS_QUICK = sys.argv[1:] == ["quick"]
-ROUNDS = 5
+# Many short turns, so that a change in the machine's speed meets every peer alike.
+ROUNDS = 10 if IS_QUICK else 20
 
 
 def cpu(pid):
@@ -91,9 +91,15 @@ def litellm(stack, folder, mock):
         str(port),
     ]
     env |= {f"LITELLM_LOCAL_{name}": "True" for name in local}
-    process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
     stack.callback(process.kill)
-    Watched().follow(process.stdout).wait_for("Uvicorn running")
+    # At this log level it does not say when it listens.
+    ready = f"http://127.0.0.1:{port}/health/liveliness"
+    subprocess.run(
+        ["curl", "-so", "/dev/null", "--retry", "120", "--retry-delay", "1", "--retry-connrefused", ready],
+        env={},
+        check=True,
+    )
     return peer(process.pid, port, share=0.02)
 
 
@@ -113,8 +119,10 @@ def measure(peers, api, steps, **workload):
 
 
 def added(times, name, mark):
+    """The median, and the 99th percentile where there are enough steps for one."""
     own, direct = (statistics.quantiles([step[mark] for step in times[whose]], n=100) for whose in [name, "direct"])
-    return f"{1000 * (own[49] - direct[49]):.1f} / {1000 * (own[98] - direct[98]):.1f}"
+    ranks = [49, 98] if len(times[name]) >= 500 else [49]
+    return " / ".join(f"{1000 * (own[rank] - direct[rank]):.1f}" for rank in ranks)
 
 
 def draw(rows):
@@ -136,7 +144,7 @@ def draw(rows):
 
 def compare(peers):
     rows = []
-    for pace, label, steps in [("At once.", "one write", 200), ("PACED", "paced", 1 if IS_QUICK else 2)]:
+    for pace, label, steps in [("At once.", "one write", 50), ("PACED", "paced", 1)]:
         for api in MODELS:
             costs, times = measure(peers, api, steps, pace=pace)
             for name in list(peers)[1:]:
@@ -151,7 +159,7 @@ def compare(peers):
 
 def scale(own):
     small, large = (
-        measure({"": own}, "messages", steps, kilobytes=size)[0][""] for size, steps in [(200, 100), (2000, 20)]
+        measure({"": own}, "messages", steps, kilobytes=size)[0][""] for size, steps in [(200, 25), (2000, 5)]
     )
     print(f"2 MB beside 200 KB: {large / small:.1f} times the CPU")
     clients = [Client(own.port, own.prefixes["chat"], "chat", pace="HELD") for _ in range(1000)]
@@ -173,7 +181,7 @@ def extras(stack, folder, mock):
         "PostgreSQL": {"database": (postgres, postgres.url())},
     }
     peers = {name: toolgate(stack, folder / name, mock, **options) for name, options in variants.items()}
-    costs, times = measure(peers, "messages", 200)
+    costs, times = measure(peers, "messages", 50)
     wait = {name: 1000 * statistics.median(step["call"] for step in times[name]) for name in peers}
     for name in list(peers)[1:]:
         print(

@@ -87,14 +87,13 @@ class Client:
 
 
 def events(api):
-    """The harness writes a text in two deltas, so the second is repeated."""
+    """The harness writes a text in two deltas, so the second is repeated, with a number, as LiteLLM refuses equal ones."""
     stream = list(
         {"chat": apis.CHAT, "messages": apis.ANTHROPIC}[api].stream(Head(model=MODELS[api]), [Text("word word "), CALL])
     )
     last = max(at for at, event in enumerate(stream) if b"word" in event)
-    return [
-        b"%x\r\n%s\r\n" % (len(event), event) for event in [*stream[:last], *[stream[last]] * 199, *stream[last + 1 :]]
-    ]
+    texts = [stream[last].replace(b"word", b"word%d" % number) for number in range(199)]
+    return [b"%x\r\n%s\r\n" % (len(event), event) for event in [*stream[:last], *texts, *stream[last + 1 :]]]
 
 
 CALL = Call("Bash", {"command": "git status --short | head -n 100 && cargo test --workspace"}, "call_new")
@@ -105,6 +104,10 @@ async def serve(reader, writer):
     while True:
         try:
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            # LiteLLM asks for the list of models.
+            if not head.startswith(b"post"):
+                writer.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
+                continue
             body = await reader.readexactly(int(head.split(b"content-length:")[1].split(b"\r")[0]))
             reply = REPLIES[head.split()[1].split(b"?")[0]]
             parts = [
