@@ -120,6 +120,9 @@ enum Command {
         path: PathBuf,
     },
     /// Print a script that completes toolgate's commands in a shell
+    ///
+    /// Save it as ~/.local/share/bash-completion/completions/toolgate for bash, as _toolgate in a folder of $fpath
+    /// for zsh, or as ~/.config/fish/completions/toolgate.fish for fish.
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
