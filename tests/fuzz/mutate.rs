@@ -51,6 +51,9 @@ const ODD_VALUES: [&str; 12] = [
 ];
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\w+|.").unwrap());
 
+/// Finds the places of a text at which it can be changed.
+type Cut = fn(&str) -> Vec<Range<usize>>;
+
 pub struct Mutator<'s> {
     random: Rng,
     seeds: &'s [String],
@@ -72,7 +75,7 @@ impl<'s> Mutator<'s> {
     }
 
     fn change(&mut self, input: &mut String) {
-        let (cut, odd): (fn(&str) -> Vec<Range<usize>>, &[&str]) = match self.random.u8(..6) {
+        let (cut, odd): (Cut, &[&str]) = match self.random.u8(..6) {
             0 => (lines, &ODD_TEXTS),
             1..5 if !values(input).is_empty() => (values, &ODD_VALUES),
             _ => (tokens, &ODD_TEXTS),
