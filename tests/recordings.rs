@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::wire::frames::{Framer, Framing};
+use crate::wire::frames::{Frame, Framer, Framing};
 use crate::wire::reply::{Input, Seed, Unreadable};
 use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES, new_reply};
 
@@ -43,6 +43,18 @@ fn read(api: Api, framing: Framing, reads: &[&[u8]]) -> (Vec<(String, Value)>, V
     )
 }
 
+/// All that a reader is given of a body.
+fn frames(framing: Framing, reads: &[&[u8]]) -> Vec<(Vec<u8>, String, String)> {
+    let owned = |frame: Frame<'_>| (frame.raw.to_vec(), frame.event.to_owned(), frame.data.into_owned());
+    let (mut framer, mut frames) = (Framer::new(framing), Vec::new());
+    for bytes in reads {
+        framer.push(bytes);
+        frames.extend(std::iter::from_fn(|| framer.next_frame().unwrap().map(owned)));
+    }
+    frames.extend(framer.rest().unwrap().map(owned));
+    frames
+}
+
 fn check_every_split(api: Api) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/streams");
     let index: Vec<Value> =
@@ -65,11 +77,12 @@ fn check_every_split(api: Api) {
         assert_eq!(unsplit.0, expected, "{file}");
         assert!(!listed.is_empty() || unsplit.1 == bytes, "{file} has lost its bytes");
         assert!(read(api, framing, &bytes.chunks(1).collect::<Vec<_>>()) == unsplit, "{file} byte by byte");
+        let unsplit_frames = frames(framing, &[&bytes]);
         for split in (1..bytes.len()).step_by(bytes.len().div_ceil(EVERY_SPLIT_UP_TO).pow(2)) {
-            assert!(
-                read(api, framing, &[&bytes[..split], &bytes[split..]]) == unsplit,
-                "{file} split at {split}"
-            );
+            let reads = [&bytes[..split], &bytes[split..]];
+            // Equal frames are read alike, and comparing them is much quicker.
+            let is_alike = frames(framing, &reads) == unsplit_frames || read(api, framing, &reads) == unsplit;
+            assert!(is_alike, "{file} split at {split}");
         }
     }
 }

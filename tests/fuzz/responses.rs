@@ -142,3 +142,14 @@ fn a_call_that_turns_into_another_kind_of_item_is_unreadable() {
     assert!(check(RESPONSES, Framing::Events, stream(call).as_bytes()));
     assert!(!check(RESPONSES, Framing::Events, stream(r#"{"type":"message","id":"a"}"#).as_bytes()));
 }
+
+/// The closing event went out with neither a name nor a type, so the reply looked cut off.
+#[test]
+fn an_event_that_only_its_name_identifies_keeps_its_kind() {
+    let call = r#"{"type":"function_call","id":"a","call_id":"c","name":"Bash","arguments":"{}"}"#;
+    for kind in [r#""type":6,"#, r#""type":"","#, ""] {
+        let event = format!(r#"{{{kind}"response":{{"status":"completed","output":[{call}]}}}}"#);
+        let stream = format!("event: response.completed\ndata: {event}\n\n");
+        assert!(check(RESPONSES, Framing::Events, stream.as_bytes()));
+    }
+}

@@ -89,7 +89,7 @@ impl Stream {
             out.extend_from_slice(frame.raw);
         } else if self.reply_id.is_none() {
             let emptied = self.round.head.view().edit().set("stop_reason", Json::NULL);
-            write(out, event.edit().set("message", emptied));
+            write(out, event.edit().set("type", "message_start").set("message", emptied));
         }
         self.reply_id.get_or_insert_with(|| id.text().into_owned());
         Ok(())

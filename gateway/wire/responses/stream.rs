@@ -61,13 +61,20 @@ impl Stream {
         }
     }
 
-    fn pass(&mut self, frame: &Frame<'_>, event: Json<'_>, sequence: Json<'_>, out: &mut Vec<u8>) {
+    fn pass(
+        &mut self,
+        frame: &Frame<'_>,
+        kind: &str,
+        event: Json<'_>,
+        sequence: Json<'_>,
+        out: &mut Vec<u8>,
+    ) {
         if self.untouched || !event.exists() {
             self.writer.next_sequence =
                 sequence.number().map_or(self.writer.next_sequence, |number| number.saturating_add(1));
             out.extend_from_slice(frame.raw);
         } else {
-            self.writer.write(event.edit().or_set("type", frame.event), out);
+            self.writer.write(event.edit().set("type", kind), out);
         }
     }
 
@@ -158,15 +165,15 @@ impl Stream {
             }
             Some((position, _)) if self.untouched => {
                 self.mark_sent(position);
-                self.pass(frame, event, sequence, out);
+                self.pass(frame, kind, event, sequence, out);
             }
             Some((position, _)) => self.write_renumbered(position, event.edit().set("type", kind), out),
-            None => self.pass(frame, event, sequence, out),
+            None => self.pass(frame, kind, event, sequence, out),
         }
         Ok(())
     }
 
-    fn read_terminal(&mut self, frame: &Frame<'_>, event: Json<'_>) -> Result<(), Unreadable> {
+    fn read_terminal(&mut self, frame: &Frame<'_>, kind: &str, event: Json<'_>) -> Result<(), Unreadable> {
         let streamed = self.round.items.len();
         let mut claimed = vec![false; streamed];
         for (index, json) in event.get("response").get("output").items().enumerate() {
@@ -192,7 +199,7 @@ impl Stream {
                 }
             }
         }
-        self.terminal = event.owned();
+        self.terminal = event.edit().set("type", kind).to_json();
         self.round.progress = Progress::Ended;
         self.round.closing.push(HeldFrame::new(frame, Json::ABSENT, &mut Meter::default())?);
         Ok(())
@@ -259,6 +266,9 @@ impl Reply for Stream {
         let kind = kind.text();
         let kind = if kind.is_empty() && event.exists() { frame.event } else { &kind };
         let shows_calls = || response.get("output").or(output).items().any(is_call);
+        let without_output = || {
+            event.edit().set("type", kind).set("response", response.edit().set("output", Json::EMPTY_ARRAY))
+        };
         match kind {
             _ if self.round.progress == Progress::Ended => {
                 if !event.exists() {
@@ -269,11 +279,8 @@ impl Reply for Stream {
                 self.round.meter.hold(frame.raw.len())?;
                 self.round.errors.extend_from_slice(frame.raw);
             }
-            "response.failed" => self.writer.write(
-                event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)),
-                &mut self.round.errors,
-            ),
-            "response.completed" | "response.incomplete" => self.read_terminal(frame, event)?,
+            "response.failed" => self.writer.write(without_output(), &mut self.round.errors),
+            "response.completed" | "response.incomplete" => self.read_terminal(frame, kind, event)?,
             _ if response.exists() => {
                 let is_spliced = self.terminal.view().exists()
                     || (kind == "response.created" && self.writer.head.is_some());
@@ -282,17 +289,14 @@ impl Reply for Stream {
                     self.untouched = false;
                 }
                 if self.untouched {
-                    self.pass(frame, event, sequence, out);
+                    self.pass(frame, kind, event, sequence, out);
                 } else if !is_spliced {
-                    self.writer.write(
-                        event.edit().set("response", response.edit().set("output", Json::EMPTY_ARRAY)),
-                        out,
-                    );
+                    self.writer.write(without_output(), out);
                 }
             }
             _ if shows_calls() => return Err(Unreadable::Malformed("it has a call in an unknown event")),
             _ if event.exists() => self.read_item_event(frame, kind, event, out)?,
-            _ => self.pass(frame, event, sequence, out),
+            _ => self.pass(frame, kind, event, sequence, out),
         }
         Ok(())
     }
