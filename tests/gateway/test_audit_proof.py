@@ -14,6 +14,8 @@ from harness.client import Agent
 from harness.gateway import ROOT, Gateway
 from harness.script import Call, Pause, Text, Think, bash
 
+pytestmark = pytest.mark.slow
+
 SECOND = runpy.run_path(ROOT / "docs/verify-audit.py")["verify"]
 
 
@@ -64,7 +66,6 @@ def lines(gateway, provider):
     return export(gateway)
 
 
-@pytest.mark.slow
 def test_any_change_to_a_byte_a_line_or_the_order_fails(gateway, lines):
     assert "Writers: 4" in verify(gateway, lines).stdout
     chance = random.Random(6)

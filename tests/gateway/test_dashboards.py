@@ -13,6 +13,8 @@ from harness import traffic
 from harness.exchange import Watched, send
 from harness.gateway import ROOT
 
+pytestmark = pytest.mark.slow
+
 TOOLS, FOLDER = ROOT / "target/monitoring", ROOT / "dashboards"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (FOLDER / "grafana").glob("*.json")}
 VARIABLES = {"$__range": "10m", "$__rate_interval": "10m", "$agent": "unknown", "$model": "other|claude-sonnet-4-5"}
@@ -57,7 +59,6 @@ def prometheus(gateway):
             process.kill()
 
 
-@pytest.mark.slow
 def test_every_panel_gets_data_from_real_prometheus(gateway, prometheus):
     for round in (1, 2):
         traffic.drive(gateway, f"session-{round}")

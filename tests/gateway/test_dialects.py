@@ -9,6 +9,8 @@ from harness.gateway import printing
 from harness.rules import assert_effects, call, write
 from harness.script import Call, Text, bash
 
+pytestmark = pytest.mark.slow
+
 every_dialect = pytest.mark.parametrize("dialect", FILES)
 A = "/home/dev/app/a"
 PATCH = "*** Begin Patch\n*** Update File: a\n@@\n-x\n+y\n*** End Patch\n"

@@ -17,6 +17,8 @@ from harness.exchange import Watched, send
 from harness.gateway import BINARY
 from harness.script import PATIENCE, Text, bash
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def env(tmp_path):

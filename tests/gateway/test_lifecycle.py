@@ -13,6 +13,8 @@ from harness.exchange import send
 from harness.gateway import POLICY, hook, printing
 from harness.script import Call, Prompt, Raw, Text, Think, bash
 
+pytestmark = pytest.mark.slow
+
 LOG = "tee -a seen | "
 COUNTING = "cat >> seen; echo note $(wc -l < seen)"
 BLOCKING = hook(LOG + """grep -o 'hunter[0-9]' >&2 && exit 2; exit 0""", "UserPromptSubmit")
@@ -134,7 +136,6 @@ def test_a_title_waits_for_the_verdict_on_the_prompt_that_it_quotes(gateway, pro
     assert len(provider.requests) == (2 if status == 200 else 0)
 
 
-@pytest.mark.slow
 def test_a_title_whose_prompt_never_comes_is_refused_and_other_side_requests_lose_the_quote(
     gateway, provider, one_agent
 ):

@@ -9,6 +9,8 @@ from harness.client import Agent
 from harness.dialects import hook_file
 from harness.script import Call, Text
 
+pytestmark = pytest.mark.slow
+
 READ = "import json, os, sys\ngiven = json.load(sys.stdin)\ncommand = given.get('tool_input', {}).get('command', '')\n"
 
 

@@ -9,6 +9,8 @@ from harness.exchange import send
 from harness.gateway import ROOT
 from harness.script import Raw, Text
 
+pytestmark = pytest.mark.slow
+
 FOLDER = ROOT.parent / "shared/streams"
 MISSING = pytest.param(None, marks=pytest.mark.skip(reason="needs ../shared"), id="recordings")
 INDEX = (
@@ -56,7 +58,6 @@ def test_each_call_gets_one_verdict_and_is_released_as_it_was_judged(gateway, pr
 
 
 @pytest.mark.parametrize("entry", INDEX)
-@pytest.mark.slow
 def test_nothing_of_a_denied_call_is_left(gateway, provider, entry):
     gateway.start(policy='default = "deny"')
     calls = entry.get("intended_calls", entry["calls"])

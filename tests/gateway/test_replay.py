@@ -13,6 +13,8 @@ from harness.gateway import BINARY, POLICY, REWRITE, hook
 from harness.rules import rules
 from harness.script import Call, Prompt, Raw, Text, Think, bash
 
+pytestmark = pytest.mark.slow
+
 CAPTURE = "[audit]\ncapture = true"
 TOKEN = "ghp_" + "aB3dE5gH7" * 4
 
@@ -59,7 +61,6 @@ def test_spacing_is_kept_and_nothing_is_captured_unless_asked_for(gateway, provi
     assert rebuilt(gateway, 1, "s") == body
 
 
-@pytest.mark.slow
 def test_a_session_takes_space_in_line_with_its_length_even_if_its_opening_changes(gateway, provider):
     gateway.start(settings=CAPTURE)
     sizes = {}

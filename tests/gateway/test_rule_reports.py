@@ -8,6 +8,8 @@ from harness.gateway import hook
 from harness.rules import assert_effects, call, program, read, rules, write
 from harness.script import Call, Text, bash
 
+pytestmark = pytest.mark.slow
+
 
 def patch(*lines):
     return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])

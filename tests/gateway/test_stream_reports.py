@@ -11,6 +11,8 @@ from harness.client import Agent, ChainedAgent
 from harness.exchange import send
 from harness.script import PATIENCE, Call, Head, Pause, Raw, StreamError, Text, Think, bash, event, events_in
 
+pytestmark = pytest.mark.slow
+
 LS, DENIED = '{"command": "ls"}', '{"command": "touch denied-1"}'
 
 
@@ -194,7 +196,6 @@ def test_a_zstd_request_is_decoded(gateway, provider):
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-@pytest.mark.slow
 def test_a_hold_has_the_keep_alive_that_its_agent_counts_and_never_a_comment(
     gateway, provider, api, agent, sign_of_life
 ):

@@ -13,6 +13,8 @@ from harness.exchange import send
 from harness.gateway import POLICY, ROOT, hook
 from harness.script import Call, Pause, Raw, Text, bash
 
+pytestmark = pytest.mark.slow
+
 TRACE, CLIENT_SPAN = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 
 
@@ -176,7 +178,6 @@ def test_headers_the_service_name_and_resource_attributes(gateway, collector, na
         )
 
 
-@pytest.mark.slow
 def test_a_stuck_collector_holds_up_no_request_and_no_stop_and_drops_are_counted(
     gateway, provider, collector, one_agent
 ):

@@ -12,6 +12,8 @@ import pytest
 from harness.exchange import Watched
 from harness.script import PATIENCE, Text, bash
 
+pytestmark = pytest.mark.slow
+
 PROMPT = r"\[q\] quit > "
 
 
