@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use super::Admin;
 use super::refusal::Refusal;
 use crate::config::{Identity, Role};
-use crate::policy::action::digest;
+use crate::policy::hashing::digest;
 use crate::store::{Change, Credential, CredentialKind, Id, new_secret};
 
 const LINK_LIFETIME: Duration = Duration::from_mins(2);

@@ -14,7 +14,7 @@ use super::{Admin, Target};
 use crate::approvals::{self, Answer, Answerer, Question};
 use crate::audit::{Event, Filter, Reader, Record};
 use crate::config::Role;
-use crate::policy::action::digest;
+use crate::policy::hashing::digest;
 use crate::store::{
     Change, Cursor, Events, Grant, Id, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally,
 };

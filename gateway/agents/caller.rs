@@ -7,7 +7,7 @@ use http::HeaderMap;
 
 use super::aside::Aside;
 use super::profile::{Profile, Profiles};
-use crate::policy::action::digest;
+use crate::policy::hashing::digest;
 use crate::policy::path::Place;
 use crate::wire::history::{Kind, Request, Side, joined_text, texts};
 use crate::wire::json::Json;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
-use sha2::{Digest, Sha256};
 
 use super::{Record, shortened, shown};
+use crate::policy::hashing::digest;
 use crate::store::PublicKey;
 use crate::store::chain::{FORMAT, Head, SIGNED_PREFIX};
 
@@ -174,7 +174,7 @@ fn seal(line: &[u8]) -> Result<(String, Option<&[u8]>), &'static str> {
     let (line, signature) =
         last_field(line, "signature", 128).map_or((line, None), |(rest, signature)| (rest, Some(signature)));
     let (hashed, stated) = last_field(line, "hash", 64).ok_or(changed)?;
-    let hash = hex::encode(Sha256::digest(hashed));
+    let hash = digest(hashed);
     if hash.as_bytes() == stated { Ok((hash, signature)) } else { Err(changed) }
 }
 

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::flight::Flight;
 use super::history::Recalled;
 use crate::config::Mode;
-use crate::policy::action::digest;
+use crate::policy::hashing::digest;
 use crate::store::{Change, Key, Memories, Memory};
 use crate::telemetry::label;
 use crate::wire::history::Request;

@@ -20,7 +20,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::action::digest;
+use crate::policy::hashing::digest;
 use crate::policy::pattern::Pattern;
 use crate::policy::shell::join_quoted;
 

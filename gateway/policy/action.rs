@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
+use super::hashing::digest;
 use super::path::FilePath;
 use super::programs::{self, Arguments};
 use super::word;
@@ -211,8 +211,4 @@ impl Command {
     fn line(&self) -> String {
         if self.words.is_empty() { self.assignments.join(" ") } else { self.words.join(" ") }
     }
-}
-
-pub fn digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
 }

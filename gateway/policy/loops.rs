@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::action::Part;
+use super::hashing::PartHasher;
 use super::path::Place;
 use super::pattern::{Pattern, Reading, Subject};
 
@@ -57,12 +57,7 @@ impl Step {
 }
 
 pub fn sign<T: AsRef<[u8]>>(texts: impl IntoIterator<Item = T>) -> String {
-    let mut hasher = Sha256::new();
-    for text in texts {
-        hasher.update((text.as_ref().len() as u64).to_le_bytes());
-        hasher.update(text);
-    }
-    hex::encode(hasher.finalize())
+    hex::encode(texts.into_iter().fold(PartHasher::default(), PartHasher::with).finish())
 }
 
 /// An input without its spacing, its order of fields and its free-text description.

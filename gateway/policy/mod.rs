@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod condition;
+pub mod hashing;
 mod layers;
 pub mod loops;
 pub mod patch;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexSet};
 use serde_json::Value;
 
-use super::action::digest;
+use super::hashing::digest;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\[REDACTED:[A-Za-z0-9_.-]+:[0-9a-f]{4,8}\]").expect("the expression is valid")

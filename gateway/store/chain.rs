@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{Id, now};
+use crate::policy::hashing::digest;
 
 pub const FORMAT: u64 = 1;
 /// What a checkpoint's signature is over starts with this, so that it is good for nothing else.
@@ -80,7 +80,7 @@ impl Chain {
         let hashed = format!(
             r#"{fields},"v":{FORMAT},"pos":{pos},"writer":"{writer}","seq":{seq},"after":{after},"prev":"{prev}""#
         );
-        self.head = Head { seq, pos, hash: hex::encode(Sha256::digest(&hashed)) };
+        self.head = Head { seq, pos, hash: digest(&hashed) };
         format!(r#"{hashed},"hash":"{}""#, self.head.hash)
     }
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::sql::{Db, Row, values};
 use super::{Change, Id, Store, StoreError, now, timestamp};
+use crate::policy::hashing::sha256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Credential {
@@ -75,7 +75,7 @@ impl Credential {
     }
 
     pub fn issue(self, secret: &str) -> Change {
-        Change::Issue(Sha256::digest(secret).into(), self)
+        Change::Issue(sha256(secret), self)
     }
 
     pub fn has_expired(&self) -> bool {
@@ -95,7 +95,7 @@ impl Credential {
 impl Store {
     /// The one that this secret proves, unless it has expired.
     pub async fn credential(&self, secret: &str) -> Result<Option<Credential>, StoreError> {
-        let digest = Sha256::digest(secret);
+        let digest = sha256(secret);
         self.read(move |db| {
             let own =
                 db.all("SELECT about FROM credentials WHERE digest = ?1", values![digest[..]], read)?.pop();

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
+use crate::policy::hashing::PartHasher;
 
 /// Crockford's base 32, which has no letters that look alike.
 const ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -69,7 +70,7 @@ pub struct Key {
 #[derive(Clone)]
 pub struct KeyBuilder {
     kind: &'static str,
-    hasher: Sha256,
+    hasher: PartHasher,
 }
 
 impl Key {
@@ -77,7 +78,7 @@ impl Key {
     pub const OWNER: &str = "owner";
 
     pub fn builder(kind: &'static str, principal: &str) -> KeyBuilder {
-        KeyBuilder { kind, hasher: Sha256::new() }.with(kind).with(principal)
+        KeyBuilder { kind, hasher: PartHasher::default() }.with(kind).with(principal)
     }
 }
 
@@ -88,13 +89,11 @@ impl AsRef<[u8]> for Key {
 }
 
 impl KeyBuilder {
-    pub fn with(mut self, part: impl AsRef<[u8]>) -> Self {
-        self.hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        self.hasher.update(part);
-        self
+    pub fn with(self, part: impl AsRef<[u8]>) -> Self {
+        Self { hasher: self.hasher.with(part), ..self }
     }
 
     pub fn finish(self) -> Key {
-        Key { kind: self.kind, digest: self.hasher.finalize().into() }
+        Key { kind: self.kind, digest: self.hasher.finish() }
     }
 }

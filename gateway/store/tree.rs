@@ -3,7 +3,8 @@
 //! Where a branch ends depends on its pieces alone. So a change anywhere makes only a few new branches.
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
+
+use crate::policy::hashing::sha256;
 
 const USUAL_BRANCHING: u8 = 8;
 const MAX_BRANCHING: usize = 64;
@@ -48,7 +49,7 @@ impl Tree {
 
     fn piece(is_branch: bool, data: Bytes, children: Vec<Self>) -> Self {
         let mut id: PieceId = [u8::from(is_branch); _];
-        id[1..].copy_from_slice(&Sha256::digest(&data)[..16]);
+        id[1..].copy_from_slice(&sha256(&data)[..16]);
         Self { id, data, children }
     }
 }
