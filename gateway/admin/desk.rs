@@ -47,7 +47,7 @@ impl FromRequestParts<Arc<Admin>> for Desk {
 
 /// Tells one list of questions from another.
 pub fn version_of(questions: &[Question]) -> String {
-    digest(&questions.iter().map(|question| question.id.to_string()).collect::<String>())[..16].to_owned()
+    digest(questions.iter().map(|question| question.id.to_string()).collect::<String>())[..16].to_owned()
 }
 
 impl Desk {

@@ -136,5 +136,5 @@ fn opening_digest(request: &Request<'_>) -> String {
         .iter()
         .take_while(|message| message.side == Side::Agent)
         .flat_map(|message| message.pieces());
-    format!("opening-{}", &digest(&joined_text(opening))[..16])
+    format!("opening-{}", &digest(joined_text(opening))[..16])
 }

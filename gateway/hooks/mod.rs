@@ -140,7 +140,7 @@ impl Hooks {
         let own = self.0.iter().filter(|hook| events.contains(&hook.event));
         let described: Vec<_> =
             own.map(|hook| [hook.handler.to_string(), hook.matcher.text.clone()]).collect();
-        digest(&described.concat().join("\0"))[..16].to_owned()
+        digest(described.concat().join("\0"))[..16].to_owned()
     }
 }
 

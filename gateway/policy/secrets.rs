@@ -35,7 +35,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(shapes: Vec<Shape>, exceptions: Vec<Regex>) -> Result<Self, regex::Error> {
         let all = RegexSet::new(shapes.iter().map(|shape| shape.expression.as_str()))?;
-        Ok(Self { digest: digest(&format!("{shapes:?}{exceptions:?}")), shapes, all, exceptions })
+        Ok(Self { digest: digest(format!("{shapes:?}{exceptions:?}")), shapes, all, exceptions })
     }
 
     pub fn is_empty(&self) -> bool {

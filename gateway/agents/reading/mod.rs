@@ -200,7 +200,7 @@ impl Reader<'_, '_, '_> {
         sorted.sort_all_objects();
         let action = Action {
             unreadable: unreadable.map(str::to_owned),
-            ..Action::new(Target::Call { input_digest: digest(&sorted.to_string()) })
+            ..Action::new(Target::Call { input_digest: digest(sorted.to_string()) })
         };
         let name = self.name.trim();
         let mut aliases = vec![name.to_owned(), without_namespace(name).unwrap_or(name).to_owned()];
