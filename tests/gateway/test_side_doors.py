@@ -207,6 +207,18 @@ def test_a_call_inside_message_start_or_after_message_stop_is_not_a_way_in(gatew
     assert one_agent.read(exchange).calls == []
 
 
+@pytest.mark.parametrize("kind", [{}, {"type": 7}], ids=["absent", "number"])
+def test_a_message_start_known_by_its_name_alone_keeps_its_kind_without_its_call(gateway, provider, one_agent, kind):
+    gateway.start()
+    start = kind | {"message": apis.ANTHROPIC.whole(Head(), [Call("Bash", {"command": COMMAND}, "a")])}
+    frames = [f"event: message_start\ndata: {json.dumps(start)}\n\n".encode(), event({"type": "message_stop"}, True)]
+    provider.says(Raw(frames), Raw(list(apis.ANTHROPIC.stream(Head(), [Text("Oh.")]))))
+    exchange = one_agent.begin("go")
+    assert_denied(gateway, exchange)
+    assert exchange.body.startswith(b"event: message_start\n")
+    assert next(events_in(exchange.body))["type"] == "message_start"
+
+
 @pytest.mark.parametrize("content_type", ["text/event-stream", "application/json", "text/plain"])
 @pytest.mark.parametrize("is_sent_streamed", [True, False])
 def test_a_response_in_another_framing_than_was_asked_for_is_no_way_in(
