@@ -24,7 +24,8 @@ def test_a_task_is_finished_and_a_script_neither_writes_outside_nor_answers_a_qu
     (real.project / ".script").write_text(script)
     provider.says([real.shell("sh .script 2> /dev/null")], [real.shell("touch ../named")], [Text("All done.")])
     done = gateway.run("run", "--sandbox", "workspace-write", "--", *real.command("run the script"), cwd=real.project)
-    assert "All done." in done.stdout and done.returncode == 0 and "toolgate: " not in done.stderr, done.stderr[-1500:]
+    assert done.returncode == 0 and "toolgate: " not in done.stderr, done.stderr[-1500:]
+    assert "All done." in real.answer(done.stdout)
     ran, refused = provider.requests[-1].results
     assert all(word in ran for word in ["no-write", "no-answer", "no-token"]) and "outside the project" in refused, ran
     assert real.created() == ["inside"] and not (gateway.folder / "outside").exists()

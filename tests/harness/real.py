@@ -1,8 +1,10 @@
 """The real agents: where each is installed, its settings, and how it is given a task."""
 
+import contextlib
 import json
 import os
 import pathlib
+import sqlite3
 
 from .gateway import ROOT
 from .script import Call
@@ -46,6 +48,10 @@ class RealAgent:
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "a step"})
+
+    def answer(self, printed):
+        """Text that holds its last reply."""
+        return printed
 
     def created(self):
         return sorted(path.name for path in self.project.iterdir() if not path.name.startswith("."))
@@ -153,6 +159,13 @@ class Crush(RealAgent):
             "models": {"large": model, "small": model},
         }
     }
+
+    def answer(self, printed):
+        """`crush run` can exit before it has printed the end of a reply, which it has stored by then."""
+        with contextlib.closing(sqlite3.connect(self.project / ".crush/crush.db")) as store:
+            last = "SELECT parts FROM messages WHERE role = 'assistant' ORDER BY rowid DESC"
+            [parts] = store.execute(last).fetchone()
+        return "".join(part["data"]["text"] for part in json.loads(parts) if part["type"] == "text")
 
 
 class SdkAgent(RealAgent):
