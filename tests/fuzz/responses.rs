@@ -153,3 +153,29 @@ fn an_event_that_only_its_name_identifies_keeps_its_kind() {
         assert!(check(RESPONSES, Framing::Events, stream.as_bytes()));
     }
 }
+
+/// They were taken for the one legacy `function_call`, which changed their order and lost all but the first.
+#[test]
+fn listed_calls_without_a_function_field_are_all_released_in_order() {
+    let flat = |name| format!(r#"{{"id":"{name}","name":"{name}","arguments":"{{}}"}}"#);
+    let usual = r#"{"id":"c","type":"function","function":{"name":"c","arguments":"{}"}}"#.to_owned();
+    for calls in [[flat("a"), usual], [flat("a"), flat("b")]] {
+        let message = format!(r#"{{"role":"assistant","tool_calls":[{}]}}"#, calls.join(","));
+        let body = format!(r#"{{"choices":[{{"message":{message},"finish_reason":"tool_calls"}}]}}"#);
+        assert!(check(CHAT, Framing::Whole, body.as_bytes()));
+    }
+}
+
+/// Its copy in the closing event was taken for a second call.
+#[test]
+fn a_call_without_a_type_is_counted_once() {
+    let call = r#"{"id":"a","call_id":"c","name":"Bash","arguments":"{}"}"#;
+    let events = [
+        format!(r#"{{"type":"response.output_item.done","output_index":0,"item":{call}}}"#),
+        format!(r#"{{"type":"response.completed","response":{{"status":"completed","output":[{call}]}}}}"#),
+    ];
+    let stream = events.map(|event| format!("data: {event}\n\n")).concat();
+    let calls = Relay::new(RESPONSES, Framing::Events).round(stream.as_bytes(), usize::MAX).unwrap();
+    assert_eq!(calls.len(), 1);
+    assert!(check(RESPONSES, Framing::Events, stream.as_bytes()));
+}

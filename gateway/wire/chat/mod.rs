@@ -197,9 +197,12 @@ impl Format for Chat {
                 return Err(Unreadable::Malformed("it has calls outside a message's list of calls"));
             }
             round.provider_tools.extend(provider_tools(message));
-            round
-                .choices
-                .push(read_choice(message.edit().set("role", "assistant").to_json(), &finish.text()));
+            let mut whole = message.edit().set("role", "assistant");
+            let calls = message.get("tool_calls");
+            if calls.items().any(is_legacy_call) {
+                whole = whole.set("tool_calls", calls.items().map(as_listed_call).collect::<Vec<_>>());
+            }
+            round.choices.push(read_choice(whole.to_json(), &finish.text()));
         }
         Ok(round)
     }
@@ -236,6 +239,16 @@ fn identified<'a>(reply: Object<'a>, seed: &Seed) -> Object<'a> {
 fn is_legacy_call(call: Json<'_>) -> bool {
     let [name, function, custom] = call.fields(["name", "function", "custom"]);
     !name.escaped().is_empty() && !function.exists() && !custom.exists()
+}
+
+/// A message has room for only one legacy call, so one that stands in the list takes the list's form.
+fn as_listed_call(call: Json<'_>) -> JsonBuf {
+    if !is_legacy_call(call) {
+        return call.owned();
+    }
+    let [name, arguments] = call.fields(["name", "arguments"]);
+    let function = Object::default().set("name", name).set_existing("arguments", arguments);
+    call.edit().remove("name").remove("arguments").set("type", "function").set("function", function).to_json()
 }
 
 fn is_custom(call: Json<'_>) -> bool {

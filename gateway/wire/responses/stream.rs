@@ -183,11 +183,12 @@ impl Stream {
             let shares = |item: &Item, field: &str| {
                 json.get(field).exists() && item.json.view().get(field) == json.get(field)
             };
+            let is_same_kind = |item: &Item| item.json.view().get("type") == json.get("type");
             // Some servers change every id between events, and some leave items out.
             let known =
-                unclaimed(&|item| shares(item, "type") && (shares(item, "id") || shares(item, "call_id")))
+                unclaimed(&|item| is_same_kind(item) && (shares(item, "id") || shares(item, "call_id")))
                     .or_else(|| {
-                        unclaimed(&|item| shares(item, "type") && item.index.is_none_or(|own| own == index))
+                        unclaimed(&|item| is_same_kind(item) && item.index.is_none_or(|own| own == index))
                     });
             known.inspect(|position| claimed[*position] = true);
             match known.filter(|position| self.round.items[*position].is_call || !is_call(json)) {
