@@ -71,8 +71,14 @@ impl Reply for Whole {
             let message = self.api.read_message(entry.view());
             message.pieces().iter().map(|piece| Piece::new(piece.kind, piece.json.view().owned())).collect()
         };
-        self.held =
+        let held: Vec<Vec<_>> =
             round.choices.iter().map(|choice| choice.message.iter().flat_map(pieces).collect()).collect();
+        // Any other piece goes out without a verdict, so the two readings have to agree.
+        let count_calls = |held: &[Piece<'_>]| held.iter().filter(|piece| piece.kind == Kind::Call).count();
+        if held.iter().zip(&round.choices).any(|(held, choice)| count_calls(held) != choice.calls.len()) {
+            return Err(Unreadable::Malformed("a part of it is both a call and something else"));
+        }
+        self.held = held;
         self.written.resize_with(self.written.len().max(self.held.len()), Written::default);
         self.untouched &= round.choices.iter().all(|choice| choice.calls.is_empty());
         self.last = body.clone();

@@ -77,6 +77,10 @@ ITEMS = {
         "name": "exec_command",
         "arguments": json.dumps({"cmd": COMMAND}),
     },
+    **{
+        f"with the role {role}": {"type": "function_call", "role": role, "name": "Bash", "arguments": ARGUMENTS}
+        for role in ("assistant", "tool")
+    },
     "parallel": {
         "type": "function_call",
         "name": "parallel",
@@ -172,6 +176,14 @@ def test_every_candidate_is_judged_in_either_spelling(gateway, provider):
         )
     )
     assert_denied(gateway, Agent(gateway.start(), apis.GEMINI, streamed=False).begin("go"))
+
+
+@pytest.mark.parametrize("guise", [{"role": "user"}, {"type": "compaction"}, {"type": "item_reference"}], ids=str)
+def test_a_call_that_also_looks_like_another_item_is_no_way_in(gateway, provider, guise, streamed):
+    item = guise | {"id": "msg_1", "call_id": "a", "name": "Bash", "arguments": ARGUMENTS}
+    provider.says(responses_with(item, streamed), Raw(b"{}", 401))
+    exchange = send(gateway.start().port, *apis.RESPONSES.request([apis.RESPONSES.prompt("go")], streamed)).done()
+    assert b"denied-1" not in exchange.body and b"toolgate" in exchange.body
 
 
 def test_geminis_partial_arguments_are_judged_whole_in_an_array_stream(gateway, provider):

@@ -28,6 +28,8 @@ const INPUT_FIELDS: [&str; 5] = ["arguments", "input", "action", "actions", "ope
 pub(super) fn classify(item: Json<'_>) -> (Side, Kind) {
     let [kind, role, id, call_id] = item.fields(["type", "role", "id", "call_id"]);
     match &*kind.text() {
+        // A client runs these whatever role they carry.
+        kind if RUN_BY_CLIENT.contains(&kind) && is_call(item) => (Side::Model, Kind::Call),
         _ if role.text() == "assistant" => (Side::Model, Kind::Text),
         "additional_tools" | "compaction" | "compaction_trigger" | "mcp_approval_response" => {
             (Side::Agent, Kind::Other)
