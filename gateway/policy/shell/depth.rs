@@ -3,6 +3,8 @@
 /// Far above the stated limit, because brackets in mere text are counted too.
 const MAX_OPEN_BRACKETS: usize = 512;
 const MAX_OPEN_EXPANSIONS: usize = 4096;
+const MAX_UNCLOSED: usize = 32;
+const MAX_UNCLOSED_AFTER_ARRAY: usize = 8;
 
 /// Only the parser knows which brackets are quoted. So an expansion that has any quoting in it
 /// counts as open to the end, and no quoted bracket can make a script look shallow.
@@ -37,7 +39,35 @@ pub(super) fn is_safe_to_parse(script: &str) -> bool {
             return false;
         }
     }
+    let from_array = unbroken.find("=(").map_or(&[][..], |at| &bytes[at..]);
     unclosed_braces(bytes) <= MAX_OPEN_EXPANSIONS
+        && unclosed_expansions(bytes) <= MAX_UNCLOSED
+        && unclosed_expansions(from_array) <= MAX_UNCLOSED_AFTER_ARRAY
+}
+
+/// The parser backtracks over each of these, and in an array each doubles its work. A quoted or
+/// escaped bracket closes none.
+fn unclosed_expansions(script: &[u8]) -> usize {
+    // For each open bracket: its closer, whether it starts an expansion, and the quote open inside it.
+    let mut open: Vec<(u8, bool, Option<u8>)> = Vec::new();
+    let mut is_escaped = false;
+    for (at, &byte) in script.iter().enumerate() {
+        let is_expansion = script[..at].ends_with(b"$");
+        let closer = if byte == b'(' { b')' } else { b'}' };
+        match (byte, open.last_mut()) {
+            _ if is_escaped => {}
+            (b'(' | b'{', _) if is_expansion => open.push((closer, true, None)),
+            (b'(', Some((b')', _, None))) => open.push((closer, false, None)),
+            (b')' | b'}', Some((own, _, None))) if *own == byte => drop(open.pop()),
+            (b'"' | b'\'' | b'`', Some((_, _, quote))) if quote.is_none_or(|own| own == byte) => {
+                *quote = quote.xor(Some(byte));
+            }
+            _ => {}
+        }
+        let is_literal = open.last().is_some_and(|(_, _, quote)| *quote == Some(b'\''));
+        is_escaped = byte == b'\\' && !is_escaped && !is_literal;
+    }
+    open.iter().filter(|(_, is_expansion, _)| *is_expansion).count()
 }
 
 /// For each brace that only a quoted one closes, the parser reads to the end of the script.
