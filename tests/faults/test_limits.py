@@ -170,10 +170,12 @@ CALLS = {
     "script nesting": (lambda: bash("echo " + "$(echo " * 129 + ")" * 129), "128"),
     "script nesting, far": (lambda: bash("$(" * (MIB // 2 - 1)), "128"),
     **{
-        f"unclosed {opening} in an array": (lambda opening=opening: bash(f"a=({opening * 64})"), "parser")
+        f"{count} unclosed {opening} in an array": (lambda text=opening * count: bash(f"a=({text})"), "parser")
+        for count in [10, 64]
         for opening in ["${a", "$(( ${", "$((1)", '${a"}"', "${a\\}"]
     },
-    "unclosed expansions": (lambda: bash("echo " + '${a"}"' * 200), "parser"),
+    "unclosed expansions": (lambda: bash("echo " + '${a"}"' * 33), "parser"),
+    "unclosed expansions, far": (lambda: bash("echo " + '${a"}"' * 200), "parser"),
     "compound commands": (lambda: bash("if a; then " * 129 + "b" + "; fi" * 129), "128"),
     "scripts in scripts": (lambda: bash(in_shells(17)), "16"),
     "script length": (lambda: bash("a;" * (MIB // 2 + 1)), "1 MiB"),
