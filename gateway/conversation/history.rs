@@ -13,10 +13,12 @@ use super::{prompts, restore};
 use crate::event::Id;
 use crate::json::{JsonBuf, ToJson};
 use crate::policy::loops::Step;
-use crate::wire::history::{Amendment, Chain, Message, Request, Side, write_messages};
+use crate::wire::history::{Amendment, Chain, LazyRequest, Message, Request, Side, write_messages};
 
 pub struct History<'a> {
-    pub request: &'a Request<'a>,
+    request: LazyRequest<'a>,
+    /// The request's, unless the provider is not to keep the response.
+    pub kept_chain: Option<Chain>,
     continuation: Option<&'a Continuation>,
     signer: Signer<'a>,
     /// Without what the provider holds. `None` if there was nothing to restore.
@@ -45,7 +47,7 @@ pub struct HiddenRound {
 
 impl<'a> History<'a> {
     /// `nudges` says whether a model that repeats itself is told so.
-    pub fn restore(request: &'a Request<'a>, records: &'a Records, signer: Signer<'a>, nudges: bool) -> Self {
+    pub fn restore(request: Request<'a>, records: &'a Records, signer: Signer<'a>, nudges: bool) -> Self {
         let has_lead = request.messages.last().is_some_and(|last| last.side == Side::Model);
         let turns = (!has_lead && !records.has_edits())
             .then(|| Turns::of(&signer, &request.messages, Vec::new(), request.outline.chain.is_some()));
@@ -53,7 +55,8 @@ impl<'a> History<'a> {
             return Self::with_edits(request, records, signer, nudges);
         };
         Self {
-            request,
+            kept_chain: kept_chain(&request),
+            request: LazyRequest::new(request),
             signer,
             continuation: None,
             restored: None,
@@ -67,7 +70,7 @@ impl<'a> History<'a> {
         }
     }
 
-    fn with_edits(request: &'a Request<'a>, records: &'a Records, signer: Signer<'a>, nudges: bool) -> Self {
+    fn with_edits(request: Request<'a>, records: &'a Records, signer: Signer<'a>, nudges: bool) -> Self {
         let (api, continuation) = (request.api, records.continuation.as_ref());
         let mut messages = request.messages.clone();
         for ResultRecords { sent, review, .. } in &records.results {
@@ -112,7 +115,8 @@ impl<'a> History<'a> {
             is_mid_turn: turns.start.is_some(),
             sent_back,
             drops_reasoning: records.drops_reasoning,
-            request,
+            kept_chain: kept_chain(&request),
+            request: LazyRequest::new(request),
             continuation,
             signer,
             restored: Some(messages),
@@ -121,9 +125,18 @@ impl<'a> History<'a> {
         }
     }
 
+    pub fn request(&self) -> &Request<'a> {
+        self.request.get()
+    }
+
+    /// Frees what only sending the history needs, as most responses lead to no further request.
+    pub fn shrink(&mut self) {
+        self.request.unload();
+    }
+
     /// The body that follows these rounds, or `None` if the agent's own bytes will do.
     pub fn body(&self, hidden: &[HiddenRound]) -> Option<JsonBuf> {
-        let (api, outline) = (self.request.api, &self.request.outline);
+        let (api, outline) = (self.request().api, &self.request().outline);
         let provider_keeps_rounds = match outline.chain {
             Some(Chain::After(_)) => !outline.forgets_response,
             Some(Chain::Conversation(_)) => true,
@@ -152,10 +165,11 @@ impl<'a> History<'a> {
             if self.drops_reasoning {
                 drop_reasoning(api, &mut messages);
             }
-            self.request.with_messages(&messages)
+            self.request().with_messages(&messages)
         });
         if let Some(response) = follows {
-            body = Some(api.continue_from(body.as_ref().map_or(self.request.body, JsonBuf::view), response));
+            body =
+                Some(api.continue_from(body.as_ref().map_or(self.request().body, JsonBuf::view), response));
         }
         for (field, value) in hidden.iter().flat_map(|round| &round.carried) {
             body = body.map(|body| body.view().edit().set(field, value).to_json());
@@ -165,13 +179,13 @@ impl<'a> History<'a> {
 
     /// Where a chain stands after a request that has no response to go on from.
     pub fn unforwarded(&self, exchange: Exchange) -> Continuation {
-        let response = match (&self.request.outline.chain, self.continuation) {
+        let response = match (&self.request().outline.chain, self.continuation) {
             (Some(Chain::After(_)), Some(continuation)) => continuation.response.clone(),
             (Some(Chain::After(known)), None) => Some(known.clone()),
             _ => None,
         };
         // The next request brings cache marks of its own, and their number is limited.
-        let (api, mut messages) = (self.request.api, self.messages().to_vec());
+        let (api, mut messages) = (self.request().api, self.messages().to_vec());
         if let Some(field) = api.cache_mark() {
             let pieces = messages.iter_mut().flat_map(|message| message.pieces_mut());
             for piece in pieces.filter(|piece| piece.json.view().get(field).exists()) {
@@ -194,23 +208,27 @@ impl<'a> History<'a> {
 
     /// The fingerprint of this request's reply, so far.
     pub fn fingerprint(&self, principal: &str) -> Fingerprint {
-        let messages = &self.request.messages;
+        let messages = &self.request().messages;
         let (before, lead) = messages.split_at(
             messages.iter().rposition(|message| message.side == Side::Agent).map_or(0, |last| last + 1),
         );
-        let mut fingerprint = Fingerprint::after(self.request.api, principal, before);
+        let mut fingerprint = Fingerprint::after(self.request().api, principal, before);
         lead.iter().for_each(|message| fingerprint.add_texts_of(message));
         fingerprint
     }
 
     fn messages(&self) -> &[Message<'a>] {
-        self.restored.as_ref().unwrap_or(&self.request.messages)
+        self.restored.as_ref().unwrap_or(&self.request().messages)
     }
 
     /// Without its lead, which the history ends with already.
     fn messages_of<'e>(&self, exchange: &'e Exchange) -> impl Iterator<Item = Message<'e>> + use<'e> {
-        expand(self.request.api, exchange, AgentCopy::default(), &mut VecDeque::new())
+        expand(self.request().api, exchange, AgentCopy::default(), &mut VecDeque::new())
             .into_iter()
             .skip(exchange.lead.len())
     }
+}
+
+fn kept_chain(request: &Request<'_>) -> Option<Chain> {
+    request.outline.chain.clone().filter(|_| !request.outline.forgets_response)
 }

@@ -111,8 +111,9 @@ fn everything(api: Api, body: &str, client: Client, cache: &Cache) -> String {
     let records = wanted.found(api.name(), stored);
     let loops =
         Loops { exempt: vec![Pattern::parse(client.exempt, &Anchor::Project).unwrap()], ..Loops::default() };
-    let history = History::restore(&request, &records, Signer::new(&request, &caller, &loops), true);
-    let slices: Vec<_> = request.agents_slices().into_iter().map(|(slice, _)| slice).collect();
+    let signer = Signer::new(&request, &caller, &loops);
+    let history = History::restore(request, &records, signer, true);
+    let slices: Vec<_> = history.request().agents_slices().into_iter().map(|(slice, _)| slice).collect();
     let who = (&caller.profile.name, &caller.session, &caller.place, caller.side_request);
     format!("{keys}\n{who:?}\n{:?}\n{:?}\n{slices:?}", history.steps, history.body(&[]))
 }
@@ -221,7 +222,8 @@ fn what_a_hook_adds_to_a_bare_input_reaches_the_provider() {
     let wanted = RecordKeys::of("ann", &caller, &request);
     let stored = StateValues::from([(wanted.prompts[0].keys.own, r#"{"context":["Added."]}"#.to_owned())]);
     let records = wanted.found(RESPONSES.name(), stored);
-    let body = History::restore(&request, &records, Signer::new(&request, &caller, &loops), true).body(&[]);
+    let signer = Signer::new(&request, &caller, &loops);
+    let body = History::restore(request, &records, signer, true).body(&[]);
     assert!(body.unwrap().into_string().contains("Added."));
 }
 
@@ -233,7 +235,8 @@ fn ends_in_a_wait(commands: &[String], cache: &Cache) -> bool {
     let request = Request::read(RESPONSES, body.as_bytes(), cache).unwrap();
     let (caller, loops) = (identify(CLAUDE, &request), Loops::default());
     let records = RecordKeys::of("ann", &caller, &request).found(RESPONSES.name(), StateValues::new());
-    let history = History::restore(&request, &records, Signer::new(&request, &caller, &loops), true);
+    let signer = Signer::new(&request, &caller, &loops);
+    let history = History::restore(request, &records, signer, true);
     history.steps.last().unwrap().is_wait
 }
 

@@ -13,6 +13,7 @@ mod inbound;
 mod judge;
 mod locks;
 mod observe;
+mod offload;
 mod outcome;
 pub mod owners;
 mod pipeline;

@@ -12,6 +12,7 @@ use super::forward::{Forwarder, ObservedResponse};
 use super::hooks::RequestHooks;
 use super::inbound::UpstreamChoice;
 use super::judge::judge_observed;
+use super::offload::{LARGE_RESPONSE_BYTES, Offload};
 use super::outcome::{Halt, Outcome};
 use super::owners;
 use super::record::{self, Journal, RECORDING_PATIENCE, events};
@@ -72,6 +73,7 @@ pub(super) async fn pass(
             observer.record().await;
         }
         reply.pass_chunk(chunk).await;
+        reply.offload_response(observer.response.kept_bytes()).await;
     };
     match session.stop().filter(|_| observer.response.is_being_read()) {
         Some(halt) => observer.cut_short(halt, rounds, reply).await,
@@ -114,12 +116,13 @@ impl Observer {
 
     /// The first ends once the usage and the owners are stored, where that matters, and the second once all is.
     fn start_recording(&mut self) -> Option<(oneshot::Receiver<()>, JoinHandle<()>)> {
+        let offload = Offload::new(self.response.kept_bytes() > LARGE_RESPONSE_BYTES);
         let round = self.response.end()?;
         let (journal, hooks, upstream) =
             (Arc::clone(&self.journal), Arc::clone(&self.hooks), Arc::clone(&self.upstream));
         let request = std::mem::take(&mut self.request);
         let (done, accounted) = oneshot::channel();
-        let judged = self.journal.log().spawn(async move {
+        let judged = self.journal.log().spawn(offload.run(async move {
             let (plan, mut owned) = (journal.plan(), Vec::new());
             if let Ok(round) = &round {
                 owned.extend(owners::own_response(plan, &round.id));
@@ -139,7 +142,7 @@ impl Observer {
                 Err(Unreadable::Reported(_)) => journal.note(Vec::new()).await,
                 Err(unreadable) => journal.note_unjudgeable(&unreadable.into(), false).await,
             }
-        });
+        }));
         Some((accounted, judged))
     }
 }

@@ -12,6 +12,7 @@ use super::forward::Forwarder;
 use super::hooks::RequestHooks;
 use super::inbound::Inbound;
 use super::judge::Judge;
+use super::offload::{LARGE_REQUEST_BYTES, Offload};
 use super::outcome::Halt;
 use super::record::{self, Journal};
 use super::reply::{self, Recovery, ReplyWriter, ResponseSlot};
@@ -25,10 +26,17 @@ use crate::wire::history::Request;
 
 /// The work goes on as the response's body is read. Dropping either cancels all of it.
 pub async fn inspect(gate: Arc<Gate>, inbound: Inbound, permit: OpenRequestPermit) -> Response<Body> {
-    reply::respond(|slot| serve(gate, inbound, permit, slot)).await
+    let offload = Offload::new(inbound.body.len() > LARGE_REQUEST_BYTES);
+    reply::respond(&offload, |slot| serve(gate, inbound, permit, slot, offload.clone())).await
 }
 
-async fn serve(gate: Arc<Gate>, inbound: Inbound, _permit: OpenRequestPermit, slot: ResponseSlot) {
+async fn serve(
+    gate: Arc<Gate>,
+    inbound: Inbound,
+    _permit: OpenRequestPermit,
+    slot: ResponseSlot,
+    offload: Offload,
+) {
     let _open = Tracked::new(&gate.telemetry.metrics.open_streams);
     let (span, body) = (inbound.span.child("admit"), inbound.body.clone());
     let request = match admit::parse(&inbound, &body, &gate.cache) {
@@ -41,11 +49,11 @@ async fn serve(gate: Arc<Gate>, inbound: Inbound, _permit: OpenRequestPermit, sl
     };
     let caller = admit::identify(&gate.info, &inbound, &request);
     gate.count_request(&caller.profile.name);
-    let mut reply = ReplyWriter::new(slot, &inbound, &caller, &request.outline);
+    let mut reply = ReplyWriter::new(slot, offload, &inbound, &caller, &request.outline);
     let admitted = reply.keep_alive(gate.admission().admit(inbound, caller, &request)).await;
     drop(span);
     let served = match admitted {
-        Ok(admitted) => run_phases(&gate, admitted, &body, &request, &mut reply).await,
+        Ok(admitted) => run_phases(&gate, admitted, &body, request, &mut reply).await,
         Err(failure) => Err(failure),
     };
     if let Err(failure) = served {
@@ -58,16 +66,16 @@ async fn run_phases(
     gate: &Gate,
     Admitted { plan, turn: _turn }: Admitted,
     body: &Bytes,
-    request: &Request<'_>,
+    request: Request<'_>,
     reply: &mut ReplyWriter,
 ) -> Result<(), Failure> {
     let journal = &Arc::new(Journal::new(&plan, &gate.log, &gate.telemetry));
     let hooks = &Arc::new(RequestHooks::new(&plan, &gate.hooks, &gate.log));
     let session = &gate.sessions.open(&plan);
 
-    let restored = reply.keep_alive(restore::restore(journal, &gate.locks, request)).await?;
+    let restored = reply.keep_alive(restore::restore(journal, &gate.locks, &request)).await?;
     let reviewed =
-        reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, request, restored)).await?;
+        reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, &request, restored)).await?;
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, reply.seed());
     let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);

@@ -49,14 +49,14 @@ impl<'a> Rounds<'a> {
     pub fn new(
         plan: &'a Plan,
         body: &'a Bytes,
-        request: &'a Request<'a>,
+        request: Request<'a>,
         records: &'a Records,
         seed: &Seed,
     ) -> Self {
         // Until a response gives it an id, the reply has the one that the gateway would write.
         let own_reply =
             request.outline.chain.as_ref().map(|_| plan.api.write_whole(seed, Json::EMPTY_OBJECT, &[]));
-        let signer = Signer::new(request, &plan.caller, &plan.config.loops);
+        let signer = Signer::new(&request, &plan.caller, &plan.config.loops);
         Self {
             plan,
             body,
@@ -108,7 +108,7 @@ impl<'a> Rounds<'a> {
     /// What the user has typed last.
     pub fn last_prompt(&self) -> String {
         let last = self.records.prompts.last();
-        last.map(|last| last.prompt.text(&self.plan.caller, self.history.request)).unwrap_or_default()
+        last.map(|last| last.prompt.text(&self.plan.caller, self.history.request())).unwrap_or_default()
     }
 
     /// Of the conversation's first notice.
@@ -175,7 +175,7 @@ impl<'a> Rounds<'a> {
         let closing_reasoning = exchange.closing.as_ref().and_then(|_| {
             let rounds =
                 self.hidden.iter().map(|round| &round.exchange.message).chain([&outcome.choice.message]);
-            api.closing_reasoning(self.history.request.sent(), &rounds.flatten().collect::<Vec<_>>())
+            api.closing_reasoning(self.history.request().sent(), &rounds.flatten().collect::<Vec<_>>())
         });
         Exchange { lead, closing: redacted.or(exchange.closing), closing_reasoning, ..exchange }
     }

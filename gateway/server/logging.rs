@@ -6,6 +6,8 @@ use tracing_subscriber::EnvFilter;
 
 pub fn start() {
     let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
+    // At its finest level it would print the bytes of requests, with their keys.
+    let filter = filter.add_directive("ureq_proto=off".parse().expect("the directive is valid"));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)

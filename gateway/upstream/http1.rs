@@ -1,127 +1,174 @@
-//! An HTTP/1 connection that is driven by whoever waits for its response.
+//! An HTTP/1 connection that is driven by whoever waits for its response, and has no buffer while it waits.
 //!
-//! hyper hands a body over one chunk at a time. With a task for the connection, as in its own pool, each event of a
-//! burst would cost two changes of task and a write to the agent. `docs/cost.md` has the measurement.
+//! `ureq-proto` knows the protocol. hyper's client would keep about 30 KB for each open stream, and pass each event
+//! through a channel. `docs/cost.md` has the measurement.
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use futures_util::task::AtomicWaker;
-use http::header::HOST;
-use http::{HeaderValue, Request, Response, Uri};
+use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::{Frame, Incoming, SizeHint};
-use hyper::client::conn::http1::{self, SendRequest};
+use hyper::body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use ureq_proto::BodyMode;
+use ureq_proto::client::state::{RecvBody, RecvResponse};
+use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult};
 
-use super::body::Body;
-use super::connect::Stream;
+use super::body::{Body, whole};
+use super::upload::{Upload, UploadError};
 
-/// The most that one connection buffers each way, and so the largest head.
+/// The most that one connection buffers, and so the largest head.
 pub const BUFFER_BYTES: usize = 64 << 10;
 
-pub(super) struct Connection {
-    sender: SendRequest<Body>,
-    /// `None` once it has ended.
-    driver: Option<Box<http1::Connection<Stream, Body>>>,
-    readiness: Arc<Readiness>,
-    /// It sets `readiness`.
-    waker: Waker,
-}
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
-/// Whether the connection may have something to do. Its task is polled several times for each event.
-#[derive(Default)]
-struct Readiness {
-    is_set: AtomicBool,
-    /// Only while it waits, since hyper also wakes the connection for each chunk that is taken.
-    task: AtomicWaker,
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+
+pub(super) struct Connection(Box<dyn Socket>);
+
+/// A connection with a request under way.
+struct Transfer {
+    connection: Connection,
+    /// `None` once it is sent, or cannot be.
+    upload: Option<Box<Upload>>,
+    is_reusable: bool,
+    /// The start of a head or of a chunk's size, or what came behind the head.
+    unread: Vec<u8>,
+    release: Box<dyn FnOnce(Connection) + Send>,
 }
 
 struct ResponseBody {
-    body: Incoming,
-    /// It is taken only when the body is dropped.
-    connection: Option<(Connection, Release)>,
+    /// `None` once it has ended.
+    open: Option<(Transfer, Call<RecvBody>)>,
+    has_tried_unread: bool,
 }
-
-type Release = Box<dyn FnOnce(Connection) + Send>;
 
 impl Connection {
-    pub async fn handshake(stream: Stream) -> hyper::Result<Self> {
-        let (sender, driver) = http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(stream).await?;
-        let readiness = Arc::new(Readiness::default());
-        Ok(Self { sender, driver: Some(Box::new(driver)), waker: Arc::clone(&readiness).into(), readiness })
+    pub fn new(socket: impl Socket + 'static) -> Self {
+        Self(Box::new(socket))
     }
 
-    /// `release` gets the connection if all of the response's body has been read.
+    /// `release` gets the connection if all of the response's body has been read. The error of a response that is not
+    /// HTTP has the kind `InvalidData`.
     pub async fn send(
-        mut self,
+        self,
         request: Request<Body>,
         release: impl FnOnce(Self) + Send + 'static,
-    ) -> hyper::Result<Response<Body>> {
-        let mut response = pin!(self.sender.send_request(in_origin_form(request)));
-        self.readiness.set();
-        let response =
-            poll_fn(|context| self.drive(context, |context| response.as_mut().poll(context))).await?;
-        let release: Release = Box::new(release);
-        Ok(response.map(|body| ResponseBody { body, connection: Some((self, release)) }.boxed_unsync()))
+    ) -> io::Result<Response<Body>> {
+        let (upload, mut call) = Upload::new(request)?;
+        let (upload, release) = (Some(Box::new(upload)), Box::new(release));
+        let mut transfer =
+            Transfer { connection: self, upload, is_reusable: true, unread: Vec::new(), release };
+        let head = poll_fn(|context| transfer.poll_head(&mut call, context)).await?;
+        let must_close = match call.proceed() {
+            Some(RecvResponseResult::RecvBody(call)) => {
+                let body = ResponseBody { open: Some((transfer, call)), has_tried_unread: false };
+                return Ok(head.map(|()| body.boxed_unsync()));
+            }
+            Some(RecvResponseResult::Redirect(call)) => call.must_close_connection(),
+            Some(RecvResponseResult::Cleanup(call)) => call.must_close_connection(),
+            None => true,
+        };
+        transfer.end(must_close);
+        Ok(head.map(|()| whole(Bytes::new())))
     }
 
-    /// Whether it is open, and can take a request.
+    /// Whether it is open, and its server has sent nothing unasked.
     pub fn is_ready(&mut self) -> bool {
-        self.advance();
-        self.driver.is_some() && self.sender.is_ready()
+        let context = &mut Context::from_waker(Waker::noop());
+        Pin::new(&mut self.0).poll_read(context, &mut ReadBuf::new(&mut [0])).is_pending()
     }
+}
 
-    /// Polls for something that only this connection can bring, and that so needs no waker of its own.
-    fn drive<T>(
+impl Transfer {
+    fn poll_head(
         &mut self,
+        call: &mut Call<RecvResponse>,
         context: &mut Context<'_>,
-        mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
-        while self.readiness.take_or_wait(context) {
-            self.advance();
-            if let ready @ Poll::Ready(_) = poll(&mut Context::from_waker(Waker::noop())) {
-                self.readiness.set();
-                return ready;
+    ) -> Poll<io::Result<Response<()>>> {
+        loop {
+            if ready!(self.poll_receive(context))? == 0 {
+                return Poll::Ready(Err(cut_short()));
+            }
+            // A head of 1xx is used up without a response.
+            while let (used @ 1.., head) = call.try_response(&self.unread, false).map_err(invalid)? {
+                self.unread.drain(..used);
+                if let Some(head) = head {
+                    return Poll::Ready(Ok(head));
+                }
             }
         }
-        Poll::Pending
     }
 
-    /// An error of the connection reaches the response or its body.
-    fn advance(&mut self) {
-        let context = &mut Context::from_waker(&self.waker);
-        self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
+    /// Goes on with the upload, and adds to `unread`. Returns how much it has added.
+    fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if let Some(upload) = &mut self.upload
+            && let Poll::Ready(sent) = upload.poll_send(&mut self.connection.0, context)
+        {
+            (self.upload, self.is_reusable) = (None, sent.is_ok());
+            match sent {
+                Err(UploadError::Body(error)) => return Poll::Ready(Err(error)),
+                Err(UploadError::Connection(error)) => {
+                    tracing::debug!("cannot send a whole request: {error}")
+                }
+                Ok(()) => {}
+            }
+        }
+        let mut room = [MaybeUninit::uninit(); BUFFER_BYTES / 2];
+        let room_left = room.len().min(BUFFER_BYTES - self.unread.len());
+        if room_left == 0 {
+            return Poll::Ready(Err(invalid("the response's head is past the limit of 64 KiB")));
+        }
+        let mut received = ReadBuf::uninit(&mut room[..room_left]);
+        ready!(Pin::new(&mut self.connection.0).poll_read(context, &mut received))?;
+        self.unread.extend_from_slice(received.filled());
+        Poll::Ready(Ok(received.filled().len()))
     }
-}
 
-impl Readiness {
-    fn set(&self) {
-        self.is_set.store(true, Ordering::Release);
+    /// The body's bytes among those that are unread.
+    fn decode(&mut self, call: &mut Call<RecvBody>) -> io::Result<Bytes> {
+        let (mut data, mut used, mut length) = (vec![0; self.unread.len()], 0, 0);
+        while let (taken @ 1.., written) =
+            call.read(&self.unread[used..], &mut data[length..]).map_err(invalid)?
+        {
+            (used, length) = (used + taken, length + written);
+        }
+        self.unread = self.unread[used..].to_vec();
+        data.truncate(length);
+        Ok(data.into())
     }
 
-    /// Clears it. If it was not set, the task is woken once it is.
-    fn take_or_wait(&self, context: &Context<'_>) -> bool {
-        self.is_set.swap(false, Ordering::AcqRel) || {
-            self.task.register(context.waker());
-            self.is_set.swap(false, Ordering::AcqRel)
+    fn end(self, must_close: bool) {
+        if !must_close && self.is_reusable && self.upload.is_none() && self.unread.is_empty() {
+            (self.release)(self.connection);
         }
     }
 }
 
-impl Wake for Readiness {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.set();
-        self.task.wake();
+impl ResponseBody {
+    /// The bytes may be empty.
+    fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        let Some((transfer, call)) = &mut self.open else { return Poll::Ready(Ok(Bytes::new())) };
+        let ends_by_closing = matches!(call.body_mode(), BodyMode::CloseDelimited);
+        if std::mem::replace(&mut self.has_tried_unread, true) && ready!(transfer.poll_receive(context))? == 0
+        {
+            self.open = None;
+            return Poll::Ready(if ends_by_closing { Ok(Bytes::new()) } else { Err(cut_short()) });
+        }
+        let data = transfer.decode(call)?;
+        if let Some((transfer, call)) = self.open.take_if(|(_, call)| !ends_by_closing && call.can_proceed())
+        {
+            transfer.end(match call.proceed() {
+                Some(RecvBodyResult::Redirect(call)) => call.must_close_connection(),
+                Some(RecvBodyResult::Cleanup(call)) => call.must_close_connection(),
+                None => true,
+            });
+        }
+        Poll::Ready(Ok(data))
     }
 }
 
@@ -129,61 +176,106 @@ impl hyper::body::Body for ResponseBody {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Self { body, connection: Some((connection, _)) } = self.get_mut() else {
-            return Poll::Ready(None);
-        };
-        connection
-            .drive(context, |context| Pin::new(&mut *body).poll_frame(context))
-            .map_err(io::Error::other)
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        while self.open.is_some() {
+            let data = ready!(self.poll_data(context)).inspect_err(|_| self.open = None)?;
+            if !data.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(data))));
+            }
+        }
+        Poll::Ready(None)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.open.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for ResponseBody {
-    fn drop(&mut self) {
-        if let Some((mut connection, release)) = self.connection.take()
-            && connection.is_ready()
-        {
-            release(connection);
+        match self.open.as_ref().map(|(_, call)| call.body_mode()) {
+            Some(BodyMode::LengthDelimited(left)) => SizeHint::with_exact(left),
+            Some(_) => SizeHint::default(),
+            None => SizeHint::with_exact(0),
         }
     }
 }
 
-/// Moves the server's name from the address to `Host`.
-fn in_origin_form<B>(mut request: Request<B>) -> Request<B> {
-    let uri = std::mem::take(request.uri_mut());
-    *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-    let server = uri.authority().and_then(|server| server.as_str().rsplit('@').next()).unwrap_or_default();
-    let usual_port = if uri.scheme_str() == Some("https") { ":443" } else { ":80" };
-    if let Ok(host) = HeaderValue::from_str(server.strip_suffix(usual_port).unwrap_or(server)) {
-        request.headers_mut().entry(HOST).or_insert(host);
-    }
-    request
+fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+fn cut_short() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed before the response was complete")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use futures_util::{StreamExt, stream};
+    use tokio::io::{AsyncWriteExt, duplex};
 
-    #[test]
-    fn the_host_header_has_no_user_and_no_usual_port() -> anyhow::Result<()> {
-        for (address, host, path) in [
-            ("https://api.example:443/v1?a=b", "api.example", "/v1?a=b"),
-            ("http://dev:secret@api.example:80", "api.example", "/"),
-            ("http://api.example:443/v1", "api.example:443", "/v1"),
-            ("https://[::1]:8443/v1", "[::1]:8443", "/v1"),
+    use super::*;
+    use crate::upstream::body::streamed;
+
+    /// The response's body, and whether the connection is kept. It arrives in pieces of `piece_bytes`.
+    async fn exchange(request: Body, response: &str, piece_bytes: usize) -> io::Result<(Bytes, bool)> {
+        let ((near, far), (sender, kept)) = (duplex(piece_bytes), std::sync::mpsc::channel());
+        let ((mut reader, mut writer), response) = (tokio::io::split(far), response.to_owned());
+        tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
+        tokio::spawn(async move { writer.write_all(response.as_bytes()).await.and(writer.shutdown().await) });
+        let request = Request::post("http://a/").body(request).unwrap();
+        let response = Connection::new(near).send(request, move |_| _ = sender.send(())).await?;
+        Ok((response.into_body().collect().await?.to_bytes(), kept.try_recv().is_ok()))
+    }
+
+    #[tokio::test]
+    async fn a_body_is_the_same_in_any_framing_and_any_pieces() {
+        for (response, is_kept) in [
+            ("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello", true),
+            ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello", true),
+            (
+                "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2;a\r\nhe\r\n3\r\nllo\r\n0\r\nx: y\r\n\r\n",
+                true,
+            ),
+            ("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 5\r\n\r\nhello", false),
+            ("HTTP/1.0 200 OK\r\n\r\nhello", false),
         ] {
-            let request = in_origin_form(Request::get(address).body(())?);
-            assert_eq!((request.headers()[HOST].to_str()?, &*request.uri().to_string()), (host, path));
+            for piece_bytes in [1, 7, 1000] {
+                let (body, was_kept) = exchange(whole(""), response, piece_bytes).await.unwrap();
+                assert_eq!(body, "hello", "{response}");
+                // In small pieces, the response may overtake the request.
+                assert!(was_kept == is_kept || (piece_bytes < 1000 && !was_kept), "{response}");
+            }
         }
-        Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_broken_response_is_an_error() {
+        let endless = format!("HTTP/1.1 200 OK\r\nx: {}\r\n\r\n", "y".repeat(BUFFER_BYTES));
+        for (response, kind) in [
+            ("", io::ErrorKind::UnexpectedEof),
+            ("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhell", io::ErrorKind::UnexpectedEof),
+            (
+                "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nhe\r\n",
+                io::ErrorKind::UnexpectedEof,
+            ),
+            ("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n", io::ErrorKind::InvalidData),
+            ("SSH-2.0-OpenSSH\r\n", io::ErrorKind::InvalidData),
+            (&endless, io::ErrorKind::InvalidData),
+        ] {
+            assert_eq!(exchange(whole(""), response, 1000).await.unwrap_err().kind(), kind, "{response:.60}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_with_anything_left_over_is_not_kept() {
+        let response = "HTTP/1.1 413 Too Large\r\ncontent-length: 2\r\n\r\nno";
+        let unfinished = exchange(streamed(stream::pending().boxed()), response, 1000).await;
+        assert_eq!(unfinished.unwrap(), ("no".into(), false));
+        assert_eq!(
+            exchange(whole(""), &format!("{response}more"), 1000).await.unwrap(),
+            ("no".into(), false)
+        );
     }
 }

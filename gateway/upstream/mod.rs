@@ -9,6 +9,7 @@ mod http1;
 pub mod key;
 pub mod pem;
 mod pool;
+mod upload;
 
 pub use body::{Body, Chunks, boxed, chunks, read_to_end, streamed, whole};
 pub use client::{Client, REPEATABLE_BYTES, SendError, Target, Unreachable};

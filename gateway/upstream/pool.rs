@@ -1,6 +1,7 @@
 //! Open connections, kept for the next request to the same server.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use http::uri::{Authority, Scheme};
 use http::{Request, Response, Uri};
 use hyper::client::conn::http2;
 use hyper_util::client::legacy::connect::Connection as _;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::runtime::{self, Handle};
 
 use super::body::{Body, boxed};
@@ -89,24 +90,26 @@ impl Pool {
                 connection => (connection, false),
             },
         };
-        let response = match connection {
+        let failed = |is_invalid: bool, error| NoResponse { may_be_stale: is_reused && !is_invalid, error };
+        match connection {
             Connection::Http1(connection) => {
                 let idle = self.idle.clone();
-                connection.send(request, move |connection| idle.put(key, Connection::Http1(connection))).await
+                let release = move |connection| idle.put(key, Connection::Http1(connection));
+                let response = connection.send(request, release).await;
+                response.map_err(|error| failed(error.kind() == ErrorKind::InvalidData, error.into()))
             }
             Connection::Http2(mut sender) => {
                 self.idle.put(key, Connection::Http2(sender.clone()));
-                sender.send_request(request).await.map(|response| response.map(boxed))
+                let response = sender.send_request(request).await;
+                Ok(response.map_err(|error| failed(error.is_parse(), error.into()))?.map(boxed))
             }
-        };
-        response
-            .map_err(|error| NoResponse { may_be_stale: is_reused && !error.is_parse(), error: error.into() })
+        }
     }
 
     async fn open(&self, uri: Uri) -> anyhow::Result<Connection> {
         let stream = self.connector.connect(uri).await?;
         if !stream.connected().is_negotiated_h2() {
-            return Ok(Connection::Http1(http1::Connection::handshake(stream).await?));
+            return Ok(Connection::Http1(http1::Connection::new(TokioIo::new(stream))));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).keep_alive_interval(HTTP2_PING_INTERVAL);

@@ -1,5 +1,7 @@
 //! A request with its history, and writing an edited history back.
 
+use std::sync::OnceLock;
+
 use super::format::{Api, Sent};
 use super::layout;
 use super::message::MAX_PIECES;
@@ -105,6 +107,30 @@ impl<'a> Request<'a> {
         } else {
             self.body.edit().set(field, entries).to_json()
         }
+    }
+}
+
+/// A request that can give up the memory of its parsed form, and is read again if it is needed after that.
+pub struct LazyRequest<'a> {
+    api: Api,
+    text: &'a str,
+    cache: Cache,
+    parsed: OnceLock<Request<'a>>,
+}
+
+impl<'a> LazyRequest<'a> {
+    pub fn new(request: Request<'a>) -> Self {
+        Self { api: request.api, text: request.text, cache: request.cache.clone(), parsed: request.into() }
+    }
+
+    pub fn get(&self) -> &Request<'a> {
+        self.parsed.get_or_init(|| {
+            Request::of_text(self.api, self.text, self.cache.clone()).expect("it has been read before")
+        })
+    }
+
+    pub fn unload(&mut self) {
+        self.parsed.take();
     }
 }
 

@@ -16,6 +16,7 @@ pub trait Relay: Send {
     fn read_frame(&mut self, frame: &Frame<'_>, out: &mut Output<'_>) -> Result<(), Unreadable>;
     fn progress(&self) -> Progress;
     fn spent(&self) -> (&Usage, usize);
+    fn kept_bytes(&self) -> usize;
     fn shows_content(&self) -> bool;
     fn end_round(&mut self, out: &Output<'_>) -> Result<Round, Unreadable>;
     fn notice(&mut self, choice: usize, id: &str, text: &str, out: &mut Output<'_>);
@@ -158,6 +159,10 @@ impl<R: Reader, W: Writer<Label = R::Label, Ending = R::Ending>> Relay for Pair<
 
     fn spent(&self) -> (&Usage, usize) {
         (self.reader.usage(), self.reader.written(&self.hold.meter))
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.hold.meter.total()
     }
 
     fn shows_content(&self) -> bool {

@@ -68,6 +68,11 @@ impl Reply {
         self.relay.spent()
     }
 
+    /// About how much of this round is in memory.
+    pub fn kept_bytes(&self) -> usize {
+        self.framer.buffered_bytes() + self.relay.kept_bytes()
+    }
+
     /// Whether the agent has had, or will have, any of this round's content.
     pub fn shows_content(&self) -> bool {
         self.relay.shows_content()

@@ -56,9 +56,11 @@ fn fuzz(api: Api) {
                 result.review.get_or_insert_default().amendments.push(amendment("\"Edited.\"".to_owned()));
             }
             let signer = Signer::new(&request, &caller, &config.loops);
-            let Some(edited) = History::restore(&request, &records, signer, true).body(&[]) else {
-                continue;
-            };
+            let own = Request::read(api, body.as_bytes(), &cache).unwrap();
+            let mut history = History::restore(own, &records, signer, true);
+            let Some(edited) = history.body(&[]) else { continue };
+            history.shrink();
+            assert_eq!(history.body(&[]).unwrap().view(), edited.view());
             let edited = Json::parse(edited.view().raw()).unwrap();
             Request::parse(api, edited.raw().as_bytes()).unwrap();
             assert_eq!(edited.fields(["model", "tools"]), request.body.fields(["model", "tools"]));

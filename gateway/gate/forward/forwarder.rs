@@ -72,7 +72,10 @@ impl<'a> Forwarder<'a> {
                 .attempt(rounds, !alternatives.is_empty())
                 .await?
             {
-                Attempted::Answered(response) => return Ok(*response),
+                Attempted::Answered(response) => {
+                    rounds.history.shrink();
+                    return Ok(*response);
+                }
                 Attempted::BadReasoning => {
                     self.journal.record(state::without_reasoning(rounds), ()).await?;
                     rounds.history.drops_reasoning = true;
@@ -142,7 +145,7 @@ impl<'a> Forwarder<'a> {
     /// Restored, redacted, with a stand-in's name, and asking for the usage that a budget needs. `None` if the agent's
     /// own bytes will do.
     async fn edited_body(&self, rounds: &Rounds<'_>) -> Option<JsonBuf> {
-        let (plan, request, model) = (rounds.plan, rounds.history.request, &self.upstream.model);
+        let (plan, request, model) = (rounds.plan, rounds.history.request(), &self.upstream.model);
         let restored = rounds.history.body(&rounds.hidden);
         let mut body = redact(self.journal, request, restored, self.blocked_quotes).await;
         if *model != plan.model && !request.outline.model.is_empty() {

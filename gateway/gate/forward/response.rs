@@ -204,6 +204,11 @@ impl ObservedResponse {
         Ok(Some(Unjudged::new(chunk)))
     }
 
+    /// About how much of the copy is in memory.
+    pub fn kept_bytes(&self) -> usize {
+        self.copy.as_ref().and_then(|copy| copy.reply.as_ref().ok()).map_or(0, Reply::kept_bytes)
+    }
+
     pub fn is_being_read(&self) -> bool {
         self.copy.is_some()
     }

@@ -25,7 +25,7 @@ pub(super) async fn judge(
     let Asker { journal, hooks, rules, upstream, .. } = asker;
     let (plan, mut calls) = (rounds.plan, Vec::new());
     let _span = plan.span.child("judge");
-    for fetch in search_fetches(rounds.history.request)? {
+    for fetch in search_fetches(rounds.history.request())? {
         if !was_released(rules, journal.store(), &fetch).await? {
             calls.push(fetch);
         }

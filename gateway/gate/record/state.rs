@@ -127,8 +127,7 @@ fn merged_reasoning(rounds: &Rounds<'_>, outcome: &Outcome) -> Option<StateRecor
 
 /// Where the conversation stands, if the provider holds its history and that does not tell all.
 fn continuation(rounds: &Rounds<'_>, round: &Round, outcome: &Outcome) -> Option<StateRecord> {
-    let (plan, outline) = (rounds.plan, &rounds.history.request.outline);
-    let chain = outline.chain.as_ref().filter(|_| !outline.forgets_response)?;
+    let (plan, chain) = (rounds.plan, rounds.history.kept_chain.as_ref()?);
     let is_eventful = outcome.changes_reply() || rounds.is_hidden() || !outcome.verdicts.is_empty();
     let has_more_to_tell = plan.caller.place.cwd.is_some()
         || rounds.records.continuation.is_some()
@@ -167,8 +166,8 @@ fn continuation(rounds: &Rounds<'_>, round: &Round, outcome: &Outcome) -> Option
 
 /// Whose the responses are that the provider keeps, and which fallback has them.
 fn kept_responses(rounds: &Rounds<'_>, upstream: &UpstreamChoice, round: &Round) -> Vec<Change> {
-    let (plan, outline) = (rounds.plan, &rounds.history.request.outline);
-    if outline.chain.is_none() || outline.forgets_response {
+    let plan = rounds.plan;
+    if rounds.history.kept_chain.is_none() {
         return Vec::new();
     }
     let mut changes = Vec::new();

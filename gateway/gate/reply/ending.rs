@@ -65,7 +65,7 @@ pub(in crate::gate) async fn end_with_halt(
     let recording = record::round(journal, upstream, rounds, &no_round, &mut outcomes, writer.is_streamed());
     let recorded = writer.keep_alive(recording).await?;
     if halt.cause != HaltCause::Prompt {
-        hooks.notify_once(HookEvent::Halt { message: &halt.reason }, rounds.history.request).await;
+        hooks.notify_once(HookEvent::Halt { message: &halt.reason }, rounds.history.request()).await;
     }
     writer.release(recorded).await;
     Ok(())

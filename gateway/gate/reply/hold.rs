@@ -22,6 +22,7 @@ pub(in crate::gate) async fn hold_calls(
 ) -> Result<Round, Failure> {
     let (head, mut reader) = response.read();
     let round = read(head, &mut reader, writer).await;
+    writer.offload_phases().await;
     let attempt = reader.into_attempt();
     let logging = match &round {
         Err(failure) if session.stop().is_none() => attempt.fail(failure),
@@ -62,6 +63,7 @@ async fn read(
             span.get_or_insert_with(|| writer.span.child("hold"));
         }
         writer.send_content().await;
+        writer.offload_response(writer.reply.kept_bytes()).await;
         if progress == Progress::Ended {
             ends_by.get_or_insert_with(|| Instant::now() + LINGER);
         }

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::Response;
 use hyper::body::Frame;
 
 use crate::gate::failure::Failure;
+use crate::gate::offload::{Offload, Offloadable};
 use crate::gate::unjudged::Unjudged;
 use crate::upstream::Body;
 use crate::wire::Api;
@@ -27,17 +29,17 @@ enum Output {
 
 /// The body of a response. Polling it runs the work that writes it.
 struct DrivingBody<F> {
-    /// `None` once it has ended.
-    work: Option<Pin<Box<F>>>,
+    work: Offloadable<F>,
     slot: ResponseSlot,
 }
 
 /// No task is spawned, so a slow reader slows the work, and a hang-up drops it.
 pub(in crate::gate) async fn respond<F: Future<Output = ()> + Send + 'static>(
+    offload: &Offload,
     work: impl FnOnce(ResponseSlot) -> F,
 ) -> Response<Body> {
     let slot = ResponseSlot::default();
-    let mut body = DrivingBody { work: Some(Box::pin(work(ResponseSlot(Arc::clone(&slot.0))))), slot };
+    let mut body = DrivingBody { work: offload.run(work(ResponseSlot(Arc::clone(&slot.0)))), slot };
     match poll_fn(|context| body.poll_output(context)).await {
         Some(Output::Whole(response)) => response,
         Some(Output::Head(head)) => head.map(|()| Body::new(body)),
@@ -45,17 +47,20 @@ pub(in crate::gate) async fn respond<F: Future<Output = ()> + Send + 'static>(
     }
 }
 
-impl<F: Future<Output = ()>> DrivingBody<F> {
+impl<F: Future<Output = ()> + Send + 'static> DrivingBody<F> {
     fn poll_output(&mut self, context: &mut Context<'_>) -> Poll<Option<Output>> {
-        self.work.take_if(|work| work.as_mut().poll(context).is_ready());
+        let polled = self.work.poll_unpin(context);
+        if self.work.is_away() {
+            return Poll::Pending;
+        }
         match self.slot.output().take() {
-            None if self.work.is_some() => Poll::Pending,
+            None if polled.is_pending() => Poll::Pending,
             output => Poll::Ready(output),
         }
     }
 }
 
-impl<F: Future<Output = ()>> hyper::body::Body for DrivingBody<F> {
+impl<F: Future<Output = ()> + Send + 'static> hyper::body::Body for DrivingBody<F> {
     type Data = Bytes;
     type Error = io::Error;
 

@@ -14,6 +14,7 @@ use crate::agents::Caller;
 use crate::event::Id;
 use crate::gate::failure::Failure;
 use crate::gate::inbound::{Inbound, Purpose};
+use crate::gate::offload::{LARGE_REQUEST_BYTES, LARGE_RESPONSE_BYTES, Offload};
 use crate::gate::record::{Permit, Recorded};
 use crate::gate::rounds::Notice;
 use crate::gate::unjudged::Unjudged;
@@ -37,6 +38,9 @@ const SIDE_REQUEST_DELAY: Duration = Duration::from_secs(1);
 
 pub(in crate::gate) struct ReplyWriter {
     slot: ResponseSlot,
+    offload: Offload,
+    has_large_request: bool,
+    has_large_response: bool,
     seed: Seed,
     pub(super) span: Span,
     api: Api,
@@ -67,7 +71,13 @@ pub(super) enum Wait {
 }
 
 impl ReplyWriter {
-    pub fn new(slot: ResponseSlot, inbound: &Inbound, caller: &Caller, outline: &Outline<'_>) -> Self {
+    pub fn new(
+        slot: ResponseSlot,
+        offload: Offload,
+        inbound: &Inbound,
+        caller: &Caller,
+        outline: &Outline<'_>,
+    ) -> Self {
         let (in_url, in_body) = match &inbound.purpose {
             Purpose::Generate { stream, .. } => (*stream, outline.streamed.then_some(Framing::Events)),
             _ => (None, None),
@@ -99,7 +109,10 @@ impl ReplyWriter {
             style: caller.profile.keep_alive,
             last_sent: now,
             last_content: now,
+            has_large_request: inbound.body.len() > LARGE_REQUEST_BYTES,
+            has_large_response: false,
             slot,
+            offload,
             seed,
             framing,
             tick,
@@ -126,6 +139,17 @@ impl ReplyWriter {
             "application/json" => self.json_framing,
             _ => self.framing,
         }
+    }
+
+    /// For the next part of a response, of which `kept_bytes` are in memory. It takes no work on the request.
+    pub async fn offload_response(&mut self, kept_bytes: usize) {
+        self.has_large_response |= kept_bytes > LARGE_RESPONSE_BYTES;
+        self.offload.set(self.has_large_response).await;
+    }
+
+    /// For the phases between responses, which may go over the request and all the responses so far.
+    pub async fn offload_phases(&mut self) {
+        self.offload.set(self.has_large_request || self.has_large_response).await;
     }
 
     /// Awaits the gateway's own `work`, and keeps the agent from taking the wait for a hang. The work is boxed, since

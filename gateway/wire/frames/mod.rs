@@ -77,6 +77,10 @@ impl Framer {
         self.start < self.buffer.len()
     }
 
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// Whether the body would be cut short if it ended here. Only an array shows that by its framing.
     pub(super) fn is_unclosed(&self) -> bool {
         matches!(self.scanner, Scanner::Array(_)) && !self.buffer[self.start..].trim_ascii().ends_with(b"]")
