@@ -83,7 +83,6 @@ struct JoinedChunks {
 }
 
 impl JoinedChunks {
-    /// Small chunks are copied, which also leaves the connection free to use its buffer again.
     fn take_ready(&mut self, context: &mut Context<'_>) -> Bytes {
         let mut joined = Vec::new();
         while let Some(body) = self.body.as_mut().filter(|_| joined.len() < JOINED_BYTES) {
@@ -91,6 +90,8 @@ impl JoinedChunks {
                 Poll::Ready(Some(Ok(chunk))) if joined.is_empty() && chunk.len() >= LARGE_CHUNK_BYTES => {
                     return chunk;
                 }
+                // This copies only what shares a connection's buffer.
+                Poll::Ready(Some(Ok(chunk))) if joined.is_empty() => joined = chunk.into(),
                 Poll::Ready(Some(Ok(chunk))) => joined.extend_from_slice(&chunk),
                 Poll::Ready(end) => (self.body, self.error) = (None, end.and_then(Result::err)),
                 Poll::Pending => break,

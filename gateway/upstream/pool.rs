@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -12,6 +12,7 @@ use hyper::client::conn::http2;
 use hyper_util::client::legacy::connect::Connection as _;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::runtime::{self, Handle};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::body::{Body, boxed};
 use super::connect::Connector;
@@ -22,9 +23,15 @@ const MAX_IDLE: usize = 256;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const HTTP2_PING_INTERVAL: Duration = Duration::from_secs(30);
+/// To one server from one thread. A crowd of first requests takes turns, since a handshake needs much memory, and
+/// with HTTP/2 the first one serves them all.
+const MAX_HANDSHAKES: usize = 32;
+/// After this a request goes ahead out of turn, so that it soon learns of a server that does not answer.
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Pool {
     connector: Connector,
+    handshakes: Mutex<Vec<(PoolKey, Weak<Semaphore>)>>,
     idle: Idle,
 }
 
@@ -74,14 +81,21 @@ struct IdleEntry {
 
 impl Pool {
     pub fn new(connector: Connector) -> Self {
-        Self { connector, idle: Idle::default() }
+        Self { connector, handshakes: Mutex::default(), idle: Idle::default() }
     }
 
     pub async fn send(&self, request: Request<Body>, reuse: Reuse) -> Result<Response<Body>, NoResponse> {
         let unsent = |error| NoResponse { error, may_be_stale: false };
         let key = PoolKey::of(request.uri()).map_err(unsent)?;
         let pooled = || (reuse == Reuse::Allowed).then(|| self.idle.take(&key)).flatten();
-        let (connection, is_reused) = match pooled() {
+        let (ready, turn) = match pooled() {
+            Some(connection) => (Some(connection), None),
+            None => {
+                let turn = self.turn_to_connect(&key).await;
+                (pooled(), turn)
+            }
+        };
+        let (connection, is_reused) = match ready {
             Some(connection) => (connection, true),
             // Boxed, since a handshake's state would otherwise be a part of every request's.
             None => match Box::pin(self.open(request.uri().clone())).await.map_err(unsent)? {
@@ -90,6 +104,7 @@ impl Pool {
                 connection => (connection, false),
             },
         };
+        drop(turn);
         let failed = |is_invalid: bool, error| NoResponse { may_be_stale: is_reused && !is_invalid, error };
         match connection {
             Connection::Http1(connection) => {
@@ -104,6 +119,21 @@ impl Pool {
                 Ok(response.map_err(|error| failed(error.is_parse(), error.into()))?.map(boxed))
             }
         }
+    }
+
+    async fn turn_to_connect(&self, key: &PoolKey) -> Option<OwnedSemaphorePermit> {
+        let turns = {
+            let mut all = self.handshakes.lock().unwrap_or_else(PoisonError::into_inner);
+            all.retain(|(_, turns)| turns.strong_count() > 0);
+            all.iter().find(|(own, _)| own == key).and_then(|(_, turns)| turns.upgrade()).unwrap_or_else(
+                || {
+                    let turns = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+                    all.push((key.clone(), Arc::downgrade(&turns)));
+                    turns
+                },
+            )
+        };
+        tokio::time::timeout(HANDSHAKE_PATIENCE, turns.acquire_owned()).await.ok()?.ok()
     }
 
     async fn open(&self, uri: Uri) -> anyhow::Result<Connection> {

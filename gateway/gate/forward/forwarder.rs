@@ -72,10 +72,7 @@ impl<'a> Forwarder<'a> {
                 .attempt(rounds, !alternatives.is_empty())
                 .await?
             {
-                Attempted::Answered(response) => {
-                    rounds.history.shrink();
-                    return Ok(*response);
-                }
+                Attempted::Answered(response) => return Ok(*response),
                 Attempted::BadReasoning => {
                     self.journal.record(state::without_reasoning(rounds), ()).await?;
                     rounds.history.drops_reasoning = true;
@@ -97,8 +94,9 @@ impl<'a> Forwarder<'a> {
         }
     }
 
-    async fn attempt(&self, rounds: &Rounds<'_>, has_alternatives: bool) -> Result<Attempted, Failure> {
+    async fn attempt(&self, rounds: &mut Rounds<'_>, has_alternatives: bool) -> Result<Attempted, Failure> {
         let (plan, edited) = (rounds.plan, self.edited_body(rounds).await);
+        rounds.history.shrink();
         let is_changed = edited.is_some() || rounds.first_reference().is_some() || self.upstream.is_fallback;
         let may_drop_reasoning = is_changed && !rounds.history.drops_reasoning;
         let body = edited.map_or_else(|| rounds.body.clone(), |body| body.into_string().into());

@@ -4,6 +4,7 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,12 +20,20 @@ const CACHE_KIB: i64 = 512;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Writers wait while a scrub waits for readers, so it gives up soon.
 const SCRUB_TIMEOUT: Duration = Duration::from_millis(100);
+/// SQLite's own default: the commit that takes its write-ahead log past this also copies that into the file.
+const AUTO_CHECKPOINT_PAGES: i64 = 1000;
+/// After a larger commit that copy would take too long, with every other request waiting behind it.
+const LARGE_COMMIT_BYTES: usize = 2 << 20;
 
 pub(in crate::store) struct Sqlite {
     connection: Connection,
     files: Arc<Files>,
     /// Within a transaction. Another process may write between two.
     last_position: u64,
+    /// The text that the open transaction has been given.
+    written_bytes: usize,
+    /// It stands in for the automatic checkpoints, which are off until it has ended.
+    checkpointer: Option<JoinHandle<()>>,
 }
 
 /// Makes the file, and brings its format up to date.
@@ -74,7 +83,29 @@ fn connect(path: &Path) -> Result<Connection> {
 
 impl Sqlite {
     pub fn open(files: &Arc<Files>) -> Result<Self> {
-        Ok(Self { connection: connect(&files.path)?, files: Arc::clone(files), last_position: 0 })
+        let (connection, files) = (connect(&files.path)?, Arc::clone(files));
+        Ok(Self { connection, files, last_position: 0, written_bytes: 0, checkpointer: None })
+    }
+
+    /// If it fails, the next automatic checkpoint does its work.
+    fn start_checkpointer(&mut self) {
+        let files = Arc::clone(&self.files);
+        let checkpoint = move || {
+            let copied = Self::open(&files).and_then(|mut db| {
+                files.ensure_in_place()?;
+                <dyn Db>::one::<i64>(&mut db, "PRAGMA wal_checkpoint(PASSIVE)", &[])
+            });
+            copied.inspect_err(|error| tracing::debug!("cannot checkpoint the store: {error}")).ok();
+        };
+        self.checkpointer = std::thread::Builder::new().name("checkpoint".to_owned()).spawn(checkpoint).ok();
+        if self.checkpointer.is_none() {
+            self.checkpoint_automatically(true).ok();
+        }
+    }
+
+    fn checkpoint_automatically(&self, is_on: bool) -> Result<()> {
+        let pages = if is_on { AUTO_CHECKPOINT_PAGES } else { 0 };
+        Ok(self.connection.pragma_update(None, "wal_autocheckpoint", pages)?)
     }
 }
 
@@ -84,6 +115,8 @@ impl Db for Sqlite {
     }
 
     fn count(&mut self, sql: &str, values: &[Value<'_>]) -> Result<usize> {
+        let bytes = |value: &Value<'_>| if let Value::Text(text) = value { text.len() } else { 0 };
+        self.written_bytes += values.iter().map(bytes).sum::<usize>();
         Ok(self.connection.prepare_cached(sql)?.execute(params_from_iter(values))?)
     }
 
@@ -118,8 +151,17 @@ impl Db for Sqlite {
     }
 
     fn commit(&mut self) -> Result<()> {
+        let is_large = std::mem::take(&mut self.written_bytes) > LARGE_COMMIT_BYTES;
+        let has_ended = self.checkpointer.take_if(|thread| thread.is_finished()).is_some();
+        if is_large || has_ended {
+            self.checkpoint_automatically(!is_large)?;
+        }
         self.run("COMMIT", &[])?;
-        self.files.ensure_in_place()
+        self.files.ensure_in_place()?;
+        if is_large && self.checkpointer.is_none() {
+            self.start_checkpointer();
+        }
+        Ok(())
     }
 
     fn scrub(&mut self) -> Result<bool> {
