@@ -16,7 +16,7 @@ mod write;
 
 pub use fields::Fields;
 pub use size::{TreeSize, parse_to_compare};
-pub use split::{Member, Split, Unchecked};
+pub use split::{Members, Split, Unchecked};
 pub use strict::{Ambiguous, MAX_NESTING, parse_strictly};
 pub use value::{Json, JsonBuf, JsonText, Object, ToJson};
 pub(crate) use write::object;

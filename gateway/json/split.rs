@@ -8,10 +8,14 @@ use super::value::Json;
 #[derive(Clone, Copy)]
 pub struct Unchecked<'a>(&'a str);
 
-pub enum Member<'a> {
-    Field(Unchecked<'a>),
-    /// Of the list that was asked for.
-    Item(Unchecked<'a>),
+/// Takes the members of an object and the items of its list, and says whether each is valid.
+pub trait Members<'a> {
+    fn field(&mut self, value: Unchecked<'a>) -> bool;
+
+    fn item(&mut self, value: Unchecked<'a>) -> bool;
+
+    /// Takes the item that `rest` starts with, if it knows that without a scan. Returns the item's length.
+    fn known_item(&mut self, rest: Unchecked<'a>) -> Option<usize>;
 }
 
 pub struct Split<'a> {
@@ -26,6 +30,10 @@ impl<'a> Unchecked<'a> {
         self.0
     }
 
+    pub fn start(self, length: usize) -> Option<Self> {
+        self.0.get(..length).map(Self)
+    }
+
     pub fn check(self) -> Option<Json<'a>> {
         Json::parse(self.0).ok()
     }
@@ -37,24 +45,24 @@ impl<'a> Unchecked<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// Checks the punctuation of an object and of its list under `list_key`, and leaves their members to `is_valid`.
+    /// Checks the punctuation of an object and of its list under `list_key`, and leaves the rest to `members`.
     /// `None` for all that is not such an object with at most `max_fields` fields and one such list.
     pub fn of(
         text: &'a str,
         list_key: &str,
         max_fields: usize,
-        mut is_valid: impl FnMut(Member<'a>) -> bool,
+        members: &mut impl Members<'a>,
     ) -> Option<Self> {
         let (mut cursor, mut entries, mut list) = (Cursor(text), Vec::new(), Json::ABSENT);
         let object = cursor.container(['{', '}'], |cursor| {
             let key = cursor.value()?.check().filter(|key| key.is_string() && entries.len() < max_fields)?;
             cursor.eat(':')?;
             let value = if key.escaped() == list_key && cursor.rest().starts_with('[') {
-                let item = |cursor: &mut Cursor<'a>| is_valid(Member::Item(cursor.value()?)).then_some(());
-                list = cursor.container(['[', ']'], item).filter(|_| !list.exists())?;
+                list =
+                    cursor.container(['[', ']'], |cursor| cursor.item(members)).filter(|_| !list.exists())?;
                 list
             } else {
-                cursor.value().filter(|value| is_valid(Member::Field(*value)))?.checked_before()
+                cursor.value().filter(|value| members.field(*value))?.checked_before()
             };
             entries.push((key, value));
             Some(())
@@ -87,6 +95,13 @@ impl<'a> Cursor<'a> {
         let (value, rest) = self.0.split_at_checked(length)?;
         self.0 = rest;
         Some(Unchecked(value))
+    }
+
+    fn item(&mut self, members: &mut impl Members<'a>) -> Option<()> {
+        match members.known_item(Unchecked(self.rest())) {
+            Some(length) => self.0.get(length..).map(|rest| self.0 = rest),
+            None => members.item(self.value()?).then_some(()),
+        }
     }
 
     fn container(

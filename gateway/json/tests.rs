@@ -68,13 +68,23 @@ fn depth_costs_no_stack() {
     assert_eq!(Json::parse(&text).unwrap().depth(), 1_000_000);
 }
 
+impl<'a> Members<'a> for Vec<&'a str> {
+    fn field(&mut self, value: Unchecked<'a>) -> bool {
+        value.check().is_some()
+    }
+
+    fn item(&mut self, value: Unchecked<'a>) -> bool {
+        value.check().inspect(|item| self.push(item.raw())).is_some()
+    }
+
+    fn known_item(&mut self, _: Unchecked<'a>) -> Option<usize> {
+        None
+    }
+}
+
 fn split(text: &str) -> Option<(Split<'_>, Vec<&str>)> {
     let mut items = Vec::new();
-    let split = Split::of(text, "l", 8, |member| match member {
-        Member::Field(value) => value.check().is_some(),
-        Member::Item(item) => item.check().inspect(|item| items.push(item.raw())).is_some(),
-    })?;
-    Some((split, items))
+    Some((Split::of(text, "l", 8, &mut items)?, items))
 }
 
 proptest! {

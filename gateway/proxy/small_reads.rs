@@ -15,6 +15,8 @@ use tokio_util::io::poll_read_buf;
 /// Just short of filling hyper's first buffer.
 const PIECE_BYTES: usize = (8 << 10) - 1;
 const READ_AHEAD_BYTES: usize = 64 << 10;
+/// An event and its framing are copied together up to this size, since `send` costs the kernel less than `writev`.
+const JOINED_BYTES: usize = 512;
 
 thread_local! {
     /// It lets a large body be read in few system calls. One connection at a time borrows it.
@@ -93,7 +95,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for SmallReads<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        if length > JOINED_BYTES {
+            return Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        }
+        let mut joined = [0; JOINED_BYTES];
+        let mut room = &mut joined[..];
+        slices.iter().for_each(|slice| room.put_slice(slice));
+        Pin::new(&mut self.stream).poll_write(context, &joined[..length])
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -1,16 +1,17 @@
-//! An HTTP/1 connection that is driven by whoever waits for its response, and has no buffer while it waits.
+//! An HTTP/1 connection that is driven by whoever waits for its response, and has next to no buffer while it waits.
 //!
 //! `ureq-proto` knows the protocol. hyper's client would keep about 30 KB for each open stream, and pass each event
 //! through a channel. `docs/cost.md` has the measurement.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
-use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Frame, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -23,6 +24,17 @@ use super::upload::{Upload, UploadError};
 
 /// The most that one connection buffers, and so the largest head.
 pub const BUFFER_BYTES: usize = 64 << 10;
+
+/// `ureq-proto` refuses a longer line for a chunk's size, which only an extension makes.
+const SHORT_SIZE_BYTES: usize = 20;
+
+/// This much room is kept between reads, which is enough for an ordinary event.
+const KEPT_BYTES: usize = 512;
+
+thread_local! {
+    /// On the stack, each of its pages would be touched for every read.
+    static RECEIVED: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES / 2]);
+}
 
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -63,9 +75,20 @@ impl Connection {
         let (upload, release) = (Some(Box::new(upload)), Box::new(release));
         let mut transfer =
             Transfer { connection: self, upload, is_reusable: true, unread: Vec::new(), release };
-        let head = poll_fn(|context| transfer.poll_head(&mut call, context)).await?;
+        let head = poll_fn(|context| transfer.poll_head(&mut call, context)).await;
+        // Half a head shows that the request has arrived, so it must not be sent again.
+        let mut head =
+            head.map_err(|error| if transfer.unread.is_empty() { error } else { invalid(error) })?;
+        if head.headers().contains_key(TRANSFER_ENCODING) {
+            head.headers_mut().remove(CONTENT_LENGTH);
+        }
         let must_close = match call.proceed() {
-            Some(RecvResponseResult::RecvBody(call)) => {
+            Some(RecvResponseResult::RecvBody(mut call)) => {
+                call.stop_on_chunk_boundary(true);
+                // It may have been given as a list of equal numbers.
+                if let BodyMode::LengthDelimited(length) = call.body_mode() {
+                    head.headers_mut().insert(CONTENT_LENGTH, length.into());
+                }
                 let body = ResponseBody { open: Some((transfer, call)), has_tried_unread: false };
                 return Ok(head.map(|()| body.boxed_unsync()));
             }
@@ -97,8 +120,12 @@ impl Transfer {
             // A head of 1xx is used up without a response.
             while let (used @ 1.., head) = call.try_response(&self.unread, false).map_err(invalid)? {
                 self.unread.drain(..used);
-                if let Some(head) = head {
-                    return Poll::Ready(Ok(head));
+                match head {
+                    Some(head) if head.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                        return Poll::Ready(Err(invalid("it switched protocols unasked")));
+                    }
+                    Some(head) => return Poll::Ready(Ok(head)),
+                    None => {}
                 }
             }
         }
@@ -118,26 +145,26 @@ impl Transfer {
                 Ok(()) => {}
             }
         }
-        let mut room = [MaybeUninit::uninit(); BUFFER_BYTES / 2];
-        let room_left = room.len().min(BUFFER_BYTES - self.unread.len());
-        if room_left == 0 {
+        let room = (BUFFER_BYTES / 2).min(BUFFER_BYTES - self.unread.len());
+        if room == 0 {
             return Poll::Ready(Err(invalid("the response's head is past the limit of 64 KiB")));
         }
-        let mut received = ReadBuf::uninit(&mut room[..room_left]);
-        ready!(Pin::new(&mut self.connection.0).poll_read(context, &mut received))?;
-        self.unread.extend_from_slice(received.filled());
-        Poll::Ready(Ok(received.filled().len()))
+        RECEIVED.with_borrow_mut(|buffer| {
+            let mut received = ReadBuf::new(&mut buffer[..room]);
+            ready!(Pin::new(&mut self.connection.0).poll_read(context, &mut received))?;
+            self.unread.extend_from_slice(received.filled());
+            Poll::Ready(Ok(received.filled().len()))
+        })
     }
 
     /// The body's bytes among those that are unread.
     fn decode(&mut self, call: &mut Call<RecvBody>) -> io::Result<Bytes> {
-        let (mut data, mut used, mut length) = (vec![0; self.unread.len()], 0, 0);
-        while let (taken @ 1.., written) =
-            call.read(&self.unread[used..], &mut data[length..]).map_err(invalid)?
-        {
+        let (mut data, mut used, mut length) = (self.unread.clone(), 0, 0);
+        while let (taken @ 1.., written) = read_piece(call, &self.unread[used..], &mut data[length..])? {
             (used, length) = (used + taken, length + written);
         }
-        self.unread = self.unread[used..].to_vec();
+        self.unread.drain(..used);
+        self.unread.shrink_to(KEPT_BYTES);
         data.truncate(length);
         Ok(data.into())
     }
@@ -202,6 +229,19 @@ impl hyper::body::Body for ResponseBody {
     }
 }
 
+/// Returns how much it has taken, and how much it has written.
+fn read_piece(call: &mut Call<RecvBody>, input: &[u8], output: &mut [u8]) -> io::Result<(usize, usize)> {
+    let has_long_size = matches!(call.body_mode(), BodyMode::Chunked)
+        && call.is_on_chunk_boundary()
+        && !input.iter().take(SHORT_SIZE_BYTES).any(|byte| *byte == b'\r');
+    if has_long_size && let Ok(httparse::Status::Complete((taken, size))) = httparse::parse_chunk_size(input)
+    {
+        call.read(format!("{size:x}\r\n").as_bytes(), output).map_err(invalid)?;
+        return Ok((taken, 0));
+    }
+    call.read(input, output).map_err(invalid)
+}
+
 fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
@@ -226,7 +266,11 @@ mod tests {
         tokio::spawn(async move { writer.write_all(response.as_bytes()).await.and(writer.shutdown().await) });
         let request = Request::post("http://a/").body(request).unwrap();
         let response = Connection::new(near).send(request, move |_| _ = sender.send(())).await?;
-        Ok((response.into_body().collect().await?.to_bytes(), kept.try_recv().is_ok()))
+        let (head, body) = response.into_parts();
+        let body = body.collect().await?.to_bytes();
+        // The agent gets this header, so a wrong one would cut its body.
+        assert!(head.headers.get_all(CONTENT_LENGTH).iter().all(|stated| *stated == body.len().to_string()));
+        Ok((body, kept.try_recv().is_ok()))
     }
 
     #[tokio::test]
@@ -236,6 +280,15 @@ mod tests {
             ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello", true),
             (
                 "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2;a\r\nhe\r\n3\r\nllo\r\n0\r\nx: y\r\n\r\n",
+                true,
+            ),
+            (
+                "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nhe\r\n3;name=\"a value of some length\"\r\nllo\r\n0\r\n\r\n",
+                true,
+            ),
+            ("HTTP/1.1 200 OK\r\ncontent-length: 5, 5\r\n\r\nhello", true),
+            (
+                "HTTP/1.1 200 OK\r\ncontent-length: 2\r\ntransfer-encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n",
                 true,
             ),
             ("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 5\r\n\r\nhello", false),
@@ -262,6 +315,8 @@ mod tests {
             ),
             ("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n", io::ErrorKind::InvalidData),
             ("SSH-2.0-OpenSSH\r\n", io::ErrorKind::InvalidData),
+            ("HTTP/1.1 200 OK\r\ncontent-", io::ErrorKind::InvalidData),
+            ("HTTP/1.1 101 Switching Protocols\r\n\r\n", io::ErrorKind::InvalidData),
             (&endless, io::ErrorKind::InvalidData),
         ] {
             assert_eq!(exchange(whole(""), response, 1000).await.unwrap_err().kind(), kind, "{response:.60}");

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::buf::Chain;
 use bytes::{Buf, Bytes};
-use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Uri, Version};
 use hyper::body::Body as _;
@@ -116,16 +116,24 @@ impl Upload {
     }
 }
 
-fn write_head(head: Parts, length: Option<u64>) -> Result<(Bytes, Call<RecvResponse>), ureq_proto::Error> {
+fn write_head(
+    mut head: Parts,
+    length: Option<u64>,
+) -> Result<(Bytes, Call<RecvResponse>), ureq_proto::Error> {
     let fields: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
     let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
     let mut bytes = vec![0; head.method.as_str().len() + target + fields + 32];
+    // `ureq-proto` would refuse a badly pasted key, which is for the provider to do.
+    let keys: Vec<_> = head.headers.get_all(AUTHORIZATION).iter().cloned().collect();
+    head.headers.remove(AUTHORIZATION);
     let mut call = Call::new(Request::from_parts(head, ()))?;
     call.allow_non_standard_methods(true);
     call.force_send_body();
     let mut call = call.proceed();
     let written = call.write(&mut bytes)?;
-    bytes.truncate(written);
+    bytes.truncate(written.saturating_sub("\r\n".len()));
+    keys.iter().for_each(|key| bytes.extend([b"authorization: ", key.as_bytes(), b"\r\n"].concat()));
+    bytes.extend(b"\r\n");
     let call = match call.proceed()? {
         Some(SendRequestResult::RecvResponse(call)) => Some(call),
         // The body goes out without being copied through it.
@@ -193,6 +201,11 @@ mod tests {
         let post = || Request::post("http://a/").header(HOST, "a");
         for (head, body, rest) in [
             (post(), whole(""), "content-length: 0\r\n\r\n"),
+            (
+                post().header(AUTHORIZATION, "é".as_bytes()),
+                whole(""),
+                "content-length: 0\r\nauthorization: é\r\n\r\n",
+            ),
             (post().header(CONTENT_LENGTH, 9), whole("ab"), "content-length: 2\r\n\r\nab"),
             (post().header(CONTENT_LENGTH, 12), in_parts(), "content-length: 12\r\n\r\nab0123456789"),
             (post(), in_parts(), "transfer-encoding: chunked\r\n\r\n2\r\nab\r\na\r\n0123456789\r\n0\r\n\r\n"),

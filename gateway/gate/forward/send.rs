@@ -1,6 +1,7 @@
 //! Sending one request to one upstream, with the key that belongs there.
 
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderMap, Method, Response};
 
 use crate::gate::failure::Failure;
@@ -23,7 +24,9 @@ pub async fn relay(
         Some(held) => client.send_with_key(&target, method, headers, body, held, api.key_header()).await?,
         None => client.send(&target, method, headers, body).await?,
     };
-    Ok(Unjudged::new(response.map(upstream::streamed)))
+    let warn =
+        move |error: &std::io::Error| tracing::warn!("the response of `{}` broke off: {error}", target.name);
+    Ok(Unjudged::new(response.map(|body| upstream::streamed(body.inspect_err(warn).boxed()))))
 }
 
 /// After a 401 it fetches a held key again, and tries once more if that has changed.
