@@ -23,6 +23,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod writes;
 
 pub use compaction::without_new_calls;
 pub use continuation::Continuation;
@@ -33,5 +34,6 @@ pub use key::{Key, StateValues};
 pub use prompts::{PromptRecords, PromptReview};
 pub use records::{RecordKeys, Records, halt_key, reasoning_mark, take_record};
 pub use results::{Review, SentResult, context_key, earlier_calls};
-pub use signer::Signer;
+pub use signer::{Signer, looks_failed};
 pub use turns::MAX_DENIED_ROUNDS;
+pub use writes::{LoggedWrites, changes_of, earlier_changes, logged_files, logged_input};

@@ -138,15 +138,25 @@ pub fn read_results(
 
 /// The calls that the agent has run, each with its result.
 pub fn earlier_calls(request: &Request<'_>) -> Vec<EarlierCall> {
+    let read = |(call, result): (Option<Json<'_>>, ToolResult<'_>)| {
+        Some(EarlierCall { call: request.api.call(call?), result: result.text() })
+    };
+    answered_calls(request).filter_map(read).collect()
+}
+
+/// Each result, with its call unless the provider holds that.
+pub(super) fn answered_calls<'r>(
+    request: &'r Request<'_>,
+) -> impl Iterator<Item = (Option<Json<'r>>, ToolResult<'r>)> {
     let (mut open, mut found) = (OpenCalls::default(), Vec::new());
     for step in step_ranges(&request.messages) {
         let (pairs, changes) = open.pair(request, &step);
         open.apply(&changes);
-        found.extend(pairs.into_iter().filter_map(|(result, call)| {
-            Some(EarlierCall { call: call_at(request, call?), result: result_at(request, result).text() })
+        found.extend(pairs.into_iter().map(|(result, call)| {
+            (call.map(|call| piece_at(&request.messages, call).json.view()), result_at(request, result))
         }));
     }
-    found
+    found.into_iter()
 }
 
 fn call_at(request: &Request<'_>, position: Position) -> Call {

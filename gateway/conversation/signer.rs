@@ -89,7 +89,7 @@ impl<'a> Signer<'a> {
                     .as_ref()
                     .filter(|(_, own)| own.content.raw().len() <= MAX_ERROR_BYTES && !is_refusal(own))?;
                 let text = result.text();
-                (LOOKS_FAILED.is_match(&text) || self.profile.has_failed(result))
+                (looks_failed(&text) || self.profile.has_failed(result))
                     .then(|| sign([&call.name, &self.profile.steady(text)]))
             });
             let tool = calls.first().map(|call| call.name.clone()).unwrap_or_default();
@@ -173,6 +173,11 @@ fn reply_length(step: &[Message<'_>]) -> usize {
 pub(super) fn is_refusal(result: &ToolResult<'_>) -> bool {
     let raw = result.content.raw();
     raw[..raw.floor_char_boundary(64)].contains("\"toolgate ")
+}
+
+/// Whether a result starts as an error does.
+pub fn looks_failed(text: &str) -> bool {
+    LOOKS_FAILED.is_match(&text[..text.floor_char_boundary(MAX_ERROR_BYTES)])
 }
 
 impl Fact for CallSignature {

@@ -11,6 +11,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::condition::Requester;
 use crate::policy::path::Place;
+use crate::policy::written::Change;
 use crate::policy::{Query, Ruling};
 
 /// The policy, and who makes calls under it, and where.
@@ -23,6 +24,8 @@ pub struct Engine<'a> {
     pub model: &'a str,
     pub place: &'a Place,
     pub history: History<'a>,
+    /// What earlier calls have done to files.
+    pub written: &'a [Change],
 }
 
 impl<'a> Engine<'a> {
@@ -39,7 +42,7 @@ impl<'a> Engine<'a> {
     ) -> Result<Judgement, Refused> {
         let before = Cost::left_in(budget);
         let history = |budget: &Budget| (self.history)(budget);
-        let mut reading = read_call_after(&history, self.profile, call, self.place, budget)?;
+        let mut reading = read_call_after(&history, self.written, self.profile, call, self.place, budget)?;
         if self.is_local() {
             disk.add_other_names(&mut reading.parts, self.place, &self.config.policy, budget)?;
         }

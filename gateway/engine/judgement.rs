@@ -83,6 +83,7 @@ impl Judgement {
             ask_reasons: asking().flat_map(|verdict| &verdict.ask_reasons).cloned().collect(),
             is_unreadable: parts.iter().any(|verdict| verdict.by == Decider::Unreadable),
             ruling: rulings.max_by_key(|(effect, found)| (*effect, found.is_some())).cloned(),
+            followed: self.reading.followed.clone(),
             observed,
             asking_parts,
             ..strictest.clone()

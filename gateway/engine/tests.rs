@@ -43,6 +43,7 @@ impl Project {
             model: "m",
             place: &Place::new(None, self.folder.path().to_str(), None),
             history: &|_| Ok(&self.history),
+            written: &[],
         };
         engine.verdict(NativeCall::from(call), disk, budget)
     }

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 pub use crate::event::Decider;
 use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
-use crate::policy::action::{Part, Scope};
+use crate::policy::action::{Location, Part, Scope};
 use crate::policy::pattern::Pattern;
+use crate::policy::written::FollowedFile;
 use crate::policy::{AskOrigin, Cause, Effect, Match, Ruling};
 use crate::telemetry::Span;
 use crate::templates::template;
@@ -15,6 +16,7 @@ use crate::wire::reply::{Call, Input};
 const MAX_REASON_CHARS: usize = 8000;
 const MAX_ASK_REASONS: usize = 50;
 const MAX_NAME_CHARS: usize = 64;
+const MAX_PLACE_NAMES: usize = 8;
 
 /// It has no `Default`, since a forgotten decision must not be an allow.
 #[derive(Clone, Debug)]
@@ -38,6 +40,8 @@ pub struct Verdict {
     /// The positions of the parts that raised it.
     pub asking_parts: Vec<usize>,
     pub is_unreadable: bool,
+    /// The files of earlier calls that it depends on. `None` if no such file could matter.
+    pub followed: Option<Vec<FollowedFile>>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -76,6 +80,7 @@ impl Verdict {
             ask_reasons: Vec::new(),
             asking_parts: Vec::new(),
             is_unreadable: false,
+            followed: None,
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -167,6 +172,7 @@ impl Verdict {
             unreadable: self.is_unreadable || self.by == Decider::Unreadable,
             rule_copy: found.map(copy_of),
             observed: self.observed.clone(),
+            files: self.followed.clone().unwrap_or_default(),
             ..event::Verdict::new(self.effect, self.by, logged(&call.input))
         }
     }
@@ -179,6 +185,12 @@ fn grounds(cause: Cause, effect: Effect) -> (Decider, Option<String>, Option<Str
             let (id, reason) = (found.rule.id.clone(), found.rule.reason.clone());
             let fault = found.fault.map(|why| template!("bad-condition", why = why));
             let reason = reason.into_iter().chain(fault).reduce(|reason, fault| format!("{reason}; {fault}"));
+            let reason = match &found.found_in {
+                Some(location) => {
+                    Some(template!("found-in", reason = with_rule(reason, None), place = place_of(location)))
+                }
+                None => reason,
+            };
             (Decider::Rule, Some(id), reason)
         }
         Cause::Unreadable(why) => (Decider::Unreadable, None, Some(template!("unreadable", why = why))),
@@ -186,6 +198,16 @@ fn grounds(cause: Cause, effect: Effect) -> (Decider, Option<String>, Option<Str
             (Decider::Default, None, (effect > Effect::Allow).then(|| template!("no-allow-rule")))
         }
     }
+}
+
+/// The model has chosen the file's name, so a notice shows only its end, and no character that could start a command.
+fn place_of(Location { file, line }: &Location) -> String {
+    let names: Vec<_> = file.rsplit('/').take(MAX_PLACE_NAMES).map(plain_name).collect();
+    let start = if file.matches('/').count() > MAX_PLACE_NAMES { "…/" } else { "" };
+    let is_rooted = file.starts_with('/') && file.matches('/').count() == MAX_PLACE_NAMES;
+    let path = names.into_iter().rev().collect::<Vec<_>>().join("/");
+    let path = format!("{}{path}", if is_rooted { "/" } else { start });
+    line.map_or_else(|| path.clone(), |line| format!("{path}, line {line}"))
 }
 
 fn with_rule(reason: Option<String>, rule: Option<&str>) -> String {

@@ -41,7 +41,7 @@ impl LogEntry {
         let unmasked = serialize(&fields).expect("events hold valid JSON, and have only text keys");
         // An input can be megabytes long, and from here on only the JSON needs it.
         if let Kind::Verdict(verdict) = &mut kind {
-            (verdict.input, verdict.rewritten_input) = Default::default();
+            (verdict.input, verdict.rewritten_input, verdict.files) = Default::default();
         }
         Self { json: masked(unmasked, masker), header, kind }
     }

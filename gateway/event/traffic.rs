@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
+use crate::policy::written::FollowedFile;
 use crate::wire::usage::Usage;
 
 /// One request to a provider.
@@ -61,6 +62,9 @@ pub struct Verdict {
     /// The rules set to `observe` that matched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
+    /// What earlier calls had written to the files that this one runs or copies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FollowedFile>,
     /// What the model got as, or with, the call's result.
     pub told: Option<String>,
     pub cwd: Option<String>,
@@ -113,6 +117,9 @@ pub struct ToolResult {
     pub bytes: usize,
     pub digest: String,
     pub failed: bool,
+    /// Nothing marks it as failed, but its text reads like an error.
+    #[serde(skip_serializing_if = "is_false")]
+    pub looks_failed: bool,
 }
 
 /// One run of a hook.
@@ -240,6 +247,7 @@ impl Verdict {
             unreadable: false,
             rule_copy: None,
             observed: Vec::new(),
+            files: Vec::new(),
             told: None,
             cwd: None,
             project: None,

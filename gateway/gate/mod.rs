@@ -23,6 +23,7 @@ mod reply;
 mod restore;
 mod review;
 mod rounds;
+mod session_writes;
 mod sessions;
 mod shared;
 mod unjudged;

@@ -39,7 +39,7 @@ async fn serve(
 ) {
     let _open = Tracked::new(&gate.telemetry.metrics.open_streams);
     let (span, body) = (inbound.span.child("admit"), inbound.body.clone());
-    let request = match admit::parse(&inbound, &body, &gate.cache) {
+    let request = match admit::parse(&inbound, &body, &gate.info.cache) {
         Ok(request) => request,
         Err(invalid) => {
             let response =

@@ -9,7 +9,9 @@ use http::HeaderMap;
 use serde::Serialize;
 
 use super::inbound::{Purpose, UpstreamChoice};
+use super::session_writes::SessionWrites;
 use crate::agents::Caller;
+use crate::cache::Cache;
 use crate::config::{Config, Identity, Mode};
 use crate::conversation::Key;
 use crate::engine::{WorkQueue, WorkerPool};
@@ -66,6 +68,8 @@ pub(super) struct GatewayInfo {
     /// A model may have read it, and whoever reads the log must not get it.
     pub admin_token: String,
     pub workers: WorkerPool,
+    pub cache: Cache,
+    pub session_writes: SessionWrites,
 }
 
 impl Plan {

@@ -33,7 +33,6 @@ pub struct Gate {
     pub(super) sessions: Sessions,
     pub(super) locks: KeyedLocks,
     pub(super) recent_prompts: RecentPrompts,
-    pub(super) cache: Cache,
     requests: Mutex<BTreeMap<String, u64>>,
 }
 
@@ -59,6 +58,8 @@ impl Gate {
                 console,
                 admin_token,
                 workers: WorkerPool::for_this_machine(),
+                cache: Cache::new(CACHE_BYTES),
+                session_writes: Default::default(),
             }),
             log: Arc::new(AuditLog::new(Arc::clone(&store))),
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
@@ -66,7 +67,6 @@ impl Gate {
             sessions: Sessions::default(),
             locks: KeyedLocks::default(),
             recent_prompts: RecentPrompts::default(),
-            cache: Cache::new(CACHE_BYTES),
             requests: Mutex::default(),
             store,
             telemetry,

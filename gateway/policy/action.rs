@@ -43,6 +43,15 @@ pub struct Action {
     pub origin: Option<Arc<Command>>,
     /// The commands of each stage, if there are several, and this action's stage.
     pub stage: Option<(Arc<Stages>, usize)>,
+    /// Where it stands, if it is in a file that the model has written and that the call runs.
+    pub found_in: Option<Location>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub file: Arc<str>,
+    /// From 1. `None` if only a part of the file is known.
+    pub line: Option<usize>,
 }
 
 pub type Stages = [Vec<Arc<Command>>];
@@ -102,7 +111,15 @@ const OPTION_WORK: usize = 10 * STEP;
 
 impl Action {
     pub fn new(target: Target) -> Self {
-        Self { target, inferred: false, unreadable: None, pipeline: None, origin: None, stage: None }
+        Self {
+            target,
+            inferred: false,
+            unreadable: None,
+            pipeline: None,
+            origin: None,
+            stage: None,
+            found_in: None,
+        }
     }
 
     pub fn unreadable(target: Target, why: impl Into<String>) -> Self {

@@ -169,7 +169,7 @@ impl Policy {
                 Err(fault) if rule.effect > Effect::Allow => Some(fault.to_string()),
                 Ok(false) | Err(_) => return None,
             };
-            Some(Match { rule: Arc::clone(rule), pattern, fault })
+            Some(Match { rule: Arc::clone(rule), pattern, fault, found_in: subject.action.found_in.clone() })
         };
         let matches = candidates.chunk_by(|one, other| one.0 == other.0).filter_map(of_rule).collect();
         // An unreadable action is held against every rule's kind.
@@ -196,7 +196,9 @@ impl Policy {
                 false => ruling(self.fallbacks.default, Cause::Default),
             };
         }
-        let hides = if part.is_partial && is_hooked {
+        let hides = if action.found_in.is_some() {
+            None
+        } else if part.is_partial && is_hooked {
             Some("a hook has to see its input, which is computed")
         } else {
             self.hides_subcommand(subject).then_some("a subcommand is computed")

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Effect;
-use super::action::Scope;
+use super::action::{Location, Scope};
 use super::condition::Condition;
 use super::pattern::Pattern;
 
@@ -52,6 +52,8 @@ pub struct Match {
     pub(super) pattern: usize,
     /// The rule's condition could not be worked out, so the rule counts.
     pub fault: Option<String>,
+    /// Of the action that it has matched.
+    pub found_in: Option<Location>,
 }
 
 /// Where an ask comes from, which limits who can answer it.

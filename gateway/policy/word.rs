@@ -30,6 +30,17 @@ pub fn shown(word: &str) -> String {
     word.chars().map(show).collect()
 }
 
+/// The text that a word is if its globs match nothing.
+pub fn without_globs(word: &str) -> String {
+    let plain = |letter| match letter {
+        ANY_TEXT => '*',
+        ANY_CHAR => '?',
+        SPLITS => COMPUTED,
+        other => other,
+    };
+    word.chars().map(plain).collect()
+}
+
 /// The text as it would be if each unknown value that follows a letter were empty, as in
 /// `.e${UNSET}nv`. `None` if it has no such value.
 pub fn without_inner_values(text: &str) -> Option<String> {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use crate::agents::NativeCall;
 use crate::audit::Record;
 use crate::config::{Config, Identity};
+use crate::conversation::{logged_files, logged_input};
 use crate::engine::{Disk, Engine, Verdict};
 use crate::json::{JsonBuf, Object, ToJson};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
-use crate::wire::reply::Input;
 
 /// What is known of the disk is dropped after this many calls, so that memory stays constant.
 const CALLS_PER_DISK: u64 = 1000;
@@ -77,8 +77,7 @@ impl<'a> Backtest<'a> {
     fn judge(&mut self, config: &Config, record: Record<'_>) -> Verdict {
         let [tool, namespace, input, agent, principal, model, cwd, project] =
             record.0.fields(["tool", "namespace", "input", "agent", "principal", "model", "cwd", "project"]);
-        let input =
-            if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
+        let input = logged_input(input);
         let groups = record.0.get("groups").items().map(|group| group.text().into_owned()).collect();
         let identity = Identity { principal: principal.text().into_owned(), groups };
         let (config, home) =
@@ -91,6 +90,7 @@ impl<'a> Backtest<'a> {
             model: &model.text(),
             place: &place,
             history: Engine::NO_HISTORY,
+            written: &logged_files(record.0),
         };
         let call = NativeCall { name: &tool.text(), namespace: &namespace.text(), input: &input };
         engine.verdict(call, &mut self.disk, &Budget::full())

@@ -66,6 +66,7 @@ pub async fn fork(
         model: &about.model,
         place: &place,
         history: Engine::NO_HISTORY,
+        written: &[],
     };
     let judge =
         |call: &Call| (call.clone(), engine.verdict(call.into(), &mut Disk::default(), &Budget::full()));

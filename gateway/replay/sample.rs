@@ -143,6 +143,7 @@ impl Sample {
             model: self.model.as_deref().unwrap_or_default(),
             place,
             history: Engine::NO_HISTORY,
+            written: &[],
         }
     }
 }

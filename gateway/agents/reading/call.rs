@@ -13,6 +13,7 @@ use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::Part;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::written::{Change, FollowedFile, WrittenFiles};
 use crate::wire::reply::{Call, Input};
 
 type Canonical = Map<String, Value>;
@@ -30,6 +31,10 @@ pub struct CallReading {
     pub parts: Vec<Part>,
     /// The input as the model wrote it: parsed, or a string if it is free text.
     pub input: Value,
+    /// What it does to files.
+    pub changes: Vec<Change>,
+    /// The files of earlier calls that it runs or copies. `None` if it has no use for any.
+    pub followed: Option<Vec<FollowedFile>>,
     tool: Option<Arc<Tool>>,
     /// For a program, those that can take a new input.
     arguments: Vec<InnerArgument>,
@@ -47,12 +52,15 @@ impl CallReading {
         call: NativeCall<'_>,
         place: &Place,
         find_process: FindProcess<'_>,
+        earlier: &[Change],
         budget: &Budget,
     ) -> Read<Self> {
         let input = input::parse(call.input, budget)?;
         budget.keep(call.namespace.len() + call.name.len())?;
         let name = qualified(call.namespace, call.name);
-        let reader = Reader { profile, place, find_process, budget, name: &name, input: &input };
+        let written = WrittenFiles::new(earlier, place.cwd.as_deref());
+        let reader =
+            Reader { profile, place, find_process, written: &written, budget, name: &name, input: &input };
         let tool = reader.tool()?.cloned();
         // A string of JSON inside the JSON would be parsed again by some clients.
         if matches!(call.input, Input::Json(_)) && !input.is_object() && (tool.is_some() || !input.is_array())
@@ -67,7 +75,8 @@ impl CallReading {
             return Err(Refused::TooManyParts);
         }
         budget.check()?;
-        Ok(Self { parts, input, tool, arguments })
+        let (changes, followed) = written.finish();
+        Ok(Self { parts, input, changes, followed, tool, arguments })
     }
 
     pub fn is_program(&self) -> bool {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reader::{ITEM_BYTES, MAX_PARTS, Read, Reader, Refused, lacks};
+use super::writes;
 use crate::agents::tools::Tool;
 use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{JSON_NODE_BYTES, STEP};
@@ -29,12 +30,10 @@ pub(super) fn files(
     }
     let part = |text: &str| {
         let path = reader.file(text)?;
-        reader.part(
-            tool,
-            usual_name,
-            [("file_path", path.to_string().into())],
-            vec![Action::new(target(path))],
-        )
+        let fields = [("file_path", path.to_string().into())];
+        let part = reader.part(tool, usual_name, fields, vec![Action::new(target(path))])?;
+        writes::note_part(reader, &part)?;
+        Ok(part)
     };
     within_limit(paths)?.into_iter().map(part).collect()
 }
@@ -106,7 +105,7 @@ pub(super) fn patch(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
         reader.budget.keep(3 * patch.len())?;
         reader.budget.spend(8 * patch.len())?;
         files.extend(read_patch(patch).take(MAX_PARTS + 1 - files.len()));
-        Read::Ok(())
+        if files.len() > MAX_PARTS { Ok(()) } else { writes::note_patch(reader, patch) }
     };
     input.as_str().into_iter().chain(tool.strings("patch", input)).try_for_each(&mut add)?;
     // The Responses API has a patch call of its own, with one file and a bare diff.

@@ -9,10 +9,12 @@ mod processes;
 mod program;
 mod reader;
 mod scripts;
+mod writes;
 
 use super::profile::Profile;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::written::Change;
 use processes::Processes;
 use reader::Process;
 
@@ -27,17 +29,18 @@ pub fn read_call(
     place: &Place,
     budget: &Budget,
 ) -> Result<CallReading, Refused> {
-    CallReading::new(profile, call, place, &|_| Ok(Process::default()), budget)
+    CallReading::new(profile, call, place, &|_| Ok(Process::default()), &[], budget)
 }
 
-/// Reads the next call of a conversation.
+/// Reads the next call of a conversation. `written` is what the earlier ones have done to files.
 pub fn read_call_after<'a>(
     history: History<'a>,
+    written: &[Change],
     profile: &'a Profile,
     call: NativeCall<'_>,
     place: &'a Place,
     budget: &'a Budget,
 ) -> Result<CallReading, Refused> {
     let processes = Processes::new(profile, place, history, budget);
-    CallReading::new(profile, call, place, &|input| processes.typed_into_by(input), budget)
+    CallReading::new(profile, call, place, &|input| processes.typed_into_by(input), written, budget)
 }

@@ -100,7 +100,14 @@ impl<'a> Processes<'a> {
     /// A call that is refused has done nothing, but one that the budget cuts short may have.
     fn parts_of(&self, call: &Call) -> Read<Vec<Part>> {
         let read = || {
-            CallReading::new(self.profile, call.into(), self.place, &|_| Ok(Process::default()), self.budget)
+            CallReading::new(
+                self.profile,
+                call.into(),
+                self.place,
+                &|_| Ok(Process::default()),
+                &[],
+                self.budget,
+            )
         };
         let parts = self.budget.temporarily(read).map(|reading| reading.parts).unwrap_or_default();
         self.budget.check()?;

@@ -34,7 +34,7 @@ pub(super) fn program(reader: &Reader<'_>, tool: &Tool) -> Read<(Vec<Part>, Vec<
         return Err(Refused::TooManyParts);
     }
     let (mut all, mut arguments) = (Vec::new(), Vec::new());
-    for InnerCall { path, input, argument } in reading.calls {
+    for InnerCall { path, input, argument, is_certain } in reading.calls {
         let name = match path.as_slice() {
             [name] => name.clone(),
             _ if reader.profile.bare_mcp_names => format!("mcp__{}", path.join("__")),
@@ -43,7 +43,11 @@ pub(super) fn program(reader: &Reader<'_>, tool: &Tool) -> Read<(Vec<Part>, Vec<
         let input = if input.is_null() { json!({}) } else { input };
         let inner = Reader { name: &name, input: &input, ..*reader };
         let tool = inner.tool()?.cloned();
+        let changes = reader.written.count();
         let own = inner_parts(&inner, tool.as_deref())?;
+        if !is_certain {
+            reader.written.doubt_from(changes, reader.budget)?;
+        }
         if let Some(range) = argument.filter(|_| own.len() == 1 && !has_computed(&input)) {
             arguments.push(InnerArgument { part: all.len(), tool, input, range });
         }

@@ -11,6 +11,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP, json_bytes};
 use crate::policy::hashing::digest;
 use crate::policy::path::{FilePath, Place};
+use crate::policy::written::WrittenFiles;
 use crate::policy::{script, shell};
 
 pub(super) const MAX_PARTS: usize = 1024;
@@ -56,6 +57,7 @@ pub(super) struct Reader<'a> {
     pub profile: &'a Profile,
     pub place: &'a Place,
     pub find_process: FindProcess<'a>,
+    pub written: &'a WrittenFiles<'a>,
     pub budget: &'a Budget,
     pub name: &'a str,
     pub input: &'a Value,
@@ -146,7 +148,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn script(&self, script: &str, directory: Option<&str>) -> Read<Vec<Action>> {
-        Ok(shell::read_script(script, directory, self.place, self.budget)?)
+        Ok(shell::read_script_among(self.written, script, directory, self.place, self.budget)?)
     }
 
     fn keys_work(&self) -> usize {

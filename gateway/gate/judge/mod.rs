@@ -59,8 +59,8 @@ impl<'a> Judge<'a> {
     ) -> Result<Vec<Outcome>, Failure> {
         let plan = self.journal.plan();
         let _span = plan.span.child("judge");
-        let (rules, choices) =
-            (Rules::new(plan, rounds.body, &self.upstream.model), std::mem::take(&mut round.choices));
+        let choices = std::mem::take(&mut round.choices);
+        let rules = Rules::new(self.journal, rounds.body, &self.upstream.model, &choices);
         let mut outcomes = reply.keep_alive(judge_choices(&rules, self.hooks, choices)).await;
         for choice in 0..outcomes.len() {
             self.asker(&rules, session).settle(rounds, round, choice, &mut outcomes[choice], reply).await?;
@@ -94,7 +94,7 @@ impl<'a> Judge<'a> {
         session: &OpenSession<'_>,
         reply: &mut ReplyWriter,
     ) -> Result<(), Failure> {
-        let rules = Rules::new(self.journal.plan(), rounds.body, &self.upstream.model);
+        let rules = Rules::new(self.journal, rounds.body, &self.upstream.model, &[]);
         search::judge(&self.asker(&rules, session), rounds, reply).await
     }
 
@@ -127,7 +127,8 @@ pub(super) async fn judge_observed(
     let plan = journal.plan();
     let _span = plan.span.child("judge");
     let choices = std::mem::take(&mut round.choices);
-    let mut outcomes = judge_choices(&Rules::new(plan, request, &upstream.model), hooks, choices).await;
+    let rules = Rules::new(journal, request, &upstream.model, &choices);
+    let mut outcomes = judge_choices(&rules, hooks, choices).await;
     stop_hooks::consult(
         plan,
         hooks,

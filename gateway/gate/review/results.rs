@@ -117,13 +117,14 @@ pub(super) fn audit_events(plan: &Plan, request: &Request<'_>, records: &Records
     let event = |sent: &SentResult| {
         let (result, call) = (sent.result(request), sent.call(request));
         let call = call.as_ref().or_else(|| held_by_provider.iter().find(|call| call.id == result.call_id));
-        let text = result.text();
+        let (text, failed) = (result.text(), plan.caller.profile.has_failed(&result));
         let event = plan.event(Kind::Result(ToolResult {
             tool: call.map_or(&*result.name, |call| &call.name).to_owned(),
             call_id: result.call_id.to_string(),
             bytes: text.len(),
             digest: digest(&text),
-            failed: plan.caller.profile.has_failed(&result),
+            looks_failed: !failed && crate::conversation::looks_failed(&text),
+            failed,
         }));
         let mark =
             Key::builder("logged", &plan.who.principal).with(&plan.who.session).with(sent.key).finish();

@@ -248,10 +248,12 @@ impl<'a> Reader<'a> {
                 self.unreadable("the program does more with `tools` than call them");
                 continue;
             }
-            for input in self.inputs(&first)? {
+            let inputs = self.inputs(&first)?;
+            let is_certain = paths.len() == 1 && inputs.len() == 1 && self.certain_calls.contains(&call.span);
+            for input in inputs {
                 self.spend(STEP + path.iter().map(String::len).sum::<usize>())?;
                 let argument = argument.map(|span| span.start as usize..span.end as usize);
-                self.found.calls.push(InnerCall { path: path.clone(), input, argument });
+                self.found.calls.push(InnerCall { path: path.clone(), input, argument, is_certain });
             }
             if self.found.calls.len() > MAX_CALLS {
                 return Err(PastLimit::Expansion);

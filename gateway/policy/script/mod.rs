@@ -5,6 +5,7 @@
 //! program is read again until no more of that turns up.
 
 mod call;
+mod certainty;
 mod expression;
 mod library;
 mod scope;
@@ -62,6 +63,8 @@ pub struct InnerCall {
     pub input: serde_json::Value,
     /// Where the argument stands, if it gives this one input and nothing else.
     pub argument: Option<Range<usize>>,
+    /// The program makes just this call, unless it fails.
+    pub is_certain: bool,
 }
 
 type Read<T = ()> = Result<T, PastLimit>;
@@ -80,6 +83,7 @@ struct Reader<'a> {
     budget: &'a Budget,
     learnt: Learnt<'a>,
     found: ProgramReading,
+    certain_calls: HashSet<Span>,
     scopes: Vec<Scope<'a>>,
     scope: usize,
     closures: Vec<Rc<Closure<'a>>>,
@@ -133,6 +137,7 @@ fn read_rounds<'a>(program: &'a Program<'a>, budget: &'a Budget) -> Read<Program
             budget,
             learnt,
             found: ProgramReading::default(),
+            certain_calls: certainty::certain_calls(program),
             scopes: vec![Scope::default()],
             scope: 0,
             closures: Vec::new(),

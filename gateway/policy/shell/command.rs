@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::content::Content;
+use super::state::State;
 use super::{Callable, Interpreter, Limited, STRING_BYTES, Stream, size_of_words};
 use crate::policy::action::{Action, Command, Target};
 use crate::policy::budget::STEP;
@@ -89,6 +91,7 @@ impl Interpreter<'_> {
         self.record(Action::new(Target::Execute(Arc::clone(&executed))))?;
         if word::is_computed(&name) || word::is_glob(&name) || first.contains(SPLITS) {
             self.actions[command.action].unreadable = Some(COMPUTED_NAME.to_owned());
+            self.stdout.iter_mut().for_each(|printed| printed.push(Content::Unknown));
             return Ok(Stream::Unknown);
         }
         let function = self.state.functions.get(first.as_str()).filter(|_| !self.calls.contains(first));
@@ -101,9 +104,14 @@ impl Interpreter<'_> {
         let outer = self.wrapper.replace(Arc::clone(&executed));
         self.files(&command)?;
         let output = self.nested(|shell| shell.follow(&command))?;
+        self.nested(|shell| shell.follow_written(&command).and_then(|()| shell.follow_task(&command)))?;
+        self.note_changes(&command)?;
+        if output.is_none() {
+            self.print(&command)?;
+        }
         self.wrapper = outer;
         if let Some(outside) = outside {
-            self.state = outside;
+            self.state = State { change_count: self.written.count(), ..outside };
         }
         self.apply(&command)?;
         self.last_command = Some(executed);

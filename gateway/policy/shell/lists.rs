@@ -15,7 +15,12 @@ impl Interpreter<'_> {
     pub(super) fn sequence(&mut self, statements: &[Statement], input: &Stream) -> Limited<Stream> {
         self.spend(STEP)?;
         let mut outputs = statements.iter().map(|statement| match statement.is_background {
-            true => self.in_subshell(|shell| shell.statement(statement, input)),
+            true => {
+                let changes = self.written.count();
+                let output = self.in_subshell(|shell| shell.statement(statement, input))?;
+                self.written.doubt_from(changes, self.budget)?;
+                Ok(output)
+            }
             false => self.statement(statement, input),
         });
         let first = outputs.next().transpose()?.unwrap_or_default();
@@ -51,7 +56,8 @@ impl Interpreter<'_> {
         if *input != Stream::Unknown {
             self.upstream_start = first_action;
         }
-        for stage in stages {
+        let outer_stdin = self.stdin.clone();
+        for (position, stage) in stages.iter().enumerate() {
             self.spend(4 * STEP)?;
             if stages.len() == 1 {
                 flow = self.stage(stage, &flow)?;
@@ -60,8 +66,16 @@ impl Interpreter<'_> {
             self.keep(2 * STRING_BYTES)?;
             starts.push(self.actions.len());
             self.pipeline_text.extend(stage.pipe.map(str::to_owned));
-            flow = self.in_subshell(|shell| shell.stage(stage, &flow))?;
+            let read = |shell: &mut Self| shell.in_subshell(|shell| shell.stage(stage, &flow));
+            flow = if position + 1 == stages.len() {
+                read(self)?
+            } else {
+                let (output, printed) = self.capturing(read)?;
+                self.stdin = Some(printed.into());
+                output
+            };
         }
+        self.stdin = outer_stdin;
         self.upstream_start = outer_upstream;
         if stages.len() > 1 {
             starts.push(self.actions.len());
@@ -74,8 +88,10 @@ impl Interpreter<'_> {
         self.spend(STEP / 4 * texts.len())?;
         self.keep(4 * STRING_BYTES + texts.iter().map(|text| text.len() + 1).sum::<usize>())?;
         let pipeline = Arc::new(Pipeline { text: texts.join(" "), directory });
+        let file = self.location.as_ref().map(|location| Arc::clone(&location.file));
         for action in self.actions_from(first_action)? {
-            if !is_bare_compound || action.pipeline.is_none() {
+            let is_in_inner_file = action.found_in.as_ref().map(|location| &location.file) != file.as_ref();
+            if !(is_bare_compound || is_in_inner_file) || action.pipeline.is_none() {
                 action.pipeline = Some(Arc::clone(&pipeline));
             }
         }
@@ -107,20 +123,20 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn stage(&mut self, stage: &Stage, input: &Stream) -> Limited<Stream> {
-        let (mut input, start) = (input.clone(), self.actions.len());
-        let redirects = stage.redirects.iter().map(|redirect| self.redirect(redirect, &mut input));
+        let (mut input, mut file, start) = (input.clone(), None, self.actions.len());
+        let outer = (self.location.clone(), self.stdin.clone());
+        self.location = stage.location.clone().or(self.location.take());
+        let redirects = stage.redirects.iter().map(|redirect| self.redirect(redirect, &mut input, &mut file));
         let redirects = redirects.collect::<Limited<Vec<_>>>()?;
         let redirected = start..self.actions.len();
         self.last_command = None;
-        let output = match &stage.command {
-            Command::Simple(simple) => self.simple(simple, &input)?,
-            Command::Compound(compound) => self.nested(|shell| shell.compound(compound, &input))?,
-            Command::Function(function) => {
-                let callable = Callable::Function(Rc::clone(function));
-                function.name.iter().try_for_each(|name| self.define_function(name, callable.clone()))?;
-                self.deferred.push(callable);
-                Stream::Unknown
+        let output = match &file {
+            Some(file) => {
+                let (output, printed) = self.capturing(|shell| shell.command(&stage.command, &input))?;
+                self.write_output(file, &printed)?;
+                output
             }
+            None => self.command(&stage.command, &input)?,
         };
         if !redirected.is_empty() {
             self.actions[redirected]
@@ -132,7 +148,21 @@ impl Interpreter<'_> {
             redirects.iter().any(|redirect| redirect.trim_start_matches('1').starts_with(['>', '&', '{']));
         self.pipeline_text.extend(redirects);
         self.read_evaluated()?;
+        (self.location, self.stdin) = outer;
         Ok(if is_diverted { Stream::Unknown } else { output })
+    }
+
+    fn command(&mut self, command: &Command, input: &Stream) -> Limited<Stream> {
+        match command {
+            Command::Simple(simple) => self.simple(simple, input),
+            Command::Compound(compound) => self.nested(|shell| shell.compound(compound, input)),
+            Command::Function(function) => {
+                let callable = Callable::Function(Rc::clone(function));
+                function.name.iter().try_for_each(|name| self.define_function(name, callable.clone()))?;
+                self.deferred.push(callable);
+                Ok(Stream::Unknown)
+            }
+        }
     }
 
     fn simple(&mut self, simple: &Simple, input: &Stream) -> Limited<Stream> {
@@ -141,7 +171,7 @@ impl Interpreter<'_> {
         let templates = self.templates(&simple.words)?;
         let spelt = simple.spelt.as_str();
         match (simple.bare_name(), &simple.declared) {
-            (Some("exit"), _) => {}
+            (Some("exit"), _) => self.may_have_exited = true,
             (Some("break" | "continue" | "return"), _) => {
                 self.keep(2 * size_of::<State>())?;
                 self.early_exits.push(self.state.clone());
@@ -152,7 +182,7 @@ impl Interpreter<'_> {
             }
             _ => {
                 let readings = self.expand_words(&templates)?;
-                let is_only = readings.len() == 1;
+                let (is_only, changes) = (readings.len() == 1, self.written.count());
                 for words in readings {
                     let invocation =
                         Invocation { words, spelt, assigned: assigned.clone(), input: input.clone() };
@@ -161,6 +191,7 @@ impl Interpreter<'_> {
                         return Ok(output);
                     }
                 }
+                self.written.doubt_from(changes, self.budget)?;
             }
         }
         Ok(Stream::Unknown)

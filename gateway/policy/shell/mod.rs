@@ -11,6 +11,7 @@
 mod assignments;
 mod command;
 mod compound;
+mod content;
 mod evaluated;
 mod expand;
 mod files;
@@ -18,21 +19,26 @@ mod lists;
 mod output;
 mod per_item;
 mod redirects;
+mod run_files;
 mod state;
 mod syntax;
+mod tasks;
 mod template;
 #[cfg(test)]
 mod tests;
 mod wrappers;
+mod writes;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::action::{Action, Command, Target};
+use super::action::{Action, Command, Location, Target};
 use super::budget::{Budget, OverBudget, STEP};
 use super::path::Place;
 use super::programs::Runs;
+use super::written::{Change, Operation, WrittenFiles};
+use content::{Content, Contents};
 use evaluated::Evaluated;
 use state::State;
 use syntax::{DOES_NOT_PARSE, Function, Script};
@@ -71,13 +77,31 @@ pub fn read_script(
     place: &Place,
     budget: &Budget,
 ) -> Result<Vec<Action>, PastLimit> {
+    read_script_among(&WrittenFiles::default(), script, directory, place, budget)
+}
+
+/// The same, with what it runs of the files that the model has written. Its own changes are added to those.
+pub fn read_script_among(
+    written: &WrittenFiles<'_>,
+    script: &str,
+    directory: Option<&str>,
+    place: &Place,
+    budget: &Budget,
+) -> Result<Vec<Action>, PastLimit> {
     if script.len() > MAX_SCRIPT_BYTES {
         return Err(PastLimit::Size);
     }
     let mut shell = Interpreter {
         place,
         budget,
-        state: State::new(directory),
+        written,
+        state: State { change_count: written.count(), ..State::new(directory) },
+        stdin: None,
+        stdout: None,
+        location: None,
+        running: Vec::new(),
+        is_elsewhere: false,
+        may_have_exited: false,
         actions: Vec::new(),
         pipeline_text: Vec::new(),
         wrapper: None,
@@ -94,6 +118,12 @@ pub fn read_script(
         script_depth: 0,
     };
     shell.whole_script(script, &Stream::Nothing)?;
+    for action in shell.actions.iter_mut().filter(|action| action.found_in.is_some()) {
+        (action.inferred, action.unreadable) = (true, None);
+    }
+    if let Some(last) = shell.state.directory.filter(|last| Some(&**last) != directory) {
+        written.add(Change::possible(&*last, Operation::Enter), budget)?;
+    }
     Ok(shell.actions)
 }
 
@@ -177,7 +207,20 @@ type Limited<T = ()> = Result<T, PastLimit>;
 struct Interpreter<'p> {
     place: &'p Place,
     budget: &'p Budget,
+    written: &'p WrittenFiles<'p>,
     state: State,
+    /// The current command's input, where that is known to the byte.
+    stdin: Contents,
+    /// What has been printed, while that goes to a file or a pipe.
+    stdout: Option<Vec<Content>>,
+    /// Of the current command, if it is in a written file.
+    location: Option<Location>,
+    /// The files and tasks being read, each with its arguments, so that recursion ends.
+    running: Vec<Vec<String>>,
+    /// The commands run on another machine, whose files are not the written ones.
+    is_elsewhere: bool,
+    /// The script may have ended, and succeeded, before the current command.
+    may_have_exited: bool,
     actions: Vec<Action>,
     /// The commands and redirects of the current pipeline, for a grant's key.
     pipeline_text: Vec<String>,
@@ -225,6 +268,12 @@ enum Callable {
     Text(Rc<str>),
 }
 
+impl Callable {
+    fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_))
+    }
+}
+
 impl Interpreter<'_> {
     /// Reads a shell's whole script. A function that it never calls by name may still be called, so
     /// that is read too, with unknown arguments.
@@ -239,10 +288,12 @@ impl Interpreter<'_> {
     fn read_deferred(&mut self, is_exported: bool) -> Limited {
         while let Some(callable) = self.deferred.pop() {
             if self.mark_as_read(&callable)? || is_exported {
+                let changes = self.written.count();
                 self.in_subshell(|shell| {
                     shell.state.positional = None;
                     shell.call(&callable, &Stream::Unknown)
                 })?;
+                self.written.doubt_from(changes, self.budget)?;
             }
         }
         Ok(())
@@ -261,7 +312,7 @@ impl Interpreter<'_> {
     fn posix_script(&mut self, source: &str, input: &Stream) -> Limited {
         let Some(script) = syntax::parse_posix(source, self.budget)? else { return Ok(()) };
         let outer = (std::mem::take(&mut self.deferred), std::mem::take(&mut self.read_texts));
-        let texts = self.pipeline_text.len();
+        let (texts, changes) = (self.pipeline_text.len(), self.written.count());
         self.further_reading(|shell| {
             shell.in_inner_script(|shell| {
                 shell.parsed_script(&script, input)?;
@@ -269,6 +320,8 @@ impl Interpreter<'_> {
             })
         })?;
         self.pipeline_text.truncate(texts);
+        self.written.forget_from(changes);
+        self.state.change_count = changes;
         (self.deferred, self.read_texts) = outer;
         Ok(())
     }
@@ -347,7 +400,7 @@ impl Interpreter<'_> {
     fn record(&mut self, action: Action) -> Limited {
         // A vector that doubles takes twice the size of its items.
         self.keep(2 * size_of::<Action>())?;
-        self.actions.push(action);
+        self.actions.push(Action { found_in: action.found_in.or_else(|| self.location.clone()), ..action });
         Ok(())
     }
 

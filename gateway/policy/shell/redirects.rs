@@ -1,13 +1,20 @@
 //! The files and the input that a command's redirects give it.
 
+use super::content::Content;
 use super::syntax::{Redirect, RedirectTarget};
+use super::writes::Output;
 use super::{Interpreter, Limited, STRING_BYTES, Stream, size_of_words};
 use crate::policy::path::Extent;
 use crate::policy::programs::Access;
 
 impl Interpreter<'_> {
     /// Records the files of a redirect, and returns it as text.
-    pub(super) fn redirect(&mut self, redirect: &Redirect, input: &mut Stream) -> Limited<String> {
+    pub(super) fn redirect(
+        &mut self,
+        redirect: &Redirect,
+        input: &mut Stream,
+        output: &mut Option<Output>,
+    ) -> Limited<String> {
         let Redirect { descriptor, operator, target } = redirect;
         let template = match target {
             RedirectTarget::Word(word) => self.template(word)?,
@@ -45,6 +52,22 @@ impl Interpreter<'_> {
                 }
                 _ => Stream::Unknown,
             };
+            self.stdin = match &*input {
+                Stream::Text(text) => {
+                    self.keep(2 * text.len())?;
+                    Some(
+                        [Content::text(&[&**text, if *operator == "<<<" { "\n" } else { "" }].concat())]
+                            .into(),
+                    )
+                }
+                Stream::File(name) => Some([self.file_content(name)?].into()),
+                _ => None,
+            };
+        }
+        if matches!((descriptor.as_str(), *operator), ("" | "1", ">" | ">|" | ">>" | "&>" | "&>>")) {
+            let paths =
+                targets.iter().map(|target| self.paths_of(target)).collect::<Limited<Vec<_>>>()?.concat();
+            *output = Some(Output { paths, appends: operator.ends_with(">>") });
         }
         let descriptor = match (descriptor.as_str(), *operator) {
             ("1", ">&") | ("0", "<&") => "",

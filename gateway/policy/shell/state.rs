@@ -33,6 +33,8 @@ pub(super) struct State {
     pub positional: Option<Rc<[String]>>,
     /// Aliases too.
     pub functions: ByName<Callable>,
+    /// How many changes the call had made to files. They outlast a subshell.
+    pub change_count: usize,
 }
 
 impl State {
@@ -46,7 +48,7 @@ impl Interpreter<'_> {
         self.spend(2 * STEP)?;
         let outer = self.state.clone();
         let result = read(self);
-        self.state = outer;
+        self.state = State { change_count: self.written.count(), ..outer };
         result
     }
 
@@ -61,6 +63,7 @@ impl Interpreter<'_> {
     /// After code that may not have run, what held before it may still hold.
     pub(super) fn merge_state(&mut self, before: State) -> Limited {
         self.spend(2 * STEP)?;
+        self.written.doubt_from(before.change_count, self.budget)?;
         for directory in before.other_directories.into_iter().chain([before.directory]) {
             let length = directory.as_deref().map_or(0, str::len);
             self.spend((1 + self.state.other_directories.len()) * (8 + length / 8))?;

@@ -98,6 +98,8 @@ impl Interpreter<'_> {
 
     /// Returns what the script prints.
     fn substitution(&mut self, script: &Script, input: &Stream) -> Limited<Stream> {
-        self.nested(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
+        self.nested(|shell| {
+            shell.uncaptured(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::policy::programs::{self, Role, Runs};
 use crate::policy::word::{ANY_CHAR, ANY_TEXT, COMPUTED, SPLITS};
 
 /// The name that an unknown value has in a script that is parsed again.
-const UNKNOWN_VARIABLE: &str = "__unknown";
+pub(super) const UNKNOWN_VARIABLE: &str = "__unknown";
 
 impl Interpreter<'_> {
     /// Returns what the inner command prints, if that is what this one prints.
@@ -26,10 +26,13 @@ impl Interpreter<'_> {
         }
         // What runs on another machine can make a verdict stricter, but writes no file here.
         let start = self.actions.len();
+        let was_elsewhere = std::mem::replace(&mut self.is_elsewhere, true);
         self.as_inferred(command, |shell| {
-            shell.state = State::new(Some(&COMPUTED.to_string()));
+            shell.state =
+                State { change_count: shell.written.count(), ..State::new(Some(&COMPUTED.to_string())) };
             shell.follow_operands(command)
         })?;
+        self.is_elsewhere = was_elsewhere;
         self.keep(size_of_val(&self.actions[start..]))?;
         let inner = self.actions.split_off(start);
         self.actions.extend(inner.into_iter().filter(|action| !matches!(action.target, Target::Write(_))));
@@ -288,8 +291,9 @@ impl Interpreter<'_> {
 
     /// What this finds can make a verdict stricter, and is never unreadable.
     pub(super) fn further_reading<T>(&mut self, read: impl FnOnce(&mut Self) -> Limited<T>) -> Limited {
-        let start = self.actions.len();
-        self.in_subshell(read)?;
+        let (start, changes) = (self.actions.len(), self.written.count());
+        self.uncaptured(|shell| shell.in_subshell(read))?;
+        self.written.doubt_from(changes, self.budget)?;
         for action in self.actions_from(start)? {
             (action.inferred, action.unreadable) = (true, None);
         }

@@ -47,7 +47,12 @@ impl Parser<'_> {
 
     fn stage_of(&mut self, compound: Compound) -> Parsed<Stage> {
         self.charge(size_of::<Compound>())?;
-        Ok(Stage { pipe: None, command: Command::Compound(Box::new(compound)), redirects: Vec::new() })
+        Ok(Stage {
+            pipe: None,
+            command: Command::Compound(Box::new(compound)),
+            redirects: Vec::new(),
+            location: None,
+        })
     }
 
     /// At least one statement, and the word that closes them.
@@ -259,7 +264,12 @@ impl Parser<'_> {
         let body = self.compound_stage()?.ok_or(Error::Syntax)?;
         self.charge(size_of::<Function>())?;
         let function = Function { name: literal_text(name), body, is_read: Cell::new(false) };
-        Ok(Stage { pipe: None, command: Command::Function(Rc::new(function)), redirects: Vec::new() })
+        Ok(Stage {
+            pipe: None,
+            command: Command::Function(Rc::new(function)),
+            redirects: Vec::new(),
+            location: None,
+        })
     }
 
     /// Only a compound command can have a name before it.

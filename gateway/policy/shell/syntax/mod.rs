@@ -4,7 +4,6 @@
 //! each byte that it looks at. Where shells, or two passes of one shell, disagree on what some text
 //! means, that text is unreadable.
 
-mod ansi_c;
 mod commands;
 mod compound;
 mod expansions;
@@ -16,7 +15,7 @@ mod tests;
 mod tree;
 mod words;
 
-pub(super) use parser::{DOES_NOT_PARSE, is_name, parse};
+pub(super) use parser::{DOES_NOT_PARSE, is_name, parse, parse_file};
 pub use reparse::{parse_expanded, parse_posix, parse_subscripts};
 pub(super) use tree::{
     Assignment, Command, Compound, Function, Operand, Part, Redirect, RedirectTarget, Script, Simple, Stage,

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::tree::{Part, Script, Word};
+use crate::policy::action::Location;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::shell::{MAX_NESTING, MAX_UNCLOSED, PastLimit};
 
@@ -27,6 +28,14 @@ pub fn parse(text: &str, budget: &Budget) -> Result<Script, PastLimit> {
         return Err(PastLimit::Unclosed);
     }
     Ok(script)
+}
+
+/// For a text that starts at `location`. Its commands know their lines.
+pub fn parse_file(text: &str, location: &Location, budget: &Budget) -> Result<Script, PastLimit> {
+    budget.spend(STEP + BYTE_WORK * text.len())?;
+    let line_ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+    budget.keep(size_of_val(&*line_ends))?;
+    Parser { file: Some((location.clone(), line_ends)), ..Parser::new(text, budget, 0) }.script()
 }
 
 /// Whether a variable can have this name.
@@ -87,6 +96,8 @@ pub struct Parser<'a> {
     pub in_substitution: bool,
     /// Whether the text is read as dash would read it.
     pub is_posix: bool,
+    /// Where the text starts in its file, and the offset of each line's end.
+    file: Option<(Location, Vec<usize>)>,
 }
 
 impl<'a> Parser<'a> {
@@ -102,7 +113,14 @@ impl<'a> Parser<'a> {
             heredocs,
             in_substitution: false,
             is_posix: false,
+            file: None,
         }
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        let (start, line_ends) = self.file.as_ref()?;
+        let line = start.line.map(|first| first + line_ends.partition_point(|end| *end < self.at));
+        Some(Location { line, ..start.clone() })
     }
 
     /// For text that bash parses only when it expands it, such as that in backticks.

@@ -3,6 +3,8 @@
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
+use crate::policy::action::Location;
+
 #[derive(Debug)]
 pub struct Script {
     pub statements: Vec<Statement>,
@@ -25,6 +27,8 @@ pub struct Stage {
     pub pipe: Option<&'static str>,
     pub command: Command,
     pub redirects: Vec<Redirect>,
+    /// For a command that a file spells itself.
+    pub location: Option<Location>,
 }
 
 #[derive(Debug)]

@@ -1,6 +1,5 @@
 //! Words and their quotes.
 
-use super::ansi_c;
 use super::parser::{DOES_NOT_PARSE, Error, NOT_FOLLOWED, Parsed, Parser, is_metacharacter};
 use super::tree::{Part, Word};
 
@@ -108,7 +107,7 @@ impl<'a> Parser<'a> {
             }
         }
         let spelt = self.raw_since(start);
-        Ok(ansi_c::decode(&spelt[..spelt.len() - 1]))
+        Ok(crate::policy::escapes::decode(&spelt[..spelt.len() - 1]))
     }
 
     /// Stops before the closing quote.

@@ -1,4 +1,4 @@
-//! The escapes of `$'…'`.
+//! The escapes of C, as `$'…'`, `printf` and git's quoted paths have them.
 
 pub fn decode(spelt: &str) -> String {
     let (mut bytes, mut rest) = (Vec::with_capacity(spelt.len()), spelt.as_bytes());

@@ -1,0 +1,138 @@
+//! The written files as one call sees them: the earlier calls' changes, and then its own.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Change, Operation, Version};
+use super::versions::{Timeline, Versions};
+use crate::policy::budget::{Budget, OverBudget, STEP};
+use crate::policy::path::below;
+use crate::policy::wildcard::wildcard_matches;
+use crate::policy::word::{ANY_CHAR, ANY_TEXT};
+
+/// How many of the latest folders that scripts have ended in may be the one that the next starts in.
+const MAX_ENTERED: usize = 4;
+
+#[derive(Default)]
+pub struct WrittenFiles<'a> {
+    earlier: &'a [Change],
+    /// The one that the agent has named.
+    directory: Option<&'a str>,
+    own: RefCell<Vec<Change>>,
+    /// What `earlier` comes to for each file that has been asked for.
+    asked: RefCell<BTreeMap<String, Vec<Version>>>,
+}
+
+/// One version of a file that earlier calls wrote and that a call's verdict depends on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FollowedFile {
+    pub path: String,
+    pub text: std::sync::Arc<str>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+}
+
+impl<'a> WrittenFiles<'a> {
+    pub fn new(earlier: &'a [Change], directory: Option<&'a str>) -> Self {
+        Self { earlier, directory, ..Self::default() }
+    }
+
+    pub fn versions(&self, path: &str, budget: &Budget) -> Versions {
+        let before = |path: &str| self.earlier_versions(path, budget);
+        Timeline { changes: &self.own.borrow(), before: &before, budget }.versions(path)
+    }
+
+    /// The written files that a shell's glob may name.
+    pub fn named_by(&self, glob: &str, budget: &Budget) -> Result<BTreeSet<String>, OverBudget> {
+        self.asked.borrow_mut().entry(glob.to_owned()).or_default();
+        let (own, pattern) = (self.own.borrow(), glob.replace([ANY_TEXT, ANY_CHAR], "*"));
+        let mut named = BTreeSet::new();
+        for Change { path, .. } in self.earlier.iter().chain(&*own) {
+            budget.spend(STEP + 2 * (path.len() + pattern.len()))?;
+            if wildcard_matches(&pattern, path) && path.matches('/').count() == pattern.matches('/').count() {
+                budget.keep(STEP + path.len())?;
+                named.insert(path.clone());
+            }
+        }
+        Ok(named)
+    }
+
+    pub fn add(&self, change: Change, budget: &Budget) -> Result<(), OverBudget> {
+        budget.keep(change.bytes())?;
+        self.own.borrow_mut().push(change);
+        Ok(())
+    }
+
+    /// How many changes the call has made so far.
+    pub fn count(&self) -> usize {
+        self.own.borrow().len()
+    }
+
+    /// The call's changes from `start` on may not have happened.
+    pub fn doubt_from(&self, start: usize, budget: &Budget) -> Result<(), OverBudget> {
+        budget.spend(4 * self.count().saturating_sub(start))?;
+        self.own.borrow_mut().iter_mut().skip(start).for_each(|change| change.is_certain = false);
+        Ok(())
+    }
+
+    pub fn forget_from(&self, start: usize) {
+        self.own.borrow_mut().truncate(start);
+    }
+
+    /// The call's own changes, and the files of earlier calls that it has used. `None` if it asked for none.
+    pub fn finish(self) -> (Vec<Change>, Option<Vec<FollowedFile>>) {
+        let asked = self.asked.into_inner();
+        let followed = asked.iter().flat_map(|(path, versions)| {
+            versions.iter().map(|own| FollowedFile {
+                path: path.clone(),
+                text: own.text.clone(),
+                partial: own.is_partial,
+            })
+        });
+        (self.own.into_inner(), (!asked.is_empty()).then(|| followed.collect()))
+    }
+
+    fn earlier_versions(&self, path: &str, budget: &Budget) -> Versions {
+        budget.spend(2 * (STEP + path.len()))?;
+        if let Some(versions) = self.asked.borrow().get(path) {
+            budget.spend(STEP * versions.len())?;
+            return Ok(versions.clone());
+        }
+        let timeline = Timeline { changes: self.earlier, before: &|_| Ok(Vec::new()), budget };
+        let mut versions = timeline.versions(path)?;
+        if versions.is_empty() {
+            for other in self.other_meanings(path) {
+                versions.extend(timeline.versions(&other)?);
+            }
+        }
+        // They are copied into the log.
+        budget.keep(
+            2 * STEP + versions.iter().map(|own| STEP + path.len() + 3 * own.text.len()).sum::<usize>(),
+        )?;
+        self.asked.borrow_mut().insert(path.to_owned(), versions.clone());
+        Ok(versions)
+    }
+
+    /// An agent's shell may have stayed in a folder that it entered, when this path or the written one was relative.
+    fn other_meanings(&self, path: &str) -> BTreeSet<String> {
+        let Some(directory) = self.directory else { return BTreeSet::new() };
+        let entered = self.earlier.iter().rev().filter(|change| change.operation == Operation::Enter);
+        let moved = |from: &str, to: &str| Some(format!("{to}/{}", below(path, from)?));
+        let latest = entered.take(MAX_ENTERED).enumerate();
+        latest
+            .flat_map(|(age, folder)| {
+                [moved(directory, &folder.path).filter(|_| age == 0), moved(&folder.path, directory)]
+            })
+            .flatten()
+            .collect()
+    }
+}
+
+impl FollowedFile {
+    /// The change that gives a file this version.
+    pub fn into_change(self) -> Change {
+        Change::possible(self.path, Operation::Put(Version { text: self.text, is_partial: self.partial }))
+    }
+}
