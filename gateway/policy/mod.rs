@@ -1,6 +1,7 @@
 //! What a call would do, and what the rules say to that. No I/O.
 
 pub mod action;
+pub mod address;
 pub mod budget;
 pub mod condition;
 mod effect;

@@ -6,10 +6,10 @@ use super::reader::{ITEM_BYTES, MAX_PARTS, Read, Reader, Refused, lacks};
 use super::writes;
 use crate::agents::tools::Tool;
 use crate::policy::action::{Action, Part, Target};
-use crate::policy::budget::{JSON_NODE_BYTES, STEP};
+use crate::policy::budget::JSON_NODE_BYTES;
 use crate::policy::patch::{PatchedFile, read_patch};
 use crate::policy::path::{Extent, FilePath};
-use crate::policy::word;
+use crate::policy::{address, word};
 
 const MAX_SEARCH_GLOBS: usize = 16;
 
@@ -171,21 +171,11 @@ pub(super) fn fetch(reader: &Reader<'_>, tool: &Tool) -> Read<Part> {
 
 pub(super) fn fetch_of(reader: &Reader<'_>, text: &str) -> Read<Action> {
     reader.budget.keep(ITEM_BYTES + 4 * text.len())?;
-    // A host in another script is encoded in time that grows with the square of each label.
-    reader.budget.spend(
-        16 * STEP + text.len() * if text.is_ascii() && !text.contains('%') { 16 } else { 16 * STEP },
-    )?;
-    let url = url::Url::parse(text)
-        .ok()
-        .filter(|url| url.has_host() || url.scheme() == "file")
-        .or_else(|| url::Url::parse(&format!("https://{text}")).ok());
-    Ok(match url {
+    Ok(match address::parse(text, reader.budget)? {
         Some(url) if url.scheme() == "file" => Action::new(Target::Read(
             reader.file(&percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy())?,
         )),
-        Some(url) => Action::new(Target::Fetch(
-            url.host_str().unwrap_or_default().trim_end_matches('.').to_lowercase(),
-        )),
+        Some(url) => Action::new(Target::Fetch(address::host_of(&url))),
         None => lacks(Target::Fetch(String::new()), "valid address"),
     })
 }

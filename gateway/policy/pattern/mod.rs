@@ -145,7 +145,8 @@ impl Pattern {
         match (&self.kind, target) {
             (Kind::Execute(_) | Kind::Read(_) | Kind::Write(_) | Kind::Delete(_), Target::Execute(_)) => true,
             (Kind::Read(_), Target::Read(_)) | (Kind::Write(_) | Kind::Delete(_), Target::Write(_)) => true,
-            (Kind::Fetch(_), Target::Fetch(_)) | (Kind::Delegate(_), Target::Delegate(_)) => true,
+            (Kind::Fetch(_), Target::Fetch(_) | Target::Execute(_)) => true,
+            (Kind::Delegate(_), Target::Delegate(_)) => true,
             // A program that calls tools could call any.
             (_, Target::Call { .. }) => true,
             _ => false,

@@ -14,6 +14,7 @@ mod compound;
 mod content;
 mod evaluated;
 mod expand;
+mod fetches;
 mod files;
 mod lists;
 mod output;

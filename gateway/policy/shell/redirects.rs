@@ -40,6 +40,8 @@ impl Interpreter<'_> {
                 is_duplicate && target.chars().all(|letter| letter.is_ascii_digit() || letter == '-');
             if let Some(access) = access.filter(|_| !is_descriptor) {
                 self.file(target, access, Extent::Untouched, access == Access::Read)?;
+                let socket = ["/dev/tcp/", "/dev/udp/"].iter().find_map(|start| target.strip_prefix(start));
+                socket.into_iter().try_for_each(|address| self.fetch(address))?;
             }
         }
         // For the input, and for the text that is returned.
