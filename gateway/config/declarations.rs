@@ -18,6 +18,8 @@ use crate::sandbox::OwnFiles;
 /// A pack or a file that the configuration lists.
 pub struct ListedFile {
     pub source: Arc<Source>,
+    /// The further files of a pack that has several.
+    pub parts: Vec<Arc<Source>>,
     /// Empty for a pack.
     pub path: PathBuf,
     pub listing: Listing,
@@ -70,6 +72,12 @@ pub struct FileWarning {
     pub span: Range<usize>,
     pub message: String,
     pub remedy: String,
+}
+
+impl ListedFile {
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        [&self.source].into_iter().chain(&self.parts)
+    }
 }
 
 impl Declarations {

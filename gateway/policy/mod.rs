@@ -4,6 +4,7 @@ pub mod action;
 pub mod address;
 pub mod budget;
 pub mod condition;
+pub mod ecosystems;
 mod effect;
 mod escapes;
 pub mod hashing;

@@ -14,10 +14,13 @@ COMMANDS = ROOT.parent / "shared/commands"
 
 @pytest.mark.parametrize("pack", PACKS)
 def test_every_rule_has_a_reason_and_examples_that_hold(gateway, pack):
-    rules = tomllib.loads((ROOT / f"policies/{pack}.toml").read_text())["rules"]
+    files = [*ROOT.glob(f"policies/{pack}.toml"), *ROOT.glob(f"policies/{pack}/*.toml")]
+    rules = [rule for file in files for rule in tomllib.loads(file.read_text()).get("rules", [])]
     assert all(rule["reason"] and rule["examples"]["match"] and rule["examples"]["not_match"] for rule in rules)
     done = gateway.run("policy", "test", f"builtin:{pack}")
     assert done.returncode == 0, done.stdout + done.stderr
+    count = sum(len(examples) for rule in rules for examples in rule["examples"].values())
+    assert f"Examples: {count} passed" in done.stdout
 
 
 def test_the_baseline_is_the_default_and_guards_the_files_in_use(gateway):

@@ -102,8 +102,9 @@ def test_the_schemas_take_what_toolgate_takes_and_no_misspelling(gateway):
         jsonschema.Draft7Validator(json.loads(gateway.output("policy", "schema", name)))
         for name in ["policy", "config"]
     )
-    for pack in ["baseline", "careful"]:
-        policy.validate(tomllib.loads((ROOT / f"policies/{pack}.toml").read_text()))
+    policy.validate(tomllib.loads((ROOT / "policies/careful.toml").read_text()))
+    for ecosystem in (ROOT / "policies/baseline").iterdir():
+        policy.validate({"rules": tomllib.loads(ecosystem.read_text()).get("rules", [])})
     config.validate(
         tomllib.loads(
             gateway.configure(settings='[approvals]\ntimeout = "1m"\n[loops]\nwindow = 20').config.read_text()

@@ -65,7 +65,8 @@ pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, 
     let mut loops = file.loops.as_ref().map_or(Ok(Loops::default()), |loops| read_loops(loops, config))?;
     loops.exempt.append(&mut shared.loop_exemptions);
     let secrets = Arc::new(shared.take_secrets()?);
-    let texts = [&config.text].into_iter().chain(listed.iter().map(|own| &own.source.text));
+    let texts =
+        [&config.text].into_iter().chain(listed.iter().flat_map(ListedFile::sources).map(|own| &own.text));
     let lists_secrets = listed.iter().any(|own| own.listing.file.trim().eq_ignore_ascii_case(SECRETS));
     let stamp =
         Stamp::new(&loops::sign(texts), Arc::clone(&secrets), (!lists_secrets).then_some(&USUAL_SECRETS));
@@ -90,7 +91,13 @@ fn read_listed(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Vec<Lis
             packs::listed(listing, span, reader.config)?
         } else {
             let source = reader.read(&listing.file, span.clone())?.into();
-            ListedFile { source, path: reader.location.resolve(&listing.file), listing, span }
+            ListedFile {
+                source,
+                parts: Vec::new(),
+                path: reader.location.resolve(&listing.file),
+                listing,
+                span,
+            }
         };
         if own.listing.is_scoped() && own.listing.audience().is_empty() {
             return Err(reader.config.error_with(

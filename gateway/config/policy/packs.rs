@@ -8,12 +8,14 @@ use super::toml_file;
 use crate::config::declarations::{Declarations, ListedFile, ReadOptions};
 use crate::config::schema::{Listed, Listing};
 use crate::config::source::{Invalid, Source, suggest_or_list};
+use crate::policy::ecosystems::ECOSYSTEMS;
 use crate::policy::secrets::Secrets;
 
 pub const BASELINE: &str = "builtin:baseline";
 pub const SECRETS: &str = "builtin:secrets";
 const PACKS: [(&str, &str); 5] = [
-    (BASELINE, include_str!("../../../policies/baseline.toml")),
+    // All its rules are in the files of the ecosystems.
+    (BASELINE, ""),
     ("builtin:read-only", include_str!("../../../policies/read-only.toml")),
     ("builtin:workspace-write", include_str!("../../../policies/workspace-write.toml")),
     ("builtin:careful", include_str!("../../../policies/careful.toml")),
@@ -40,7 +42,10 @@ pub fn listed(listing: Listing, span: Range<usize>, config: &Source) -> Result<L
         let remedy = suggest_or_list(name.split_once(':').unwrap_or_default().1, &known);
         return Err(config.error_with(span, &format!("there is no pack `{name}`"), &remedy));
     };
-    Ok(ListedFile { source: Source::new(pack, text).into(), path: PathBuf::new(), listing, span })
+    let ecosystems = ECOSYSTEMS.iter().filter(|_| *pack == BASELINE);
+    let parts =
+        ecosystems.map(|own| Source::new(&format!("{pack}/{}", own.name), &own.rules()).into()).collect();
+    Ok(ListedFile { source: Source::new(pack, text).into(), parts, path: PathBuf::new(), listing, span })
 }
 
 /// A pack that no configuration lists.

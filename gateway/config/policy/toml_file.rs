@@ -23,14 +23,23 @@ use crate::sandbox::OwnFiles;
 pub const ANY_PROJECT: &str = "/any/project";
 
 pub fn add(declared: &mut Declarations, listed: &ListedFile, options: &ReadOptions) -> Result<(), Invalid> {
-    let source = &listed.source;
+    let mut ids = HashSet::new();
+    listed.sources().try_for_each(|source| add_source(declared, listed, source, options, &mut ids))
+}
+
+fn add_source(
+    declared: &mut Declarations,
+    listed: &ListedFile,
+    source: &Arc<Source>,
+    options: &ReadOptions,
+    ids: &mut HashSet<String>,
+) -> Result<(), Invalid> {
     let file: PolicyFile = source.parse()?;
     declared.default = declared.default.max(file.default.map(Effect::from));
     declared.unreadable = declared.unreadable.max(file.unreadable);
     declared
         .refused_provider_tools
         .extend(file.refuse_provider_tools.iter().map(|kind| kind.trim().to_lowercase()));
-    let mut ids = HashSet::new();
     for entry in file.rules {
         if let Some(id) = entry.id.as_ref().filter(|id| !ids.insert(id.get_ref().clone())) {
             return Err(source.error_with(

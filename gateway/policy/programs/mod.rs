@@ -1,4 +1,5 @@
-//! What common programs make of their arguments, from `policies/programs.toml`.
+//! What common programs make of their arguments, from the files of `policies/baseline`.
+//! A program that is not listed is an ordinary command.
 
 mod arguments;
 
@@ -7,6 +8,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::ecosystems::ECOSYSTEMS;
 use super::wildcard::wildcard_matches;
 pub(super) use arguments::{Arguments, Flag, Role};
 
@@ -100,8 +102,8 @@ pub(super) enum Runs {
     Code,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Table {
     harmless_variables: Vec<String>,
     steering_variables: Vec<String>,
@@ -110,7 +112,16 @@ struct Table {
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../policies/programs.toml")).expect("the built-in table is valid")
+    let mut table = Table::default();
+    for ecosystem in ECOSYSTEMS {
+        let own: Table = toml::from_str(ecosystem.programs()).expect("the built-in table is valid");
+        table.harmless_variables.extend(own.harmless_variables);
+        table.steering_variables.extend(own.steering_variables);
+        table.command_settings.extend(own.command_settings);
+        table.programs.extend(own.programs);
+    }
+    table.programs.shrink_to_fit();
+    table
 });
 static BY_NAME: LazyLock<HashMap<&str, &Program>> = LazyLock::new(|| {
     TABLE
