@@ -46,6 +46,7 @@ pub enum Role {
     Read,
     Write,
     Attachment,
+    Address,
     Filter,
     Folder,
     Script,
@@ -86,6 +87,14 @@ impl<'a> Arguments<'a> {
                 (options_ended, after_flag, this.dashes) = (true, false, Some(this.operands.len()));
             } else {
                 this.read_option(word, &mut || words.next().map(|(_, value)| value));
+                if this.program.commands.iter().any(|option| option == word) {
+                    let mut before = word;
+                    // A computed word may be the end.
+                    words.find(|(_, own)| {
+                        matches!((std::mem::replace(&mut before, own), *own), (_, ";") | ("{}", "+"))
+                            || word::is_computed(own)
+                    });
+                }
                 let is_unknown = |flag: &Flag<'_>| {
                     flag.value.is_none()
                         && !flag.name.starts_with('+')
@@ -212,6 +221,7 @@ fn role_of(program: &Program, option: &str) -> Option<Role> {
         (&program.pairs, Role::Text),
         (&program.writes, Role::Write),
         (&program.attaches, Role::Attachment),
+        (&program.addresses, Role::Address),
         (&program.filters, Role::Filter),
         (&program.chdir, Role::Folder),
         (&program.scripts, Role::Script),

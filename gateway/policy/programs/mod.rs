@@ -36,6 +36,10 @@ pub(super) struct Program {
     writes: Vec<String>,
     /// Options whose value names a file to send, as `@file` or `field=@file`.
     attaches: Vec<String>,
+    /// Options whose value is an address to reach.
+    addresses: Vec<String>,
+    /// Options that are followed by a command, up to `;` or `{} +`.
+    commands: Vec<String>,
     /// Options whose value is a glob for the files to search.
     filters: Vec<String>,
     /// Options whose value is the folder to run in.
@@ -64,6 +68,8 @@ pub(super) struct Program {
     pub recursive: Option<Vec<String>>,
     /// It shows only what it finds in a folder.
     pub searches: bool,
+    /// It reaches the hosts that these name.
+    pub fetches: Option<Addresses>,
 
     pub runs: Option<Runs>,
     /// How many operands come before the command that it runs.
@@ -102,9 +108,31 @@ pub(super) enum Runs {
     Code,
 }
 
+/// Where a program takes addresses, beside its options for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Addresses {
+    Options,
+    Operands,
+    /// The first operand that is no HTTP method.
+    First,
+    /// Operands such as `TCP:host:port`.
+    Sockets,
+}
+
+/// What a command is known to print.
+#[derive(Clone, Copy)]
+pub(super) enum Output {
+    /// Variables and functions, for the shell to evaluate.
+    Settings,
+    Path,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Table {
+    print_settings: Vec<String>,
+    print_a_path: Vec<String>,
     harmless_variables: Vec<String>,
     steering_variables: Vec<String>,
     command_settings: Vec<String>,
@@ -118,6 +146,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         table.harmless_variables.extend(own.harmless_variables);
         table.steering_variables.extend(own.steering_variables);
         table.command_settings.extend(own.command_settings);
+        table.print_settings.extend(own.print_settings);
+        table.print_a_path.extend(own.print_a_path);
         table.programs.extend(own.programs);
     }
     table.programs.shrink_to_fit();
@@ -158,6 +188,26 @@ pub(super) fn is_steering_variable(name: &str) -> bool {
 pub(super) fn holds_command(name: &str) -> bool {
     let name = name.to_lowercase();
     TABLE.command_settings.iter().any(|own| wildcard_matches(own, &name))
+}
+
+pub(super) fn usual_output(name: &str, arguments: &str) -> Option<Output> {
+    let program = program(name);
+    let is_opaque = program.names.is_empty() || (program.subcommands && name != "git");
+    let lines: Vec<_> = [name]
+        .into_iter()
+        .chain(is_opaque.then_some("_"))
+        .map(|name| format!("{name} {arguments}"))
+        .collect();
+    let fits = |patterns: &[String]| {
+        let matches = |pattern: &str, line: &str| match pattern.strip_suffix(" *") {
+            Some(start) => wildcard_matches(pattern, line) || wildcard_matches(start, line),
+            None => wildcard_matches(pattern, line.trim_end()),
+        };
+        patterns.iter().any(|pattern| lines.iter().any(|line| matches(pattern, line)))
+    };
+    fits(&TABLE.print_a_path)
+        .then_some(Output::Path)
+        .or_else(|| fits(&TABLE.print_settings).then_some(Output::Settings))
 }
 
 #[cfg(test)]

@@ -103,6 +103,7 @@ impl Interpreter<'_> {
         folders.iter().try_for_each(|folder| self.change_directory(folder))?;
         let outer = self.wrapper.replace(Arc::clone(&executed));
         self.files(&command)?;
+        self.fetches(&command)?;
         let output = self.nested(|shell| shell.follow(&command))?;
         self.nested(|shell| shell.follow_written(&command).and_then(|()| shell.follow_task(&command)))?;
         self.note_changes(&command)?;

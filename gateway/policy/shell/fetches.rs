@@ -1,8 +1,11 @@
 //! The hosts that a command reaches.
 
-use super::{Interpreter, Limited};
+use super::command::RecordedCommand;
+use super::{Interpreter, Limited, STRING_BYTES};
 use crate::policy::action::{Action, Target};
 use crate::policy::address;
+use crate::policy::programs::{Addresses, Role};
+use crate::policy::word::{self, ANY_CHAR};
 
 impl Interpreter<'_> {
     /// Records that the current command reaches a URL or a bare host, which may have computed parts.
@@ -15,4 +18,68 @@ impl Interpreter<'_> {
             })
         })
     }
+
+    pub(super) fn fetches(&mut self, command: &RecordedCommand<'_>) -> Limited {
+        let arguments = command.arguments;
+        let Some(kind) = arguments.program.fetches.filter(|_| !arguments.has_any(&arguments.program.inert))
+        else {
+            return Ok(());
+        };
+        let mut addresses = arguments.values(Role::Address);
+        let own = arguments.own().iter().filter(|operand| !is_method(operand.text));
+        // The table does not have every option, so an operand may be the value of one.
+        let likely = own.clone().filter(|operand| !operand.may_be_value || looks_like_address(operand.text));
+        let mut operands: Vec<_> = likely.map(|operand| operand.text).collect();
+        if operands.is_empty() && addresses.is_empty() {
+            operands.extend(own.map(|operand| operand.text).rfind(|text| text.parse::<f64>().is_err()));
+        }
+        match kind {
+            Addresses::Options => {}
+            Addresses::Operands => addresses.extend(operands),
+            Addresses::First => addresses.extend(operands.first()),
+            Addresses::Sockets => addresses.extend(operands.into_iter().filter_map(socket)),
+        }
+        addresses.into_iter().try_for_each(|address| self.fetch_each(address))
+    }
+
+    /// `curl` fetches one address for each item in braces.
+    fn fetch_each(&mut self, address: &str) -> Limited {
+        let path = address.match_indices('/').find(|(at, _)| !address[..*at].ends_with([':', '/']));
+        let mut pending = vec![address[..path.map_or(address.len(), |(at, _)| at)].to_owned()];
+        while let Some(address) = pending.pop() {
+            let list =
+                address.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+            let Some((before, (items, after))) = list else {
+                // HTTPie takes `:3000` for a port of this machine.
+                self.fetch(if address.starts_with(':') { "localhost" } else { &address })?;
+                continue;
+            };
+            for item in items.split(',') {
+                self.keep(STRING_BYTES + address.len())?;
+                pending.push([before, item, after].concat());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_method(word: &str) -> bool {
+    ["get", "head", "post", "put", "patch", "delete", "options"]
+        .iter()
+        .any(|own| own.eq_ignore_ascii_case(word))
+}
+
+fn looks_like_address(text: &str) -> bool {
+    let host = text.split(['/', '?', ANY_CHAR]).next().unwrap_or_default();
+    let is_plain = !host.contains([' ', '=']) && !host.starts_with('.') && host.parse::<f64>().is_err();
+    text.contains("://")
+        || (is_plain && (host.contains(['.', ':']) || host == "localhost" || word::is_computed(host)))
+}
+
+/// The server in an address of `socat`, such as `TCP4:example.com:80,fork`.
+fn socket(operand: &str) -> Option<&str> {
+    let (kind, rest) = operand.split_once(':')?;
+    let kind = kind.to_ascii_lowercase();
+    let connects = ["tcp", "udp", "openssl", "ssl"].iter().any(|start| kind.starts_with(start));
+    rest.split(',').next().filter(|_| connects && !kind.contains("-l") && !kind.contains("-recv"))
 }

@@ -16,8 +16,10 @@ mod evaluated;
 mod expand;
 mod fetches;
 mod files;
+mod items;
 mod lists;
 mod output;
+mod parallel;
 mod per_item;
 mod redirects;
 mod run_files;
@@ -115,6 +117,7 @@ pub fn read_script_among(
         early_exits: Vec::new(),
         evaluated: Evaluated::default(),
         may_be_posix: false,
+        substitutions: 0,
         nesting: 0,
         script_depth: 0,
     };
@@ -244,6 +247,8 @@ struct Interpreter<'p> {
     evaluated: Evaluated,
     /// Whether the shell that runs the current script may be one such as dash.
     may_be_posix: bool,
+    /// How many of `$(…)` and `<(…)` the current command is in.
+    substitutions: usize,
     nesting: usize,
     script_depth: usize,
 }

@@ -2,8 +2,13 @@
 
 use super::command::RecordedCommand;
 use super::{Interpreter, Limited, Stream};
+use crate::policy::budget::STEP;
 use crate::policy::path::below;
-use crate::policy::word::{self, COMPUTED};
+use crate::policy::programs::{self, Output};
+use crate::policy::word::{self, COMPUTED, SPLITS};
+
+/// Stands for what a command such as `pyenv init -` prints for the shell to evaluate.
+pub(super) const SETTINGS: &str = "export PATH=\0";
 
 impl Interpreter<'_> {
     pub(super) fn printed(&self, command: &RecordedCommand<'_>) -> Limited<Stream> {
@@ -34,7 +39,7 @@ impl Interpreter<'_> {
             ("ls", [_, ..]) if is_plain => {
                 return Ok(Stream::Names(operands.iter().map(|name| (*name).to_owned()).collect()));
             }
-            ("pwd", []) => directory.map(str::to_owned),
+            ("pwd", []) => Some(directory.unwrap_or("\0").to_owned()),
             ("whoami", []) => self.user(),
             ("which", [program]) => Some(format!("{COMPUTED}/{program}")),
             ("command", [program]) if arguments.has("-v") => Some(format!("{COMPUTED}/{program}")),
@@ -62,14 +67,49 @@ impl Interpreter<'_> {
                     .to_owned(),
                 )
             }
+            ("dirname", [file]) if is_plain && !file.contains(SPLITS) => Some(COMPUTED.to_string()),
             ("git", ["rev-parse"]) if arguments.has("--show-toplevel") && arguments.options.len() == 1 => {
-                self.place.root.clone().filter(|root| directory.is_some_and(|own| below(own, root).is_some()))
+                let holds_directory = |root: &String| directory.is_some_and(|own| below(own, root).is_some());
+                self.place.root.clone().filter(holds_directory).or_else(|| Some(COMPUTED.to_string()))
             }
-            _ => None,
+            _ => self.usual_output(command)?.map(|output| match output {
+                Output::Settings => SETTINGS.to_owned(),
+                Output::Path => COMPUTED.to_string(),
+            }),
         };
         self.keep(text.as_ref().map_or(0, String::len))?;
         // Other escapes could spell anything.
         Ok(text.filter(|text| !text.contains('\\')).map_or(Stream::Unknown, |text| Stream::Text(text.into())))
+    }
+
+    /// The table holds only for a command that has no way to print the model's own words: it takes nothing but plain
+    /// arguments, and has led to no other action, as reading a file or running a written one would.
+    fn usual_output(&self, command: &RecordedCommand<'_>) -> Limited<Option<Output>> {
+        let invocation = command.invocation;
+        let is_plain = |word: &String| {
+            word.len() < 200
+                && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./=:@,+".contains(letter))
+        };
+        let is_alone = self.actions.len() == command.action + 1
+            && self.substitutions > 0
+            && matches!(invocation.input, Stream::Nothing | Stream::Unknown)
+            && invocation.assigned.iter().all(|(_, values)| values.iter().all(is_plain))
+            && command.words().len() <= 12
+            && command.words().iter().all(is_plain);
+        if !is_alone {
+            return Ok(None);
+        }
+        self.spend(256 * STEP)?;
+        let Some(output) = programs::usual_output(command.name, &command.words().join(" ")) else {
+            return Ok(None);
+        };
+        // A program that the table does not know may print a file that it is given.
+        for name in command.arguments.texts() {
+            if !self.written_as(name)?.is_empty() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(output))
     }
 
     pub(super) fn user(&self) -> Option<String> {

@@ -1,7 +1,8 @@
-//! Programs that run a command for each item of a list: `find`, `fd`, `xargs` and `parallel`.
+//! Programs that run a command for each item of a list: `find`, `fd` and `xargs`.
 
 use super::command::{Invocation, RecordedCommand};
-use super::{Interpreter, Limited, STRING_BYTES, Stream, size_of_words};
+use super::items::Separator;
+use super::{Interpreter, Limited, STRING_BYTES, Stream};
 use crate::policy::word::{self, COMPUTED};
 
 const RUNNING_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
@@ -78,36 +79,26 @@ impl Interpreter<'_> {
         let RecordedCommand { arguments, invocation, .. } = command;
         let given = ["-I", "-i"].into_iter().find_map(|option| arguments.values_of(option).pop());
         let placeholder = given.or(arguments.has("-i").then_some("{}")).filter(|text| !text.is_empty());
-        let is_listed_elsewhere = arguments.has("-a") || arguments.has("--arg-file") || arguments.has("-d");
-        let input = if is_listed_elsewhere { &Stream::Unknown } else { &invocation.input };
-        let items = self.items(input, placeholder.is_some())?;
         if command.rest(0).is_empty() {
             return Ok(());
         }
         self.waive_allow(command);
-        self.run_for_each(command.rest(0), placeholder, &items, invocation)
-    }
-
-    pub(super) fn follow_parallel(&mut self, command: &RecordedCommand<'_>) -> Limited {
-        let rest = command.rest(0);
-        let (inner, listed) =
-            rest.split_at(rest.iter().position(|word| word.starts_with(":::")).unwrap_or(rest.len()));
-        let items = match listed.split_first() {
-            Some((mark, listed)) if mark == ":::" => listed.to_vec(),
-            Some(_) => vec![COMPUTED.to_string()],
-            None => self.items(&command.invocation.input, true)?,
+        let separator = match arguments.values_of("-d").pop() {
+            Some(text) => Separator::spelt(text),
+            None if arguments.has("-0") => Separator::Letter(None),
+            None if placeholder.is_some() => Separator::QuotedLines,
+            None => Separator::Blanks,
         };
-        let inner = inner.join(" ");
-        for item in items.iter().filter(|item| !item.starts_with(":::")) {
-            let quoted = self.quoted(&[item])?;
-            let script = match inner.as_str() {
-                "" => item.clone(),
-                _ if inner.contains("{}") => self.replaced(&inner, "{}", &quoted)?,
-                _ => format!("{inner} {quoted}"),
-            };
-            self.script_in_new_shell(command, &script)?;
-        }
-        Ok(())
+        let count = |option: &str| arguments.values_of(option).pop()?.parse().ok().filter(|count| *count > 0);
+        let lines_each = count("-L").or(count("-l")).or(arguments.has("-l").then_some(1));
+        self.with_items(&invocation.input, arguments.values_of("-a").pop(), separator, |shell, lines| {
+            lines.chunks(lines_each.unwrap_or(usize::MAX)).try_for_each(|lines| {
+                lines
+                    .concat()
+                    .chunks(count("-n").unwrap_or(usize::MAX))
+                    .try_for_each(|items| shell.run_for_each(command.rest(0), placeholder, items, invocation))
+            })
+        })
     }
 
     /// Without a placeholder, the items follow the command.
@@ -137,29 +128,5 @@ impl Interpreter<'_> {
         self.spend(STRING_BYTES + 8 * (text.len() + placeholder.len()))?;
         self.keep(text.len() + text.matches(placeholder).count().saturating_mul(item.len()))?;
         Ok(text.replace(placeholder, item))
-    }
-
-    /// The items that `xargs` or `parallel` would take from their input.
-    fn items(&self, input: &Stream, by_line: bool) -> Limited<Vec<String>> {
-        let mut items = Vec::new();
-        match input {
-            Stream::Text(text) => {
-                self.spend(16 * text.len())?;
-                if text.trim().is_empty() {
-                    return self.items(&Stream::Unknown, by_line);
-                }
-                for item in text.split(|letter: char| letter == '\n' || (!by_line && letter.is_whitespace()))
-                {
-                    self.keep(STRING_BYTES + item.len())?;
-                    items.extend(Some(item.trim().replace(['"', '\''], "")).filter(|item| !item.is_empty()));
-                }
-            }
-            Stream::Names(names) => {
-                self.keep(size_of_words(names))?;
-                items.extend_from_slice(names);
-            }
-            _ => items.push(COMPUTED.to_string()),
-        }
-        Ok(items)
     }
 }

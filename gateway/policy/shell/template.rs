@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::output::SETTINGS;
 use super::syntax::{Part, Script, Word};
 use super::{Interpreter, Limited, Stream};
 use crate::policy::budget::STEP;
@@ -85,8 +86,11 @@ impl Interpreter<'_> {
                 _ => unknown(quoted),
             },
             Part::Process { ref script, is_fed } => {
-                self.substitution(script, &if is_fed { Stream::Unknown } else { Stream::Nothing })?;
-                Piece::Quoted("/dev/fd/63")
+                match self.substitution(script, &if is_fed { Stream::Unknown } else { Stream::Nothing })? {
+                    // There is nothing in it to judge.
+                    Stream::Text(text) if *text == *SETTINGS => Piece::Quoted("/dev/null"),
+                    _ => Piece::Quoted("/dev/fd/63"),
+                }
             }
             Part::Number => Piece::Output { text: COMPUTED.to_string(), quoted: true },
             Part::Unknown { quoted } => unknown(quoted),
@@ -98,8 +102,11 @@ impl Interpreter<'_> {
 
     /// Returns what the script prints.
     fn substitution(&mut self, script: &Script, input: &Stream) -> Limited<Stream> {
-        self.nested(|shell| {
+        self.substitutions += 1;
+        let output = self.nested(|shell| {
             shell.uncaptured(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
-        })
+        });
+        self.substitutions -= 1;
+        output
     }
 }

@@ -50,7 +50,7 @@ impl Interpreter<'_> {
         match (name, arguments.program.runs) {
             ("find" | "gfind" | "fd" | "fdfind", _) => self.follow_find(command)?,
             ("xargs" | "gxargs", _) => self.follow_xargs(command)?,
-            ("parallel", _) => self.follow_parallel(command)?,
+            ("parallel" | "env_parallel" | "sem", _) => self.follow_parallel(command)?,
             ("git", None) => self.follow_git_alias(command)?,
             ("trap", _) if rest.len() > 1 && rest[0] != "-" => {
                 // It sees the variables as they are when it runs, so it is read now and at the end.
