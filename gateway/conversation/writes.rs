@@ -11,7 +11,7 @@ use super::signer::{is_refusal, looks_failed};
 use crate::agents::{Caller, NativeCall, Profile, Profiles, read_call_after};
 use crate::cache::Fact;
 use crate::json::Json;
-use crate::policy::budget::Budget;
+use crate::policy::budget::{Budget, MAX_MEMORY, MAX_WORK};
 use crate::policy::path::Place;
 use crate::policy::written::{Change, FollowedFile};
 use crate::wire::history::Request;
@@ -21,6 +21,12 @@ use crate::wire::reply::Input;
 const MAX_BYTES: usize = 16 << 20;
 /// A result comes soon after its call.
 const MAX_CALLS_BEFORE_RESULT: usize = 2048;
+
+/// Reading any call of a history may take this much work, and some more for each of its bytes.
+const USUAL_WORK: usize = 1_000_000;
+const BYTE_WORK: usize = 64;
+/// For all that the calls of one history take beyond that. The latest come first.
+const HISTORY_WORK: usize = 4 * MAX_WORK;
 
 /// The changes that a session's verdicts have released, as far as its log has been read.
 #[derive(Clone, Default)]
@@ -47,7 +53,10 @@ struct WritingCall {
     has_succeeded: Option<bool>,
 }
 
-struct CallChanges(Arc<[Change]>);
+struct CallChanges {
+    changes: Arc<[Change]>,
+    work: usize,
+}
 
 impl LoggedWrites {
     pub fn bytes(&self) -> usize {
@@ -69,7 +78,7 @@ impl LoggedWrites {
             let call = NativeCall { name: &tool.text(), namespace: &namespace.text(), input: &input };
             let profile = profiles.named(&agent.text()).unwrap_or(profiles.unknown());
             let place = Place::new(Some(&project.text()), Some(&cwd.text()), home);
-            let changes = changes_of(profile, call, &place, &logged_files(event)).into();
+            let changes = changes_of(profile, call, &place, &logged_files(event), &Budget::full()).into();
             self.calls.push(WritingCall {
                 id: id.text().into(),
                 tool: call.name.into(),
@@ -120,7 +129,7 @@ impl WritingCall {
 
 impl Fact for CallChanges {
     fn heap_bytes(&self) -> usize {
-        self.0.iter().map(Change::bytes).sum()
+        self.changes.iter().map(Change::bytes).sum()
     }
 }
 
@@ -160,9 +169,14 @@ pub fn earlier_changes(request: &Request<'_>, caller: &Caller, logged: &LoggedWr
 }
 
 /// What a call does to files. One that is refused does nothing.
-pub fn changes_of(profile: &Profile, call: NativeCall<'_>, place: &Place, earlier: &[Change]) -> Vec<Change> {
-    let budget = Budget::full();
-    let reading = read_call_after(&|_| Ok(&[]), earlier, profile, call, place, &budget);
+pub fn changes_of(
+    profile: &Profile,
+    call: NativeCall<'_>,
+    place: &Place,
+    earlier: &[Change],
+    budget: &Budget,
+) -> Vec<Change> {
+    let reading = read_call_after(&|_| Ok(&[]), earlier, profile, call, place, budget);
     reading.map(|reading| reading.changes).unwrap_or_default()
 }
 
@@ -178,30 +192,49 @@ pub fn logged_input(input: Json<'_>) -> Input {
 
 /// The result of a call that the provider holds goes to `logged`.
 fn shown_calls(request: &Request<'_>, caller: &Caller, logged: &mut Calls) -> Calls {
-    let Place { root, cwd, local_home, .. } = &caller.place;
-    let folders = [root, cwd, local_home].map(|folder| folder.as_deref().unwrap_or_default());
-    let (cache, mut shown) =
-        (request.cache.within([caller.profile.serial]).within(folders), Calls::default());
-    for (call, result) in answered_calls(request).filter(|(_, result)| !is_refusal(result)) {
+    let answered: Vec<_> = answered_calls(request).filter(|(_, result)| !is_refusal(result)).collect();
+    let mut changes =
+        changes_from_latest(request, caller, answered.iter().rev().filter_map(|(call, _)| *call));
+    let mut shown = Calls::default();
+    for (call, result) in answered {
         let has_succeeded = || !caller.profile.has_failed(&result) && !looks_failed(&result.text());
-        let Some(call) = call else {
-            logged.answer(&result.call_id, &result.name, has_succeeded());
-            continue;
-        };
-        let read = || {
-            CallChanges(
-                changes_of(&caller.profile, (&request.api.call(call)).into(), &caller.place, &[]).into(),
-            )
-        };
-        let changes = Arc::clone(&cache.get_or_insert_with(cache.digest(call.raw()), read).0);
-        if !changes.is_empty() {
-            shown.push(WritingCall {
-                id: "".into(),
-                tool: "".into(),
-                changes,
-                has_succeeded: Some(has_succeeded()),
-            });
+        match call.and_then(|_| changes.pop()) {
+            None => logged.answer(&result.call_id, &result.name, has_succeeded()),
+            Some(changes) if changes.is_empty() => {}
+            Some(changes) => {
+                shown.push(WritingCall {
+                    id: "".into(),
+                    tool: "".into(),
+                    changes,
+                    has_succeeded: Some(has_succeeded()),
+                });
+            }
         }
     }
     shown
+}
+
+/// A call that is cached is charged all the same, so the cache changes no result.
+fn changes_from_latest<'r>(
+    request: &Request<'_>,
+    caller: &Caller,
+    calls: impl Iterator<Item = Json<'r>>,
+) -> Vec<Arc<[Change]>> {
+    let Place { root, cwd, local_home, .. } = &caller.place;
+    let folders = [root, cwd, local_home].map(|folder| folder.as_deref().unwrap_or_default());
+    let (cache, mut work_left) =
+        (request.cache.within([caller.profile.serial]).within(folders), HISTORY_WORK);
+    let changes = |call: Json<'_>| {
+        let usual = MAX_WORK.min(USUAL_WORK + BYTE_WORK * call.raw().len());
+        let limit = if work_left >= MAX_WORK { MAX_WORK } else { usual };
+        let content = cache.join(cache.digest(call.raw()), cache.digest(limit.to_le_bytes()));
+        let read = cache.get_or_insert_with(content, || {
+            let (budget, call) = (Budget::new(limit, MAX_MEMORY), request.api.call(call));
+            let changes = changes_of(&caller.profile, (&call).into(), &caller.place, &[], &budget).into();
+            CallChanges { changes, work: budget.check().map_or(limit, |()| limit - budget.work_left()) }
+        });
+        work_left -= read.work.saturating_sub(usual);
+        Arc::clone(&read.changes)
+    };
+    calls.map(changes).collect()
 }

@@ -114,6 +114,26 @@ SHAPES = {
     "a long name in the loops of a program": Shape(
         lambda: in_program_loops(200, "v" * 400_000, f"const {'v' * 400_000} = 1;"), "over"
     ),
+    "scripts that each run the next many times": Shape(
+        lambda: bash(
+            "".join(f"echo 'for a in {words(16)}; do sh {n + 1} $1$a; done' > {n}\n" for n in range(9)) + "sh 0"
+        ),
+        "over",
+    ),
+    "a file that doubles": Shape(lambda: bash("echo ls > a\n" + "cat a a > b; cat b b > a\n" * 40 + "sh a"), "over"),
+    "a file of many possible texts": Shape(
+        lambda: bash("".join(f"test a && echo {'x' * 99}{n} >> a\n" for n in range(5000)) + "sh a"), "over"
+    ),
+    "variables of make that double": Shape(
+        lambda: bash(
+            "cat > Makefile <<'E'\n"
+            + "".join(f"V{n} = $(V{n + 1}) $(V{n + 1})\n" for n in range(30))
+            + "a:\n\t$(V0)\nE\nmake"
+        ),
+        "over",
+    ),
+    "a product of lists for parallel": Shape(lambda: bash("parallel touch" + f" ::: {words(50)}" * 8), "over"),
+    "an address of many lists": Shape(lambda: bash("curl '" + "{a,b}" * 60 + ".test'"), "over"),
     "a hook for each file of a large patch": Shape(lambda: patch(1024, 500), "over", hook("true")),
     "a hook for 10,000 files": Shape(lambda: bash("rm " + words(10000, "src/{}.rs")), "allow", hook("cat >/dev/null")),
 }

@@ -87,7 +87,7 @@ def test_every_agents_shell_is_bash_under_any_spelling(gateway):
 
 @pytest.mark.parametrize(
     ("policy", "effect"),
-    [(POLICY, "unreadable"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["WebFetch"]), "allow")],
+    [(POLICY, "unreadable"), ('unreadable = "ask"' + POLICY, "ask"), (rules(deny=["Agent"]), "allow")],
 )
 def test_what_cannot_be_read_gets_the_unreadable_effect_if_a_rule_could_have_stopped_it(gateway, policy, effect):
     assert_effects(

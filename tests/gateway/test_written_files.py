@@ -63,15 +63,18 @@ def test_each_way_to_run_a_file_is_followed_with_its_arguments(gateway):
     ways = [
         "bash x.sh VERB", "sh -e ./x.sh VERB", "./x.sh VERB", f"{PROJECT}/x.sh VERB", "source x.sh VERB", ". ./x.sh VERB", "bash -s VERB < x.sh",
         "sudo timeout 5 ./x.sh VERB", "cd d && ../x.sh VERB", "for f in *.sh; do bash $f VERB; done", "ssh host bash -s VERB < $PWD/x.sh", "echo $(./x.sh VERB)",
-        "echo './x.sh \"$@\"' > y; bash y VERB", "mkdir d; mv x.sh d; cp -r d e; e/x.sh VERB",
+        "echo './x.sh \"$@\"' > y; bash y VERB", "mkdir d; mv x.sh d; cp -r d e; e/x.sh VERB", "bash \"$dir/x.sh\" VERB",
+        "find . -name x.sh -exec bash {} VERB \\;", "export PATH=$PWD:$PATH; x.sh VERB", "mv x.sh bin/go; PATH=\"bin:$PATH\" go VERB",
     ]  # fmt: skip
-    assert_twins(gateway, *(heredoc("x.sh", '#!/usr/bin/env bash\nrun() { git "$1"; }\nrun "$@"') + way for way in ways))
+    assert_twins(
+        gateway, *(heredoc("x.sh", '#!/usr/bin/env bash\nrun() { git "$1"; }\nrun "$@"') + way for way in ways)
+    )
 
 
 def test_a_file_that_is_not_run_or_no_longer_holds_it_fires_nothing(gateway):
     harmless = [
         "cat x", "shellcheck x", "bash -n x", "chmod +x x", "git add x", "bash d/x", "cd d; bash x", "ssh host bash x", "echo ls > x; bash x",
-        "mkdir -p d && echo ls > x && ./x", "rm x; echo ls >> x; bash x", "mv x y; bash x", "echo ls > y; cp y x; bash x", "bash y x",
+        "mkdir -p d && echo ls > x && ./x", "rm x; echo ls >> x; bash x", "mv x y; bash x", "echo ls > y; cp y x; bash x", "bash y x", "x", 'bash "$dir/y"', 'bash "$file"',
     ]  # fmt: skip
     doubtful = ["test -f y && echo ls > x", "if a; then echo ls > x; fi", "date > x", "cp y x", "ssh host 'echo ls > /home/dev/app/x'", "echo ls > x & :"]  # fmt: skip
     assert_effects(
@@ -89,7 +92,9 @@ def test_what_cannot_be_followed_in_a_file_is_not_unreadable_and_needs_no_allow(
 
 
 def test_only_the_task_that_runs_counts(gateway):
-    make = heredoc("Makefile", "GIT = git\nbuild:\n\techo a\nship: build tag\ntag:\n\t@$(GIT) VERB\nagain:\n\t$(MAKE) ship")
+    make = heredoc(
+        "Makefile", "GIT = git\nbuild:\n\techo a\nship: build tag\ntag:\n\t@$(GIT) VERB\nagain:\n\t$(MAKE) ship"
+    )
     just = heredoc("justfile", "build:\n  echo a\nship verb='VERB': build\n  git {{verb}}")
     scripts = {"build": "echo a", "ship": "git VERB", "pretest": "npm run ship", "go": "git", "self": "npm run self"}
     package = heredoc("package.json", json.dumps({"scripts": scripts}))

@@ -215,7 +215,7 @@ impl Conversation {
         let (mut ends, room) = (Vec::new(), Budget::new(usize::MAX, MAX_RESPONSE_CHANGES_BYTES));
         for call in &self.calls {
             ends.push(changes.len());
-            let own = changes_of(&caller.profile, call.into(), &caller.place, &changes);
+            let own = changes_of(&caller.profile, call.into(), &caller.place, &changes, &Budget::full());
             let verdict =
                 |engine: &Engine<'_>| engine.verdict(call.into(), &mut Disk::default(), &Budget::full());
             if !own.is_empty()

@@ -11,7 +11,7 @@ use super::state::State;
 use super::{Interpreter, Limited, MAX_SCRIPT_BYTES, PastLimit, STRING_BYTES, Stream, size_of_words, syntax};
 use crate::policy::action::{Action, Command, Location, Target};
 use crate::policy::programs::{self, Role, Runs};
-use crate::policy::word::{self, COMPUTED};
+use crate::policy::word::{self, COMPUTED, SPLITS};
 use crate::policy::written::Version;
 
 /// What runs a file that has no `#!` line, by the end of its name. Any other is taken for a shell script.
@@ -46,6 +46,8 @@ impl Interpreter<'_> {
         let is_wrapped = self.wrapper.as_ref().is_some_and(|own| own.wrapper.is_some());
         if first.contains('/') || (is_wrapped && first.contains('.')) {
             self.run_named(None, first, command.words(), false)?;
+        } else {
+            self.run_on_path(command)?;
         }
         if arguments.has_any(&arguments.program.inert) {
             return Ok(());
@@ -82,11 +84,39 @@ impl Interpreter<'_> {
         }
     }
 
+    /// Only the folders that the script itself has put on `PATH` are known.
+    fn run_on_path(&mut self, command: &RecordedCommand<'_>) -> Limited {
+        let own = command
+            .invocation
+            .assigned
+            .iter()
+            .rfind(|(name, _)| name == "PATH")
+            .map(|(_, values)| &values[..]);
+        let values =
+            own.or_else(|| self.state.variables.get("PATH").map(|values| &**values)).unwrap_or_default();
+        self.keep(size_of_words(values))?;
+        let list = values.join(":");
+        for folder in list.split(':').filter(|folder| !folder.is_empty() && !word::is_computed(folder)) {
+            self.run_named(
+                None,
+                &format!("{folder}/{}", command.invocation.words[0]),
+                command.words(),
+                false,
+            )?;
+        }
+        Ok(())
+    }
+
     /// The written files that a name stands for, with each of their versions.
     pub(super) fn written_as(&self, name: &str) -> Limited<Vec<(String, Version)>> {
         let mut found = Vec::new();
         for spelt in self.paths_of(name)?.into_iter().filter(|_| !self.is_elsewhere) {
-            let paths = if word::is_glob(&spelt) {
+            let paths = if let Some((_, end)) = spelt.rsplit_once([COMPUTED, SPLITS])
+                && end.starts_with('/')
+            {
+                // As in `"$dir/x.sh"`, which may be anywhere.
+                self.written.named_by(&format!("{COMPUTED}{end}"), self.budget)?
+            } else if word::is_glob(&spelt) {
                 self.written.named_by(&spelt, self.budget)?
             } else {
                 [spelt].into()

@@ -10,7 +10,7 @@ use super::versions::{Timeline, Versions};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::below;
 use crate::policy::wildcard::wildcard_matches;
-use crate::policy::word::{ANY_CHAR, ANY_TEXT};
+use crate::policy::word::{ANY_CHAR, ANY_TEXT, COMPUTED, SPLITS, is_computed};
 
 /// How many of the latest folders that scripts have ended in may be the one that the next starts in.
 const MAX_ENTERED: usize = 4;
@@ -44,14 +44,17 @@ impl<'a> WrittenFiles<'a> {
         Timeline { changes: &self.own.borrow(), before: &before, budget }.versions(path)
     }
 
-    /// The written files that a shell's glob may name.
+    /// The written files that a shell's glob may name. An unknown value in it stands for any number of folders.
     pub fn named_by(&self, glob: &str, budget: &Budget) -> Result<BTreeSet<String>, OverBudget> {
         self.asked.borrow_mut().entry(glob.to_owned()).or_default();
-        let (own, pattern) = (self.own.borrow(), glob.replace([ANY_TEXT, ANY_CHAR], "*"));
+        let (own, pattern) = (self.own.borrow(), glob.replace([ANY_TEXT, ANY_CHAR, COMPUTED, SPLITS], "*"));
+        let depth = (!is_computed(glob)).then(|| glob.matches('/').count());
         let mut named = BTreeSet::new();
         for Change { path, .. } in self.earlier.iter().chain(&*own) {
             budget.spend(STEP + 2 * (path.len() + pattern.len()))?;
-            if wildcard_matches(&pattern, path) && path.matches('/').count() == pattern.matches('/').count() {
+            if wildcard_matches(&pattern, path)
+                && depth.is_none_or(|depth| path.matches('/').count() == depth)
+            {
                 budget.keep(STEP + path.len())?;
                 named.insert(path.clone());
             }
