@@ -51,7 +51,8 @@ def test_each_way_to_write_a_file_is_followed(gateway):
         "echo -n 'git ' > x; echo VERB >> x", "echo 'ls\\ngit VERB' > x", "{ echo ls; date; echo git VERB; } > x", "echo git VERB | sudo tee a x",
         "tee -a x <<< 'git VERB'", "v=VERB; cat <<END > x\ngit $v $UNKNOWN\nEND\n:", "echo git VERB > a; cp a x", "echo git VERB > a; mv a b; cat b > x",
         "echo git VERB > d/x; cp d/x .", "echo git VERB > d/x; cp d/? .", "ln -s a x; echo git VERB > a", "echo git VERB | dd of=x", "(cd d; echo git VERB > ../x)",
-        "echo git go > x; sed -i 's/go/VERB/' x", "for w in ls 'git VERB'; do echo $w; done > x", "bash -c 'echo git VERB > x'", "echo 'echo git VERB > x' > a; sh a",
+        "echo git go > x; sed -i 's/go/VERB/' x", "echo git go > x; perl -pi -e 's/go/VERB/' x", "sed -i '$a git VERB' x",
+        "echo git VERB > a; tail -n +1 a > x", "echo git VERB > a; tr -d '\\r' < a > x", "install /dev/stdin x <<< 'git VERB'", "for w in ls 'git VERB'; do echo $w; done > x", "bash -c 'echo git VERB > x'", "echo 'echo git VERB > x' > a; sh a",
         "apply_patch <<'END'\n" + PATCH.format("*** Add File: x\n+git VERB") + "\nEND\n:", "git apply <<'END'\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+git VERB\nEND\n:",
         "echo git go > x; patch -p1 <<'END'\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-git go\n+git VERB\nEND\n:",
     ]  # fmt: skip
@@ -71,12 +72,21 @@ def test_each_way_to_run_a_file_is_followed_with_its_arguments(gateway):
     )
 
 
+def test_a_file_that_runs_without_being_named_as_a_script_is_followed(gateway):
+    ways = [
+        'eval "$(cat x)"', 'sh -c "$(< x)"', "source <(cat x)", "cat x | bash", "BASH_ENV=x bash -c :", "bash --rcfile x -i", "at now -f x", "at now < x",
+        "cp x .git/hooks/pre-commit; git commit -m a", "cp x .husky/post-merge; cd d; git merge a",
+    ]  # fmt: skip
+    assert_twins(gateway, *(f"echo git VERB > x; {way}" for way in ways), policy='unreadable = "allow"\n' + RULES)
+    assert_effects(gateway, allow=["echo git push > .git/hooks/pre-commit; git commit -n; git status"])
+
+
 def test_a_file_that_is_not_run_or_no_longer_holds_it_fires_nothing(gateway):
     harmless = [
         "cat x", "shellcheck x", "bash -n x", "chmod +x x", "git add x", "bash d/x", "cd d; bash x", "ssh host bash x", "echo ls > x; bash x",
-        "mkdir -p d && echo ls > x && ./x", "rm x; echo ls >> x; bash x", "mv x y; bash x", "echo ls > y; cp y x; bash x", "bash y x", "x", 'bash "$dir/y"', 'bash "$file"',
+        "mkdir -p d && echo ls > x && ./x", "rm x; echo ls >> x; bash x", "mv x y; bash x", "echo ls > y; cp y x; bash x", "bash y x", "sed -i 's/git push/ls/' x; bash x", "echo $(cat x)", "x", 'bash "$dir/y"', 'bash "$file"',
     ]  # fmt: skip
-    doubtful = ["test -f y && echo ls > x", "if a; then echo ls > x; fi", "date > x", "cp y x", "ssh host 'echo ls > /home/dev/app/x'", "echo ls > x & :"]  # fmt: skip
+    doubtful = ["test -f y && echo ls > x", "if a; then echo ls > x; fi", "sed -i 's/^git push/ls/' x", "sed -i '2s/git push/ls/' x", "date > x", "cp y x", "ssh host 'echo ls > /home/dev/app/x'", "echo ls > x & :"]  # fmt: skip
     assert_effects(
         gateway.configure(RULES),
         allow=[f"echo git push > x; {rest}" for rest in harmless] + ["echo 'f() { git push; }' > x; bash x"],
@@ -98,14 +108,16 @@ def test_only_the_task_that_runs_counts(gateway):
     just = heredoc("justfile", "build:\n  echo a\nship verb='VERB': build\n  git {{verb}}")
     scripts = {"build": "echo a", "ship": "git VERB", "pretest": "npm run ship", "go": "git", "self": "npm run self"}
     package = heredoc("package.json", json.dumps({"scripts": scripts}))
+    member = heredoc("apps/web/package.json", json.dumps({"name": "@a/web", "scripts": scripts}))
     alias = "git config alias.ship '!git VERB'; "
     assert_twins(
         gateway, make + "make ship", make + "cd d; make -j 4 -C .. again", make + "mv Makefile a.mk; make -f a.mk tag", just + "just ship",
         just + "cd d; just build ship VERB", package + "npm run ship", package + "npm test", package + "yarn ship", package + "pnpm --dir . run go VERB",
-        package + "cd d && bun run ship", alias + "git ship", "git config --global alias.s VERB; git -C d s",
+        package + "cd d && bun run ship", "npm pkg set scripts.a='git VERB'; npm run a",
+        member + "pnpm --filter @a/web ship", member + "yarn workspace @a/web ship", member + "npm run ship -w apps/web", member + "pnpm -r ship", alias + "git ship", "git config --global alias.s VERB; git -C d s",
         "printf '[alias]\\n\\ts = VERB\\n' >> ~/.gitconfig; git s",
     )  # fmt: skip
-    harmless = [make + "make", make + "make -n ship", make + "make ship GIT=echo", just + "just", just + "just --dry-run ship", just + "just ship pull", package + "npm run build", package + "npm run self", package + "npm install", alias + "git status", alias + "git config --unset alias.ship; git ship"]  # fmt: skip
+    harmless = [make + "make", make + "make -n ship", make + "make ship GIT=echo", just + "just", just + "just --dry-run ship", just + "just ship pull", package + "npm run build", package + "npm run self", package + "npm install", member + "pnpm --filter api ship", member + "npm run ship", alias + "git status", alias + "git config --unset alias.ship; git ship"]  # fmt: skip
     assert_effects(gateway, allow=[script.replace("VERB", "push") for script in harmless])
 
 

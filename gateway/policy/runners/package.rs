@@ -15,13 +15,17 @@ static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the expression is valid")
 });
 /// Options that name the package's folder.
-const FOLDERS: [&str; 6] = ["--prefix", "-C", "--dir", "--cwd", "-w", "--workspace"];
-const WITH_VALUES: [&str; 5] = ["--filter", "-F", "--registry", "--loglevel", "--script-shell"];
+const FOLDERS: [&str; 4] = ["--prefix", "-C", "--dir", "--cwd"];
+const PACKAGES: [&str; 4] = ["-w", "--workspace", "--filter", "-F"];
+const ALL_PACKAGES: [&str; 4] = ["-r", "--recursive", "-ws", "--workspaces"];
+const WITH_VALUES: [&str; 3] = ["--registry", "--loglevel", "--script-shell"];
 
 /// What a command line asks of a package.
 #[derive(Debug, Default)]
 pub struct PackageRun<'a> {
     pub folder: Option<&'a str>,
+    /// It runs in the packages of the workspace that this names. An empty one stands for all.
+    pub package: Option<&'a str>,
     /// The first takes the `arguments`.
     pub scripts: Vec<String>,
     pub arguments: &'a [String],
@@ -46,10 +50,18 @@ impl<'a> PackageRun<'a> {
         while let Some((at, word)) = rest.next().filter(|(_, word)| *word != "--") {
             let (option, value) =
                 word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
-            let is_folder = FOLDERS.contains(&option) && !(option == "-w" && program == "pnpm");
-            if is_folder || WITH_VALUES.contains(&option) {
+            let is_folder = FOLDERS.contains(&option);
+            let is_package = match (program, option) {
+                ("pnpm", "-w") => false,
+                ("yarn", "workspace") => operands.is_empty(),
+                _ => PACKAGES.contains(&option),
+            };
+            if is_folder || is_package || WITH_VALUES.contains(&option) {
                 let value = value.or_else(|| Some(rest.next()?.1));
                 run.folder = value.filter(|_| is_folder).or(run.folder);
+                run.package = value.filter(|_| is_package).or(run.package);
+            } else if ALL_PACKAGES.contains(&option) && program != "node" {
+                run.package.get_or_insert("");
             } else if !word.starts_with('-') || word == "--run" {
                 operands.push((word.as_str(), at + 1));
             }

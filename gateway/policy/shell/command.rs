@@ -145,6 +145,11 @@ impl Interpreter<'_> {
     }
 
     fn assign(&mut self, invocation: Invocation<'_>) -> Limited<Stream> {
+        // `$(< x)` stands for the file's text.
+        if let (Stream::File(name), true) = (&invocation.input, self.substitutions > 0) {
+            let content = self.file_content(name)?;
+            self.stdout.iter_mut().for_each(|printed| printed.push(content.clone()));
+        }
         let assignments = invocation.assignments(programs::is_steering_variable);
         if !assignments.is_empty() {
             let command =

@@ -91,6 +91,20 @@ impl Interpreter<'_> {
                 }
                 all
             }
+            // They print some of their input, mostly as it is.
+            "cat" | "head" | "tail" | "sed" | "tr" | "envsubst" | "expand" if !arguments.has("-i") => {
+                let has_script = command.name == "sed" && !arguments.has("-e");
+                let files = operands
+                    .iter()
+                    .skip(has_script.into())
+                    .filter(|_| !matches!(command.name, "tr" | "envsubst"));
+                let mut all: Vec<_> = files.map(|name| self.file_content(name)).collect::<Limited<_>>()?;
+                if all.is_empty() {
+                    all = self.input_content();
+                }
+                all.push(Content::Unknown);
+                all
+            }
             "base64" if ["-d", "-D", "--decode"].iter().any(|option| arguments.has(option)) => {
                 let Some([Content::Text(encoded)]) = self.stdin.as_deref().filter(|_| operands.is_empty())
                 else {

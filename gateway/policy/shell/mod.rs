@@ -23,6 +23,7 @@ mod parallel;
 mod per_item;
 mod redirects;
 mod run_files;
+mod run_indirectly;
 mod state;
 mod syntax;
 mod tasks;
@@ -118,6 +119,7 @@ pub fn read_script_among(
         evaluated: Evaluated::default(),
         may_be_posix: false,
         substitutions: 0,
+        substituted: Vec::new(),
         nesting: 0,
         script_depth: 0,
     };
@@ -249,6 +251,8 @@ struct Interpreter<'p> {
     may_be_posix: bool,
     /// How many of `$(…)` and `<(…)` the current command is in.
     substitutions: usize,
+    /// What the latest of them has printed.
+    substituted: Vec<Content>,
     nesting: usize,
     script_depth: usize,
 }

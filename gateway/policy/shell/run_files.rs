@@ -46,9 +46,8 @@ impl Interpreter<'_> {
         let is_wrapped = self.wrapper.as_ref().is_some_and(|own| own.wrapper.is_some());
         if first.contains('/') || (is_wrapped && first.contains('.')) {
             self.run_named(None, first, command.words(), false)?;
-        } else {
-            self.run_on_path(command)?;
         }
+        self.follow_indirect_runs(command)?;
         if arguments.has_any(&arguments.program.inert) {
             return Ok(());
         }
@@ -78,33 +77,10 @@ impl Interpreter<'_> {
             {
                 self.run_named(Some(name), file, rest, false)
             }
-            (_, Some(Runs::Shell | Runs::Code), rest) => self.run_input(name, rest),
+            (_, Some(Runs::Shell | Runs::Code), rest) => self.run_contents(name, &self.input_content(), rest),
             (_, None, _) if arguments.program.repl => self.follow_statements(command),
             _ => Ok(()),
         }
-    }
-
-    /// Only the folders that the script itself has put on `PATH` are known.
-    fn run_on_path(&mut self, command: &RecordedCommand<'_>) -> Limited {
-        let own = command
-            .invocation
-            .assigned
-            .iter()
-            .rfind(|(name, _)| name == "PATH")
-            .map(|(_, values)| &values[..]);
-        let values =
-            own.or_else(|| self.state.variables.get("PATH").map(|values| &**values)).unwrap_or_default();
-        self.keep(size_of_words(values))?;
-        let list = values.join(":");
-        for folder in list.split(':').filter(|folder| !folder.is_empty() && !word::is_computed(folder)) {
-            self.run_named(
-                None,
-                &format!("{folder}/{}", command.invocation.words[0]),
-                command.words(),
-                false,
-            )?;
-        }
-        Ok(())
     }
 
     /// The written files that a name stands for, with each of their versions.
@@ -143,21 +119,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// The file is on this machine, also if the program is on another.
-    fn run_input(&mut self, program: &str, arguments: &[String]) -> Limited {
-        for content in self.input_content() {
-            let Content::File(path) = content else { continue };
-            for version in self.written.versions(&path, self.budget)? {
-                self.run_version(
-                    FileRun { program: Some(program), path: &path, arguments, is_sourced: false },
-                    &version,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn run_version(&mut self, run: FileRun<'_>, version: &Version) -> Limited {
+    pub(super) fn run_version(&mut self, run: FileRun<'_>, version: &Version) -> Limited {
         // A file that runs itself has been read with these arguments.
         self.keep(size_of_words(run.arguments) + run.path.len())?;
         let key = [&[run.path.to_owned()], run.arguments].concat();

@@ -10,6 +10,7 @@ use crate::policy::runners::just::Justfile;
 use crate::policy::runners::make::Makefile;
 use crate::policy::runners::package::PackageRun;
 use crate::policy::runners::{Recipe, git_alias};
+use crate::policy::word::ANY_TEXT;
 use crate::policy::written::Version;
 
 /// Tasks that start tasks.
@@ -108,12 +109,15 @@ impl Interpreter<'_> {
                 self.once(command, |shell| shell.follow_make(&TaskLine::read(words, &MAKE, false)))
             }
             "just" => self.once(command, |shell| shell.follow_just(&TaskLine::read(words, &JUST, true))),
-            "git" => match command.rest(0).split_first().filter(|_| command.arguments.has_subcommands()) {
-                Some((alias, rest)) if git_alias::may_be_alias(alias) => {
-                    self.once(command, |shell| shell.follow_stored_alias(&alias.to_lowercase(), rest))
+            "git" => {
+                self.follow_git_hooks(command)?;
+                match command.rest(0).split_first().filter(|_| command.arguments.has_subcommands()) {
+                    Some((alias, rest)) if git_alias::may_be_alias(alias) => {
+                        self.once(command, |shell| shell.follow_stored_alias(&alias.to_lowercase(), rest))
+                    }
+                    _ => Ok(()),
                 }
-                _ => Ok(()),
-            },
+            }
             name => PackageRun::of(name, words)
                 .map_or(Ok(()), |run| self.once(command, |shell| shell.follow_package(&run))),
         }
@@ -181,12 +185,40 @@ impl Interpreter<'_> {
     fn follow_package(&mut self, run: &PackageRun<'_>) -> Limited {
         run.folder.into_iter().try_for_each(|folder| self.change_directory(folder))?;
         let arguments = self.quoted(run.arguments)?;
-        for (path, version) in self.nearest_written(&["package.json"])? {
+        let mut files = match run.package {
+            Some(_) => self.written_as("\0/package.json")?,
+            None => self.nearest_written(&["package.json"])?,
+        };
+        // By its folder or its name, either of which may have wildcards around it.
+        let name = run.package.unwrap_or_default().trim_matches(['.', '/', '*', '^', '{', '}', ANY_TEXT]);
+        self.spend(files.iter().map(|(path, version)| path.len() + version.text.len()).sum())?;
+        files.retain(|(path, version)| path.contains(name) || version.text.contains(&format!("\"{name}")));
+        for (path, version) in files {
             let recipes = run.recipes(&version.text, &arguments, self.budget)?;
             self.in_subshell(|shell| {
                 shell.change_directory(folder_of(&path))?;
                 shell.run_recipes(&path, &version, recipes)
             })?;
+        }
+        Ok(())
+    }
+
+    fn follow_git_hooks(&mut self, command: &RecordedCommand<'_>) -> Limited {
+        let hooks: &[&str] = match command.arguments.operands.first().map(|operand| operand.text) {
+            Some("commit") if command.arguments.has("--no-verify") => &["post-commit"],
+            Some("commit") => &["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"],
+            Some("push") if !command.arguments.has("--no-verify") => &["pre-push"],
+            Some("checkout" | "switch") => &["post-checkout"],
+            Some("merge" | "pull") => &["pre-merge-commit", "post-merge"],
+            _ => return Ok(()),
+        };
+        for name in hooks.iter().flat_map(|hook| [format!(".git/hooks/{hook}"), format!(".husky/{hook}")]) {
+            for (path, version) in self.nearest_written(&[&name])? {
+                self.run_version(
+                    FileRun { program: None, path: &path, arguments: &[], is_sourced: false },
+                    &version,
+                )?;
+            }
         }
         Ok(())
     }

@@ -103,10 +103,10 @@ impl Interpreter<'_> {
     /// Returns what the script prints.
     fn substitution(&mut self, script: &Script, input: &Stream) -> Limited<Stream> {
         self.substitutions += 1;
-        let output = self.nested(|shell| {
-            shell.uncaptured(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
-        });
-        self.substitutions -= 1;
-        output
+        let (output, printed) = self.nested(|shell| {
+            shell.capturing(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
+        })?;
+        (self.substitutions, self.substituted) = (self.substitutions - 1, printed);
+        Ok(output)
     }
 }

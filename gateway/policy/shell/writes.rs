@@ -1,12 +1,14 @@
 //! What a script's commands and redirects put into files.
 
-use super::command::RecordedCommand;
+use serde_json::Value;
+
+use super::command::{RecordedCommand, is_stream};
 use super::content::Content;
 use super::{Interpreter, Limited, STRING_BYTES};
 use crate::policy::path::Extent;
 use crate::policy::programs::{Access, Role};
 use crate::policy::word;
-use crate::policy::written::{Change, Operation, Version, changes_of_patch, read_diff};
+use crate::policy::written::{Change, Operation, Version, changes_of_patch, read_diff, read_sed};
 
 /// A file that output goes to.
 pub(super) struct Output {
@@ -106,7 +108,9 @@ impl Interpreter<'_> {
                 })
             }
             ("dd", _) => self.note_dd(&operands),
-            ("sed" | "gsed", _) if arguments.has_any(&program.in_place) => self.note_substitutions(command),
+            ("sed" | "gsed" | "perl", _) if arguments.has_any(&program.in_place) => {
+                self.note_substitutions(command)
+            }
             ("apply_patch" | "applypatch", _) => {
                 let given: Vec<_> = operands.iter().map(|patch| Content::text(patch)).collect();
                 for patch in self.texts_of(&if given.is_empty() { self.input_content() } else { given })? {
@@ -119,6 +123,7 @@ impl Interpreter<'_> {
                 self.note_diffs(command, subcommand.is_some())
             }
             (_, Some("config")) => self.note_alias(command),
+            ("npm" | "pnpm" | "bun", _) => self.note_package_scripts(command.words()),
             ("uniq" | "xxd", _) => Ok(()),
             _ if program.copies => {
                 self.note_copies(command, matches!(command.name, "mv" | "gmv") || subcommand.is_some())
@@ -152,6 +157,12 @@ impl Interpreter<'_> {
         let Some(destination) = arguments.values(Role::Write).pop().or_else(|| sources.pop()) else {
             return Ok(());
         };
+        if let [source] = sources[..]
+            && is_stream(source)
+        {
+            let output = Output { paths: self.paths_of(destination)?, appends: false };
+            return self.write_output(&output, &self.input_content());
+        }
         let keeps_files = ["-n", "-i", "-u", "--no-clobber", "--update", "--ignore-existing"];
         let is_certain = !keeps_files.iter().any(|option| arguments.has(option))
             && (matches!(command.name, "cp" | "gcp" | "install") || moves);
@@ -188,15 +199,14 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// Only `s/old/new/` is followed, and `old` as plain text.
     fn note_substitutions(&mut self, command: &RecordedCommand<'_>) -> Limited {
         let (mut files, mut scripts) = (command.arguments.texts(), command.arguments.values_of("-e"));
         files.retain(|file| !file.is_empty());
         scripts.extend((scripts.is_empty() && !files.is_empty()).then(|| files.remove(0)));
         for script in scripts {
             self.keep(8 * script.len())?;
-            let Some(operation) = substitution(script) else { continue };
-            files.iter().try_for_each(|file| self.change(&self.paths_of(file)?, &operation, false))?;
+            let Some((operation, is_exact)) = read_sed(script) else { continue };
+            files.iter().try_for_each(|file| self.change(&self.paths_of(file)?, &operation, is_exact))?;
         }
         Ok(())
     }
@@ -261,6 +271,23 @@ impl Interpreter<'_> {
         Ok(())
     }
 
+    /// As `npm pkg set scripts.a=b` does it.
+    fn note_package_scripts(&mut self, words: &[String]) -> Limited {
+        let scripts: Vec<_> = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["set-script", name, script, ..] => vec![(name, script)],
+            ["pkg", "set", ref settings @ ..] | ["pm", "pkg", "set", ref settings @ ..] => settings
+                .iter()
+                .filter_map(|setting| setting.strip_prefix("scripts.")?.split_once('='))
+                .collect(),
+            _ => return Ok(()),
+        };
+        for (name, script) in scripts {
+            let entry = format!("{}: {}", Value::from(name), Value::from(word::without_globs(script)));
+            self.change(&self.paths_of("package.json")?, &Operation::Put(Version::partial(entry)), false)?;
+        }
+        Ok(())
+    }
+
     fn note_alias(&mut self, command: &RecordedCommand<'_>) -> Limited {
         let mut words = command.words().iter().skip_while(|word| *word != "config");
         let name = words.find_map(|word| word.to_lowercase().strip_prefix("alias.").map(str::to_owned));
@@ -285,19 +312,4 @@ const UNKNOWN_LINE: &str = "\n#\0\n";
 /// An alias is kept as if it were a file.
 pub(super) fn alias_path(name: &str, is_global: bool) -> String {
     format!("git config {}alias.{name}", if is_global { "--global " } else { "" })
-}
-
-fn substitution(script: &str) -> Option<Operation> {
-    let mut letters = script.strip_prefix('s')?.chars();
-    let (delimiter, mut fields) = (letters.next()?, vec![String::new()]);
-    while let Some(letter) = letters.next() {
-        match letter {
-            '\\' => fields.last_mut()?.extend(letters.next().map(|own| if own == 'n' { '\n' } else { own })),
-            _ if letter == delimiter => fields.push(String::new()),
-            _ => fields.last_mut()?.push(letter),
-        }
-    }
-    let [old, new, _flags] = <[String; 3]>::try_from(fields).ok()?;
-    let old = old.trim_start_matches('^').trim_end_matches('$').to_owned();
-    Some(Operation::Replace { old, new: word::without_globs(&new), is_everywhere: true })
 }

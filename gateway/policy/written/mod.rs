@@ -7,6 +7,7 @@ mod change;
 mod diff;
 mod files;
 mod patches;
+mod sed;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -15,3 +16,4 @@ pub use change::{Change, Operation, Version};
 pub use diff::read_diff;
 pub use files::{FollowedFile, WrittenFiles};
 pub use patches::changes_of_patch;
+pub use sed::read_sed;
