@@ -94,3 +94,10 @@ def test_a_program_in_a_computed_folder_is_known_by_its_name(gateway):
         deny=[f"{folder}/git push" for folder in folders] + ["ssh box 'T=/opt/git; timeout 5 $T push'"],
         unreadable=["$(cat words)/ls", "$(go env GOPATH)", "$(GOPATH='git push ' go env GOPATH)/ls"],
     )  # fmt: skip
+
+
+def test_a_local_variable_ends_with_its_function(gateway):
+    local = ["local d=vendor", "local a d; d=vendor", "local d=a; g", "local d=vendor; test a || return"]
+    outer = ["d=vendor", "d=vendor; local d=a", "a && local d; d=vendor", "(local d); d=vendor", "local -g d=vendor", "g", "local d=vendor; rm -r $d"]  # fmt: skip
+    script = "g() {{ d=vendor; }}; f() {{ {}; }}; d=build; f; rm -r $d".format
+    assert_effects(gateway.configure(PUSH), allow=[*map(script, local)], deny=[*map(script, outer)])

@@ -1,7 +1,7 @@
 //! Assignments, and the builtins that declare variables.
 
 use super::state::{ELEMENT, UNSET};
-use super::syntax::{Assignment, Operand, Value, Word};
+use super::syntax::{Assignment, Operand, Value, Word, is_name};
 use super::{Interpreter, Limited, MAX_READINGS, STRING_BYTES, size_of_words};
 use crate::policy::word::SPLITS;
 
@@ -55,12 +55,18 @@ impl Interpreter<'_> {
         let mut words = vec![builtin.to_owned()];
         // Some flags make a variable a reference, a number, or a value in another letter case.
         let mut is_converted = false;
+        // `local -g` and the like are not followed.
+        let mut is_local = builtin == "local";
         for operand in operands {
             match operand {
                 Operand::Word(word) => {
                     let template = self.template(word)?;
                     for value in self.values(&template)? {
                         is_converted |= value.starts_with('-') && value.contains(['n', 'i', 'l', 'u']);
+                        is_local &= is_name(&value);
+                        if is_local {
+                            self.make_local(&value)?;
+                        }
                         // As in `export "a=b"` and `declare a[0]=b`.
                         if let Some((name, _)) = value.split_once(['=', '+', '[']) {
                             self.forget(name)?;
@@ -72,6 +78,9 @@ impl Interpreter<'_> {
                     let (name, mut values) = self.assignment(assignment)?;
                     self.keep(name.len() + size_of_words(&values))?;
                     words.push(format!("{name}={}", values.join(" ")));
+                    if is_local {
+                        self.make_local(&name)?;
+                    }
                     if is_converted {
                         values.iter().try_for_each(|referent| self.forget(referent))?;
                         values = vec![SPLITS.to_string()];

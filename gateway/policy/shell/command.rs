@@ -160,14 +160,17 @@ impl Interpreter<'_> {
         Ok(Stream::Unknown)
     }
 
-    /// Its variables may be local, so the values from before it hold too.
+    /// Its variables may be local in a way that is not followed, so the values from before it hold too.
     fn call_function(&mut self, function: &Callable, invocation: &Invocation<'_>) -> Limited {
         let before = self.state.clone();
         invocation.assigned.iter().try_for_each(|(name, values)| self.set_variable(name, values.clone()))?;
         self.keep(size_of_words(&invocation.words))?;
         self.state.positional = Some(invocation.words[1..].into());
         self.calls.push(invocation.words[0].clone());
+        // An alias has no variables of its own.
+        let outer = (!function.is_text()).then(|| std::mem::take(&mut self.state.hidden));
         self.with_early_exits(|shell| shell.call(function, &invocation.input))?;
+        outer.into_iter().try_for_each(|outer| self.drop_locals(outer))?;
         self.calls.pop();
         self.mark_as_read(function)?;
         self.state.positional.clone_from(&before.positional);

@@ -29,6 +29,8 @@ pub(super) struct State {
     pub previous_directory: Option<Arc<str>>,
     /// Every value that a variable may have. Shared, since most subshells change nothing.
     pub variables: Variables,
+    /// Those that the current function has certainly made its own, each with the values that it had outside.
+    pub hidden: Variables,
     /// The arguments of the current function or `sh -c`, if known.
     pub positional: Option<Rc<[String]>>,
     /// Aliases too.
@@ -75,6 +77,9 @@ impl Interpreter<'_> {
                 state.other_directories.push(directory);
             }
         }
+        if before.hidden.len() < self.state.hidden.len() {
+            self.state.hidden = before.hidden;
+        }
         if Rc::ptr_eq(&before.variables, &self.state.variables) {
             return Ok(());
         }
@@ -111,6 +116,23 @@ impl Interpreter<'_> {
         }
         self.charge_insert(&self.state.variables, name)?;
         Rc::make_mut(&mut self.state.variables).insert(name.into(), values.into());
+        Ok(())
+    }
+
+    /// Call it before the variable gets its local value.
+    pub(super) fn make_local(&mut self, name: &str) -> Limited {
+        let outside = self.state.variables.get(name).cloned().unwrap_or_else(|| [UNSET.to_owned()].into());
+        self.charge_insert(&self.state.hidden, name)?;
+        Rc::make_mut(&mut self.state.hidden).entry(name.into()).or_insert(outside);
+        Ok(())
+    }
+
+    /// At a function's end. `outer` is what its caller has hidden.
+    pub(super) fn drop_locals(&mut self, outer: Variables) -> Limited {
+        for (name, values) in std::mem::replace(&mut self.state.hidden, outer).iter() {
+            self.charge_insert(&self.state.variables, name)?;
+            Rc::make_mut(&mut self.state.variables).insert(Rc::clone(name), Rc::clone(values));
+        }
         Ok(())
     }
 
