@@ -7,6 +7,7 @@ use http::HeaderMap;
 
 use super::profile::{Profile, Profiles};
 use super::side_request::SideRequest;
+use super::stated_roots;
 use crate::cache::Fact;
 use crate::json::Json;
 use crate::policy::hashing::digest;
@@ -87,7 +88,8 @@ impl Caller {
             session: session.unwrap_or_else(|| opening_digest(request)),
             agent_id,
             parent,
-            place: Place::new(stated.or(first), stated.or(last), home),
+            place: Place::new(stated.or(first), stated.or(last), home)
+                .with_stated_roots(&stated_roots::decode(headers)),
             agent_type: first_of(&profile.session.agent_type).unwrap_or_default(),
             side_request: SideRequest::of(&profile, headers, request),
             may_ask: !header("x-toolgate-ask").is_some_and(|value| value.eq_ignore_ascii_case("never")),

@@ -7,6 +7,7 @@ pub mod launch;
 mod profile;
 mod reading;
 mod side_request;
+pub mod stated_roots;
 mod tools;
 
 pub use caller::Caller;

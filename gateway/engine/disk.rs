@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
+use super::globs;
 use crate::policy::Layers;
-use crate::policy::action::{Action, Part};
+use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::{Extent, FilePath, Place, below, normalise};
 use crate::policy::pattern::Reading;
+use crate::policy::roots::{Roots, Start};
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -59,14 +61,33 @@ struct Followed {
 }
 
 impl Disk {
+    /// With its links resolved, if it exists. For the few folders of a place, so it is not charged.
+    pub(super) fn real_path(&mut self, path: &str) -> Option<String> {
+        self.follow(path, 0, None).ok().filter(|followed| followed.exists).map(|followed| followed.path)
+    }
+
+    /// With its links resolved as far as it exists.
+    pub(super) fn followed_path(&mut self, path: &str, budget: &Budget) -> Result<String, OverBudget> {
+        self.call += 1;
+        Ok(self.follow(path, 0, Some(budget))?.path)
+    }
+
     /// Adds to each file of `parts` the other names that it has.
     pub(super) fn add_other_names(
         &mut self,
         parts: &mut [Part],
         place: &Place,
+        roots: &Roots,
         policy: &Layers,
         budget: &Budget,
     ) -> Result<(), OverBudget> {
+        for action in parts.iter_mut().flat_map(|part| &mut part.actions) {
+            if let Target::Read(file) = &mut action.target
+                && file.is_absolute()
+            {
+                globs::add_matches(file, policy, budget)?;
+            }
+        }
         let files = parts.iter_mut().flat_map(|part| &mut part.actions).filter_map(Action::file_mut);
         let mut files = files.filter(|file| file.is_absolute()).peekable();
         if files.peek().is_none() {
@@ -79,7 +100,12 @@ impl Disk {
         let layers =
             policy.0.iter().flat_map(|(layer, own)| own.named_paths.iter().map(move |named| (layer, named)));
         for (layer, (anchor, paths)) in layers {
-            for start in anchor.folders(place, Reading::Any).into_iter().flatten() {
+            // The links of each idle worktree would cost every call.
+            let in_use = roots.at(Start::Known, None).filter(|root| {
+                anchor.moves_to(Start::Known, place)
+                    && place.root.iter().chain(&place.cwd).any(|folder| below(folder, root).is_some())
+            });
+            for start in anchor.folders(place, Reading::Any).into_iter().flatten().chain(in_use) {
                 let key = format!("{layer}{anchor:?}{start}");
                 if !self.links_named.contains_key(&key) {
                     let exists = self.follow(start, 0, None).is_ok_and(|followed| followed.exists);
@@ -120,6 +146,7 @@ impl Disk {
         file.ignore_case |= followed.ignores_case;
         file.target = Some(target).filter(|target| target != file.text() && real != file.text());
         for name in others.into_iter().chain([real]) {
+            budget.spend(16 * file.other_names.len())?;
             if file.names().all(|own| own != name) {
                 budget.keep(2 * STEP + name.len())?;
                 file.other_names.push(name);

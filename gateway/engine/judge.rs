@@ -1,8 +1,11 @@
 //! The one way from a call to what the rules say to it.
 
+use std::sync::Arc;
+
 use super::disk::Disk;
 use super::hook_cost;
 use super::judgement::{Cost, Judgement};
+use super::roots::{self, WorktreeCalls};
 use super::verdict::Verdict;
 use crate::agents::{History, NativeCall, Profile, Refused, read_call_after};
 use crate::config::{Config, LOCAL_PRINCIPAL};
@@ -11,6 +14,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::condition::Requester;
 use crate::policy::path::Place;
+use crate::policy::roots::Roots;
 use crate::policy::written::Change;
 use crate::policy::{Query, Ruling};
 
@@ -26,11 +30,15 @@ pub struct Engine<'a> {
     pub history: History<'a>,
     /// What earlier calls have done to files.
     pub written: &'a [Change],
+    pub worktree_calls: WorktreeCalls<'a>,
+    /// As the log has them for the call. With `None` they are worked out.
+    pub logged_roots: Option<&'a Roots>,
 }
 
 impl<'a> Engine<'a> {
     /// For a call that is not part of a conversation.
     pub const NO_HISTORY: History<'a> = &|_| Ok(&[]);
+    pub const NO_WORKTREE_CALLS: WorktreeCalls<'a> = &|_, _| Ok(Vec::new());
 
     /// Reads the call, looks up its files, and holds each part against the rules. All of that is charged to `budget`,
     /// and so is the input that hooks will get.
@@ -43,13 +51,16 @@ impl<'a> Engine<'a> {
         let before = Cost::left_in(budget);
         let history = |budget: &Budget| (self.history)(budget);
         let mut reading = read_call_after(&history, self.written, self.profile, call, self.place, budget)?;
+        let roots = self.find_roots(&reading.parts, disk, budget)?;
+        let found = roots.as_deref().unwrap_or(Roots::NONE);
         if self.is_local() {
-            disk.add_other_names(&mut reading.parts, self.place, &self.config.policy, budget)?;
+            disk.add_other_names(&mut reading.parts, self.place, found, &self.config.policy, budget)?;
         }
         let hook_work = hook_cost::charge(&self.config.hooks, &reading, self.place, budget)?;
-        let judge = |part| Ok(Verdict::of_part(part, self.config.policy.judge(self.query(part), budget)?));
+        let judge =
+            |part| Ok(Verdict::of_part(part, self.config.policy.judge(self.query(part, found), budget)?));
         let parts = reading.parts.iter().map(judge).collect::<Result<_, OverBudget>>()?;
-        Ok(Judgement::new(reading, parts, hook_work, before, budget)?)
+        Ok(Judgement::new(reading, roots, parts, hook_work, before, budget)?)
     }
 
     /// The rules' verdict. A call that cannot be judged is denied.
@@ -61,12 +72,37 @@ impl<'a> Engine<'a> {
     }
 
     /// The ruling on each action of a part that has been judged. One that needs no allow may have none.
-    pub fn explain(&self, part: &Part, budget: &Budget) -> Result<Vec<Option<Ruling>>, OverBudget> {
-        self.config.policy.explain(self.query(part), budget)
+    pub fn explain(
+        &self,
+        part: &Part,
+        roots: &Roots,
+        budget: &Budget,
+    ) -> Result<Vec<Option<Ruling>>, OverBudget> {
+        self.config.policy.explain(self.query(part, roots), budget)
     }
 
     pub fn requester(&self) -> Requester<'a> {
         Requester { agent: &self.profile.name, principal: self.principal, model: self.model }
+    }
+
+    /// `None` for a call that names no file.
+    fn find_roots(
+        &self,
+        parts: &[Part],
+        disk: &mut Disk,
+        budget: &Budget,
+    ) -> Result<Option<Arc<Roots>>, OverBudget> {
+        let has_files = parts.iter().flat_map(|part| &part.actions).any(|action| action.file().is_some());
+        if self.logged_roots.is_some() || !has_files {
+            return Ok(self.logged_roots.cloned().map(Arc::new));
+        }
+        let seen = if self.is_local() { roots::on_disk(disk, self.place, parts, budget)? } else { None };
+        let calls = (self.worktree_calls)(seen.is_none(), budget)?;
+        let mut roots = seen.unwrap_or_else(|| Roots::unseen(self.place));
+        budget.keep(roots.all().map(str::len).sum())?;
+        roots::add_worktrees_of(&calls, &mut roots, self.profile, self.place, budget)?;
+        roots.add_worktrees(parts, self.place, budget)?;
+        Ok(Some(Arc::new(roots)))
     }
 
     /// Another principal's files are on another machine.
@@ -74,12 +110,12 @@ impl<'a> Engine<'a> {
         self.principal == LOCAL_PRINCIPAL
     }
 
-    fn query<'q>(&'q self, part: &'q Part) -> Query<'q> {
+    fn query<'q>(&'q self, part: &'q Part, roots: &'q Roots) -> Query<'q> {
         // An unreadable program could call any tool.
         let is_open =
             |action: &Action| action.unreadable.is_some() && matches!(action.target, Target::Call { .. });
         let mut hooks = self.config.hooks.deciding(EventKind::PreToolUse);
         let is_hooked = hooks.any(|hook| hook.is_for(part, self.place) || part.actions.iter().any(is_open));
-        Query { part, requester: self.requester(), place: self.place, is_hooked }
+        Query { part, requester: self.requester(), place: self.place, roots, is_hooked }
     }
 }

@@ -1,10 +1,13 @@
 //! A call that has been read and judged part by part, and the one verdict that the parts add up to.
 
+use std::sync::Arc;
+
 use super::verdict::{Decider, Verdict};
 use crate::agents::CallReading;
 use crate::event::shortened;
 use crate::policy::action::Scope;
 use crate::policy::budget::{Budget, OverBudget};
+use crate::policy::roots::Roots;
 use crate::policy::{AskOrigin, Effect};
 use crate::templates::template;
 
@@ -14,6 +17,8 @@ const MAX_PATH_CHARS: usize = 1000;
 
 pub struct Judgement {
     pub reading: CallReading,
+    /// `None` if the call names no file.
+    roots: Option<Arc<Roots>>,
     /// One for each of the reading's parts.
     pub parts: Vec<Verdict>,
     listed_actions: Vec<Scope>,
@@ -38,6 +43,7 @@ impl Judgement {
     /// `before` is what the budget had when judging began.
     pub(super) fn new(
         reading: CallReading,
+        roots: Option<Arc<Roots>>,
         parts: Vec<Verdict>,
         hook_work: Vec<usize>,
         before: Cost,
@@ -55,7 +61,11 @@ impl Judgement {
         budget.check()?;
         let cost =
             Cost { work: before.work - budget.work_left(), memory: before.memory - budget.memory_left() };
-        Ok(Self { reading, parts, listed_actions, hook_work, cost })
+        Ok(Self { reading, roots, parts, listed_actions, hook_work, cost })
+    }
+
+    pub fn roots(&self) -> &Roots {
+        self.roots.as_deref().unwrap_or(Roots::NONE)
     }
 
     /// What the rules alone say.
@@ -84,6 +94,7 @@ impl Judgement {
             is_unreadable: parts.iter().any(|verdict| verdict.by == Decider::Unreadable),
             ruling: rulings.max_by_key(|(effect, found)| (*effect, found.is_some())).cloned(),
             followed: self.reading.followed.clone(),
+            roots: self.roots.clone(),
             observed,
             asking_parts,
             ..strictest.clone()

@@ -2,10 +2,13 @@
 //! [`Engine::judge`].
 
 mod disk;
+mod globs;
 mod hook_cost;
 mod judge;
 mod judgement;
 mod preview;
+mod repository;
+mod roots;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -15,5 +18,6 @@ pub use disk::Disk;
 pub use judge::Engine;
 pub use judgement::Judgement;
 pub use preview::previews;
+pub use repository::repository_roots;
 pub use verdict::{Decider, Rewrite, Verdict, logged, plain_name};
 pub use workers::{Held, WorkQueue, WorkerError, WorkerPool};

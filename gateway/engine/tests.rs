@@ -44,6 +44,8 @@ impl Project {
             place: &Place::new(None, self.folder.path().to_str(), None),
             history: &|_| Ok(&self.history),
             written: &[],
+            worktree_calls: Engine::NO_WORKTREE_CALLS,
+            logged_roots: None,
         };
         engine.verdict(NativeCall::from(call), disk, budget)
     }

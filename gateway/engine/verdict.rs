@@ -1,12 +1,14 @@
 //! The decision on one call, and how the model and the log are told of it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 pub use crate::event::Decider;
 use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::policy::action::{Location, Part, Scope};
 use crate::policy::pattern::Pattern;
+use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::policy::{AskOrigin, Cause, Effect, Match, Ruling};
 use crate::telemetry::Span;
@@ -42,6 +44,8 @@ pub struct Verdict {
     pub is_unreadable: bool,
     /// The files of earlier calls that it depends on. `None` if no such file could matter.
     pub followed: Option<Vec<FollowedFile>>,
+    /// Where else its path rules held from. `None` if it names no file.
+    pub roots: Option<Arc<Roots>>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -81,6 +85,7 @@ impl Verdict {
             asking_parts: Vec::new(),
             is_unreadable: false,
             followed: None,
+            roots: None,
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -173,6 +178,7 @@ impl Verdict {
             rule_copy: found.map(copy_of),
             observed: self.observed.clone(),
             files: self.followed.clone().unwrap_or_default(),
+            roots: self.roots.clone(),
             ..event::Verdict::new(self.effect, self.by, logged(&call.input))
         }
     }

@@ -1,10 +1,13 @@
 //! The fields of the events about agents' requests. Those that are `None` are left out of the log.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
+use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::wire::usage::Usage;
 
@@ -69,6 +72,8 @@ pub struct Verdict {
     pub told: Option<String>,
     pub cwd: Option<String>,
     pub project: Option<String>,
+    /// Where else path rules held from, if the call names a file.
+    pub roots: Option<Arc<Roots>>,
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -251,6 +256,7 @@ impl Verdict {
             told: None,
             cwd: None,
             project: None,
+            roots: None,
             model: None,
             groups: Vec::new(),
             api: None,

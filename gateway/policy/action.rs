@@ -131,6 +131,10 @@ impl Action {
         if let Target::Execute(command) = &self.target { Some(command) } else { self.origin.as_ref() }
     }
 
+    pub fn file(&self) -> Option<&FilePath> {
+        if let Target::Read(path) | Target::Write(path) = &self.target { Some(path) } else { None }
+    }
+
     pub fn file_mut(&mut self) -> Option<&mut FilePath> {
         if let Target::Read(path) | Target::Write(path) = &mut self.target { Some(path) } else { None }
     }

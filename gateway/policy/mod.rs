@@ -15,6 +15,7 @@ pub mod patch;
 pub mod path;
 pub mod pattern;
 mod programs;
+pub mod roots;
 mod rules;
 mod ruling;
 mod runners;

@@ -16,6 +16,8 @@ pub struct Place {
     pub home: Option<String>,
     /// The home folder of the gateway's user, who may be the agent's too.
     pub local_home: Option<String>,
+    /// The roots that the client has told of.
+    pub stated_roots: Vec<String>,
     on_windows: bool,
 }
 
@@ -37,8 +39,28 @@ impl Place {
             root: root.or_else(|| cwd.clone()),
             cwd,
             local_home,
+            stated_roots: Vec::new(),
             on_windows,
         }
+    }
+
+    /// Those that are not absolute, or that no project could start at, are left out.
+    pub fn with_stated_roots(self, roots: &[String]) -> Self {
+        let roots = roots.iter().map(|root| self.resolve(root, None).text);
+        let is_literal = |root: &String| !word::is_computed(root) && !word::is_glob(root);
+        Self {
+            stated_roots: roots.filter(|root| is_literal(root) && self.may_be_root(root)).collect(),
+            ..self
+        }
+    }
+
+    /// Any folder may, but for a drive, a home folder and what holds one.
+    pub(super) fn may_be_root(&self, folder: &str) -> bool {
+        let is_drive = self.on_windows && folder.len() == 2;
+        folder.starts_with('/')
+            && !is_drive
+            && below(self.home(), folder).is_none()
+            && split_home(folder).is_none_or(|(_, rest)| !rest.is_empty())
     }
 
     pub fn home(&self) -> &str {
@@ -95,6 +117,8 @@ pub struct FilePath {
     pub other_names: Vec<String>,
     /// The file is on a volume that ignores letter case.
     pub ignore_case: bool,
+    /// It is a glob, and `other_names` has all its files that a rule for every folder may be about.
+    pub is_listed: bool,
     pub extent: Extent,
 }
 

@@ -9,6 +9,7 @@ use super::budget::{Budget, OverBudget, STEP};
 use super::condition::{Facts, Requester};
 use super::path::Place;
 use super::pattern::{Anchor, Index, Pattern, Reading, Subject};
+use super::roots::{Roots, Start};
 use super::ruling::{AskOrigin, Cause, Match, Rule, Ruling};
 use super::wildcard::wildcard_matches;
 
@@ -18,6 +19,7 @@ pub struct Query<'a> {
     pub part: &'a Part,
     pub requester: Requester<'a>,
     pub place: &'a Place,
+    pub roots: &'a Roots,
     /// A PreToolUse hook would look at the part.
     pub is_hooked: bool,
 }
@@ -41,6 +43,7 @@ pub struct Policy {
     watched_programs: BTreeSet<String>,
     /// The paths that a deny or ask names literally, by where they start.
     pub named_paths: BTreeMap<Anchor, BTreeSet<String>>,
+    wide_reads: Vec<(usize, usize)>,
 }
 
 impl Policy {
@@ -53,7 +56,11 @@ impl Policy {
         for (anchor, path) in stopping().filter_map(Pattern::literal_path) {
             named_paths.entry(anchor.clone()).or_default().insert(path);
         }
+        let is_wide = |((at, _), pattern): &((usize, usize), &Pattern)| {
+            rules[*at].effect > Effect::Allow && pattern.is_wide_read()
+        };
         Self {
+            wide_reads: numbered.clone().filter(is_wide).map(|(id, _)| id).collect(),
             index: Index::new(numbered),
             watched_programs: stopping()
                 .filter_map(Pattern::program_with_subcommand)
@@ -67,7 +74,7 @@ impl Policy {
     }
 
     pub fn judge(&self, query: Query<'_>, budget: &Budget) -> Result<Ruling, OverBudget> {
-        let mut facts = Facts::new(query.requester, query.part, query.place);
+        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots);
         let mut strictest: Option<Ruling> = None;
         let (mut asked, mut observed, mut raised) = (Vec::new(), BTreeSet::new(), AskOrigin::default());
         let mut asking: Vec<Cause> = Vec::new();
@@ -80,7 +87,7 @@ impl Policy {
             Ok(())
         };
         for action in &query.part.actions {
-            let subject = Subject::within(query.part, action, query.place, budget);
+            let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
             let matches = self.matches(&subject, &mut facts, budget)?;
             for found in &matches {
                 if found.rule.observed {
@@ -114,12 +121,17 @@ impl Policy {
     /// The ruling on each of the part's actions. An action that needs no allow may have none.
     pub fn explain(&self, query: Query<'_>, budget: &Budget) -> Result<Vec<Option<Ruling>>, OverBudget> {
         budget.keep(query.part.actions.len() * size_of::<Ruling>())?;
-        let mut facts = Facts::new(query.requester, query.part, query.place);
+        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots);
         let decide = |action| {
-            let subject = Subject::within(query.part, action, query.place, budget);
+            let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
             Ok(self.decide(&subject, self.matches(&subject, &mut facts, budget)?, query.is_hooked))
         };
         query.part.actions.iter().map(decide).collect()
+    }
+
+    /// The patterns of denies and asks that are for reading some names in every folder.
+    pub fn wide_reads(&self) -> impl Iterator<Item = &Pattern> {
+        self.wide_reads.iter().map(|(at, within)| &self.rules[*at].patterns[*within])
     }
 
     pub fn refuses_provider_tool(&self, kind: &str) -> bool {
@@ -150,16 +162,7 @@ impl Policy {
         let candidates = self.index.candidates(subject);
         let of_rule = |group: &[(usize, usize)]| {
             let rule = &self.rules[group[0].0];
-            // An exception loosens a deny and tightens an allow, so it is read the other way.
-            let (reading, opposite) = match rule.effect {
-                Effect::Allow => (Reading::AsWritten, Reading::Any),
-                _ => (Reading::Any, Reading::Excepted),
-            };
-            let (_, pattern) =
-                *group.iter().find(|(_, within)| rule.patterns[*within].matches(subject, reading))?;
-            if rule.exceptions.iter().any(|exception| exception.matches(subject, opposite)) {
-                return None;
-            }
+            let pattern = matching_pattern(rule, group.iter().map(|(_, within)| *within), subject)?;
             let fault = match rule
                 .condition
                 .as_ref()
@@ -220,4 +223,25 @@ impl Policy {
                 .program_with_computed_subcommand()
                 .is_some_and(|name| self.watched_programs.contains(name))
     }
+}
+
+/// The first of the rule's patterns among `candidates` that matches, unless an exception holds.
+fn matching_pattern(
+    rule: &Rule,
+    candidates: impl Iterator<Item = usize> + Clone,
+    subject: &Subject<'_>,
+) -> Option<usize> {
+    let find = |start, reading| {
+        candidates.clone().find(|at| rule.patterns[*at].matches_from(start, subject, reading))
+    };
+    let is_excepted =
+        |start, reading| rule.exceptions.iter().any(|own| own.matches_from(start, subject, reading));
+    // An exception loosens a deny and tightens an allow, so it is read the other way.
+    if rule.effect == Effect::Allow {
+        return find(Start::Project, Reading::AsWritten)
+            .filter(|_| !is_excepted(Start::Project, Reading::Any));
+    }
+    let (start, found) =
+        Start::FOR_MATCH.into_iter().find_map(|start| Some((start, find(start, Reading::Any)?)))?;
+    (!start.for_exceptions().iter().any(|start| is_excepted(*start, Reading::Excepted))).then_some(found)
 }

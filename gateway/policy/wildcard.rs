@@ -16,7 +16,7 @@ pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
 }
 
 /// Whether some name matches both a rule's glob, with `*` and `?`, and a shell's, with its marks.
-pub(super) fn globs_overlap(rule: &str, shell: &str) -> bool {
+pub fn globs_overlap(rule: &str, shell: &str) -> bool {
     // A shell's glob names a hidden file only if it spells the dot.
     if rule.starts_with('.') && !shell.starts_with('.') {
         return false;

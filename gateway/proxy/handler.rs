@@ -67,7 +67,7 @@ impl Proxy {
             _ => Ok(()),
         };
         let (mut head, body) = request.into_parts();
-        reports::take_run_id(&mut head);
+        reports::take_prefixes(&mut head);
         if head.uri.path().starts_with(NO_ASK_PREFIX) {
             head.headers.insert("x-toolgate-ask", HeaderValue::from_static("never"));
         }

@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{HeaderValue, Response};
 use serde::Serialize;
 
+use crate::agents::stated_roots;
 use crate::config::{About, Config, Live};
 use crate::gate::{Failure, RunReport};
 use crate::store::{SessionQuery, Store, StoreError};
@@ -41,14 +42,21 @@ async fn last_requests(store: &Store, principal: &str) -> Result<BTreeMap<String
     Ok(newest_first.into_iter().rev().map(|session| (session.agent, session.last)).collect())
 }
 
-/// Moves a run's id from the start of the path into its header, as not every agent takes headers.
-pub(super) fn take_run_id(head: &mut Parts) {
+/// Moves a run's roots and its id from the start of the path into their headers, as not every agent takes headers.
+pub(super) fn take_prefixes(head: &mut Parts) {
+    take_prefix(head, stated_roots::HEADER, stated_roots::split_path);
+    take_prefix(head, RunReport::HEADER, |path| {
+        RunReport::split_path(path).map(|(run, rest)| (run.into(), rest))
+    });
+}
+
+fn take_prefix(head: &mut Parts, header: &'static str, split: impl Fn(&str) -> Option<(Vec<u8>, &str)>) {
     let target = head.uri.path_and_query().map_or("", |target| target.as_str());
-    let Some((run, rest)) = RunReport::split_path(target) else { return };
+    let Some((value, rest)) = split(target) else { return };
     let mut parts = head.uri.clone().into_parts();
     parts.path_and_query = rest.parse().ok();
-    if let (Ok(run), Ok(uri)) = (HeaderValue::from_str(run), http::Uri::from_parts(parts)) {
-        head.headers.insert(RunReport::HEADER, run);
+    if let (Ok(value), Ok(uri)) = (HeaderValue::from_bytes(&value), http::Uri::from_parts(parts)) {
+        head.headers.insert(header, value);
         head.uri = uri;
     }
 }

@@ -67,6 +67,8 @@ pub async fn fork(
         place: &place,
         history: Engine::NO_HISTORY,
         written: &[],
+        worktree_calls: Engine::NO_WORKTREE_CALLS,
+        logged_roots: None,
     };
     let judge =
         |call: &Call| (call.clone(), engine.verdict(call.into(), &mut Disk::default(), &Budget::full()));

@@ -144,6 +144,8 @@ impl Sample {
             place,
             history: Engine::NO_HISTORY,
             written: &[],
+            worktree_calls: Engine::NO_WORKTREE_CALLS,
+            logged_roots: None,
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::config::Config;
 use crate::engine::{Disk, Engine, Verdict};
 use crate::policy::action::Part;
 use crate::policy::budget::Budget;
+use crate::policy::roots::Roots;
 use crate::policy::{Cause, Effect, Ruling};
 
 const MAX_SHOWN_ACTIONS: usize = 200;
@@ -33,14 +34,17 @@ pub struct Tried {
 pub fn try_call(config: &Config, sample: &Sample) -> Trial {
     let (place, config) = (sample.place(), config.for_caller(&sample.identity));
     let engine = sample.engine(&config, &place);
-    let (verdict, parts) = match engine.judge(sample.call(), &mut Disk::default(), &Budget::full()) {
-        Ok(judgement) => (judgement.verdict(), judgement.reading.parts),
-        Err(refused) => (Verdict::refused(&sample.tool, refused.to_string()), Vec::new()),
+    let (verdict, roots, parts) = match engine.judge(sample.call(), &mut Disk::default(), &Budget::full()) {
+        Ok(judgement) => (judgement.verdict(), judgement.roots().clone(), judgement.reading.parts),
+        Err(refused) => (Verdict::refused(&sample.tool, refused.to_string()), Roots::default(), Vec::new()),
     };
     // Explaining repeats only some of the work that a budget has just been enough for.
     let budget = Budget::full();
-    let actions =
-        parts.iter().flat_map(|part| try_part(&engine, part, &budget)).take(MAX_SHOWN_ACTIONS).collect();
+    let actions = parts
+        .iter()
+        .flat_map(|part| try_part(&engine, part, &roots, &budget))
+        .take(MAX_SHOWN_ACTIONS)
+        .collect();
     Trial {
         effect: verdict.effect,
         rule: verdict.rule,
@@ -50,8 +54,8 @@ pub fn try_call(config: &Config, sample: &Sample) -> Trial {
     }
 }
 
-fn try_part(engine: &Engine<'_>, part: &Part, budget: &Budget) -> Vec<Tried> {
-    let rulings = engine.explain(part, budget).unwrap_or_default();
+fn try_part(engine: &Engine<'_>, part: &Part, roots: &Roots, budget: &Budget) -> Vec<Tried> {
+    let rulings = engine.explain(part, roots, budget).unwrap_or_default();
     let tried = part.actions.iter().zip(rulings).take(MAX_SHOWN_ACTIONS).map(|(action, ruling)| {
         let scope = action.describe(part);
         let what = if scope.action == "call" { scope.tool } else { scope.path };

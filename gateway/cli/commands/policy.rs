@@ -12,6 +12,7 @@ use crate::cli::output::print_warnings;
 use crate::config::{Config, Location, is_pack, schemas};
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::roots::Roots;
 use crate::policy::{Cause, Effect, Fallbacks, Policy, Query, Rule};
 use crate::replay::Sample;
 
@@ -105,7 +106,10 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
         Vec::new(),
     );
     let parts = read_call(engine.profile, sample.call(), &place, &budget)?.parts;
-    let query = |part| Query { part, requester: engine.requester(), place: &place, is_hooked: false };
+    let mut roots = Roots::unseen(&place);
+    roots.add_worktrees(&parts, &place, &budget)?;
+    let query =
+        |part| Query { part, requester: engine.requester(), place: &place, roots: &roots, is_hooked: false };
     let rulings: Vec<_> =
         parts.iter().map(|part| policy.judge(query(part), &budget)).collect::<Result<_, _>>()?;
     let found = rulings

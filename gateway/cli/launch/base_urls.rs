@@ -8,6 +8,7 @@ use url::Url;
 use super::detect::detect;
 use super::settings::{Settings, Source};
 use crate::agents::launch::{Endpoint, Launch};
+use crate::agents::stated_roots;
 use crate::cli::client::Destination;
 use crate::config::is_loopback;
 use crate::event::shown;
@@ -169,6 +170,7 @@ impl ConfiguredUrl {
             let is_same = url.origin() == base.origin()
                 || (are_local && (url.scheme(), url.port()) == (base.scheme(), base.port()));
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
+            let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunReport::split_path(path).map_or(path, |(_, rest)| rest);
             Some(path.trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
         };

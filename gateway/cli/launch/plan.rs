@@ -13,6 +13,7 @@ use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
 use super::settings::{ARGUMENTS, Settings, flag_values, put};
 use crate::agents::launch::{BuiltInProviders, Launch, Overlay};
+use crate::agents::stated_roots;
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::event::{Id, shown};
 use crate::gate::RunReport;
@@ -34,17 +35,19 @@ pub struct Plan {
 type Edit = (Vec<String>, Value);
 
 impl Plan {
-    /// `unattended` is the id of a run in which nobody is asked.
+    /// `unattended` is the id of a run in which nobody is asked. `roots` is for a gateway that cannot look them up.
     pub fn new(
         launch: &Launch,
         arguments: Vec<OsString>,
         gateway: &Destination,
         unattended: Option<Id>,
+        roots: &[String],
     ) -> Result<Self> {
         let settings = Settings::read(launch, &arguments)?;
         ensure_no_bypass(launch, &settings, gateway)?;
         let bases = find_base_urls(launch, &settings);
-        let headers = headers(launch, gateway, unattended);
+        let (mut headers, roots) = (headers(launch, gateway, unattended), stated_roots::encode(roots));
+        headers.extend(roots.clone().map(|roots| (stated_roots::HEADER, roots)));
         let mut plan = Self {
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
             unset: vec![TOKEN_VARIABLE.to_owned()],
@@ -61,7 +64,10 @@ impl Plan {
             };
             let prefix = own_prefix.as_deref().or(base.configured().and_then(ConfiguredUrl::no_ask_prefix));
             let path = base.path_on_gateway(gateway)?;
-            let url = format!("{}{}/{path}", gateway.url, prefix.unwrap_or_default());
+            let takes_headers = endpoint.headers.is_some() || launch.header_variable.is_some();
+            let roots = roots.as_deref().filter(|_| !takes_headers).map(stated_roots::as_prefix);
+            let url =
+                format!("{}{}{}/{path}", gateway.url, roots.unwrap_or_default(), prefix.unwrap_or_default());
             ensure_overridable(launch, base, gateway, &path)?;
             if let Some(key) = gateway.key_for(&path) {
                 plan.put_key(key, base, &settings);

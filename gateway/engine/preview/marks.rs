@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::engine::judge::Engine;
 use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
+use crate::policy::roots::Roots;
 use crate::policy::{Cause, Effect, Query, Ruling};
 
 pub(super) const MAX_MARKED_ACTIONS: usize = 32;
@@ -13,11 +14,12 @@ const MAX_MARKS_PER_ACTION: usize = 16;
 pub(super) fn marks(
     engine: &Engine<'_>,
     part: &Part,
+    roots: &Roots,
     text: &str,
     budget: &Budget,
 ) -> Result<Vec<Range<usize>>, OverBudget> {
     // That a hook has to see a computed input is about no one action.
-    let query = Query { part, requester: engine.requester(), place: engine.place, is_hooked: false };
+    let query = Query { part, requester: engine.requester(), place: engine.place, roots, is_hooked: false };
     let rulings = engine.config.policy.explain(query, budget)?;
     let asks = |ruling: &Ruling| ruling.effect == Effect::Ask && !matches!(ruling.cause, Cause::Default);
     let asking = part.actions.iter().zip(rulings).filter(|(_, ruling)| ruling.as_ref().is_some_and(asks));

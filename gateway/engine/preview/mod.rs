@@ -41,7 +41,7 @@ fn of_judged(
     let (reading, parts) = (&judgement.reading, &judgement.reading.parts);
     let differ = Differ::new(budget);
     if !reading.is_program() && parts.len() <= MAX_PARTS {
-        return parts.iter().map(|part| preview(engine, part, differ, budget)).collect();
+        return parts.iter().map(|part| preview(engine, part, judgement.roots(), differ, budget)).collect();
     }
     let asking = parts
         .iter()
@@ -52,7 +52,7 @@ fn of_judged(
         reading.input.as_str().map_or_else(|| pretty(&reading.input, budget), |text| Ok(text.to_owned()))?;
     let mut found = Vec::new();
     for part in asking.clone().take(MAX_MARKED_ACTIONS) {
-        found.extend(marks(engine, part, &text, budget)?);
+        found.extend(marks(engine, part, judgement.roots(), &text, budget)?);
     }
     found.sort_by_key(|mark| mark.start);
     let (kind, title) = if reading.is_program() {
@@ -72,7 +72,7 @@ fn of_judged(
     let whole =
         CallPreview { kind, title: title.to_owned(), marks: found, warnings, ..CallPreview::plain(&text) };
     let inner = inner.into_iter().map(|part| {
-        let own = preview(engine, part, differ, budget)?;
+        let own = preview(engine, part, judgement.roots(), differ, budget)?;
         // In a program, a NUL stands for what only running it would tell.
         let text = if reading.is_program() { own.text.replace('\0', "?") } else { own.text };
         Ok(CallPreview { title: format!("Asked about: {}", own.title), text, ..own })

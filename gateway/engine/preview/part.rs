@@ -12,6 +12,7 @@ use crate::engine::judge::Engine;
 use crate::event::shortened;
 use crate::policy::action::{Part, Target};
 use crate::policy::budget::{Budget, OverBudget, json_bytes};
+use crate::policy::roots::Roots;
 use crate::policy::word;
 
 const MAX_WARNING_CHARS: usize = 500;
@@ -33,6 +34,7 @@ pub(super) fn unreadable(parts: &[Part]) -> Vec<String> {
 pub(super) fn preview(
     engine: &Engine<'_>,
     part: &Part,
+    roots: &Roots,
     differ: Differ<'_>,
     budget: &Budget,
 ) -> Result<CallPreview, OverBudget> {
@@ -73,7 +75,11 @@ pub(super) fn preview(
         title: text_of("file_path")
             .filter(|_| kind == PreviewKind::Diff)
             .unwrap_or_else(|| part.tool.clone()),
-        marks: if kind == PreviewKind::Diff { Vec::new() } else { marks(engine, part, &text, budget)? },
+        marks: if kind == PreviewKind::Diff {
+            Vec::new()
+        } else {
+            marks(engine, part, roots, &text, budget)?
+        },
         fields: rest.map(|(field, value)| (field.clone(), as_text(value))).collect(),
         text,
         warnings,

@@ -188,7 +188,8 @@ async fn resume(store: &Store, plan: &mut Plan, chain: &Chain) -> Result<(), Sto
     let place = &plan.caller.place;
     let (root, cwd) =
         (earlier.root.as_deref().or(place.root.as_deref()), place.cwd.as_deref().or(earlier.cwd.as_deref()));
-    plan.caller.place = Place::new(root, cwd, plan.gateway.home_of(&plan.identity));
+    plan.caller.place =
+        Place::new(root, cwd, plan.gateway.home_of(&plan.identity)).with_stated_roots(&place.stated_roots);
     if !plan.caller.has_session {
         plan.who.session = earlier.session;
     }

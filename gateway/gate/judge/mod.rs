@@ -7,6 +7,7 @@ mod question;
 mod rules;
 mod search;
 mod stop_hooks;
+mod worktree_calls;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
+use super::worktree_calls::WorktreeCalls;
 use crate::agents::{EarlierCall, NativeCall, Refused};
 use crate::approvals::CallPreview;
 use crate::conversation::{LoggedWrites, changes_of, earlier_calls, earlier_changes};
@@ -57,6 +58,7 @@ struct Conversation {
     /// The one that makes the calls.
     model: String,
     earlier_calls: OnceLock<Vec<EarlierCall>>,
+    worktree_calls: WorktreeCalls,
     /// The response's calls, if there are several. One may run what another writes.
     calls: Vec<Call>,
 }
@@ -88,6 +90,7 @@ impl<'a> Rules<'a> {
             body: body.clone(),
             model: model.to_owned(),
             earlier_calls: OnceLock::new(),
+            worktree_calls: WorktreeCalls::default(),
             calls: calls.filter(|_| has_several).map(without_piece).collect(),
         };
         Self {
@@ -238,6 +241,11 @@ impl Conversation {
             place: &plan.caller.place,
             history: &|budget| self.earlier_calls(budget),
             written,
+            worktree_calls: &|with_history, budget| {
+                let history = with_history.then_some((&**plan, &self.body));
+                self.worktree_calls.among(&self.calls, history, budget)
+            },
+            logged_roots: None,
         })
     }
 

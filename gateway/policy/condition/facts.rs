@@ -15,6 +15,7 @@ use super::types::{ACTION, VARIABLES};
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, json_bytes};
 use crate::policy::path::Place;
+use crate::policy::roots::Roots;
 use crate::policy::secrets::has_placeholder;
 use crate::policy::word;
 
@@ -34,6 +35,7 @@ pub struct Facts<'a> {
     requester: Requester<'a>,
     part: &'a Part,
     place: &'a Place,
+    roots: &'a Roots,
     variables: [Slot; VARIABLES.len()],
     fields: [Slot; ACTION.len()],
     conditions: Vec<KeptValues>,
@@ -81,11 +83,12 @@ struct Evaluation<'e> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(requester: Requester<'a>, part: &'a Part, place: &'a Place) -> Self {
+    pub fn new(requester: Requester<'a>, part: &'a Part, place: &'a Place, roots: &'a Roots) -> Self {
         Self {
             requester,
             part,
             place,
+            roots,
             variables: Default::default(),
             fields: Default::default(),
             conditions: Vec::new(),
@@ -189,13 +192,18 @@ impl Evaluation<'_> {
     }
 
     fn variable(&self, name: &str) -> Result<Value, Fault> {
-        let Facts { requester, part, place, .. } = self.facts;
+        let Facts { requester, part, place, roots, .. } = self.facts;
         Ok(match name {
             "agent" => requester.agent.into(),
             "principal" => requester.principal.into(),
             "model" => requester.model.into(),
             "tool" => allocate(part.tool.len()).map(|()| part.tool.as_str().into())?,
             "project" => place.root.as_deref().unwrap_or_default().into(),
+            "roots" => {
+                let all = || place.root.iter().chain(&roots.known);
+                allocate(all().map(|root| VALUE_BYTES + root.len()).sum())?;
+                all().cloned().collect::<Vec<_>>().into()
+            }
             "home" => place.home.as_deref().unwrap_or("~").into(),
             "has_placeholder" => {
                 spend(json_bytes(&part.input)).map(|()| has_placeholder(&part.input).into())?

@@ -63,6 +63,7 @@ pub(super) const VARIABLES: Fields = &[
     ("input", Type::Any),
     ("action", Type::Record(ACTION)),
     ("project", Type::Text),
+    ("roots", TEXTS),
     ("home", Type::Text),
     ("has_placeholder", Type::Truth),
 ];

@@ -1,20 +1,31 @@
 //! `Read(…)`, `Edit(…)` and `Delete(…)` patterns, which follow gitignore's globs.
 
-use globset::{GlobBuilder, GlobMatcher};
-
 use super::error::PatternError;
 use super::reading::Reading;
+use super::segments::{Fit, MatchOptions, Segment, fit_below, is_bounded, strip_folder};
 use crate::policy::path::{Extent, FilePath, Place, UNKNOWN_HOME, below, split_home};
-use crate::policy::wildcard::{globs_overlap, wildcard_matches};
+use crate::policy::roots::{Roots, Start};
 use crate::policy::word::{self, ANY_CHAR, ANY_TEXT, COMPUTED, SPLITS};
 
 /// The segments that a path has used up are the bits of a `u64`.
 const MAX_SEGMENTS: usize = 60;
+/// A name that only a wildcard matches.
+const ANY_NAME: &str = "\u{fffd}\u{fffd}\u{fffd}";
 
 #[derive(Debug)]
 pub(super) struct FilePattern {
     pub anchor: Anchor,
     segments: Vec<Segment>,
+    /// For a `Read`, the segment that names files in every folder.
+    wide: Option<usize>,
+}
+
+/// Where a call is made, and which of its roots stand for the project.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    pub place: &'a Place,
+    pub roots: &'a Roots,
+    pub start: Start,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,31 +37,6 @@ pub enum Anchor {
     Folder(String),
     /// This folder alone.
     Fixed(String),
-}
-
-#[derive(Debug)]
-enum Segment {
-    AnyDepth,
-    Name(String),
-    /// The glob with `*` and `?` alone, and a matcher if that says less than the glob did.
-    Glob(String, Option<[GlobMatcher; 2]>),
-}
-
-#[derive(Clone, Copy)]
-struct MatchOptions {
-    reading: Reading,
-    ignore_case: bool,
-}
-
-/// How a path lies to what a pattern names.
-#[derive(Clone, Copy, Default)]
-struct Fit {
-    is_it: bool,
-    is_inside: bool,
-    /// The path is a folder that holds it, at a depth that the pattern tells.
-    holds_it: bool,
-    /// The same, for the folder where the pattern starts, or one above that.
-    holds_start: bool,
 }
 
 impl Anchor {
@@ -68,6 +54,16 @@ impl Anchor {
             Self::Project => [root, None],
             Self::Fixed(folder) => [Some(folder), None],
             Self::Folder(folder) => [Some(folder), root.filter(|root| below(root, folder).is_none())],
+        }
+    }
+
+    /// Whether its patterns hold from the folders of `start` too.
+    pub fn moves_to(&self, start: Start, place: &Place) -> bool {
+        match self {
+            Self::Project => true,
+            // A conversation inside the folder leaves nothing to guess.
+            Self::Folder(_) => start != Start::Guessed || self.folders(place, Reading::Any)[1].is_some(),
+            Self::FileSystem | Self::Home | Self::Fixed(_) => false,
         }
     }
 }
@@ -93,23 +89,52 @@ impl FilePattern {
             .into_iter()
             .chain(rest.split('/').filter(|name| !matches!(*name, "" | ".")));
         let segments: Vec<_> = names.map(Segment::new).collect::<Result<_, _>>()?;
-        if segments.len() > MAX_SEGMENTS { Err(PatternError::TooDeep) } else { Ok(Self { anchor, segments }) }
+        if segments.len() > MAX_SEGMENTS {
+            Err(PatternError::TooDeep)
+        } else {
+            Ok(Self { anchor, segments, wide: None })
+        }
+    }
+
+    pub fn for_reading(self) -> Self {
+        let first = self.segments.iter().position(|segment| !matches!(segment, Segment::AnyDepth));
+        // A glob names a hidden file only by spelling its dot, which is aim enough.
+        let is_wide = |at: &usize| {
+            let text = self.segments[*at].text();
+            *at > 0 && !text.starts_with('.') && text.contains(char::is_alphanumeric)
+        };
+        Self { wide: first.filter(is_wide), ..self }
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.wide.is_some()
+    }
+
+    pub fn has_wide_name(&self, name: &str) -> bool {
+        let options =
+            MatchOptions { reading: Reading::AsWritten, ignore_case: true, wide: None, is_listed: false };
+        self.wide.is_some_and(|at| self.segments[at].matches(name, options))
+    }
+
+    fn options(&self, path: &FilePath, reading: Reading) -> MatchOptions {
+        let wide = self.wide.filter(|_| reading == Reading::Any);
+        MatchOptions { reading, ignore_case: path.ignore_case, wide, is_listed: path.is_listed }
     }
 
     /// An allow has to hold for a link and its target alike. For a deny, either is enough.
-    pub fn matches(&self, path: &FilePath, place: &Place, reading: Reading) -> bool {
-        let options = MatchOptions { reading, ignore_case: path.ignore_case };
+    pub fn matches(&self, path: &FilePath, origin: Origin<'_>, reading: Reading) -> bool {
+        let (options, place) = (self.options(path, reading), origin.place);
         if reading != Reading::Any {
             let ends_in_glob = matches!(self.segments.last(), Some(Segment::Glob(..)));
             return std::iter::once(&path.text).chain(&path.target).all(|name| {
                 let is_told =
                     !word::is_computed(name) || (reading == Reading::Excepted && !name.contains(".."));
-                let fit = self.fit(name, place, options);
+                let fit = self.fit(name, origin, options);
                 is_told && (fit.is_it || (fit.is_inside && !ends_in_glob))
             });
         }
         path.names().any(|name| {
-            let fit = self.fit(name, place, options);
+            let fit = self.fit(name, origin, options);
             // A search of the whole project is everyday work.
             let holds_project = || place.root.as_ref().is_some_and(|root| below(root, name).is_some());
             fit.is_it
@@ -123,21 +148,36 @@ impl FilePattern {
     }
 
     /// Whether deleting `path` takes away what the pattern names, or all that is in it.
-    pub fn is_deleted_with(&self, path: &FilePath, place: &Place, reading: Reading) -> bool {
+    pub fn is_deleted_with(&self, path: &FilePath, origin: Origin<'_>, reading: Reading) -> bool {
         if reading != Reading::Any {
-            return self.matches(path, place, reading);
+            return self.matches(path, origin, reading);
         }
         let is_anywhere = matches!(self.segments.first(), Some(Segment::AnyDepth));
         let folder_of = |name| {
             str::strip_suffix(str::trim_end_matches(name, ANY_TEXT), '/').filter(|_| name.ends_with(ANY_TEXT))
         };
-        let names = path.names().filter(|name| name.starts_with('/') || is_anywhere);
+        // With no folder known, a relative path is all that can be said of the project's files.
+        let is_unplaced = self.anchor == Anchor::Project && origin.place.root.is_none();
+        if is_unplaced && origin.start == Start::Project && !is_anywhere {
+            let takes_project = |name: &str| {
+                let folder = name.trim_end_matches(ANY_TEXT);
+                let takes_contents = folder.is_empty() || folder.ends_with('/');
+                (folder.len() == name.len() || (takes_contents && self.segments.is_empty()))
+                    && !name.starts_with('/')
+                    && folder.split('/').all(|name| matches!(name, "" | ".."))
+            };
+            if path.names().any(takes_project) {
+                return is_bounded(&self.segments);
+            }
+            if self.segments.is_empty() {
+                return false;
+            }
+        }
+        let names = path
+            .names()
+            .filter(|name| name.starts_with('/') || is_anywhere || (is_unplaced && !word::is_computed(name)));
         names.flat_map(|name| [Some(name), folder_of(name)]).flatten().any(|name| {
-            let fit = self.fit(
-                if name.is_empty() { "/" } else { name },
-                place,
-                MatchOptions { reading, ignore_case: path.ignore_case },
-            );
+            let fit = self.fit(if name.is_empty() { "/" } else { name }, origin, self.options(path, reading));
             fit.is_it || fit.holds_it || fit.holds_start
         })
     }
@@ -176,12 +216,15 @@ impl FilePattern {
         self.segments.iter().map(name).fold(start.to_owned(), |path, name| path + &name)
     }
 
-    fn fit(&self, path: &str, place: &Place, options: MatchOptions) -> Fit {
+    fn fit(&self, path: &str, origin: Origin<'_>, options: MatchOptions) -> Fit {
         let is_literal = |letter: char| !matches!(letter, COMPUTED | SPLITS | ANY_TEXT | ANY_CHAR | '/');
         if path.is_empty() || (word::is_computed(path) && !path.contains(is_literal)) {
             return Fit::default();
         }
-        let mut fit = Fit::default();
+        if origin.start != Start::Project {
+            return self.fit_from_roots(path, origin, options);
+        }
+        let (mut fit, place) = (Fit::default(), origin.place);
         let folders = self.anchor.folders(place, options.reading);
         let any_home =
             split_home(path).filter(|_| options.reading == Reading::Any && self.anchor == Anchor::Home);
@@ -191,12 +234,7 @@ impl FilePattern {
             .flatten()
             .filter(|_| path.starts_with('/'))
         {
-            fit.add(match strip_folder(path, folder, options) {
-                Ok(rest) => fit_below(&self.segments, rest, false, options),
-                Err(is_above) => {
-                    Fit { holds_start: is_above && is_bounded(&self.segments), ..Fit::default() }
-                }
-            });
+            fit.add(self.fit_from(folder, path, options));
         }
         if options.reading == Reading::Excepted
             && !path.starts_with('/')
@@ -218,6 +256,41 @@ impl FilePattern {
         fit
     }
 
+    fn fit_from_roots(
+        &self,
+        path: &str,
+        Origin { place, roots, start }: Origin<'_>,
+        options: MatchOptions,
+    ) -> Fit {
+        let mut fit = Fit::default();
+        let covers_directory = |root: &str| {
+            place.cwd.as_ref().and_then(|cwd| below(cwd, root)).is_some_and(|rest| {
+                let own = fit_below(&self.segments, &format!("{rest}/{ANY_NAME}"), false, options);
+                own.is_it || own.is_inside
+            })
+        };
+        for root in roots.at(start, place.root.as_deref()).filter(|_| path.starts_with('/')) {
+            let own = self.fit_from(root, path, options);
+            let counts = match start {
+                Start::Guessed => own.is_any() && !covers_directory(root),
+                // Scripts clear the way for a worktree, and remove it when they are done.
+                Start::Added => strip_folder(path, root, options).is_ok_and(|rest| !rest.is_empty()),
+                _ => true,
+            };
+            if counts {
+                fit.add(own);
+            }
+        }
+        fit
+    }
+
+    fn fit_from(&self, folder: &str, path: &str, options: MatchOptions) -> Fit {
+        match strip_folder(path, folder, options) {
+            Ok(rest) => fit_below(&self.segments, rest, false, options),
+            Err(is_above) => Fit { holds_start: is_above && is_bounded(&self.segments), ..Fit::default() },
+        }
+    }
+
     /// The home folder that the pattern spells out, as in `//home/dev/.ssh`.
     fn own_home(&self) -> Option<String> {
         let is_spelt =
@@ -225,129 +298,4 @@ impl FilePattern {
         let start = is_spelt.then(|| self.literal_path().1)?;
         split_home(&start).map(|(home, _)| home.to_owned())
     }
-}
-
-impl Fit {
-    fn add(&mut self, other: Self) {
-        self.is_it |= other.is_it;
-        self.is_inside |= other.is_inside;
-        self.holds_it |= other.holds_it;
-        self.holds_start |= other.holds_start;
-    }
-}
-
-/// What follows `folder` in `path`, whose globs may stand for parts of the folder's name. The error
-/// tells whether `path` is above the folder.
-fn strip_folder<'a>(path: &'a str, folder: &str, options: MatchOptions) -> Result<&'a str, bool> {
-    folder.split('/').filter(|name| !name.is_empty()).try_fold(path, |rest, wanted| {
-        let rest = rest.trim_start_matches('/');
-        let (name, rest) = rest.split_once('/').unwrap_or((rest, ""));
-        if name_matches(wanted, name, options) { Ok(rest) } else { Err(name.is_empty()) }
-    })
-}
-
-/// Whether the segments name something at a depth that they tell.
-fn is_bounded(segments: &[Segment]) -> bool {
-    !segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::AnyDepth))
-}
-
-fn fit_below(segments: &[Segment], path: &str, at_any_depth: bool, options: MatchOptions) -> Fit {
-    let is_any_depth = |at: usize| matches!(segments.get(at), Some(Segment::AnyDepth));
-    let skip_empty = |reached: u64| {
-        (0..segments.len())
-            .fold(reached, |all, at| all | u64::from(is_any_depth(at) && all >> at & 1 == 1) << (at + 1))
-    };
-    let (end, is_loose) = (1_u64 << segments.len(), at_any_depth || is_any_depth(0));
-    // How many segments the names so far may have used up, and of those, with the last name on a segment of its own.
-    let (mut reached, mut by_last_name, mut is_inside) = (skip_empty(1), 0_u64, false);
-    let mut names = path.split('/').filter(|name| !name.is_empty()).peekable();
-    let is_start = names.peek().is_none();
-    while let Some(name) = names.next() {
-        is_inside |= reached & end != 0;
-        let is_folder = names.peek().is_some();
-        let mut staying = u64::from(at_any_depth);
-        by_last_name = 0;
-        for (at, segment) in segments.iter().enumerate().filter(|(at, _)| reached >> at & 1 == 1) {
-            // In `*/README`, the folder is hardly what `*.pem` or `secret` at any depth is for.
-            let is_far_fetched = is_loose
-                && is_folder
-                && at + 1 == segments.len()
-                && word::is_glob(name)
-                && (matches!(segment, Segment::Glob(..)) || name.trim_matches(ANY_TEXT).is_empty());
-            match segment {
-                Segment::AnyDepth => staying |= 1 << at,
-                _ if !is_far_fetched && segment.matches(name, options) => by_last_name |= 2 << at,
-                _ => {}
-            }
-        }
-        reached = skip_empty(staying | by_last_name);
-    }
-    let last_is_vague = is_loose && path.rsplit('/').next().is_some_and(word::is_glob);
-    let holds_it = !last_is_vague
-        && (1..segments.len()).any(|at| by_last_name >> at & 1 == 1 && is_bounded(&segments[at..]));
-    Fit { is_it: reached & end != 0, is_inside, holds_it, holds_start: is_start && is_bounded(segments) }
-}
-
-impl Segment {
-    fn new(name: &str) -> Result<Self, globset::Error> {
-        if name == "**" {
-            return Ok(Self::AnyDepth);
-        }
-        if !name.contains(['?', '[', '{', '\\']) {
-            return Ok(if name.contains('*') {
-                Self::Glob(name.to_owned(), None)
-            } else {
-                Self::Name(name.to_owned())
-            });
-        }
-        let matcher = |ignore_case| {
-            GlobBuilder::new(name).case_insensitive(ignore_case).build().map(|glob| glob.compile_matcher())
-        };
-        let (mut simple, mut letters, mut depth) = (String::new(), name.chars(), 0_usize);
-        while let Some(letter) = letters.next() {
-            let plain = match letter {
-                '\\' => letters.next(),
-                '[' => letters.by_ref().skip(1).find(|letter| *letter == ']').map(|_| '?'),
-                '{' => {
-                    depth += 1;
-                    None
-                }
-                '}' if depth > 0 => {
-                    depth -= 1;
-                    Some('*')
-                }
-                other => Some(other),
-            };
-            simple.extend(plain.filter(|_| depth == 0));
-        }
-        Ok(Self::Glob(simple, Some([matcher(false)?, matcher(true)?])))
-    }
-
-    fn text(&self) -> &str {
-        match self {
-            Self::AnyDepth => "",
-            Self::Name(text) | Self::Glob(text, _) => text,
-        }
-    }
-
-    fn matches(&self, name: &str, options: MatchOptions) -> bool {
-        match self {
-            Self::AnyDepth => true,
-            Self::Name(wanted) => name_matches(wanted, name, options),
-            Self::Glob(glob, _) if options.reading == Reading::Any && word::is_glob(name) => {
-                globs_overlap(glob, name)
-            }
-            Self::Glob(_, Some(matchers)) => matchers[usize::from(options.ignore_case)].is_match(name),
-            Self::Glob(glob, None) if options.ignore_case => {
-                wildcard_matches(&glob.to_lowercase(), &name.to_lowercase())
-            }
-            Self::Glob(glob, None) => wildcard_matches(glob, name),
-        }
-    }
-}
-
-fn name_matches(wanted: &str, name: &str, options: MatchOptions) -> bool {
-    wanted == name
-        || (options.ignore_case && wanted.to_lowercase() == name.to_lowercase())
-        || (options.reading == Reading::Any && word::is_glob(name) && globs_overlap(wanted, name))
 }

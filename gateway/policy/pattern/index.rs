@@ -9,7 +9,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::{Anchor, Kind, Pattern, Subject};
 use crate::policy::action::Target;
-use crate::policy::path::{Extent, FilePath, Place, below, split_home};
+use crate::policy::path::{Extent, FilePath, below, split_home};
 use crate::policy::word;
 
 /// `Id` names a pattern.
@@ -75,8 +75,8 @@ impl<Id: Copy + Ord> Index<Id> {
             Target::Execute(_) => self
                 .commands
                 .search(subject.command().into_iter().flat_map(|own| own.haystacks()), &mut found),
-            Target::Read(path) => self.reads.search_path(path, subject.place, &mut found),
-            Target::Write(path) => self.writes.search_path(path, subject.place, &mut found),
+            Target::Read(path) => self.reads.search_path(path, subject, &mut found),
+            Target::Write(path) => self.writes.search_path(path, subject, &mut found),
             Target::Fetch(name) | Target::Delegate(name) => {
                 self.targets.search([name.as_str()].into_iter(), &mut found)
             }
@@ -159,11 +159,16 @@ impl<Id: Copy> Section<Id> {
         }
     }
 
-    fn search_path(&self, path: &FilePath, place: &Place, found: &mut Vec<Id>) {
+    fn search_path(&self, path: &FilePath, subject: &Subject<'_>, found: &mut Vec<Id>) {
+        let Subject { place, roots, .. } = subject;
         let is_whole = matches!(path.extent, Extent::Taken | Extent::Deleted);
         let holds_a_start = |name: &str| {
             let starts = [place.root.as_deref(), Some(place.home()), place.local_home.as_deref()];
-            starts.into_iter().flatten().any(|start| below(start, name).is_some() || path.ignore_case)
+            starts
+                .into_iter()
+                .flatten()
+                .chain(roots.all())
+                .any(|start| below(start, name).is_some() || path.ignore_case)
                 || split_home(name).is_some_and(|(_, rest)| rest.is_empty())
                 || self.folders.iter().any(|folder| below(folder, name).is_some())
         };
@@ -189,7 +194,9 @@ mod tests {
     use super::*;
     use crate::policy::action::Part;
     use crate::policy::budget::Budget;
+    use crate::policy::path::Place;
     use crate::policy::pattern::Reading;
+    use crate::policy::roots::{Roots, Start};
     use crate::policy::shell::read_script;
 
     const PATH: &str = r"(|/|//|~/|\./|\.\./|//home/dev/)((app|src|Key|\.env|\*|\*\*|\*\.pem|k\?y|a\.pem)/){0,2}(app|src|key|\.env|\*|\*\*|\*\.pem|a\.pem|\.)";
@@ -211,11 +218,14 @@ mod tests {
             let (index, place) = (Index::new(patterns.iter().enumerate()), Place::new(None, cwd.as_deref(), None));
             let script = format!("{command} {}", path.unwrap_or_default());
             let part = Part::new("Bash", json!({}), read_script(&script, place.cwd.as_deref(), &place, &Budget::full()).unwrap());
-            for subject in part.actions.iter().map(|action| Subject::new(&part, action, &place)) {
+            let roots = Roots { known: vec!["/home/dev/key".to_owned(), "/home/dev/app/src/app".to_owned()], ..Roots::unseen(&place) };
+            for subject in part.actions.iter().map(|action| Subject::new(&part, action, &place).with_roots(&roots)) {
                 let candidates = index.candidates(&subject);
                 for (_, pattern) in patterns.iter().enumerate().filter(|(id, _)| !candidates.contains(id)) {
                     let matches = [Reading::Any, Reading::AsWritten].map(|reading| pattern.matches(&subject, reading));
                     prop_assert_eq!(matches, [false; 2], "{} on {}", pattern.text, script);
+                    let from_roots = Start::FOR_MATCH.map(|start| pattern.matches_from(start, &subject, Reading::Any));
+                    prop_assert_eq!(from_roots, [false; 4], "{} on {}", pattern.text, script);
                 }
             }
         }

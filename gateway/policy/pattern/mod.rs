@@ -1,5 +1,6 @@
 //! Rule patterns, in Claude Code's syntax: `Tool` or `Tool(specifier)`.
 
+mod aim;
 mod command;
 mod error;
 mod file;
@@ -7,6 +8,7 @@ mod index;
 mod lint;
 mod name;
 mod reading;
+mod segments;
 mod subject;
 
 use std::sync::Arc;
@@ -15,11 +17,12 @@ use serde_json::{Value, json};
 
 use super::action::{Action, Command, Part, Target};
 use super::path::{Extent, Place};
+use super::roots::Start;
 use super::wildcard::wildcard_matches;
 use super::{Effect, word};
 use command::CommandPattern;
 use error::PatternError;
-use file::FilePattern;
+use file::{FilePattern, Origin};
 use name::{host_matches, read_domain, tool_matches};
 
 pub use file::Anchor;
@@ -81,7 +84,7 @@ impl Pattern {
         let mut parameter = specifier.and_then(|specifier| Parameter::new(&name, specifier));
         let kind = match (name.as_str(), specifier) {
             ("bash", _) => Kind::Execute(specifier.map(CommandPattern::new)),
-            ("read", _) | ("glob" | "grep", Some(_)) => Kind::Read(file()?),
+            ("read", _) | ("glob" | "grep", Some(_)) => Kind::Read(file()?.map(FilePattern::for_reading)),
             ("edit" | "write" | "multiedit", _) | ("notebookedit", Some(_)) => Kind::Write(file()?),
             ("delete", Some(path)) => Kind::Delete(FilePattern::new(path, slash)?),
             ("webfetch", _) => Kind::Fetch(specifier.map(read_domain).transpose()?),
@@ -114,16 +117,13 @@ impl Pattern {
         if !subject.pay_for_pattern() {
             return false;
         }
-        let Subject { part, action, place, .. } = subject;
+        let Subject { part, action, .. } = subject;
         let by_kind = match (&self.kind, &action.target) {
             (Kind::Execute(pattern), Target::Execute(_)) => pattern
                 .as_ref()
                 .is_none_or(|pattern| subject.command().is_some_and(|own| pattern.matches(own, reading))),
-            (Kind::Read(pattern), Target::Read(path)) | (Kind::Write(pattern), Target::Write(path)) => {
-                pattern.as_ref().is_none_or(|pattern| pattern.matches(path, place, reading))
-            }
-            (Kind::Delete(pattern), Target::Write(path)) => {
-                path.extent == Extent::Deleted && pattern.is_deleted_with(path, place, reading)
+            (Kind::Read(_) | Kind::Write(_) | Kind::Delete(_), _) => {
+                self.matches_file(Start::Project, subject, reading)
             }
             (Kind::Fetch(pattern), Target::Fetch(host)) => {
                 pattern.as_ref().is_none_or(|pattern| host_matches(pattern, host))
@@ -138,6 +138,41 @@ impl Pattern {
         by_kind
             || (reading == Reading::Any
                 && self.parameter.as_ref().is_some_and(|own| own.matches(subject, reading)))
+    }
+
+    /// The same, with the folders of `start` for the project. Only a path that starts at the project has others.
+    pub fn matches_from(&self, start: Start, subject: &Subject<'_>, reading: Reading) -> bool {
+        if start == Start::Project {
+            return self.matches(subject, reading);
+        }
+        let roots = subject.roots.at(start, subject.place.root.as_deref());
+        self.file().is_some_and(|file| file.anchor.moves_to(start, subject.place))
+            && roots.clone().next().is_some()
+            && subject.pay_for_roots(roots)
+            && self.matches_file(start, subject, reading)
+    }
+
+    fn matches_file(&self, start: Start, subject: &Subject<'_>, reading: Reading) -> bool {
+        let origin = Origin { place: subject.place, roots: subject.roots, start };
+        match (&self.kind, &subject.action.target) {
+            (Kind::Read(pattern), Target::Read(path)) | (Kind::Write(pattern), Target::Write(path)) => {
+                pattern.as_ref().is_none_or(|pattern| pattern.matches(path, origin, reading))
+            }
+            (Kind::Delete(pattern), Target::Write(path)) => {
+                path.extent == Extent::Deleted && pattern.is_deleted_with(path, origin, reading)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it is a `Read` of some names in every folder, such as `Read(*.pem)`.
+    pub fn is_wide_read(&self) -> bool {
+        self.file().is_some_and(FilePattern::is_wide)
+    }
+
+    /// Whether a file or a folder of this name is one of those, in any letter case.
+    pub fn has_wide_name(&self, name: &str) -> bool {
+        self.file().is_some_and(|file| file.has_wide_name(name))
     }
 
     /// Whether the pattern might match an unreadable action, if that could be read.

@@ -6,12 +6,14 @@ use super::command::Prepared;
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::budget::{Budget, STEP};
 use crate::policy::path::Place;
+use crate::policy::roots::Roots;
 use crate::policy::word;
 
 pub struct Subject<'a> {
     pub part: &'a Part,
     pub action: &'a Action,
     pub place: &'a Place,
+    pub roots: &'a Roots,
     budget: Option<&'a Budget>,
     /// The work of going over the action once.
     pattern_work: usize,
@@ -21,7 +23,15 @@ pub struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// For an action whose matching has been paid for, or that is no model's.
     pub fn new(part: &'a Part, action: &'a Action, place: &'a Place) -> Self {
-        Self { part, action, place, budget: None, pattern_work: 0, command: OnceCell::new() }
+        Self {
+            part,
+            action,
+            place,
+            roots: Roots::NONE,
+            budget: None,
+            pattern_work: 0,
+            command: OnceCell::new(),
+        }
     }
 
     /// Check the budget after matching, since nothing matches once it has run out.
@@ -29,6 +39,10 @@ impl<'a> Subject<'a> {
         let names: usize = part.names().map(str::len).sum();
         let pattern_work = 2 * names + target_work(&action.target);
         Self { budget: Some(budget), pattern_work, ..Self::new(part, action, place) }
+    }
+
+    pub fn with_roots(self, roots: &'a Roots) -> Self {
+        Self { roots, ..self }
     }
 
     /// The program, if the action is a command whose subcommand is not known.
@@ -54,9 +68,15 @@ impl<'a> Subject<'a> {
         self.pay(self.pattern_work)
     }
 
+    /// For trying a pattern from each of `roots`.
+    pub(super) fn pay_for_roots<'r>(&self, roots: impl Iterator<Item = &'r str>) -> bool {
+        let cwd = self.place.cwd.as_ref().map_or(0, String::len);
+        self.pay(roots.map(|root| self.pattern_work + 4 * (root.len() + cwd)).sum())
+    }
+
     /// For looking the action up in an index.
     pub(super) fn pay_for_search(&self) -> bool {
-        self.pay(8 * STEP + 4 * self.pattern_work)
+        self.pay(8 * STEP + (4 + self.roots.all().count() / 8) * self.pattern_work)
     }
 }
 

@@ -6,7 +6,7 @@ mod requests;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -19,7 +19,10 @@ use crate::cli::client::{Connector, Destination, KEY_VARIABLE, LocalGateway};
 use crate::cli::launch::{Billing, Plan};
 use crate::cli::output::not_in_force;
 use crate::config::Config;
+use crate::engine::repository_roots;
 use crate::event::{Id, shown};
+use crate::policy::budget::Budget;
+use crate::sandbox::paths::real;
 use crate::sandbox::relay::{Note, Relay};
 use crate::sandbox::{Mode, exit_code, report_spawn_error};
 use process::{catch_signals, enter, wait};
@@ -56,7 +59,9 @@ pub async fn run(
     let (gateway_url, unattended) = (destination.url.clone(), no_ask.then(Id::random));
     let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode));
     let port = mode.filter(|mode| *mode != Mode::FullAccess).map(|_| confine::move_inside(&mut destination));
-    let mut plan = Plan::new(&profile.launch, command, &destination, unattended)?;
+    // A gateway looks at its disk only for the principal `local`.
+    let roots = if local.is_none() || config.auth.is_on() { own_roots() } else { Vec::new() };
+    let mut plan = Plan::new(&profile.launch, command, &destination, unattended, &roots)?;
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
     }
@@ -113,6 +118,13 @@ async fn find_gateway(connector: &Connector, config: &Config) -> Result<(Destina
         eprintln!("toolgate: warning: {}", not_in_force(problem));
     }
     Ok((destination, local))
+}
+
+/// Those of the repository that holds the current folder. If they cannot be told, the gateway guesses.
+fn own_roots() -> Vec<String> {
+    let text = |folder: Option<PathBuf>| real(&folder.unwrap_or_default()).to_string_lossy().into_owned();
+    let (folder, home) = (text(std::env::current_dir().ok()), text(dirs::home_dir()));
+    repository_roots(&folder, &home, &Budget::full()).unwrap_or_default()
 }
 
 fn warn_of_wrapped_agent(config: &Config, arguments: &[OsString]) {
