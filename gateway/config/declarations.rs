@@ -20,6 +20,8 @@ pub struct ListedFile {
     pub source: Arc<Source>,
     /// The further files of a pack that has several.
     pub parts: Vec<Arc<Source>>,
+    /// A pack that is not being tested. Its conditions are compiled only when they are needed.
+    pub is_deferred: bool,
     /// Empty for a pack.
     pub path: PathBuf,
     pub listing: Listing,

@@ -23,6 +23,8 @@ pub(super) struct FileReader<'a> {
     pub config: &'a Source,
     /// It is told of each file just before that is read.
     pub before_read: &'a mut dyn FnMut(&Path),
+    /// The rules' examples are to be run.
+    pub is_tested: bool,
 }
 
 impl FileReader<'_> {

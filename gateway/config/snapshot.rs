@@ -69,15 +69,12 @@ impl Config {
     ) -> Result<Self, Invalid> {
         before_read(&location.path);
         let (file, source) = location.read()?;
-        Self::build(file, FileReader { location, config: &source, before_read })
+        Self::build(file, FileReader { location, config: &source, before_read, is_tested: false })
     }
 
-    /// With `policies` in place of the listed ones, if it has any. Overrides for other rules are left out.
-    pub fn load_with(
-        location: &Location,
-        policies: &[String],
-        with_overrides: bool,
-    ) -> Result<Self, Invalid> {
+    /// With `policies` in place of the listed ones, if it has any. Overrides for other rules are left out,
+    /// and all of them if the policy `is_tested`.
+    pub fn load_with(location: &Location, policies: &[String], is_tested: bool) -> Result<Self, Invalid> {
         let load = |keeps_override: &dyn Fn(&str) -> bool| {
             let (mut file, source) = location.read::<ConfigFile>()?;
             file.overrides.retain(|id, _| keeps_override(id.get_ref()));
@@ -85,10 +82,10 @@ impl Config {
                 file.policies =
                     Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
             }
-            Self::build(file, FileReader { location, config: &source, before_read: &mut |_| {} })
+            Self::build(file, FileReader { location, config: &source, before_read: &mut |_| {}, is_tested })
         };
         let as_written = load(&|_| false)?;
-        if !with_overrides {
+        if is_tested {
             return Ok(as_written);
         }
         let rules = || as_written.scoping.layers.iter().flat_map(|layer| &layer.policy.rules);

@@ -119,7 +119,13 @@ impl Disk {
                 named.extend(self.links_named.get(&key).cloned());
             }
         }
-        files.try_for_each(|file| self.add_to_file(file, &usual, &named, budget))
+        let has_project =
+            place.root.as_ref().is_some_and(|root| self.follow(root, 0, None).is_ok_and(|own| own.exists));
+        files.try_for_each(|file| {
+            self.add_to_file(file, &usual, &named, budget)?;
+            file.exists = file.exists.filter(|_| has_project);
+            Ok(())
+        })
     }
 
     fn add_to_file(
@@ -143,6 +149,7 @@ impl Disk {
         let renamed = |link: &Link| Some(normalise(&format!("{}/{}", link.name, below(&real, &link.real)?)));
         let target = usual.iter().find_map(renamed).unwrap_or_else(|| real.clone());
         let others: Vec<_> = named.iter().flat_map(|links| links.iter()).filter_map(renamed).collect();
+        file.exists = (rest.is_empty() || !followed.exists).then_some(followed.exists);
         file.ignore_case |= followed.ignores_case;
         file.target = Some(target).filter(|target| target != file.text() && real != file.text());
         for name in others.into_iter().chain([real]) {

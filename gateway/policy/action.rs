@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::budget::{Budget, OverBudget, STEP};
 use super::hashing::digest;
-use super::path::FilePath;
+use super::path::{Extent, FilePath};
 use super::programs::{self, Arguments};
 use super::word;
 
@@ -45,6 +45,10 @@ pub struct Action {
     pub stage: Option<(Arc<Stages>, usize)>,
     /// Where it stands, if it is in a file that the model has written and that the call runs.
     pub found_in: Option<Location>,
+    /// Where its command's output ends up, if not with the model: a file, or `$(kill)` for a word of `kill`.
+    pub output: Option<Arc<str>>,
+    /// A word of its command, or its folder, starts with an unknown value that may be empty.
+    pub is_unchecked: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -119,6 +123,8 @@ impl Action {
             origin: None,
             stage: None,
             found_in: None,
+            output: None,
+            is_unchecked: false,
         }
     }
 
@@ -133,6 +139,16 @@ impl Action {
 
     pub fn file(&self) -> Option<&FilePath> {
         if let Target::Read(path) | Target::Write(path) = &self.target { Some(path) } else { None }
+    }
+
+    /// What becomes of the contents of the file that it names.
+    pub fn change(&self, part: &Part) -> &'static str {
+        match &self.target {
+            Target::Write(path) if path.extent == Extent::Deleted => "delete",
+            Target::Write(path) if path.is_replaced || part.tool == "Write" => "replace",
+            Target::Write(_) => "edit",
+            _ => "none",
+        }
     }
 
     pub fn file_mut(&mut self) -> Option<&mut FilePath> {
@@ -270,6 +286,10 @@ impl Command {
 
     pub(super) fn arguments(&self) -> Arguments<'_> {
         Arguments::new(&self.program(), self.words.get(1..).unwrap_or_default())
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        programs::is_dry_run(&self.program(), self.words.get(1..).unwrap_or_default())
     }
 
     /// The work of telling its options from its operands. Each of a word's grouped letters is an option.

@@ -120,6 +120,10 @@ pub struct FilePath {
     /// It is a glob, and `other_names` has all its files that a rule for every folder may be about.
     pub is_listed: bool,
     pub extent: Extent,
+    /// A write takes the place of all that it holds.
+    pub is_replaced: bool,
+    /// `None` unless the gateway sees the agent's disk.
+    pub exists: Option<bool>,
 }
 
 /// What is done to the contents, if a path names a folder.

@@ -31,7 +31,7 @@ pub struct Arguments {
 pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Arguments) -> Result<()> {
     let location = &connector.location;
     let (candidate, current) =
-        (Config::load_with(location, &listed(&policies)?, true)?, Config::load(location).ok());
+        (Config::load_with(location, &listed(&policies)?, false)?, Config::load(location).ok());
     print_warnings(&candidate, true);
     let (store, mut out) = (connector.log().await?, BufWriter::new(io::stdout()));
     let mut backtest = Backtest::new(&candidate, current.as_ref(), home());

@@ -63,7 +63,7 @@ pub fn listed(names: &[String]) -> Result<Vec<String>> {
 }
 
 fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
-    let config = Config::load_with(location, &listed(policies)?, false)?;
+    let config = Config::load_with(location, &listed(policies)?, true)?;
     print_warnings(&config, true);
     let (mut out, mut count, mut failures, mut untested) = (io::stdout().lock(), 0, 0, 0);
     for (rule, writing) in

@@ -88,12 +88,13 @@ fn read_listed(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Vec<Lis
     for entry in file.policies.as_deref().unwrap_or(&baseline) {
         let (span, listing) = (entry.span(), entry.get_ref().0.clone());
         let own = if is_pack(&listing.file) {
-            packs::listed(listing, span, reader.config)?
+            packs::listed(listing, span, reader.config, reader.is_tested)?
         } else {
             let source = reader.read(&listing.file, span.clone())?.into();
             ListedFile {
                 source,
                 parts: Vec::new(),
+                is_deferred: false,
                 path: reader.location.resolve(&listing.file),
                 listing,
                 span,

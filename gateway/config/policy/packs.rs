@@ -34,8 +34,13 @@ pub fn is_pack(name: &str) -> bool {
     name.trim().to_lowercase().starts_with("builtin:")
 }
 
-/// The pack that `config` lists at `span`.
-pub fn listed(listing: Listing, span: Range<usize>, config: &Source) -> Result<ListedFile, Invalid> {
+/// The pack that `config` lists at `span`. It has its examples only if it `is_tested`.
+pub fn listed(
+    listing: Listing,
+    span: Range<usize>,
+    config: &Source,
+    is_tested: bool,
+) -> Result<ListedFile, Invalid> {
     let name = &listing.file;
     let Some((pack, text)) = PACKS.iter().find(|(pack, _)| pack.eq_ignore_ascii_case(name.trim())) else {
         let known = PACKS.map(|(pack, _)| pack.trim_start_matches("builtin:"));
@@ -43,12 +48,31 @@ pub fn listed(listing: Listing, span: Range<usize>, config: &Source) -> Result<L
         return Err(config.error_with(span, &format!("there is no pack `{name}`"), &remedy));
     };
     let ecosystems = ECOSYSTEMS.iter().filter(|_| *pack == BASELINE);
-    let parts =
-        ecosystems.map(|own| Source::new(&format!("{pack}/{}", own.name), &own.rules()).into()).collect();
-    Ok(ListedFile { source: Source::new(pack, text).into(), parts, path: PathBuf::new(), listing, span })
+    let source = |name: &str, text: &str| {
+        Source::new(name, &if is_tested { text.to_owned() } else { without_examples(text) }).into()
+    };
+    let parts = ecosystems.map(|own| source(&format!("{pack}/{}", own.name), &own.rules())).collect();
+    Ok(ListedFile {
+        source: source(pack, text),
+        parts,
+        is_deferred: !is_tested,
+        path: PathBuf::new(),
+        listing,
+        span,
+    })
+}
+
+/// Examples are half of a pack, and come last in each rule. Their lines are left blank.
+fn without_examples(text: &str) -> String {
+    let mut is_example = false;
+    let kept = text.lines().flat_map(|line| {
+        is_example = line.starts_with("examples.") || (is_example && !line.starts_with("[["));
+        [if is_example { "" } else { line }, "\n"]
+    });
+    kept.collect()
 }
 
 /// A pack that no configuration lists.
 pub fn named(name: &str) -> Result<ListedFile, Invalid> {
-    listed(Listed::named(name).0, 0..0, &Source::new("", ""))
+    listed(Listed::named(name).0, 0..0, &Source::new("", ""), false)
 }

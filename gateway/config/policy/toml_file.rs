@@ -48,7 +48,7 @@ fn add_source(
                 "give each rule an id of its own",
             ));
         }
-        declared.rules.push(rule(entry, source, &options.own)?);
+        declared.rules.push(rule(entry, source, &options.own, listed.is_deferred)?);
     }
     for entry in file.hooks {
         let place = entry.get_ref().matcher.as_ref().map(Spanned::span);
@@ -102,7 +102,12 @@ fn regex(text: &Spanned<String>, source: &Source) -> Result<Regex, Invalid> {
     }
 }
 
-fn rule(entry: RuleEntry, source: &Arc<Source>, own: &OwnFiles) -> Result<(Rule, RuleSource), Invalid> {
+fn rule(
+    entry: RuleEntry,
+    source: &Arc<Source>,
+    own: &OwnFiles,
+    is_deferred: bool,
+) -> Result<(Rule, RuleSource), Invalid> {
     let every_tool = entry.when.as_ref().map(|when| vec![Spanned::new(when.span(), "*".to_owned())]);
     let span = entry.patterns.as_ref().map_or(entry.effect.span(), Spanned::span);
     let texts = entry.patterns.map(Spanned::into_inner).or(every_tool).unwrap_or_default();
@@ -127,7 +132,10 @@ fn rule(entry: RuleEntry, source: &Arc<Source>, own: &OwnFiles) -> Result<(Rule,
         reason: entry.reason.filter(|reason| !reason.trim().is_empty()),
         patterns,
         exceptions: parse(&entry.except)?.0,
-        condition: entry.when.map(|when| condition(&when, source)).transpose()?,
+        condition: match entry.when {
+            Some(when) if is_deferred => Some(Condition::deferred(when.get_ref())),
+            when => when.map(|when| condition(&when, source)).transpose()?,
+        },
         approvers: entry.approvers,
         observed: false,
     };

@@ -56,7 +56,11 @@ pub(super) fn compile(mut expression: IdedExpr) -> Vec<Subexpression> {
 }
 
 pub(super) fn lifetime_of_field(name: &str) -> Lifetime {
-    if matches!(name, "kind" | "path" | "computed") { Lifetime::Action } else { Lifetime::Command }
+    if matches!(name, "kind" | "path" | "computed" | "unchecked" | "output" | "change" | "on_disk") {
+        Lifetime::Action
+    } else {
+        Lifetime::Command
+    }
 }
 
 impl Compiler {

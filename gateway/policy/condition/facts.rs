@@ -8,13 +8,14 @@ use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 use cel::{Context, ExecutionError, Value};
 
-use super::Condition;
 use super::compile::{ACTION_FIELD, Lifetime, SUBEXPRESSION, lifetime_of_field};
 use super::functions::{FUNCTIONS, NODE_WORK, VALUE_BYTES, allocate, metered, spend};
 use super::types::{ACTION, VARIABLES};
+use super::{Compiled, Condition};
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, json_bytes};
 use crate::policy::path::Place;
+use crate::policy::programs::Flag;
 use crate::policy::roots::Roots;
 use crate::policy::secrets::has_placeholder;
 use crate::policy::word;
@@ -51,6 +52,8 @@ pub struct Facts<'a> {
 pub enum Fault {
     #[error("the input is computed")]
     ComputedInput,
+    #[error("it is not valid, as `toolgate policy test` shows")]
+    Invalid,
     #[error("it gives neither true nor false")]
     NoTruth,
     #[error("it reads a field that is not there")]
@@ -78,7 +81,7 @@ struct KeptValues {
 struct Evaluation<'e> {
     facts: &'e Facts<'e>,
     action: &'e Action,
-    condition: &'e Condition,
+    condition: &'e Compiled,
     subexpressions: &'e [Slot],
 }
 
@@ -105,6 +108,7 @@ impl<'a> Facts<'a> {
         action: &'a Action,
         budget: &Budget,
     ) -> Result<bool, Fault> {
+        let condition = condition.compiled().ok_or(Fault::Invalid)?;
         if condition.reads_input && self.part.is_partial {
             return Err(Fault::ComputedInput);
         }
@@ -141,7 +145,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Forgets the condition's values that no longer hold, and returns its position.
-    fn refresh(&mut self, condition: &Condition) -> usize {
+    fn refresh(&mut self, condition: &Compiled) -> usize {
         let address = std::ptr::from_ref(condition).addr();
         let Some(own) = self.conditions.iter().position(|known| known.condition == address) else {
             let slots = condition.subexpressions.iter().map(|_| Slot::new()).collect();
@@ -243,6 +247,14 @@ impl Evaluation<'_> {
                     _ => command.words.iter().any(|word| is_vague(word)).into(),
                 }
             }
+            "dry_run" => spend(3 * command.arguments_work()).map(|()| command.is_dry_run().into())?,
+            "unchecked" => action.is_unchecked.into(),
+            "output" => shown(action.output.as_deref().unwrap_or_default())?,
+            "change" => action.change(self.facts.part).into(),
+            "on_disk" => match action.file().and_then(|file| file.exists) {
+                Some(exists) => if exists { "present" } else { "absent" }.into(),
+                None => "unknown".into(),
+            },
             "before" | "after" => neighbours(action, name)?,
             _ => of_command(command, name)?,
         })
@@ -274,8 +286,8 @@ fn neighbours(action: &Action, side: &str) -> Result<Value, Fault> {
         return Err(Fault::LongPipeline);
     }
     let fields = |command: &Arc<Command>| {
-        let fields =
-            ["program", "args", "options", "operands"].map(|name| Ok((name, of_command(command, name)?)));
+        let fields = ["program", "args", "options", "operands", "values"]
+            .map(|name| Ok((name, of_command(command, name)?)));
         fields.into_iter().collect::<Result<HashMap<_, _>, OverBudget>>()
     };
     Ok(commands.into_iter().map(fields).collect::<Result<Vec<_>, _>>()?.into())
@@ -295,6 +307,11 @@ fn of_command(command: &Command, field: &str) -> Result<Value, OverBudget> {
     let texts: Vec<String> = match field {
         "args" => command.words.iter().skip(1).map(|text| word::shown(text)).collect(),
         "operands" => command.arguments().operands.iter().map(|operand| word::shown(operand.text)).collect(),
+        "assignments" => command.assignments.iter().map(|text| word::shown(text)).collect(),
+        "values" => {
+            let valued = |flag: &Flag<'_>| Some(word::shown(&format!("{}={}", flag.name, flag.value?)));
+            command.arguments().options.iter().filter_map(valued).collect()
+        }
         _ => command.arguments().options.iter().flat_map(|flag| flag.spellings()).map(word::shown).collect(),
     };
     Ok(texts.into())

@@ -5,6 +5,8 @@ mod facts;
 mod functions;
 mod types;
 
+use std::sync::OnceLock;
+
 use compile::Subexpression;
 use functions::ENV;
 
@@ -16,6 +18,12 @@ const MAX_BYTES: usize = 8 << 10;
 #[derive(Debug)]
 pub struct Condition {
     pub text: String,
+    /// `None` if a deferred condition turns out to be invalid.
+    compiled: OnceLock<Option<Compiled>>,
+}
+
+#[derive(Debug)]
+struct Compiled {
     /// The last is the whole condition.
     subexpressions: Vec<Subexpression>,
     reads_input: bool,
@@ -23,6 +31,21 @@ pub struct Condition {
 
 impl Condition {
     pub fn new(text: &str) -> Result<Self, InvalidCondition> {
+        Ok(Self { text: text.to_owned(), compiled: Some(Compiled::new(text)?).into() })
+    }
+
+    /// For a built-in rule, which most gateways never meet. It is compiled when a call first does.
+    pub fn deferred(text: &str) -> Self {
+        Self { text: text.to_owned(), compiled: OnceLock::new() }
+    }
+
+    fn compiled(&self) -> Option<&Compiled> {
+        self.compiled.get_or_init(|| Compiled::new(&self.text).ok()).as_ref()
+    }
+}
+
+impl Compiled {
+    fn new(text: &str) -> Result<Self, InvalidCondition> {
         if text.len() > MAX_BYTES {
             let message = "the condition is past the limit of 8 KiB".to_owned();
             return Err(InvalidCondition { message, remedy: Remedy::Text("split the rule"), span: None });
@@ -47,10 +70,6 @@ impl Condition {
             }
         })?;
         let reads_input = types::check(&program, text)?.contains("input");
-        Ok(Self {
-            text: text.to_owned(),
-            subexpressions: compile::compile(program.expression().clone()),
-            reads_input,
-        })
+        Ok(Self { subexpressions: compile::compile(program.expression().clone()), reads_input })
     }
 }

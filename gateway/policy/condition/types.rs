@@ -38,8 +38,13 @@ pub(super) enum Type {
 
 const TEXTS: Type = Type::List(&Type::Text);
 const ANY_LIST: Type = Type::List(&Type::Any);
-const NEIGHBOUR: Type =
-    Type::Record(&[("program", Type::Text), ("args", TEXTS), ("options", TEXTS), ("operands", TEXTS)]);
+const NEIGHBOUR: Type = Type::Record(&[
+    ("program", Type::Text),
+    ("args", TEXTS),
+    ("options", TEXTS),
+    ("operands", TEXTS),
+    ("values", TEXTS),
+]);
 pub(super) const ACTION: Fields = &[
     ("kind", Type::Choice(&["execute", "read", "write", "fetch", "delegate", "call"])),
     ("path", Type::Text),
@@ -47,6 +52,13 @@ pub(super) const ACTION: Fields = &[
     ("args", TEXTS),
     ("options", TEXTS),
     ("operands", TEXTS),
+    ("values", TEXTS),
+    ("assignments", TEXTS),
+    ("dry_run", Type::Truth),
+    ("unchecked", Type::Truth),
+    ("output", Type::Text),
+    ("change", Type::Choice(&["delete", "replace", "edit", "none"])),
+    ("on_disk", Type::Choice(&["present", "absent", "unknown"])),
     ("stdin", Type::Text),
     ("directory", Type::Text),
     ("computed", Type::Truth),

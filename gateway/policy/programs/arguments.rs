@@ -9,7 +9,7 @@ use crate::policy::word;
 pub struct Arguments<'a> {
     /// The entry of the subcommand, if the table has one.
     pub program: &'static Program,
-    root: &'static Program,
+    pub(super) root: &'static Program,
     /// Grouped letters are listed one by one.
     pub options: Vec<Flag<'a>>,
     /// Subcommands included.
@@ -28,6 +28,8 @@ pub struct Flag<'a> {
     pub value: Option<&'a str>,
     /// The operand just after it, which may be its value.
     pub following: Option<&'a str>,
+    /// It follows an option that the table does not know, so it may be that option's value.
+    pub(super) may_be_value: bool,
     pub role: Option<Role>,
     same: &'static [String],
 }
@@ -86,7 +88,9 @@ impl<'a> Arguments<'a> {
             } else if word == "--" {
                 (options_ended, after_flag, this.dashes) = (true, false, Some(this.operands.len()));
             } else {
+                let first = this.options.len();
                 this.read_option(word, &mut || words.next().map(|(_, value)| value));
+                this.options[first..].iter_mut().take(1).for_each(|flag| flag.may_be_value = after_flag);
                 if this.program.commands.iter().any(|option| option == word) {
                     let mut before = word;
                     // A computed word may be the end.
@@ -210,7 +214,15 @@ impl<'a> Arguments<'a> {
             None => role_of(self.root, &name).filter(|role| *role == Role::Text),
             own => own,
         };
-        Flag { name, spelt, value: None, following: None, role, same: group.map_or(&[], Vec::as_slice) }
+        Flag {
+            name,
+            spelt,
+            value: None,
+            following: None,
+            may_be_value: false,
+            role,
+            same: group.map_or(&[], Vec::as_slice),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! A program that is not listed is an ordinary command.
 
 mod arguments;
+mod dry_run;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use super::ecosystems::ECOSYSTEMS;
 use super::wildcard::wildcard_matches;
 pub(super) use arguments::{Arguments, Flag, Role};
+pub(super) use dry_run::is_dry_run;
 
 /// A program, or one of its subcommands, such as `git push`.
 #[derive(Debug, Default, Deserialize)]
@@ -50,6 +52,10 @@ pub(super) struct Program {
     code: Vec<String>,
     /// Options with which it runs nothing, and leaves its operands alone.
     pub inert: Vec<String>,
+    /// Options with which it only shows what it would do, if those are not `--dry-run` and `--dryrun`.
+    dry_run: Option<Vec<String>>,
+    /// Variables that count as set for it if the script has set or unset them before.
+    pub steered_by: Vec<String>,
     /// Options that no wildcard in an allow stands for.
     pub needs_naming: Vec<String>,
 
@@ -64,6 +70,8 @@ pub(super) struct Program {
     pub text_first: Option<Vec<String>>,
     /// Options that make it write its operands.
     pub in_place: Vec<String>,
+    /// Options with which it keeps what is in a file that it would replace.
+    pub keeps: Vec<String>,
     /// With one of these options, or always if none is listed, it takes folders whole.
     pub recursive: Option<Vec<String>>,
     /// It shows only what it finds in a folder.
@@ -85,6 +93,8 @@ pub(super) struct Program {
 pub(super) enum Access {
     Read,
     Write,
+    /// A write that takes the place of all that the file held.
+    Replace,
     ReadWrite,
     Delete,
 }
@@ -136,6 +146,7 @@ struct Table {
     harmless_variables: Vec<String>,
     steering_variables: Vec<String>,
     command_settings: Vec<String>,
+    common_switches: Vec<String>,
     programs: Vec<Program>,
 }
 
@@ -148,6 +159,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         table.command_settings.extend(own.command_settings);
         table.print_settings.extend(own.print_settings);
         table.print_a_path.extend(own.print_a_path);
+        table.common_switches.extend(own.common_switches);
         table.programs.extend(own.programs);
     }
     table.programs.shrink_to_fit();
@@ -208,6 +220,12 @@ pub(super) fn usual_output(name: &str, arguments: &str) -> Option<Output> {
     fits(&TABLE.print_a_path)
         .then_some(Output::Path)
         .or_else(|| fits(&TABLE.print_settings).then_some(Output::Settings))
+}
+
+/// Whether an option that its program's entry leaves out can be taken to have no value.
+fn is_common_switch(flag: &Flag<'_>) -> bool {
+    let name = flag.name.trim_start_matches('-');
+    TABLE.common_switches.iter().any(|own| wildcard_matches(own, name))
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ impl Interpreter<'_> {
                 if *appends {
                     template.prepend_variable(name);
                 }
+                self.note_filled(name, !self.starts_unchecked(&template))?;
                 self.values(&template)?
             }
             Value::Scalar(word) => self.effects(word).map(|()| vec![SPLITS.to_string()])?,

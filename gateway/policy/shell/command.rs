@@ -8,6 +8,7 @@ use super::{Callable, Interpreter, Limited, STRING_BYTES, Stream, size_of_words}
 use crate::policy::action::{Action, Command, Target};
 use crate::policy::budget::STEP;
 use crate::policy::programs::{self, Arguments, Role, Runs};
+use crate::policy::wildcard::wildcard_matches;
 use crate::policy::word::{self, COMPUTED, SPLITS};
 
 pub(super) const COMPUTED_NAME: &str = "a command's name is computed";
@@ -76,7 +77,7 @@ impl Interpreter<'_> {
         let executed = Arc::new(Command {
             words: invocation.words.clone(),
             source: invocation.spelt.to_owned(),
-            assignments: invocation.assignments(|name| !programs::is_harmless_variable(name)),
+            assignments: self.assignments_for(&invocation, &arguments)?,
             directory: self.state.directory.clone(),
             input: if let Stream::Text(text) = &invocation.input { Some(Arc::clone(text)) } else { None },
             code_from: self.code_sources(&name, &arguments, &invocation)?,
@@ -117,6 +118,25 @@ impl Interpreter<'_> {
         self.apply(&command)?;
         self.last_command = Some(executed);
         output.map_or_else(|| self.printed(&command), Ok)
+    }
+
+    /// Those that can change what runs. For some programs, what the script has set before counts too.
+    fn assignments_for(
+        &self,
+        invocation: &Invocation<'_>,
+        arguments: &Arguments<'_>,
+    ) -> Limited<Vec<String>> {
+        let mut assignments = invocation.assignments(|name| !programs::is_harmless_variable(name));
+        for pattern in &arguments.program.steered_by {
+            for name in self.state.variables.keys() {
+                self.spend(STEP + 4 * name.len())?;
+                if wildcard_matches(pattern, name) {
+                    self.keep(STRING_BYTES + name.len())?;
+                    assignments.push(format!("{name}={COMPUTED}"));
+                }
+            }
+        }
+        Ok(assignments)
     }
 
     /// Covers the few copies of a command's words that are made for it, and the passes over them.

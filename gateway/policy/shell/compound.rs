@@ -13,10 +13,17 @@ impl Interpreter<'_> {
             Compound::Group(body) => return self.sequence(body, input),
             Compound::If { condition, branches } => {
                 self.sequence(condition, input)?;
-                branches.iter().try_for_each(|branch| self.branch(branch, input))?;
+                let is_one_test = matches!(&condition[..], [only] if only.pipelines.len() == 1);
+                let mut absent = if is_one_test { self.file_found_absent(true)? } else { None };
+                for branch in branches {
+                    let start = self.actions.len();
+                    self.branch(branch, input)?;
+                    self.note_absent(start, absent.take())?;
+                }
             }
             Compound::For { name, words, body } => {
                 let values = self.loop_values(words.as_deref())?;
+                self.note_filled(name, true)?;
                 // A variable holds only so many values, and every one has to meet the rules.
                 for some in values.chunks(MAX_READINGS) {
                     self.keep(size_of_words(some))?;
@@ -38,7 +45,9 @@ impl Interpreter<'_> {
                     self.branch(body, input)?;
                 }
             }
-            Compound::Test(expression) => self.effects(expression)?,
+            Compound::Test(expression) => {
+                self.effects(expression).and_then(|()| self.note_tested(expression))?
+            }
             Compound::Coprocess(body) => {
                 self.in_subshell(|shell| shell.pipeline(std::slice::from_ref(body), &Stream::Unknown))?;
             }

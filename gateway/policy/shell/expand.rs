@@ -182,7 +182,7 @@ impl Interpreter<'_> {
         Ok(value)
     }
 
-    fn unbound_variable(&self, name: &str) -> Option<Cow<'_, str>> {
+    pub(super) fn unbound_variable(&self, name: &str) -> Option<Cow<'_, str>> {
         let (arguments, unknown) = (self.state.positional.as_deref(), || SPLITS.to_string().into());
         Some(match (self.state.variables.get(name).map(|values| &**values), name) {
             (Some([only]), _) => only.into(),

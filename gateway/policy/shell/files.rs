@@ -35,7 +35,8 @@ impl Interpreter<'_> {
             if name.is_empty() || STREAMS.contains(&path.text.as_str()) || path.text.starts_with("/dev/fd/") {
                 continue;
             }
-            let path = path.with_extent(if access == Access::Delete { Extent::Deleted } else { extent });
+            let mut path = path.with_extent(if access == Access::Delete { Extent::Deleted } else { extent });
+            path.is_replaced = access == Access::Replace;
             let origin = self.wrapper.clone();
             if matches!(access, Access::Read | Access::ReadWrite) {
                 let target = Target::Read(path.clone());
@@ -86,7 +87,10 @@ impl Interpreter<'_> {
             files.add_operands(name, arguments)?;
         }
         files.add_own_forms(command)?;
+        // Without `-f`, `ln` leaves a file that is there.
+        let keeps = arguments.has_any(&arguments.program.keeps) || (name == "ln" && !arguments.has("-f"));
         for (file, access, extent) in files.named {
+            let access = if keeps && access == Access::Replace { Access::Write } else { access };
             // The shell leaves a `~` after `@` or `=` alone, but the program or the model means home by it.
             let in_home = file.strip_prefix("~/").map(|rest| format!("{}/{rest}", self.place.home()));
             self.file(&in_home.unwrap_or(file), access, extent, true)?;
@@ -119,7 +123,7 @@ impl Files<'_, '_> {
 
     fn add_option_values(&mut self, arguments: &Arguments<'_>) -> Limited {
         self.add_all(arguments.values(Role::Read), Access::Read)?;
-        self.add_all(arguments.values(Role::Write), Access::Write)?;
+        self.add_all(arguments.values(Role::Write), Access::Replace)?;
         self.add_all(arguments.values(Role::Attachment).into_iter().filter_map(attached_file), Access::Read)
     }
 
@@ -182,7 +186,7 @@ impl Files<'_, '_> {
             return Ok(());
         };
         let is_emptied = arguments.has("--delete") && operands.iter().any(|source| source.ends_with('/'));
-        self.add(destination, if is_emptied { Access::Delete } else { Access::Write }, Extent::Untouched)?;
+        self.add(destination, if is_emptied { Access::Delete } else { Access::Replace }, Extent::Untouched)?;
         // The destination may be a folder, which the sources keep their names in.
         let has_extension = last_name(destination).trim_start_matches('.').contains('.');
         if named.is_some() || operands.len() > 1 || !has_extension {
@@ -192,7 +196,7 @@ impl Files<'_, '_> {
                 .filter(|name| !matches!(*name, "" | "." | ".."))
             {
                 let extent = if word::is_glob(name) { Extent::Untouched } else { extent };
-                self.add(&format!("{destination}/{name}"), Access::Write, extent)?;
+                self.add(&format!("{destination}/{name}"), Access::Replace, extent)?;
             }
         }
         Ok(())
@@ -208,7 +212,7 @@ impl Files<'_, '_> {
         match command.name {
             "dd" => {
                 self.add_all(after("if="), Access::Read)?;
-                self.add_all(after("of="), Access::Write)?;
+                self.add_all(after("of="), Access::Replace)?;
             }
             "find" | "gfind" if arguments.has("-delete") => {
                 self.add_all(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::command::Invocation;
 use super::state::State;
 use super::syntax::{Command, Simple, Stage, Statement};
+use super::template::Template;
 use super::{Callable, Interpreter, Limited, STRING_BYTES, Stream};
 use crate::policy::action::{Pipeline, Stages, Target};
 use crate::policy::budget::STEP;
@@ -42,7 +43,10 @@ impl Interpreter<'_> {
                     *end = (*operator).to_owned();
                 }
             }
+            let start = self.actions.len();
+            let absent = if position == 1 { self.file_found_absent(*operator == "&&")? } else { None };
             let printed = self.pipeline(stages, input)?;
+            self.note_absent(start, absent)?;
             output = if position == 0 { printed } else { Stream::Unknown };
         }
         skipped.into_iter().try_for_each(|before| self.merge_state(before))?;
@@ -80,6 +84,7 @@ impl Interpreter<'_> {
         if stages.len() > 1 {
             starts.push(self.actions.len());
             self.note_stages(&starts)?;
+            self.note_piped(&starts)?;
         }
         // The commands inside a bare `if` or loop are pipelines of their own.
         let is_bare_compound = matches!(stages, [only]
@@ -146,6 +151,7 @@ impl Interpreter<'_> {
         }
         let is_diverted =
             redirects.iter().any(|redirect| redirect.trim_start_matches('1').starts_with(['>', '&', '{']));
+        self.note_redirected(start, &redirects)?;
         self.pipeline_text.extend(redirects);
         self.read_evaluated()?;
         (self.location, self.stdin) = outer;
@@ -168,7 +174,26 @@ impl Interpreter<'_> {
     fn simple(&mut self, simple: &Simple, input: &Stream) -> Limited<Stream> {
         let assigned = simple.assignments.iter().map(|assignment| self.assignment(assignment));
         let assigned = assigned.collect::<Limited<Vec<_>>>()?;
+        let first = self.actions.len();
         let templates = self.templates(&simple.words)?;
+        if matches!(simple.bare_name(), Some("[" | "test")) {
+            simple.words.iter().try_for_each(|word| self.note_tested(word))?;
+        }
+        let (start, is_unchecked) =
+            (self.actions.len(), templates.iter().any(|own| self.starts_unchecked(own)));
+        let output = self.invoke_simple(simple, &templates, &assigned, input)?;
+        self.note_taker(first..start)?;
+        self.note_checks(start, is_unchecked)?;
+        Ok(output)
+    }
+
+    fn invoke_simple(
+        &mut self,
+        simple: &Simple,
+        templates: &[Template<'_>],
+        assigned: &[(String, Vec<String>)],
+        input: &Stream,
+    ) -> Limited<Stream> {
         let spelt = simple.spelt.as_str();
         match (simple.bare_name(), &simple.declared) {
             (Some("exit"), _) => self.may_have_exited = true,
@@ -177,15 +202,18 @@ impl Interpreter<'_> {
                 self.early_exits.push(self.state.clone());
             }
             (Some(name), Some(operands)) => {
+                let first = self.actions.len();
                 let words = self.declare(name, operands)?;
+                let start = self.actions.len();
                 self.invoke(Invocation { words, spelt, ..Invocation::default() })?;
+                self.note_taker(first..start)?;
             }
             _ => {
-                let readings = self.expand_words(&templates)?;
+                let readings = self.expand_words(templates)?;
                 let (is_only, changes) = (readings.len() == 1, self.written.count());
                 for words in readings {
                     let invocation =
-                        Invocation { words, spelt, assigned: assigned.clone(), input: input.clone() };
+                        Invocation { words, spelt, assigned: assigned.to_vec(), input: input.clone() };
                     let output = self.invoke(invocation)?;
                     if is_only {
                         return Ok(output);

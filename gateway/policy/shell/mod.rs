@@ -9,9 +9,11 @@
 //! never given back, so what a script holds at any time is less than what it was charged.
 
 mod assignments;
+mod checks;
 mod command;
 mod compound;
 mod content;
+mod destinations;
 mod evaluated;
 mod expand;
 mod fetches;
@@ -42,6 +44,7 @@ use super::budget::{Budget, OverBudget, STEP};
 use super::path::Place;
 use super::programs::Runs;
 use super::written::{Change, Operation, WrittenFiles};
+use checks::Checks;
 use content::{Content, Contents};
 use evaluated::Evaluated;
 use state::State;
@@ -117,6 +120,7 @@ pub fn read_script_among(
         calls: Vec::new(),
         early_exits: Vec::new(),
         evaluated: Evaluated::default(),
+        checks: Checks::default(),
         may_be_posix: false,
         substitutions: 0,
         substituted: Vec::new(),
@@ -247,6 +251,7 @@ struct Interpreter<'p> {
     /// The state at each `break`, `continue` and `return` that has not yet landed.
     early_exits: Vec<State>,
     evaluated: Evaluated,
+    checks: Checks,
     /// Whether the shell that runs the current script may be one such as dash.
     may_be_posix: bool,
     /// How many of `$(…)` and `<(…)` the current command is in.

@@ -24,7 +24,8 @@ impl Interpreter<'_> {
             "<<" | "<<<" => None,
             "<" | "<&" => Some(Access::Read),
             "<>" => Some(Access::ReadWrite),
-            _ => Some(Access::Write),
+            ">>" | "&>>" => Some(Access::Write),
+            _ => Some(Access::Replace),
         };
         let is_duplicate = operator.ends_with('&');
         let targets =

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::destinations::SUBSTITUTED;
 use super::output::SETTINGS;
 use super::syntax::{Part, Script, Word};
 use super::{Interpreter, Limited, Stream};
@@ -69,7 +70,10 @@ impl Interpreter<'_> {
         Ok(Some(match *part {
             Part::Bare(ref text) => Piece::Bare(text),
             Part::Quoted(ref text) => Piece::Quoted(text),
-            Part::Variable { ref name, ref default, quoted } => {
+            Part::Variable { ref name, ref default, is_required, quoted } => {
+                if is_required {
+                    self.note_filled(name, true)?;
+                }
                 Piece::Variable { name, default: default.as_deref().map(Cow::from), quoted }
             }
             Part::VariableOrHome { ref name, ref rest, quoted } => {
@@ -102,11 +106,13 @@ impl Interpreter<'_> {
 
     /// Returns what the script prints.
     fn substitution(&mut self, script: &Script, input: &Stream) -> Limited<Stream> {
+        let start = self.actions.len();
         self.substitutions += 1;
         let (output, printed) = self.nested(|shell| {
             shell.capturing(|shell| shell.in_subshell(|shell| shell.parsed_script(script, input)))
         })?;
         (self.substitutions, self.substituted) = (self.substitutions - 1, printed);
+        self.note_output(start..self.actions.len(), SUBSTITUTED)?;
         Ok(output)
     }
 }

@@ -63,7 +63,7 @@ impl Parser<'_> {
         if name == "$" && quoted && matches!(self.peek(), Some(b'(' | b'{')) {
             self.push(word, Part::Unreadable(NOT_FOLLOWED))?;
         }
-        self.push(word, Part::Variable { name, default: None, quoted })
+        self.push(word, Part::Variable { name, default: None, is_required: false, quoted })
     }
 
     pub fn process_substitution(&mut self, word: &mut Word) -> Parsed {
@@ -276,10 +276,12 @@ fn parameter(body: &str, quoted: bool) -> Part {
     match (operation, operation.strip_prefix(':').unwrap_or(operation).split_at_checked(1)) {
         _ if name.is_empty() => Part::Unknown { quoted },
         ("[@]", _) => Part::Array { name, quoted },
-        ("", _) | (_, Some(("?", _))) => Part::Variable { name, default: None, quoted },
+        ("", _) | (_, Some(("?", _))) => {
+            Part::Variable { name, default: None, is_required: !operation.is_empty(), quoted }
+        }
         (_, Some(("=", _))) => Part::AssignedVariable { name, quoted },
         (_, Some(("-", default))) if is_plain(default) && !default.contains('~') => {
-            Part::Variable { name, default: Some(default.to_owned()), quoted }
+            Part::Variable { name, default: Some(default.to_owned()), is_required: false, quoted }
         }
         (_, Some(("-", default))) => {
             match ["$HOME", "${HOME}", "~"].iter().find_map(|home| default.strip_prefix(home)) {

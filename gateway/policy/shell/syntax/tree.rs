@@ -131,8 +131,8 @@ pub enum Part {
     Bare(String),
     /// Quoted or escaped text, which stands for itself.
     Quoted(String),
-    /// `$name`, `${name}` or `${name:-default}`.
-    Variable { name: String, default: Option<String>, quoted: bool },
+    /// `$name`, `${name}`, `${name:-default}`, or `${name:?}`, which requires a value.
+    Variable { name: String, default: Option<String>, is_required: bool, quoted: bool },
     /// `${name:-~/rest}` or `${name:-$HOME/rest}`.
     VariableOrHome { name: String, rest: String, quoted: bool },
     /// `${name[@]}`.
