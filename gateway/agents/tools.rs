@@ -20,6 +20,9 @@ pub(super) struct Tool {
     /// without the main field is just a call.
     #[serde(default)]
     pub common_word: bool,
+    /// For a shell: in a working directory of Windows, it is PowerShell.
+    #[serde(default)]
+    pub powershell_on_windows: bool,
     /// Further fields that name a file to read. Dots lead into objects and lists of them.
     #[serde(default)]
     pub reads: Vec<String>,
@@ -57,7 +60,9 @@ pub(super) enum ToolKind {
     Parallel,
     /// A program that calls tools.
     Program,
-    /// A shell whose language is not read, such as PowerShell.
+    #[serde(rename = "powershell")]
+    PowerShell,
+    /// A shell whose language is not read.
     OtherShell,
     /// Nothing that rules can read.
     Call,
@@ -171,7 +176,7 @@ impl Tool {
 
     fn renames(&self, input: &Value) -> Vec<(&'static str, String)> {
         let fields: &[&'static str] = match self.kind {
-            ToolKind::Shell | ToolKind::ShellInput => &["command"],
+            ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => &["command"],
             ToolKind::Read | ToolKind::Write | ToolKind::Edit | ToolKind::Editor => {
                 &["file_path", "content", "old_string", "new_string", "replace_all"]
             }

@@ -23,6 +23,8 @@ pub mod script;
 pub mod secrets;
 pub mod shell;
 pub mod wildcard;
+mod windows;
+mod windows_path;
 pub mod word;
 pub mod written;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::word;
+use super::{windows_path, word};
 
 /// Stands for the home folder when nothing tells where it is.
 pub(super) const UNKNOWN_HOME: &str = "/~";
@@ -27,7 +27,7 @@ impl Place {
         let absolute = |text: &str| {
             Some(Self::default().resolve(text, None)).filter(FilePath::is_absolute).map(|path| path.text)
         };
-        let on_windows = root.iter().chain(&cwd).any(|folder| has_drive(folder));
+        let on_windows = root.iter().chain(&cwd).any(|folder| has_drive(folder) || folder.starts_with(r"\\"));
         let (root, cwd, local_home) =
             (root.and_then(absolute), cwd.and_then(absolute), local_home.and_then(absolute));
         let is_foreign = |folder: &&String| {
@@ -67,6 +67,10 @@ impl Place {
         self.home.as_deref().unwrap_or(UNKNOWN_HOME)
     }
 
+    pub fn is_windows(&self) -> bool {
+        self.on_windows
+    }
+
     /// A path given to a tool, where `~` is the home folder.
     pub fn file(&self, text: &str) -> FilePath {
         match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\'])) {
@@ -76,12 +80,12 @@ impl Place {
     }
 
     pub(super) fn resolve(&self, text: &str, directory: Option<&str>) -> FilePath {
-        // `\\?\C:\a` is `C:\a`.
-        let mut text = text.strip_prefix(r"\\?\").unwrap_or(text).to_owned();
-        let on_windows = self.on_windows || has_drive(&text);
-        if on_windows || directory.is_none() {
-            text = text.replace('\\', "/");
-        }
+        let on_windows = self.on_windows || has_drive(text) || text.starts_with(r"\\");
+        let mut text = match directory {
+            _ if on_windows => windows_path::plain(&text.replace('\\', "/")),
+            None => text.replace('\\', "/"),
+            Some(_) => text.to_owned(),
+        };
         if has_drive(&text) {
             text = format!("/{}{}", text[..1].to_ascii_lowercase(), &text[2..]);
         }

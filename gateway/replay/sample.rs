@@ -12,8 +12,9 @@ use crate::policy::shell::join_quoted;
 use crate::wire::reply::Input;
 
 /// The tools that can be written as `Tool(value)`, and the field that the value goes in.
-const SHORT_FORMS: [(&str, &str); 7] = [
+const SHORT_FORMS: [(&str, &str); 8] = [
     ("Bash", "command"),
+    ("PowerShell", "command"),
     ("Read", "file_path"),
     ("Edit", "file_path"),
     ("Write", "file_path"),

@@ -24,6 +24,10 @@ def program(source):
     return Call("exec", source, is_free_text=True)
 
 
+def powershell(script):
+    return Call("PowerShell", {"command": script})
+
+
 def patch(files, lines):
     sections = "".join(f"*** Add File: src/{n}.rs\n" + "+let value = 1;\n" * lines for n in range(files))
     return Call("apply_patch", f"*** Begin Patch\n{sections}*** End Patch", is_free_text=True)
@@ -59,6 +63,14 @@ COPIES = in_loops("\n".join(f"cp src/$a/{n}.rs out/$b/{n}.rs" for n in range(100
 PER_FILE = 'action.path.endsWith(".pem") || action.args.exists(word, word.startsWith("/etc"))'
 
 SHAPES = {
+    "loops of PowerShell": Shape(
+        lambda: powershell(f"$n = {words(200, '{},')} 0; foreach ($a in $n) {{ $n | % {{ rm $a/$_ }} }}"), "over"
+    ),
+    "a list of PowerShell that doubles": Shape(lambda: powershell("$a = @(1); " + "$a += $a; " * 40), "over"),
+    "a pipeline of 50,000 cmdlets": Shape(lambda: powershell("ls" + " | sort" * 50000), "over"),
+    "PowerShell nested to its limit": Shape(lambda: powershell("gc (" * 60 + "1 | % { ls }" + ")" * 60), "allow"),
+    "cmd nested to its limit": Shape(lambda: bash("cmd /c '" + "(" * 120 + "dir" + ")" * 120 + "'"), "allow"),
+    "a variable of cmd that doubles": Shape(lambda: bash("cmd <<< 'set a=b\n" + "set a=%a%%a%\n" * 40 + "'"), "over"),
     "loops of a program around loops of a script": Shape(
         lambda: in_program_loops(24, f"await tools.exec_command({{cmd: `{BRACES} # ${{i}} ${{j}}`}})"), "over"
     ),

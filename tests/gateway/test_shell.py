@@ -37,7 +37,7 @@ def test_a_deny_finds_its_command_behind_wrappers_and_values(gateway):
         unreadable=[
             "$cmd push", "git $verb", "git \"$(cat verb)\"", "/usr/bin/gi? push", "base64 -d a | sh", "sh -c \"$script\"", "source <(make env)", "ls | xargs sh -c",
             "while read l; do $l; done", "echo ${a@P}", "$(echo ls >/dev/null)git push", "f() { \"$@\"; }; export -f f", "cat a | sudo -s", "if then", "a=(; }\ngit push", "echo $(}; git push)", "x=echo; export 'x=git'; $x push",
-            call("PowerShell", {"command": "ls"}), call("exec_command", {"cmd": "1", "shell": "python3"}, agent="codex"),
+            call("PowerShell", {"command": "& $program"}), call("exec_command", {"cmd": "1", "shell": "python3"}, agent="codex"),
         ],
     )  # fmt: skip
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::files::{fetch, files, globs, patch, refactor, search};
 use super::named::named_parts;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
-use super::scripts::scripts;
+use super::scripts::{OTHER_LANGUAGE, scripts};
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target};
 
@@ -29,7 +29,7 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
     let is_view = || reader.input.get("command").and_then(Value::as_str) == Some("view");
     let has_content = || !tool.strings("content", reader.input).is_empty();
     Ok(match tool.kind {
-        ToolKind::Shell | ToolKind::ShellInput => scripts(reader, tool)?,
+        ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => scripts(reader, tool)?,
         ToolKind::Read => files(reader, tool, "Read", Target::Read)?,
         ToolKind::ReadMany => globs(reader, tool)?,
         ToolKind::Refactor => vec![refactor(reader, tool)?],
@@ -50,7 +50,7 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
         }
         ToolKind::Parallel => parallel(reader)?,
         ToolKind::Program => vec![reader.plain_call(Some("it is a program inside another call"))?],
-        ToolKind::OtherShell => vec![reader.plain_call(Some("only bash and its kin are read"))?],
+        ToolKind::OtherShell => vec![reader.plain_call(Some(OTHER_LANGUAGE))?],
         ToolKind::Call => vec![Part {
             tool: tool.hook_name.clone().unwrap_or_else(|| reader.name.to_owned()),
             ..reader.plain_call(None)?

@@ -11,6 +11,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP, json_bytes};
 use crate::policy::hashing::digest;
 use crate::policy::path::{FilePath, Place};
+use crate::policy::shell::Language;
 use crate::policy::written::WrittenFiles;
 use crate::policy::{script, shell};
 
@@ -72,7 +73,7 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         let main_field = match tool.kind {
-            ToolKind::Shell | ToolKind::ShellInput => "command",
+            ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => "command",
             ToolKind::Search | ToolKind::Refactor => "path",
             ToolKind::Fetch | ToolKind::Download => "url",
             ToolKind::Agent => "subagent_type",
@@ -148,6 +149,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn script(&self, script: &str, directory: Option<&str>) -> Read<Vec<Action>> {
+        self.script_in((Language::Bash, script), directory)
+    }
+
+    pub fn script_in(&self, script: (Language, &str), directory: Option<&str>) -> Read<Vec<Action>> {
         Ok(shell::read_script_among(self.written, script, directory, self.place, self.budget)?)
     }
 

@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::reader::{MAX_PARTS, Process, Read, Reader, Refused, lacks};
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target};
-use crate::policy::shell::{is_shell, join_quoted};
+use crate::policy::shell::{Language, join_quoted, script_option};
 
+pub(super) const OTHER_LANGUAGE: &str = "only bash and its kin, PowerShell and cmd are read";
 const MAX_FOLDERS: usize = 8;
 
 pub(super) fn scripts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
@@ -20,66 +21,74 @@ pub(super) fn scripts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
         folders.into_iter().map(|folder| Ok(reader.file(folder)?.into_text())).collect::<Read<_>>()?;
     if scripts.is_empty() {
         let is_restart = reader.input.get("restart").is_some();
-        scripts.push((tool.kind == ToolKind::ShellInput || is_restart).then(String::new));
+        scripts
+            .push((tool.kind == ToolKind::ShellInput || is_restart).then(|| (Language::Bash, String::new())));
     }
-    let read = |script: Option<String>| {
-        let Some(script) = script else {
-            return reader.part(tool, "Bash", [], vec![lacks(Target::Execute(Arc::default()), "command")]);
+    let name = if tool.kind == ToolKind::PowerShell { "PowerShell" } else { "Bash" };
+    let read = |script: Option<(Language, String)>| {
+        let Some((language, script)) = script else {
+            return reader.part(tool, name, [], vec![lacks(Target::Execute(Arc::default()), "command")]);
         };
         let (mut actions, typed_before) = match tool.kind {
             ToolKind::ShellInput if script.is_empty() => (Vec::new(), String::new()),
             ToolKind::ShellInput => {
                 let process = (reader.find_process)(reader.input)?;
-                (typed(reader, &script, &process)?, process.unfinished_line)
+                (typed(reader, (language, &script), &process)?, process.unfinished_line)
             }
-            _ => (run(reader, &script, &folders)?, String::new()),
+            _ => (run(reader, (language, &script), &folders)?, String::new()),
         };
         if actions.is_empty() {
             actions.push(Action { inferred: true, ..Action::new(Target::Execute(Arc::default())) });
         }
-        Ok(Part { typed_before, ..reader.part(tool, "Bash", [("command", script.into())], actions)? })
+        Ok(Part { typed_before, ..reader.part(tool, name, [("command", script.into())], actions)? })
     };
     scripts.into_iter().map(read).collect()
 }
 
 /// `None` is for a value that is no script.
-fn given_scripts(reader: &Reader<'_>, tool: &Tool) -> Vec<Option<String>> {
-    let mut scripts: Vec<_> =
-        reader.input.as_str().map(|script| Some(script.to_owned())).into_iter().collect();
+fn given_scripts(reader: &Reader<'_>, tool: &Tool) -> Vec<Option<(Language, String)>> {
+    let language = match tool.kind {
+        ToolKind::PowerShell => Language::PowerShell,
+        _ if tool.powershell_on_windows && reader.place.is_windows() => Language::LikelyPowerShell,
+        _ => Language::Bash,
+    };
+    let own = |script: &str| (language, script.to_owned());
+    let mut scripts: Vec<_> = reader.input.as_str().map(|script| Some(own(script))).into_iter().collect();
     for (key, value) in tool.entries("command", reader.input) {
         match value.as_array().and_then(|words| words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()) {
             Some(list) if key.eq_ignore_ascii_case("commands") => {
-                scripts.extend(list.into_iter().map(|script| Some(script.to_owned())))
+                scripts.extend(list.into_iter().map(|script| Some(own(script))))
             }
-            Some(words) => scripts.push(Some(join_quoted(&words))),
-            None => scripts.push(value.as_str().map(str::to_owned)),
+            Some(words) => scripts.push(Some((Language::Bash, join_quoted(&words)))),
+            None => scripts.push(value.as_str().map(own)),
         }
     }
     scripts
 }
 
-fn run(reader: &Reader<'_>, script: &str, folders: &[String]) -> Read<Vec<Action>> {
+fn run(reader: &Reader<'_>, (language, script): (Language, &str), folders: &[String]) -> Read<Vec<Action>> {
     let cwd = reader.place.cwd.as_deref();
     // Codex lets the model choose the program that gets the script.
     let script = match reader.input.get("shell").and_then(Value::as_str).filter(|shell| !shell.is_empty()) {
-        Some(shell) if is_shell(shell) => &join_quoted(&[shell, "-c", script]),
+        Some(shell) if let Some(option) = script_option(shell) => {
+            (Language::Bash, &*join_quoted(&[shell, option, script]))
+        }
         Some(_) => {
             let mut actions = reader.script(script, cwd)?;
-            actions
-                .push(Action::unreadable(Target::Execute(Arc::default()), "only bash and its kin are read"));
+            actions.push(Action::unreadable(Target::Execute(Arc::default()), OTHER_LANGUAGE));
             return Ok(actions);
         }
-        None => script,
+        None => (language, script),
     };
-    let mut actions = reader.script(script, folders.first().map(String::as_str).or(cwd))?;
+    let mut actions = reader.script_in(script, folders.first().map(String::as_str).or(cwd))?;
     for folder in folders.iter().skip(1) {
-        actions.extend(reader.script(script, Some(folder))?);
+        actions.extend(reader.script_in(script, Some(folder))?);
     }
     Ok(actions)
 }
 
 /// Input to an open process is shell, unless the history shows that the process is a REPL.
-fn typed(reader: &Reader<'_>, keys: &str, process: &Process) -> Read<Vec<Action>> {
+fn typed(reader: &Reader<'_>, (language, keys): (Language, &str), process: &Process) -> Read<Vec<Action>> {
     let is_enter = |key: char| matches!(key, '\n' | '\r');
     if keys.chars().count() == 1 && keys.starts_with(|key: char| key.is_control() && !is_enter(key)) {
         return Ok(Vec::new());
@@ -91,7 +100,7 @@ fn typed(reader: &Reader<'_>, keys: &str, process: &Process) -> Read<Vec<Action>
     if let Some(repl) = &process.repl {
         return reader.script(&format!("{repl} <<< {}", join_quoted(&[text])), directory);
     }
-    let mut actions = reader.script(&text, directory)?;
+    let mut actions = reader.script_in((language, &text), directory)?;
     if text.contains(|key: char| key.is_control() && !matches!(key, '\n' | '\t')) {
         actions.push(Action::unreadable(Target::Execute(Arc::default()), "it has keys that edit the line"));
     }

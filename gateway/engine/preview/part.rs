@@ -42,7 +42,7 @@ pub(super) fn preview(
     let mut warnings = unreadable(std::slice::from_ref(part));
     let text_of = |field: &str| part.input[field].as_str().map(str::to_owned);
     let (kind, text, shown): (_, _, &[&str]) = match part.actions.first().map(|action| &action.target) {
-        _ if part.tool == "Bash" => (
+        _ if matches!(part.tool.as_str(), "Bash" | "PowerShell") => (
             PreviewKind::Command,
             text_of("command").map(|keys| format!("{}{keys}", part.typed_before)),
             &["command"],

@@ -7,6 +7,7 @@ mod file;
 mod index;
 mod lint;
 mod name;
+mod powershell;
 mod reading;
 mod segments;
 mod subject;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::action::{Action, Command, Part, Target};
+use super::budget::STEP;
 use super::path::{Extent, Place};
 use super::roots::Start;
 use super::wildcard::wildcard_matches;
@@ -132,6 +134,9 @@ impl Pattern {
                 pattern.as_ref().is_none_or(|pattern| wildcard_matches(pattern, &kind.to_lowercase()))
             }
             (Kind::Tool(pattern), _) => part.names().any(|name| tool_matches(pattern, name)),
+            (Kind::Field(parameter), _) if parameter.tool == "powershell" => {
+                parameter.matches_powershell(subject, reading)
+            }
             (Kind::Field(parameter), _) => parameter.matches(subject, reading),
             _ => false,
         };
@@ -250,6 +255,15 @@ impl Parameter {
             field: field.to_owned(),
             value: value.trim().to_owned(),
         })
+    }
+
+    /// In an allow, a wildcard stands for a command's arguments, and not for further commands.
+    fn matches_powershell(&self, subject: &Subject<'_>, reading: Reading) -> bool {
+        let command_bytes = subject.action.command().map_or(0, |own| own.text_bytes() + own.source.len());
+        ((reading == Reading::Any || !self.value.contains('*')) && self.matches(subject, reading))
+            || (subject.part.names().any(|name| tool_matches(&self.tool, name))
+                && subject.pay(16 * (STEP + self.value.len() + command_bytes))
+                && powershell::matches(&self.value, subject.action, reading))
     }
 
     fn matches(&self, subject: &Subject<'_>, reading: Reading) -> bool {

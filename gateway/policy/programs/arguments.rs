@@ -82,9 +82,10 @@ impl<'a> Arguments<'a> {
                 }
                 this.operands.push(Operand { text: word, position, may_be_value });
                 // What follows belongs to the command that is run.
-                options_ended |= this.program.runs.is_some_and(|runs| runs != Runs::Scripts)
-                    && this.program.operands.is_none()
-                    && this.own().len() > this.program.skip;
+                options_ended |=
+                    this.program.runs.is_some_and(|runs| !matches!(runs, Runs::Scripts | Runs::Windows))
+                        && this.program.operands.is_none()
+                        && this.own().len() > this.program.skip;
             } else if word == "--" {
                 (options_ended, after_flag, this.dashes) = (true, false, Some(this.operands.len()));
             } else {

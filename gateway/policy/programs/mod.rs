@@ -116,6 +116,8 @@ pub(super) enum Runs {
     Shell,
     /// Code in another language, given in one of those ways.
     Code,
+    /// What `shell/windows` makes of its arguments.
+    Windows,
 }
 
 /// Where a program takes addresses, beside its options for them.
@@ -176,8 +178,8 @@ static UNKNOWN: LazyLock<Program> = LazyLock::new(Program::default);
 
 /// The name that a deny knows a program by. Some systems ignore its letter case.
 pub(super) fn name_of(word: &str) -> String {
-    let name = word.rsplit('/').next().unwrap_or_default().to_lowercase();
-    name.strip_suffix(".exe").map(str::to_owned).unwrap_or(name)
+    let name = word.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
+    name.strip_suffix(".exe").or_else(|| name.strip_suffix(".cmd")).map(str::to_owned).unwrap_or(name)
 }
 
 pub(super) fn program(name: &str) -> &'static Program {

@@ -196,6 +196,13 @@ impl Interpreter<'_> {
             (_, "IFS") => " ".into(),
             (_, "PWD") => self.state.directory.as_deref()?.into(),
             (_, "@" | "*") => arguments.map_or_else(unknown, |arguments| arguments.join(" ").into()),
+            // Git Bash has the variables of Windows.
+            _ if self.place.is_windows()
+                && name.len() > 2
+                && let Some(value) = self.usual_variable(name) =>
+            {
+                value.into()
+            }
             _ => {
                 let index = name.parse::<usize>().ok()?.checked_sub(1)?;
                 arguments.map_or_else(unknown, |all| all.get(index).map(Cow::from).unwrap_or_default())

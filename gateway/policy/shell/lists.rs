@@ -89,6 +89,21 @@ impl Interpreter<'_> {
         // The commands inside a bare `if` or loop are pipelines of their own.
         let is_bare_compound = matches!(stages, [only]
             if only.redirects.is_empty() && !matches!(only.command, Command::Simple(_)));
+        self.note_pipeline(first_action, first_text, directory, is_bare_compound)?;
+        if stages.len() == 1 && self.nesting == 0 && self.script_depth == 1 {
+            self.pipeline_text.clear();
+        }
+        Ok(flow)
+    }
+
+    /// Gives the actions from `first_action` on their pipeline, which is what a grant covers.
+    pub(super) fn note_pipeline(
+        &mut self,
+        first_action: usize,
+        first_text: usize,
+        directory: Option<Arc<str>>,
+        is_bare_compound: bool,
+    ) -> Limited {
         let texts = &self.pipeline_text[first_text..];
         self.spend(STEP / 4 * texts.len())?;
         self.keep(4 * STRING_BYTES + texts.iter().map(|text| text.len() + 1).sum::<usize>())?;
@@ -101,14 +116,11 @@ impl Interpreter<'_> {
             }
         }
         self.pipeline_text.push(";".to_owned());
-        if stages.len() == 1 && self.nesting == 0 && self.script_depth == 1 {
-            self.pipeline_text.clear();
-        }
-        Ok(flow)
+        Ok(())
     }
 
     /// `bounds` has the first action of each stage, and the end of the last.
-    fn note_stages(&mut self, bounds: &[usize]) -> Limited {
+    pub(super) fn note_stages(&mut self, bounds: &[usize]) -> Limited {
         self.keep(STRING_BYTES * bounds.len() + 16 * (self.actions.len() - bounds[0]))?;
         self.spend(STEP * (self.actions.len() - bounds[0]))?;
         let commands = |bounds: &[usize]| {

@@ -32,6 +32,7 @@ mod tasks;
 mod template;
 #[cfg(test)]
 mod tests;
+mod windows;
 mod wrappers;
 mod writes;
 
@@ -77,6 +78,23 @@ pub enum PastLimit {
     Budget(#[from] OverBudget),
 }
 
+impl From<super::windows::Limit> for PastLimit {
+    fn from(limit: super::windows::Limit) -> Self {
+        match limit {
+            super::windows::Limit::Depth => Self::Nesting,
+            super::windows::Limit::Budget(overrun) => overrun.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Bash,
+    PowerShell,
+    /// That of an agent on Windows, which its user may have set to bash.
+    LikelyPowerShell,
+}
+
 /// The actions of `script`, run in `directory`.
 pub fn read_script(
     script: &str,
@@ -84,13 +102,13 @@ pub fn read_script(
     place: &Place,
     budget: &Budget,
 ) -> Result<Vec<Action>, PastLimit> {
-    read_script_among(&WrittenFiles::default(), script, directory, place, budget)
+    read_script_among(&WrittenFiles::default(), (Language::Bash, script), directory, place, budget)
 }
 
 /// The same, with what it runs of the files that the model has written. Its own changes are added to those.
 pub fn read_script_among(
     written: &WrittenFiles<'_>,
-    script: &str,
+    (language, script): (Language, &str),
     directory: Option<&str>,
     place: &Place,
     budget: &Budget,
@@ -124,10 +142,15 @@ pub fn read_script_among(
         may_be_posix: false,
         substitutions: 0,
         substituted: Vec::new(),
+        sourcing: None,
         nesting: 0,
         script_depth: 0,
     };
-    shell.whole_script(script, &Stream::Nothing)?;
+    match language {
+        Language::Bash => shell.whole_script(script, &Stream::Nothing).map(drop)?,
+        Language::PowerShell => shell.run_powershell(script, &Stream::Nothing)?,
+        Language::LikelyPowerShell => shell.run_powershell_or_bash(script)?,
+    }
     for action in shell.actions.iter_mut().filter(|action| action.found_in.is_some()) {
         (action.inferred, action.unreadable) = (true, None);
     }
@@ -185,6 +208,15 @@ pub fn code_files(actions: &[Action]) -> Vec<String> {
 /// Whether a program takes its script from a text that a shell could read.
 pub fn is_shell(program: &str) -> bool {
     super::programs::program(&super::programs::name_of(program)).runs == Some(Runs::Shell)
+}
+
+/// The option with which a shell takes a script, if it is one whose language is read.
+pub fn script_option(shell: &str) -> Option<&'static str> {
+    match super::programs::name_of(shell).as_str() {
+        "powershell" | "pwsh" => Some("-Command"),
+        "cmd" => Some("/c"),
+        _ => is_shell(shell).then_some("-c"),
+    }
 }
 
 /// Words as one command line that a shell reads back as the same words.
@@ -258,6 +290,8 @@ struct Interpreter<'p> {
     substitutions: usize,
     /// What the latest of them has printed.
     substituted: Vec<Content>,
+    /// The scope of PowerShell, while a file is read in it.
+    sourcing: Option<windows::Scope>,
     nesting: usize,
     script_depth: usize,
 }

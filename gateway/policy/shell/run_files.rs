@@ -94,6 +94,8 @@ impl Interpreter<'_> {
                 self.written.named_by(&format!("{COMPUTED}{end}"), self.budget)?
             } else if word::is_glob(&spelt) {
                 self.written.named_by(&spelt, self.budget)?
+            } else if self.place.is_windows() {
+                self.written.spellings_of(spelt, self.budget)?
             } else {
                 [spelt].into()
             };
@@ -149,6 +151,7 @@ impl Interpreter<'_> {
             (self.state.clone(), self.written.count(), self.pipeline_text.len());
         let outer = (self.location.replace(location.clone()), self.stdin.take(), self.may_have_exited);
         self.uncaptured(|shell| match programs::program(&program).runs {
+            _ if shell.run_windows_file((&program, run), text, &location)? => Ok(()),
             Some(Runs::Shell) => shell.run_shell_text(run, text, &location),
             _ => Ok(()),
         })?;

@@ -101,6 +101,7 @@ impl Interpreter<'_> {
                     self.as_inferred(command, |shell| shell.invoke(invocation.inner(&words)))?;
                 }
             }
+            (_, Some(Runs::Windows)) => self.follow_windows(command)?,
             (_, Some(runs)) => return self.follow_wrapper(command, runs, rest),
             _ => {}
         }

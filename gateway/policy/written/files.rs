@@ -62,6 +62,16 @@ impl<'a> WrittenFiles<'a> {
         Ok(named)
     }
 
+    /// The path, and those of the written files that differ from it only in letter case.
+    pub fn spellings_of(&self, path: String, budget: &Budget) -> Result<BTreeSet<String>, OverBudget> {
+        let (own, mut spellings) = (self.own.borrow(), BTreeSet::new());
+        budget.spend((self.earlier.len() + own.len()) * (8 + path.len()))?;
+        let paths = self.earlier.iter().chain(&*own).map(|change| &change.path);
+        spellings.extend(paths.filter(|other| other.eq_ignore_ascii_case(&path) && **other != path).cloned());
+        spellings.insert(path);
+        Ok(spellings)
+    }
+
     pub fn add(&self, change: Change, budget: &Budget) -> Result<(), OverBudget> {
         budget.keep(change.bytes())?;
         self.own.borrow_mut().push(change);
