@@ -4,6 +4,7 @@
 
 mod caller;
 pub mod launch;
+mod mcp;
 mod profile;
 mod reading;
 mod side_request;

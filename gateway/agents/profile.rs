@@ -24,13 +24,15 @@ const BUILT_IN: [&str; 6] = [
     include_str!("../../policies/agents/opencode.toml"),
 ];
 
-static KNOWN: LazyLock<Vec<Arc<Profile>>> = LazyLock::new(|| BUILT_IN.into_iter().map(built_in).collect());
-/// For a caller that no profile recognises. Its tools hold for every agent.
-pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> =
-    LazyLock::new(|| built_in(include_str!("../../policies/agents/unknown.toml")));
+const UNKNOWN: &str = include_str!("../../policies/agents/unknown.toml");
 
-fn built_in(text: &str) -> Arc<Profile> {
-    Arc::new(toml::from_str(text).expect("the built-in profiles are valid"))
+static KNOWN: LazyLock<Vec<Arc<Profile>>> =
+    LazyLock::new(|| BUILT_IN.map(|text| built_in(text).into()).into());
+/// For a caller that no profile recognises. Its tools hold for every agent.
+pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(UNKNOWN).into());
+
+fn built_in(text: &str) -> Profile {
+    toml::from_str(text).expect("the built-in profiles are valid")
 }
 
 #[derive(Debug, Deserialize)]
@@ -79,6 +81,9 @@ pub struct Profile {
     pub(super) bare_mcp_names: bool,
     #[serde(default)]
     tools: Vec<Arc<Tool>>,
+    /// A server is the same for every agent, so each profile gets those of all the user's.
+    #[serde(default)]
+    pub(super) mcp_tools: Vec<Arc<Tool>>,
     /// For each tool, the fields that rules have no need to read. A test holds them against the real agent.
     #[serde(default, rename = "ignored")]
     _ignored: BTreeMap<String, Vec<String>>,
@@ -142,7 +147,10 @@ impl HeaderTests {
 }
 
 #[derive(Debug)]
-pub struct Profiles(Vec<Arc<Profile>>);
+pub struct Profiles {
+    known: Vec<Arc<Profile>>,
+    unknown: Arc<Profile>,
+}
 
 /// The place of the first profile that knows a system prompt.
 struct Recognised(Option<usize>);
@@ -156,49 +164,59 @@ impl Fact for Recognised {
 impl Profiles {
     /// The user's profiles come first, and replace built-in ones of the same name.
     pub fn new(own: Vec<Profile>) -> Self {
-        let mut profiles: Vec<_> = own.into_iter().map(Arc::new).collect();
-        let built_in: Vec<_> =
-            KNOWN.iter().filter(|known| profiles.iter().all(|own| own.name != known.name)).cloned().collect();
-        profiles.extend(built_in);
-        Self(profiles)
+        let mcp_tools: Vec<_> = own.iter().flat_map(|profile| &profile.mcp_tools).cloned().collect();
+        let completed = |profile: Profile| Arc::new(Profile { mcp_tools: mcp_tools.clone(), ..profile });
+        let shared = |profile: &Arc<Profile>, text| match mcp_tools.is_empty() {
+            true => Arc::clone(profile),
+            false => completed(built_in(text)),
+        };
+        let kept =
+            KNOWN.iter().zip(BUILT_IN).filter(|(known, _)| own.iter().all(|own| own.name != known.name));
+        let kept: Vec<_> = kept.map(|(known, text)| shared(known, text)).collect();
+        Self {
+            known: own.into_iter().map(completed).chain(kept).collect(),
+            unknown: shared(&ANY_AGENT, UNKNOWN),
+        }
     }
 
     pub fn recognise(&self, headers: &HeaderMap, request: &Request<'_>) -> &Arc<Profile> {
         let by_prompt = || {
             let first = request.messages.first().and_then(|message| message.pieces().first());
             let holder = request.outline.system.or(first.map(|piece| piece.json.view()).unwrap_or_default());
-            let cache = request.cache.within(self.0.iter().map(|profile| profile.serial));
+            let cache = request.cache.within(self.known.iter().map(|profile| profile.serial));
             let found = cache.get_or_insert_with(cache.digest(holder.raw()), || {
                 let prompts: Vec<_> = texts(holder).into_iter().map(Json::text).collect();
                 let is_found = |expression: &LazyRegex| prompts.iter().any(|text| expression.is_match(text));
-                Recognised(self.0.iter().position(|profile| profile.recognise_prompt.iter().any(is_found)))
+                Recognised(
+                    self.known.iter().position(|profile| profile.recognise_prompt.iter().any(is_found)),
+                )
             });
-            self.0.get(found.0?)
+            self.known.get(found.0?)
         };
-        self.0
+        self.known
             .iter()
             .find(|profile| profile.recognise.any_match(headers))
             .or_else(by_prompt)
-            .unwrap_or(&ANY_AGENT)
+            .unwrap_or(&self.unknown)
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {
-        self.0.iter().chain([&*ANY_AGENT]).find(|profile| profile.name.eq_ignore_ascii_case(name))
+        self.known.iter().chain([&self.unknown]).find(|profile| profile.name.eq_ignore_ascii_case(name))
     }
 
     pub fn unknown(&self) -> &Arc<Profile> {
-        &ANY_AGENT
+        &self.unknown
     }
 
     pub fn for_program(&self, program: &str) -> &Arc<Profile> {
-        self.0
+        self.known
             .iter()
             .find(|profile| profile.launch.programs.iter().any(|own| own == program))
-            .unwrap_or(&ANY_AGENT)
+            .unwrap_or(&self.unknown)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
-        self.0.iter()
+        self.known.iter()
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tool {
-    names: Vec<String>,
+    pub names: Vec<String>,
     pub kind: ToolKind,
     /// Claude Code's name for it, where the kind alone does not tell.
     pub hook_name: Option<String>,
@@ -32,6 +32,10 @@ pub(super) struct Tool {
     /// The same for an address to fetch.
     #[serde(default)]
     pub fetches: Vec<String>,
+    /// For an MCP tool, a field that makes the call do nothing if it is true.
+    unless: Option<String>,
+    /// For an MCP tool, the program whose arguments its command is. After an option, that is one argument.
+    pub program: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -52,6 +56,11 @@ pub(super) enum ToolKind {
     /// One tool that views or changes a file, as its `command` says.
     Editor,
     Patch,
+    Move,
+    Copy,
+    Delete,
+    /// Gives SQL to a database.
+    Sql,
     Fetch,
     /// A fetch into a file.
     Download,
@@ -69,7 +78,7 @@ pub(super) enum ToolKind {
 }
 
 /// The names that agents give to each of Claude Code's fields.
-const USUAL_FIELDS: [(&str, &[&str]); 14] = [
+const USUAL_FIELDS: [(&str, &[&str]); 18] = [
     ("command", &["command", "cmd", "commands", "script"]),
     ("workdir", &["workdir", "working_dir", "working_directory", "dir_path", "directory", "cwd"]),
     (
@@ -93,6 +102,22 @@ const USUAL_FIELDS: [(&str, &[&str]); 14] = [
     ("replace_all", &["replace_all", "replaceall"]),
     ("patch", &["patch", "patchtext", "input"]),
     ("code", &["code", "source", "input"]),
+    ("args", &["args", "arguments"]),
+    ("source", &["source", "source_path", "sourcepath", "src", "from", "old_path", "oldpath", "path"]),
+    (
+        "destination",
+        &[
+            "destination",
+            "destination_path",
+            "destinationpath",
+            "dest",
+            "to",
+            "new_path",
+            "newpath",
+            "target",
+        ],
+    ),
+    ("sql", &["sql", "query", "statement"]),
     ("shell", &["shell"]),
     ("glob", &["glob", "include", "include_pattern"]),
     ("url", &["url", "urls"]),
@@ -122,6 +147,27 @@ fn folded(key: &str) -> Cow<'_, str> {
 impl Tool {
     pub fn is_named(&self, name: &str) -> bool {
         self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// The one without which a call tells nothing.
+    pub fn main_field(&self) -> &'static str {
+        match self.kind {
+            ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => "command",
+            ToolKind::Search | ToolKind::Refactor => "path",
+            ToolKind::Fetch | ToolKind::Download => "url",
+            ToolKind::Agent => "subagent_type",
+            ToolKind::Patch => "patch",
+            ToolKind::Program => "code",
+            ToolKind::Move | ToolKind::Copy => "source",
+            ToolKind::Sql => "sql",
+            _ => "file_path",
+        }
+    }
+
+    /// Whether an MCP tool of this name is this tool, and does something.
+    pub fn fits(&self, input: &Value) -> bool {
+        (!self.entries(self.main_field(), input).is_empty() || self.names_more(input))
+            && self.unless.as_ref().is_none_or(|field| input[field] != true)
     }
 
     /// Whether `input` has one of the fields in `reads`, `writes` or `fetches`.

@@ -24,6 +24,8 @@ pub struct Part {
     pub actions: Vec<Action>,
     /// A program works out some of the input as it runs. The actions do not depend on that.
     pub is_partial: bool,
+    /// Its first action is the call itself, and the others are what tools of its name do.
+    pub is_guessed: bool,
     /// For one file of a patch, its lines there.
     pub patch: Option<String>,
     /// For input to an open process, what its line holds already.
@@ -247,6 +249,7 @@ impl Part {
             input,
             actions,
             is_partial: false,
+            is_guessed: false,
             patch: None,
             typed_before: String::new(),
         }
@@ -263,7 +266,14 @@ impl Part {
         budget: &Budget,
     ) -> Result<Vec<Option<Scope>>, OverBudget> {
         let (mut scopes, mut pipelines) = (Vec::new(), HashSet::new());
+        let mut has_call = false;
         for action in actions {
+            // The answer is about the call, and so is its grant. But a written file may change between equal calls.
+            let is_call = self.is_guessed && action.found_in.is_none();
+            if is_call && std::mem::replace(&mut has_call, true) {
+                continue;
+            }
+            let action = if is_call { &self.actions[0] } else { action };
             let bytes = match action.pipeline.as_ref().filter(|_| action.unreadable.is_none()) {
                 // All its actions have one scope.
                 Some(pipeline) if !pipelines.insert(Arc::as_ptr(pipeline)) => continue,

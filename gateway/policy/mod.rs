@@ -22,6 +22,7 @@ mod runners;
 pub mod script;
 pub mod secrets;
 pub mod shell;
+mod statements;
 pub mod wildcard;
 mod windows;
 mod windows_path;

@@ -199,7 +199,7 @@ impl Policy {
                 false => ruling(self.fallbacks.default, Cause::Default),
             };
         }
-        let hides = if action.found_in.is_some() {
+        let hides = if action.found_in.is_some() || (part.is_guessed && action.inferred) {
             None
         } else if part.is_partial && is_hooked {
             Some("a hook has to see its input, which is computed")

@@ -37,6 +37,10 @@ def write(mib):
     return Call("Write", {"file_path": "a.txt", "content": ("word " * 15 + "\n") * int(mib * MIB / 78)})
 
 
+def query(sql):
+    return Call("mcp__db__execute_sql", {"query": sql})
+
+
 def words(count, form="{}"):
     return " ".join(form.format(n) for n in range(count))
 
@@ -61,6 +65,7 @@ def doubled(name, start, times, form="{0} + {0}"):
 BRACES = in_loops("touch {a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}$a$b")
 COPIES = in_loops("\n".join(f"cp src/$a/{n}.rs out/$b/{n}.rs" for n in range(100)))
 PER_FILE = 'action.path.endsWith(".pem") || action.args.exists(word, word.startsWith("/etc"))'
+SQL = rule("SQL", when="action.statements.exists(own, own.every_row)")
 
 SHAPES = {
     "loops of PowerShell": Shape(
@@ -146,6 +151,12 @@ SHAPES = {
     ),
     "a product of lists for parallel": Shape(lambda: bash("parallel touch" + f" ::: {words(50)}" * 8), "over"),
     "an address of many lists": Shape(lambda: bash("curl '" + "{a,b}" * 60 + ".test'"), "over"),
+    "a million tokens of SQL": Shape(lambda: query("insert into a values " + "(1)," * 250_000 + "(1)"), "allow", SQL),
+    "deletes inside each other's filters": Shape(lambda: query("delete from a where (" * 500_000), "over", SQL),
+    "a list of names for each drop": Shape(lambda: query("drop table " + "drop, " * 100_000), "over", SQL),
+    "a write of 8 MiB through MCP": Shape(
+        lambda: Call("mcp__files__write_file", {"path": "a.txt", "content": "x" * 8 * MIB}), "allow"
+    ),
     "a hook for each file of a large patch": Shape(lambda: patch(1024, 500), "over", hook("true")),
     "a hook for 10,000 files": Shape(lambda: bash("rm " + words(10000, "src/{}.rs")), "allow", hook("cat >/dev/null")),
 }

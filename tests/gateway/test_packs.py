@@ -46,7 +46,7 @@ def test_the_baseline_lets_everyday_work_through(gateway):
             'cd a && out=/tmp/out; rm -rf "$out"/*', 'rm -rf "$DESTDIR/usr" "$build/lib" "$HOME/.cache/a"', "rm -rf dist/* .venv .pytest_cache/ */__pycache__", "cp -r template/. .",
             "git stash && git pull --rebase && git push --force-with-lease", "git worktree remove --force ../a", "git branch -D a", "cat */* | wc", "rg -n TODO ~/src ..", "chmod -R u+w .",
             "tar czf /tmp/a.tgz .", "rsync -a --delete dist/ /tmp/site/", "find . -name node_modules -prune -o -name '*.ts' -print | xargs wc -l", "mkdir -p .claude/commands",
-            "for f in $(git diff --name-only); do cat \"$f\"; done", "docker compose down -v", "sudo apt-get install -y jq && sudo rm -rf /var/lib/apt/lists/*",
+            "for f in $(git diff --name-only); do cat \"$f\"; done", "docker compose down", "sudo apt-get install -y jq && sudo rm -rf /var/lib/apt/lists/*",
             {"tool": "Bash", "input": {"command": "rm -rf lib bin; cat .env.example > dev/sdk.txt"}}, call("TodoWrite", {"todos": []}),
         ],
     )  # fmt: skip

@@ -3,10 +3,13 @@
 mod call;
 mod files;
 mod input;
+mod mcp;
+mod moves;
 mod named;
 mod parts;
 mod processes;
 mod program;
+mod queries;
 mod reader;
 mod scripts;
 mod writes;

@@ -3,14 +3,17 @@
 use serde_json::Value;
 
 use super::files::{fetch, files, globs, patch, refactor, search};
+use super::mcp;
+use super::moves::moved;
 use super::named::named_parts;
+use super::queries::add_queries;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
 use super::scripts::{OTHER_LANGUAGE, scripts};
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target};
 
 pub(super) fn parts(reader: &Reader<'_>, tool: Option<&Tool>) -> Read<Vec<Part>> {
-    let Some(tool) = tool else { return Ok(vec![reader.plain_call(None)?]) };
+    let Some(tool) = tool else { return Ok(vec![mcp::call(reader, parts)?]) };
     let named = named_parts(reader, tool)?;
     // A monitor has an address in the place of its command.
     if tool.kind == ToolKind::Shell
@@ -37,6 +40,12 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
         ToolKind::Editor if has_content() => files(reader, tool, "Write", Target::Write)?,
         ToolKind::Write => files(reader, tool, "Write", Target::Write)?,
         ToolKind::Edit | ToolKind::Editor => files(reader, tool, "Edit", Target::Write)?,
+        ToolKind::Move | ToolKind::Copy | ToolKind::Delete => vec![moved(reader, tool)?],
+        ToolKind::Sql => {
+            let mut part = reader.plain_call(None)?;
+            add_queries(reader, tool, &mut part)?;
+            vec![part]
+        }
         ToolKind::Search => vec![search(reader, tool)?],
         ToolKind::Patch => patch(reader, tool)?,
         ToolKind::Fetch => vec![fetch(reader, tool)?],

@@ -72,20 +72,11 @@ impl<'a> Reader<'a> {
         let Some(tool) = profile.tool(name).or_else(|| profile.tool(without_namespace(name)?)) else {
             return Ok(None);
         };
-        let main_field = match tool.kind {
-            ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => "command",
-            ToolKind::Search | ToolKind::Refactor => "path",
-            ToolKind::Fetch | ToolKind::Download => "url",
-            ToolKind::Agent => "subagent_type",
-            ToolKind::Patch => "patch",
-            ToolKind::Program => "code",
-            _ => "file_path",
-        };
         let is_something_else = tool.common_word
             && profile.is_unknown()
             && input.is_object()
             && !tool.names_more(input)
-            && tool.strings(main_field, input).is_empty()
+            && tool.strings(tool.main_field(), input).is_empty()
             && (tool.kind != ToolKind::Search || input.get("pattern").is_none());
         Ok((!is_something_else).then_some(tool))
     }
@@ -156,7 +147,7 @@ impl<'a> Reader<'a> {
         Ok(shell::read_script_among(self.written, script, directory, self.place, self.budget)?)
     }
 
-    fn keys_work(&self) -> usize {
+    pub fn keys_work(&self) -> usize {
         let keys = self.input.as_object().into_iter().flat_map(|fields| fields.keys());
         keys.map(|key| KEY_WORK + key.len() * if key.is_ascii() { 2 } else { 2 * STEP }).sum()
     }

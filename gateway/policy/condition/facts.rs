@@ -9,7 +9,7 @@ use cel::context::VariableResolver;
 use cel::{Context, ExecutionError, Value};
 
 use super::compile::{ACTION_FIELD, Lifetime, SUBEXPRESSION, lifetime_of_field};
-use super::functions::{FUNCTIONS, NODE_WORK, VALUE_BYTES, allocate, metered, spend};
+use super::functions::{FUNCTIONS, NODE_WORK, VALUE_BYTES, allocate, metered, spend, with_budget};
 use super::types::{ACTION, VARIABLES};
 use super::{Compiled, Condition};
 use crate::policy::action::{Action, Command, Part, Target};
@@ -18,7 +18,7 @@ use crate::policy::path::Place;
 use crate::policy::programs::Flag;
 use crate::policy::roots::Roots;
 use crate::policy::secrets::has_placeholder;
-use crate::policy::word;
+use crate::policy::{statements, word};
 
 /// Each action of a pipeline sees all the others, which has to stay cheap.
 const MAX_NEIGHBOURS: usize = 256;
@@ -228,6 +228,7 @@ impl Evaluation<'_> {
             "kind" => action.kind().into(),
             "path" => allocate(action.text_bytes()).map(|()| action.describe(self.facts.part).path.into())?,
             "stdin" => shown(command.input.as_deref().unwrap_or_default())?,
+            "statements" => statements_of(command)?,
             "directory" => {
                 shown(command.directory.as_deref().or(self.facts.place.cwd.as_deref()).unwrap_or_default())?
             }
@@ -291,6 +292,20 @@ fn neighbours(action: &Action, side: &str) -> Result<Value, Fault> {
         fields.into_iter().collect::<Result<HashMap<_, _>, OverBudget>>()
     };
     Ok(commands.into_iter().map(fields).collect::<Result<Vec<_>, _>>()?.into())
+}
+
+fn statements_of(command: &Command) -> Result<Value, OverBudget> {
+    let all = with_budget(|budget| statements::of_command(command, budget))?;
+    allocate(
+        all.iter().map(|own| 8 * VALUE_BYTES + own.verb.len() + own.object.len() + own.name.len()).sum(),
+    )?;
+    let fields = |own: statements::Statement| {
+        let texts = [("verb", own.verb), ("object", own.object), ("name", own.name)];
+        let texts = texts.map(|(field, text)| (field, Value::from(word::shown(&text))));
+        let truths = [("every_row", own.every_row.into()), ("temporary", own.is_temporary.into())];
+        texts.into_iter().chain(truths).collect::<HashMap<_, _>>()
+    };
+    Ok(all.into_iter().map(fields).collect::<Vec<_>>().into())
 }
 
 fn is_vague(text: &str) -> bool {

@@ -77,6 +77,11 @@ pub(super) fn spend(work: usize) -> Result<(), OverBudget> {
     BUDGET.with(|budget| budget.spend(work))
 }
 
+/// For work whose memory is given back when it is done.
+pub(super) fn with_budget<T>(work: impl FnOnce(&Budget) -> T) -> T {
+    BUDGET.with(|budget| budget.temporarily(|| work(budget)))
+}
+
 /// For values that are made, and dropped before the next part is judged.
 pub(super) fn allocate(bytes: usize) -> Result<(), OverBudget> {
     BUDGET.with(|budget| budget.reserve(bytes).and_then(|_| budget.spend(bytes.saturating_mul(4))))

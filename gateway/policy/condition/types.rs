@@ -45,6 +45,13 @@ const NEIGHBOUR: Type = Type::Record(&[
     ("operands", TEXTS),
     ("values", TEXTS),
 ]);
+const STATEMENT: Type = Type::Record(&[
+    ("verb", Type::Text),
+    ("object", Type::Text),
+    ("name", Type::Text),
+    ("every_row", Type::Truth),
+    ("temporary", Type::Truth),
+]);
 pub(super) const ACTION: Fields = &[
     ("kind", Type::Choice(&["execute", "read", "write", "fetch", "delegate", "call"])),
     ("path", Type::Text),
@@ -60,6 +67,7 @@ pub(super) const ACTION: Fields = &[
     ("change", Type::Choice(&["delete", "replace", "edit", "none"])),
     ("on_disk", Type::Choice(&["present", "absent", "unknown"])),
     ("stdin", Type::Text),
+    ("statements", Type::List(&STATEMENT)),
     ("directory", Type::Text),
     ("computed", Type::Truth),
     ("code_from", TEXTS),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::ecosystems::ECOSYSTEMS;
 use super::wildcard::wildcard_matches;
-pub(super) use arguments::{Arguments, Flag, Role};
+pub(super) use arguments::{Arguments, Flag, Operand, Role};
 pub(super) use dry_run::is_dry_run;
 
 /// A program, or one of its subcommands, such as `git push`.
@@ -86,6 +86,22 @@ pub(super) struct Program {
     pub elsewhere: bool,
     /// What is typed into it is not shell.
     pub repl: bool,
+    /// It is a database's client, whose arguments and input hold statements in this language.
+    pub statements: Option<Language>,
+    /// In place of a subcommand it takes the name of one of the project's tools.
+    pub starts_tools: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Language {
+    /// As PostgreSQL, SQLite and SQL Server read it.
+    Sql,
+    Mysql,
+    /// Either of the two.
+    AnySql,
+    Mongo,
+    Redis,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

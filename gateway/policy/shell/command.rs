@@ -107,6 +107,7 @@ impl Interpreter<'_> {
         self.fetches(&command)?;
         let output = self.nested(|shell| shell.follow(&command))?;
         self.nested(|shell| shell.follow_written(&command).and_then(|()| shell.follow_task(&command)))?;
+        self.nested(|shell| shell.follow_project_tool(&command))?;
         self.note_changes(&command)?;
         if output.is_none() {
             self.print(&command)?;

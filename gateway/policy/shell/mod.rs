@@ -23,6 +23,7 @@ mod lists;
 mod output;
 mod parallel;
 mod per_item;
+mod project_tools;
 mod redirects;
 mod run_files;
 mod run_indirectly;

@@ -78,7 +78,9 @@ impl Interpreter<'_> {
                 self.run_named(Some(name), file, rest, false)
             }
             (_, Some(Runs::Shell | Runs::Code), rest) => self.run_contents(name, &self.input_content(), rest),
-            (_, None, _) if arguments.program.repl => self.follow_statements(command),
+            (_, None, _) if arguments.program.repl || arguments.program.statements.is_some() => {
+                self.follow_statements(command)
+            }
             _ => Ok(()),
         }
     }
