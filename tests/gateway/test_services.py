@@ -112,6 +112,8 @@ def test_a_reset_asks_however_its_tool_is_started(gateway):
         sail php artisan migrate:reset ## sail artisan help migrate:fresh
         php bin/console doctrine:database:drop --force ## symfony console doctrine:migrations:migrate
         bin/console doctrine:fixtures:load -n ## bin/console doctrine:fixtures:load --append
+        npx ts-node node_modules/typeorm/cli.js schema:drop ## npx prisma migrate reset -h
+        dotnet tool run dotnet-ef database drop ## rake -T db:drop
         wp db reset --yes ## wp db export
         dotnet ef database update 0 ## dotnet ef database update
         ./mvnw flyway:clean ## ./mvnw clean flyway:migrate
@@ -144,6 +146,7 @@ def test_volumes_and_other_machines(gateway):
         ssh web 'rm -f /srv/shop/uploads/*' ## ssh web 'rm -f /srv/shop/*.log'
         ssh web sudo dd if=/dev/zero of=/dev/sda ## ssh web dd if=/dev/sda of=/dev/null
         rsync -avz --delete out/ web:/srv ## rsync -avz --dry-run --delete out/ web:/srv
+        rsync -a --delete-excluded out/ b:/mnt/backups/site ## rsync -a --delete out/ b:/tmp/site
         gcloud compute ssh web --command 'sudo rm -rf /opt/shop' ## gcloud compute ssh web --command 'ls /opt'
         docker exec db rm -rf /var/lib/postgresql/data ## docker run --rm debian sh -c 'rm -rf /var/lib/apt/lists/*'
         rsync -avz -e 'ssh -p 22' --delete out/ deploy@web:~/ ## rsync -avz -e 'ssh -p 22' --delete out/ deploy@web:~/site/
@@ -183,6 +186,9 @@ def test_clouds_and_platforms(gateway):
         vercel --token a remove shop --yes ## vercel env ls
         vercel --scope dev rm shop ## railway up -m delete
         curl -X POST https://example.com/servers/1/destroy ## curl -X POST localhost:9200/a/_delete_by_query
+        kubectl delete -f k8s/namespace.yaml ## kubectl delete pod secret
+        gh issue delete 1 ## gh issue edit 1 --add-label delete
+        gh api graphql -f query='mutation { a: deleteIssue(input: {}) { id } }' ## gh api graphql -f query='mutation { addComment(input: {body: "use deleteUser(id)"}) { id } }'
         op item delete a ## op item get a
         doppler secrets delete KEY ## doppler secrets get KEY
         glab repo delete a ## gh label delete a
