@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::Mode;
 use super::snapshot::Config;
+use crate::policy::file_denies::FileDeny;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct About {
@@ -21,6 +22,8 @@ pub struct About {
     pub principal: Option<String>,
     pub upstreams: BTreeMap<String, Provider>,
     pub mode: Option<Mode>,
+    /// What a sandbox is to enforce for the principal.
+    pub file_denies: Option<Vec<FileDeny>>,
     /// Why the gateway's files as they are now are not in force.
     pub config_error: Option<String>,
     /// When the principal last used each agent, if the store can be read.
@@ -51,6 +54,7 @@ impl About {
                 })
                 .collect(),
             mode: principal.is_some().then_some(config.mode),
+            file_denies: None,
             config_error: None,
             last_requests: None,
             principal,

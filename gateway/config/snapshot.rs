@@ -22,6 +22,7 @@ use crate::agents::Profiles;
 use crate::event::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Layers;
+use crate::policy::file_denies::FileDeny;
 use crate::policy::loops::Loops;
 use crate::policy::secrets::Secrets;
 use crate::sandbox::paths::expand_all;
@@ -222,6 +223,12 @@ impl Config {
                  add `keys = true` under [auth], or use a loopback address"
             ))
         })
+    }
+
+    /// The denies that a sandbox enforces for the caller.
+    pub fn file_denies(&self, identity: &Identity) -> Vec<FileDeny> {
+        let own = self.for_caller(identity);
+        if own.mode == Mode::Observe { Vec::new() } else { FileDeny::all_in(&own.policy) }
     }
 
     /// For a sandbox in `project`.

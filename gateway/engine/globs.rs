@@ -17,8 +17,8 @@ pub(super) fn add_matches(file: &mut FilePath, policy: &Layers, budget: &Budget)
     let wide = || policy.iter().flat_map(|layer| layer.wide_reads());
     let (folder, rest) = file.split_literal();
     // In some shells, `**` crosses folders.
-    let is_plain = !word::is_computed(rest) && !rest.contains(&format!("{ANY_TEXT}{ANY_TEXT}"));
-    if !word::is_glob(rest) || !is_plain || wide().next().is_none() {
+    let is_plain = || !word::is_computed(rest) && !rest.contains(&format!("{ANY_TEXT}{ANY_TEXT}"));
+    if !word::is_glob(rest) || !is_plain() || wide().next().is_none() {
         return Ok(());
     }
     let (mut paths, mut entries, mut is_whole) = (vec![folder.to_owned()], 0, true);

@@ -43,10 +43,12 @@ pub(super) fn on_disk(
     found.iter().filter(|root| **root != real).for_each(|root| roots.add_known(root, place));
     // The repository that an agent has moved to is not its project's, so its roots count as guesses do.
     if let Some(cwd) = place.cwd.as_ref().filter(|cwd| *cwd != project) {
-        let elsewhere = match disk.real_path(cwd) {
-            Some(cwd) => repository_roots(&cwd, &home, budget)?,
+        let real_cwd = disk.real_path(cwd);
+        let elsewhere = match &real_cwd {
+            Some(cwd) => repository_roots(cwd, &home, budget)?,
             None => Roots::unseen(&Place::new(None, Some(cwd), place.local_home.as_deref())).guessed,
         };
+        let cwd = real_cwd.as_ref().unwrap_or(cwd);
         let holding =
             elsewhere.iter().filter(|root| below(cwd, root).is_some() && below(&real, root).is_none());
         holding.for_each(|root| roots.add_guess(root, place));

@@ -7,6 +7,7 @@ pub mod condition;
 pub mod ecosystems;
 mod effect;
 mod escapes;
+pub mod file_denies;
 pub mod hashing;
 mod layers;
 pub mod lazy_regex;

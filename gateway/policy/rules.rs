@@ -226,7 +226,7 @@ impl Policy {
 }
 
 /// The first of the rule's patterns among `candidates` that matches, unless an exception holds.
-fn matching_pattern(
+pub(super) fn matching_pattern(
     rule: &Rule,
     candidates: impl Iterator<Item = usize> + Clone,
     subject: &Subject<'_>,

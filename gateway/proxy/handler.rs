@@ -87,7 +87,7 @@ impl Proxy {
                     return Ok(self.about(&config, None).await);
                 }
                 Ok((identity, _)) if is_about => {
-                    return Ok(self.about(&config, Some(identity.principal)).await);
+                    return Ok(self.about(&config, Some(&identity)).await);
                 }
                 caller => caller?,
             };
@@ -139,8 +139,12 @@ impl Proxy {
         response
     }
 
-    async fn about(&self, config: &Config, principal: Option<String>) -> Response<Body> {
-        reports::about(About::new(config, self.ports, principal), config, &self.live, &self.gate.store).await
+    async fn about(&self, config: &Config, identity: Option<&Identity>) -> Response<Body> {
+        let about = About {
+            file_denies: identity.map(|identity| config.file_denies(identity)),
+            ..About::new(config, self.ports, identity.map(|identity| identity.principal.clone()))
+        };
+        reports::about(about, config, &self.live, &self.gate.store).await
     }
 
     async fn note_sandbox(

@@ -9,13 +9,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tempfile::TempDir;
-use tokio::io::Interest;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::process::Command;
 
-use super::layout::{Access, Layout};
+use super::layout::Layout;
+use super::mounts::Access;
 use super::paths::private_folder;
 use super::spec::SandboxSpec;
+use super::tidier::Tidier;
+#[cfg(target_os = "linux")]
+use super::watcher::Watcher;
 
 pub(super) const ONLY_LINUX: &str = "there is no sandbox for this system yet, only for Linux";
 /// Where the sandbox has the socket. It is used up before the program starts.
@@ -36,6 +40,10 @@ const APPARMOR_REMEDY: &str = "the sandbox cannot be set up here, so nothing was
 /// Drop it only after its program has ended.
 pub struct Sandbox {
     layout: Layout,
+    #[cfg(target_os = "linux")]
+    watcher: Option<Watcher>,
+    /// It comes after the layout, so that it is dismissed only when all is put right.
+    tidier: Option<Tidier>,
     /// The program that starts it, and its arguments up to the command.
     words: Vec<OsString>,
     /// This program's file has been replaced or removed since it started.
@@ -71,6 +79,7 @@ impl Sandbox {
         let successor = program.as_os_str().as_bytes().strip_suffix(b" (deleted)").map(OsStr::from_bytes);
         let is_replaced = successor.is_some();
         spec.own.guarded.push(successor.map_or_else(|| program.clone(), PathBuf::from));
+        spec.denies.spared.push(program.clone());
         spec.needed.extend(spec.start.clone());
         spec.needed.extend(
             std::env::split_paths(&search).filter(|folder| folder.is_absolute()).chain(dirs::home_dir()),
@@ -91,7 +100,16 @@ impl Sandbox {
         arguments(&spec, &layout, &scratch.path().join("link"), program, &mut |more| {
             words.extend(more.iter().map(Into::into))
         });
-        Ok(Self { layout, words, is_replaced, socket, _scratch: scratch })
+        Ok(Self {
+            layout,
+            #[cfg(target_os = "linux")]
+            watcher: None,
+            tidier: None,
+            words,
+            is_replaced,
+            socket,
+            _scratch: scratch,
+        })
     }
 
     pub fn command(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
@@ -112,9 +130,42 @@ impl Sandbox {
         })
     }
 
-    /// Ends once every restriction is in force, just before the program starts.
+    pub fn warnings(&self) -> &[String] {
+        &self.layout.warnings
+    }
+
+    /// From now on, [`Self::unguarded`] learns of changes. Call it before the program starts.
+    pub fn watch(&mut self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        {
+            let remedy = "cannot watch the guarded files, so nothing was run; raise the sysctls \
+                fs.inotify.max_user_instances and fs.inotify.max_user_watches";
+            self.watcher = Some(Watcher::new(&self.layout.placeholders).context(remedy)?);
+        }
+        Ok(())
+    }
+
+    /// Has the host put right after `process`, which runs the sandbox, even if this one is killed.
+    pub fn tidy_after(&mut self, process: u32) -> Result<()> {
+        self.tidier = Some(Tidier::start(process, &self.layout.placeholders)?);
+        Ok(())
+    }
+
+    /// Ends with a guarded path that the kernel no longer guards. The program then has to be ended.
+    pub async fn unguarded(&mut self) -> Result<PathBuf> {
+        #[cfg(target_os = "linux")]
+        if let Some(watcher) = &mut self.watcher {
+            return watcher
+                .unguarded(&mut self.layout.placeholders)
+                .await
+                .context("cannot watch the guarded files");
+        }
+        std::future::pending().await
+    }
+
+    /// Lets the program start, once every restriction is in force.
     pub async fn accept(&mut self) -> Result<Connection> {
-        let (signals, _) = self.socket.as_ref().context("the sandbox has no relay")?.accept().await?;
+        let (mut signals, _) = self.socket.as_ref().context("the sandbox has no relay")?.accept().await?;
         self.socket = None;
         let receive = || {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -128,12 +179,20 @@ impl Sandbox {
             signals.async_io(Interest::READABLE, receive).await?.with_context(Self::remedy)?,
         );
         listener.set_nonblocking(true)?;
+        signals.write_u8(0).await?;
         Ok(Connection { listener: TcpListener::from_std(listener)?, signals })
     }
 }
 
+#[cfg(target_os = "linux")]
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.watcher.as_ref().map(|watcher| watcher.catch_up(&mut self.layout.placeholders));
+    }
+}
+
 fn is_writable(access: &Access) -> bool {
-    !matches!(access, Access::ReadOnly | Access::Hidden)
+    !matches!(access, Access::ReadOnly | Access::StandIn(_) | Access::Hidden)
 }
 
 fn arguments(
@@ -168,6 +227,7 @@ fn arguments(
             Access::ReadOnly => add!("--ro-bind", path, path),
             Access::Writable => add!("--bind", path, path),
             Access::Copy(copy) => add!("--bind", copy, path),
+            Access::StandIn(file) => add!("--ro-bind", file, path),
             Access::Link(target) => add!("--symlink", target, path),
             // Devices do not work on such a mount, so it cannot be opened.
             Access::Hidden if !path.is_dir() => add!("--ro-bind", "/dev/null", path),

@@ -63,6 +63,18 @@ fn configured(tree: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Whether git works as before with a stand-in for this control file.
+pub(super) fn takes_stand_in(file: &Path) -> bool {
+    // With a `commondir`, git would pass over these two settings.
+    let is_usual = || {
+        let configuration = file.with_file_name("config");
+        paths_in(&configuration, "worktree").is_empty()
+            && paths_in(&configuration, "bare").iter().all(|value| value == Path::new("false"))
+    };
+    file.with_file_name("HEAD").is_file()
+        && (file.ends_with("config.worktree") || (file.ends_with(".git/commondir") && is_usual()))
+}
+
 /// Of a writable folder that is a repository, holds one, or holds some just below it.
 pub(super) fn control_files(folder: &Path) -> Vec<PathBuf> {
     let children = |folder: &Path| {

@@ -35,6 +35,8 @@ pub async fn start(
         let mut rights = SendAncillaryBuffer::new(&mut space);
         rights.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(control, &[IoSlice::new(&[0])], &mut rights, SendFlags::empty())?;
+        // The outside answers once it is ready to put things right after the program.
+        (&*control).read_exact(&mut [0]).context("`toolgate run` has ended")?;
     }
     let (program, arguments) = command.split_first().context("there is no program to run")?;
     let child = match Command::new(program).args(arguments).spawn() {

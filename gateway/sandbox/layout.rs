@@ -1,16 +1,18 @@
-//! What a sandbox sees of the file system: all of it read-only, but for the mounts here.
+//! Working out the mounts of a sandbox.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use super::denies::{self, MAX_MOUNTS};
 use super::git;
+use super::mounts::{Access, Mounts, access_at};
 use super::paths::{expand_all, names_folder, real};
 use super::placeholders::Placeholders;
 use super::spec::SandboxSpec;
+use super::stand_ins::{StandIn, empty_text};
 
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
@@ -24,29 +26,18 @@ struct BuiltIn {
     guarded: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Access {
-    ReadOnly,
-    Writable,
-    Hidden,
-    /// An empty folder that ends with the sandbox.
-    Private,
-    /// This file stands in its place.
-    Copy(PathBuf),
-    /// A link in a private folder. A mount in its place would be a second view, with nothing hidden.
-    Link(PathBuf),
-}
-
 pub(super) struct Layout {
-    /// By real path, so a folder comes before what it holds.
-    pub mounts: BTreeMap<PathBuf, Access>,
-    placeholders: Placeholders,
+    pub mounts: Mounts,
+    pub placeholders: Placeholders,
+    /// About the rules that are enforced only in part.
+    pub warnings: Vec<String>,
 }
 
 impl Layout {
     /// Copies go into `scratch`.
     pub fn new(spec: &SandboxSpec, scratch: &Path) -> Result<Self> {
-        let mut layout = Self { mounts: BTreeMap::new(), placeholders: Placeholders::default() };
+        let mut layout =
+            Self { mounts: Mounts::new(), placeholders: Placeholders::default(), warnings: Vec::new() };
         layout.expose(spec)?;
         layout.hide(spec)?;
         let writable: Vec<_> = layout.with(&Access::Writable).collect();
@@ -59,17 +50,35 @@ impl Layout {
                 );
             }
         }
-        let of_git = writable.iter().flat_map(|folder| git::control_files(folder));
-        let guarded = [&spec.own.guarded, &spec.guarded].into_iter().flatten().cloned();
-        for path in guarded.chain(of_git).chain(expand_all(&BUILT_IN.guarded, &spec.folder)) {
-            layout.guard(&path, spec).with_context(|| format!("cannot guard {}", path.display()))?;
+        let denied = layout.deny(spec)?;
+        // The gateway would fail to read a stand-in for one of its own files.
+        let is_own = |path: &Path| spec.own.guarded.iter().any(|own| own == path);
+        for path in &spec.guarded {
+            layout.guard(path, stand_in_for_settings(path, spec).filter(|_| !is_own(path)), spec);
         }
+        for path in writable.iter().flat_map(|folder| git::control_files(folder)) {
+            layout.guard(&path, git::takes_stand_in(&path).then_some(StandIn::File), spec);
+        }
+        for path in spec.own.guarded.iter().chain(&expand_all(&BUILT_IN.guarded, &spec.folder)) {
+            layout.guard(path, None, spec);
+        }
+        let is_watched = |path: &Path| layout.placeholders.is_watched(&real(path));
+        for path in denied.into_iter().filter(|path| !is_watched(path)).collect::<Vec<_>>() {
+            layout.guard(&path, Some(StandIn::Socket), spec);
+        }
+        layout.show_empty_settings(spec, scratch)?;
         for (number, file) in spec.copied.iter().filter(|file| file.is_file()).enumerate() {
             let copy = scratch.join(format!("copy-{number}"));
             std::fs::copy(file, &copy)?;
             layout.mounts.insert(real(file), Access::Copy(copy));
         }
         layout.pin_folders();
+        ensure!(
+            spec.denies.rules.is_empty() || layout.mounts.len() <= MAX_MOUNTS,
+            "the policy's denies would take {} mounts, and a sandbox can have {MAX_MOUNTS}; name folders in the rules, \
+             or give one `when = \"true\"` to leave it to the gateway",
+            layout.mounts.len()
+        );
         Ok(layout)
     }
 
@@ -78,7 +87,7 @@ impl Layout {
     }
 
     pub fn access(&self, path: &Path) -> &Access {
-        path.ancestors().find_map(|start| self.mounts.get(start)).unwrap_or(&Access::ReadOnly)
+        access_at(&self.mounts, path)
     }
 
     fn expose(&mut self, spec: &SandboxSpec) -> Result<()> {
@@ -130,10 +139,12 @@ impl Layout {
             self.replaceable_links(&path)
                 .iter()
                 .filter(|_| spec.guards_absent)
-                .for_each(|link| self.placeholders.watch(link));
+                .for_each(|link| self.placeholders.watch(link, false));
             match self.access(&place) {
                 Access::Private | Access::Hidden => {}
-                Access::Writable if !place.exists() && spec.guards_absent => self.placeholders.watch(&place),
+                Access::Writable if !place.exists() && spec.guards_absent => {
+                    self.placeholders.watch(&place, false)
+                }
                 // A variable may name a device, such as /dev/null.
                 _ if place.is_dir() || place.is_file() => drop(self.mounts.insert(place, Access::Hidden)),
                 _ => {}
@@ -154,35 +165,53 @@ impl Layout {
         Ok(())
     }
 
-    fn guard(&mut self, path: &Path, spec: &SandboxSpec) -> Result<()> {
+    fn deny(&mut self, spec: &SandboxSpec) -> Result<Vec<PathBuf>> {
+        let (found, closed) = denies::apply(&mut self.mounts, spec)?;
+        closed.iter().for_each(|path| self.placeholders.adopt_denied(path));
+        for link in found.links.iter().flat_map(|path| self.replaceable_links(path)).collect::<Vec<_>>() {
+            self.placeholders.watch(&link, true);
+        }
+        self.warnings = found.warnings;
+        Ok(found.absent)
+    }
+
+    /// `stand_in` takes the path's place if it is absent. With none, it can only be watched.
+    fn guard(&mut self, path: &Path, stand_in: Option<StandIn>, spec: &SandboxSpec) {
         let place = real(path);
         if spec.guards_absent {
-            self.replaceable_links(path).iter().for_each(|link| self.placeholders.watch(link));
+            self.replaceable_links(path).iter().for_each(|link| self.placeholders.watch(link, true));
         }
         // In the home folder, a project's settings are the agent's state.
         if *self.access(&place) != Access::Writable || (place.is_dir() && self.mounts.contains_key(&place)) {
-            return Ok(());
+            return;
         }
         if !place.exists() {
-            // An empty folder is nothing to git, and an empty file would be committed or obeyed.
-            let is_in_state =
-                place.parent().is_some_and(|parent| spec.writable.iter().any(|own| real(own) == parent));
             let can_create = place.parent().is_some_and(Path::exists) && !place.is_symlink();
-            match names_folder(path) || (is_in_state && spec.guarded.iter().any(|own| own == path)) {
-                _ if !spec.guards_absent => return Ok(()),
-                true if can_create && self.placeholders.make(&place, names_folder(path)).is_ok() => {}
+            match if names_folder(path) { Some(StandIn::Folder) } else { stand_in } {
+                _ if !spec.guards_absent => return,
+                Some(kind) if can_create && self.placeholders.make(&place, kind).is_ok() => {}
                 // Another sandbox has just made it.
                 _ if place.exists() => {}
-                _ => {
-                    self.placeholders.watch(&place);
-                    return Ok(());
-                }
+                _ => return self.placeholders.watch(&place, true),
             }
         }
         if spec.guards_absent {
             self.placeholders.adopt(&place);
         }
         self.mounts.insert(place, Access::ReadOnly);
+    }
+
+    /// An agent would fail on a socket where it looks for settings, so it sees a file that has none.
+    fn show_empty_settings(&mut self, spec: &SandboxSpec, scratch: &Path) -> Result<()> {
+        for (number, path) in spec.guarded.iter().map(|path| real(path)).enumerate() {
+            let is_socket = self.mounts.get(&path) == Some(&Access::ReadOnly)
+                && StandIn::at(&path) == Some(StandIn::Socket);
+            if let Some(text) = empty_text(&path).filter(|_| is_socket) {
+                let file = scratch.join(format!("empty-{number}"));
+                std::fs::write(&file, text)?;
+                self.mounts.insert(path, Access::StandIn(file));
+            }
+        }
         Ok(())
     }
 
@@ -202,4 +231,11 @@ impl Layout {
         let above: Vec<_> = above.map(|folder| (folder.to_owned(), Access::Writable)).collect();
         self.mounts.extend(above);
     }
+}
+
+/// For a file of an agent's settings.
+fn stand_in_for_settings(path: &Path, spec: &SandboxSpec) -> Option<StandIn> {
+    let is_in_state =
+        real(path).parent().is_some_and(|parent| spec.writable.iter().any(|own| real(own) == parent));
+    empty_text(path).map(|_| if is_in_state { StandIn::File } else { StandIn::Socket })
 }

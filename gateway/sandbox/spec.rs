@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::file_denies::FileDeny;
+use crate::policy::path::Place;
+use crate::policy::roots::Roots;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "SandboxMode")]
@@ -27,6 +31,16 @@ pub struct OwnFiles {
     pub hidden: Vec<PathBuf>,
 }
 
+/// The policy's rules that the kernel enforces, and where their paths start.
+#[derive(Debug, Default)]
+pub struct Denies {
+    pub rules: Vec<FileDeny>,
+    pub place: Place,
+    pub roots: Roots,
+    /// Real paths that the program cannot run without, such as its state and its login.
+    pub spared: Vec<PathBuf>,
+}
+
 /// What a sandbox is made for. Paths are absolute, and a folder that may be absent ends in a slash.
 #[derive(Debug, Default)]
 pub struct SandboxSpec {
@@ -44,6 +58,7 @@ pub struct SandboxSpec {
     pub hidden: Vec<PathBuf>,
     /// They stay read-only, wherever they are.
     pub guarded: Vec<PathBuf>,
+    pub denies: Denies,
     /// Files that can be changed, without that lasting.
     pub copied: Vec<PathBuf>,
     /// Guarded paths that are absent are kept from appearing. That costs files on the host meanwhile.

@@ -157,6 +157,14 @@ SHAPES = {
     "a write of 8 MiB through MCP": Shape(
         lambda: Call("mcp__files__write_file", {"path": "a.txt", "content": "x" * 8 * MIB}), "allow"
     ),
+    "many worktrees, and a file in each": Shape(
+        lambda: bash("".join(f"git worktree add ../{n}; touch ../{n}/a\n" for n in range(10000))),
+        "over",
+        rule("Edit(/vendor/)"),
+    ),
+    "a long glob under a rule for every folder": Shape(
+        lambda: bash("cat a*" + "._" * 200_000 + "x"), "allow", rule("Read(*secret*)")
+    ),
     "a hook for each file of a large patch": Shape(lambda: patch(1024, 500), "over", hook("true")),
     "a hook for 10,000 files": Shape(lambda: bash("rm " + words(10000, "src/{}.rs")), "allow", hook("cat >/dev/null")),
 }

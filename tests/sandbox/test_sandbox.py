@@ -131,16 +131,6 @@ def test_the_temporary_folder_is_private(gateway):
     )
 
 
-def test_a_guarded_file_that_appears_is_set_aside_and_a_link_is_put_back(gateway):
-    git(gateway, "init")
-    (gateway.folder / ".claude").symlink_to(gateway.home)
-    done = gateway.start().inside(
-        "workspace-write", "echo {} > crush.json; echo .. > .git/commondir; rm .claude; mkdir .claude"
-    )
-    assert done.stderr.count("a guarded path appeared") == 3 and (gateway.folder / ".claude").readlink() == gateway.home
-    assert not (gateway.folder / "crush.json").exists() and not (gateway.folder / ".git/commondir").exists()
-
-
 def test_a_linked_worktree_can_commit_and_a_forged_one_opens_nothing(gateway):
     tree, forged = gateway.folder.parent / "tree", gateway.folder.parent / "forged"
     git(gateway, "init"), git(gateway, "commit", "--allow-empty", "-m", "a"), git(gateway, "worktree", "add", tree)

@@ -104,6 +104,11 @@ impl Connector {
         }))
     }
 
+    /// What a gateway tells the holder of its key.
+    pub async fn about(&self, gateway: &Destination) -> Result<About> {
+        about(&self.client(), &gateway.url, gateway.key.as_deref()).await
+    }
+
     /// What the gateway at `url` knows of a run with `--no-ask`.
     pub async fn run_report(&self, url: &str, run: Id) -> Result<RunReport> {
         let key = secret(KEY_VARIABLE).and_then(|key| format!("Bearer {key}").parse().ok());

@@ -55,6 +55,8 @@ enum Command {
     Run(run::Arguments),
     #[command(hide = true)]
     Confined(crate::sandbox::InitArguments),
+    #[command(hide = true)]
+    TidySandbox(crate::sandbox::TidyArguments),
     /// Run the gateway
     Serve(serve::Arguments),
     /// Print the lasting settings for an agent, and a service that keeps the gateway running
@@ -128,6 +130,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Demo(arguments) => demo::run(arguments).await?,
         Command::Run(arguments) => return run::run(&connector()?, arguments).await,
         Command::Confined(arguments) => return crate::sandbox::start(arguments).await,
+        Command::TidySandbox(arguments) => crate::sandbox::tidy(arguments).await?,
         Command::Serve(arguments) => serve::run(&connector()?.location, arguments).await?,
         Command::Connect(arguments) => connect::run(&connector()?, &arguments).await?,
         Command::Doctor(output) => return doctor::run(&connector()?, output).await,

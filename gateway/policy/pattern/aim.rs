@@ -25,7 +25,8 @@ pub(super) fn spells_part_of(rule: &str, shell: &str) -> bool {
         is_any_extension
             || runs.iter().enumerate().any(|(at, run)| {
                 let (follows_wildcard, precedes_wildcard) = (at > 0, at + 1 < runs.len());
-                let is_telling = |part: &&str| !part.trim_matches(SEPARATORS).is_empty();
+                let is_telling =
+                    |part: &&str| part.len() <= piece.len() && !part.trim_matches(SEPARATORS).is_empty();
                 let cuts = || run.match_indices(SEPARATORS).flat_map(|(cut, _)| [cut, cut + 1]);
                 let mut heads = cuts().chain([run.len()]).map(|cut| &run[..cut]).filter(is_telling);
                 let mut tails = cuts().chain([0]).map(|cut| &run[cut..]).filter(is_telling);

@@ -1,8 +1,10 @@
 //! `Read(…)`, `Edit(…)` and `Delete(…)` patterns, which follow gitignore's globs.
 
+use serde::{Deserialize, Serialize};
+
 use super::error::PatternError;
 use super::reading::Reading;
-use super::segments::{Fit, MatchOptions, Segment, fit_below, is_bounded, strip_folder};
+use super::segments::{Fit, MatchOptions, Segment, fit_below, is_bounded, named_length, strip_folder};
 use crate::policy::path::{Extent, FilePath, Place, UNKNOWN_HOME, below, split_home};
 use crate::policy::roots::{Roots, Start};
 use crate::policy::word::{self, ANY_CHAR, ANY_TEXT, COMPUTED, SPLITS};
@@ -28,7 +30,8 @@ pub(super) struct Origin<'a> {
     pub start: Start,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Anchor {
     FileSystem,
     Home,
@@ -190,6 +193,27 @@ impl FilePattern {
         (&self.anchor, names.collect())
     }
 
+    /// The names before its first wildcard, and how many levels follow those, unless any number may.
+    pub fn literal_start(&self) -> (String, Option<usize>) {
+        let named = &self.segments[..named_length(&self.segments)];
+        let literal = named.iter().take_while(|segment| matches!(segment, Segment::Name(_))).count();
+        let names: Vec<_> = named[..literal].iter().map(Segment::text).collect();
+        (names.join("/"), is_bounded(named).then_some(named.len() - literal))
+    }
+
+    /// The name, if it is for one hidden name at any depth, as `.env` is.
+    pub fn hidden_name(&self) -> Option<&str> {
+        match &self.segments[..named_length(&self.segments)] {
+            [Segment::AnyDepth, Segment::Name(name)] if name.starts_with('.') => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether it tells apart what is below `folder`, when it starts at `start`.
+    pub fn goes_below(&self, start: &str, folder: &str) -> bool {
+        self.fit_from(start, folder, self.options(&FilePath::default(), Reading::AsWritten)).goes_on
+    }
+
     /// Text that any path has which is, or lies in, what the pattern names.
     pub fn needles(&self) -> Vec<&str> {
         let skipped = self.own_home().map_or(0, |home| home.matches('/').count());
@@ -287,7 +311,11 @@ impl FilePattern {
     fn fit_from(&self, folder: &str, path: &str, options: MatchOptions) -> Fit {
         match strip_folder(path, folder, options) {
             Ok(rest) => fit_below(&self.segments, rest, false, options),
-            Err(is_above) => Fit { holds_start: is_above && is_bounded(&self.segments), ..Fit::default() },
+            Err(is_above) => Fit {
+                holds_start: is_above && is_bounded(&self.segments),
+                goes_on: is_above,
+                ..Fit::default()
+            },
         }
     }
 

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::action::{Action, Command, Part, Target};
 use super::budget::STEP;
 use super::path::{Extent, Place};
-use super::roots::Start;
+use super::roots::{Roots, Start};
 use super::wildcard::wildcard_matches;
 use super::{Effect, word};
 use command::CommandPattern;
@@ -43,6 +43,12 @@ pub struct Pattern {
     kind: Kind,
     /// What `Tool(field:value)` may mean as well.
     parameter: Option<Parameter>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileAccess {
+    Read,
+    Edit,
 }
 
 #[derive(Debug)]
@@ -201,6 +207,46 @@ impl Pattern {
     /// Where the pattern starts, and the folders or the file that it names literally from there.
     pub fn literal_path(&self) -> Option<(&Anchor, String)> {
         self.file().map(FilePattern::literal_path)
+    }
+
+    pub fn file_access(&self) -> Option<FileAccess> {
+        match self.kind {
+            Kind::Read(_) => Some(FileAccess::Read),
+            Kind::Write(_) => Some(FileAccess::Edit),
+            _ => None,
+        }
+    }
+
+    /// Whether it goes by the tool that makes a call, whatever the call does.
+    pub fn names_tool(&self) -> bool {
+        matches!(self.kind, Kind::Tool(_) | Kind::Field(_))
+    }
+
+    /// With this, its text parses to the same pattern.
+    pub fn slash(&self) -> Anchor {
+        self.file().map_or(Anchor::Project, |file| file.anchor.clone())
+    }
+
+    /// The folders that its path starts at. A pattern without a path is for every file.
+    pub fn start_folders<'a>(&'a self, place: &'a Place, roots: &'a Roots) -> Vec<&'a str> {
+        let Some(FilePattern { anchor, .. }) = self.file() else { return vec!["/"] };
+        let others = roots.at(Start::Known, None).filter(|_| anchor.moves_to(Start::Known, place));
+        anchor.folders(place, Reading::Any).into_iter().flatten().chain(others).collect()
+    }
+
+    /// The names before its first wildcard, and how many levels follow those, unless any number may.
+    pub fn literal_start(&self) -> (String, Option<usize>) {
+        self.file().map_or((String::new(), Some(0)), FilePattern::literal_start)
+    }
+
+    pub fn hidden_name(&self) -> Option<&str> {
+        self.file()?.hidden_name()
+    }
+
+    /// Whether it may match some of what is below `folder`, and not the rest.
+    pub fn goes_below(&self, folder: &str, place: &Place, roots: &Roots) -> bool {
+        let starts = self.start_folders(place, roots);
+        self.file().is_some_and(|file| starts.into_iter().any(|start| file.goes_below(start, folder)))
     }
 
     pub fn lint(&self, effect: Effect) -> Option<Warning> {

@@ -34,6 +34,8 @@ pub(super) struct Fit {
     pub holds_it: bool,
     /// The same, for the folder where the pattern starts, or one above that.
     pub holds_start: bool,
+    /// The pattern tells apart what is below the path.
+    pub goes_on: bool,
 }
 
 impl Fit {
@@ -46,6 +48,7 @@ impl Fit {
         self.is_inside |= other.is_inside;
         self.holds_it |= other.holds_it;
         self.holds_start |= other.holds_start;
+        self.goes_on |= other.goes_on;
     }
 }
 
@@ -62,6 +65,11 @@ pub(super) fn strip_folder<'a>(path: &'a str, folder: &str, options: MatchOption
 /// Whether the segments name something at a depth that they tell.
 pub(super) fn is_bounded(segments: &[Segment]) -> bool {
     !segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::AnyDepth))
+}
+
+/// Without the `**` at their end, which adds nothing to a folder.
+pub(super) fn named_length(segments: &[Segment]) -> usize {
+    segments.iter().rposition(|segment| !matches!(segment, Segment::AnyDepth)).map_or(0, |last| last + 1)
 }
 
 pub(super) fn fit_below(segments: &[Segment], path: &str, at_any_depth: bool, options: MatchOptions) -> Fit {
@@ -102,7 +110,15 @@ pub(super) fn fit_below(segments: &[Segment], path: &str, at_any_depth: bool, op
     let last_is_vague = is_loose && path.rsplit('/').next().is_some_and(word::is_glob);
     let holds_it = !last_is_vague
         && (1..segments.len()).any(|at| by_last_name >> at & 1 == 1 && is_bounded(&segments[at..]));
-    Fit { is_it: reached & end != 0, is_inside, holds_it, holds_start: is_start && is_bounded(segments) }
+    let goes_on = (0..named_length(segments)).any(|at| reached >> at & 1 == 1)
+        || (reached & end != 0 && matches!(segments.last(), Some(Segment::Glob(..))));
+    Fit {
+        is_it: reached & end != 0,
+        is_inside,
+        holds_it,
+        goes_on,
+        holds_start: is_start && is_bounded(segments),
+    }
 }
 
 /// Whether a glob is meant for the first of `segments`, which stands for names in every folder.

@@ -11,13 +11,17 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use url::Url;
 
 use crate::agents::Profile;
-use crate::cli::client::Destination;
+use crate::cli::client::{Connector, Destination};
 use crate::cli::launch::Plan;
 use crate::config::Config;
+use crate::event::shown;
 use crate::hooks::{Dialect, Handler, Hook};
+use crate::policy::file_denies::FileDeny;
+use crate::policy::path::Place;
+use crate::policy::roots::Roots;
 use crate::sandbox::paths::{expand_all, real};
 use crate::sandbox::relay::Relay;
-use crate::sandbox::{self, Mode, Sandbox, SandboxSpec};
+use crate::sandbox::{self, Denies, Mode, Sandbox, SandboxSpec};
 use crate::upstream::Client;
 
 /// For a gateway elsewhere. Nothing else is on the sandbox's own loopback.
@@ -72,12 +76,42 @@ pub fn move_inside(gateway: &mut Destination) -> u16 {
     port
 }
 
+/// Only the gateway knows which rules hold for the principal of a key.
+pub async fn denies_of(connector: &Connector, gateway: &Destination) -> Result<Vec<FileDeny>> {
+    let told = match &gateway.about.file_denies {
+        Some(denies) => Some(denies.clone()),
+        None => connector.about(gateway).await?.file_denies,
+    };
+    told.with_context(|| {
+        format!(
+            "the gateway at {} does not tell which files its rules deny, so the sandbox cannot enforce them; check \
+             your key, or upgrade the gateway",
+            gateway.url
+        )
+    })
+}
+
+/// With the current folder as the project.
+pub fn placed(rules: Vec<FileDeny>, known: &[String], profile: &Profile) -> Result<Denies> {
+    let folder = std::env::current_dir().context("cannot tell the current folder")?;
+    let home = dirs::home_dir().map(|home| home.to_string_lossy().into_owned());
+    let mut place = Place::new(None, Some(&folder.to_string_lossy()), home.as_deref());
+    // It is known here, wherever the project lies.
+    place.home.clone_from(&place.local_home);
+    let mut roots = Roots::default();
+    known.iter().for_each(|root| roots.add_known(root, &place));
+    let own = &profile.sandbox;
+    let spared = expand_all(own.state.iter().chain(&own.login).chain(&own.copied), &folder);
+    Ok(Denies { rules, place, roots, spared: spared.iter().map(|path| real(path)).collect() })
+}
+
 /// Also gives the plan its variables, and the relay its headers.
 pub fn sandbox(
     config: &Config,
     profile: &Profile,
     program: &OsString,
     port: u16,
+    denies: Denies,
     plan: &mut Plan,
     relay: &mut Relay,
 ) -> Result<Sandbox> {
@@ -88,15 +122,18 @@ pub fn sandbox(
         Path::new(alias).is_absolute() && *alias != folder && real(Path::new(alias)) == folder
     });
     let words = [program].into_iter().chain(&plan.arguments).chain(plan.env.values()).chain(&alias);
-    let sandbox = Sandbox::new(SandboxSpec {
+    let mut sandbox = Sandbox::new(SandboxSpec {
         writes_folder: relay.mode == Mode::WorkspaceWrite,
         writable: [expand_all(&own.state, &folder), config.sandbox.writable.clone()].concat(),
         needed: words.map(PathBuf::from).filter(|path| path.is_absolute()).collect(),
         copied: expand_all(&own.copied, &folder),
         may_mount: own.mounts,
         port: Some(port),
+        denies,
         ..config.project_sandbox(&folder, Some(&profile.name))
     })?;
+    sandbox.watch()?;
+    sandbox.warnings().iter().for_each(|warning| eprintln!("toolgate: warning: {}", shown(warning)));
     if let Some(limitation) = sandbox::limitation().filter(|_| !own.mounts) {
         eprintln!("toolgate: warning: {limitation}");
     }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::client::{Connector, Destination, KEY_VARIABLE, LocalGateway};
 use crate::cli::launch::{Billing, Plan};
 use crate::cli::output::not_in_force;
-use crate::config::Config;
+use crate::config::{Config, Identity};
 use crate::engine::repository_roots;
 use crate::event::{Id, shown};
 use crate::policy::budget::Budget;
@@ -58,14 +58,25 @@ pub async fn run(
     let (mut destination, mut local) = find_gateway(connector, &config).await?;
     let (gateway_url, unattended) = (destination.url.clone(), no_ask.then(Id::random));
     let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode));
-    let port = mode.filter(|mode| *mode != Mode::FullAccess).map(|_| confine::move_inside(&mut destination));
+    let is_confined = mode.is_some_and(|mode| mode != Mode::FullAccess);
     // A gateway looks at its disk only for the principal `local`.
-    let roots = if local.is_none() || config.auth.is_on() { own_roots() } else { Vec::new() };
-    let mut plan = Plan::new(&profile.launch, command, &destination, unattended, &roots)?;
+    let is_local = local.is_some() && !config.auth.is_on();
+    let roots = if is_confined || !is_local { own_roots() } else { Vec::new() };
+    let denies = match is_confined {
+        true if is_local => config.file_denies(&Identity::local()),
+        true => confine::denies_of(connector, &destination).await?,
+        false => Vec::new(),
+    };
+    let port = is_confined.then(|| confine::move_inside(&mut destination));
+    let mut plan =
+        Plan::new(&profile.launch, command, &destination, unattended, if is_local { &[] } else { &roots })?;
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
     }
-    let confine = |(port, relay)| confine::sandbox(&config, profile, &program, port, &mut plan, relay);
+    let confine = |(port, relay)| {
+        let denies = confine::placed(denies, &roots, profile)?;
+        confine::sandbox(&config, profile, &program, port, denies, &mut plan, relay)
+    };
     let mut sandbox = port.zip(relay.as_mut()).map(confine).transpose()?;
     if let Some(relay) = &relay {
         log_sandbox_start(relay, &program).await?;
@@ -81,7 +92,7 @@ pub async fn run(
                 None => None,
             };
             let exited = CancellationToken::new();
-            let waiting = wait(agent, inside, signals).inspect(|_| exited.cancel());
+            let waiting = wait(agent, sandbox.as_mut(), inside, signals).inspect(|_| exited.cancel());
             let restarting = OptionFuture::from(local.as_mut().map(|local| local.keep_running(&exited)));
             tokio::join!(waiting, restarting).0?
         }

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_current_process_group, kill_process};
+use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::signal::unix::signal;
 
+use crate::event::shown;
 use crate::sandbox::relay::Relay;
 use crate::sandbox::{Connection, FORWARDED_SIGNALS, HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, Sandbox};
 
@@ -26,6 +28,11 @@ pub fn catch_signals() -> Result<impl stream::Stream<Item = Signal> + Unpin> {
 
 /// Starts the relay once the sandbox is in force. Returns where its signals go.
 pub async fn enter(sandbox: &mut Sandbox, relay: Relay, bubblewrap: &mut Child) -> Result<UnixStream> {
+    if let Some(Err(error)) = bubblewrap.id().map(|process| sandbox.tidy_after(process)) {
+        eprintln!(
+            "toolgate: warning: if this run is killed, its stand-ins for guarded files will stay: {error}"
+        );
+    }
     let Connection { listener, signals } = tokio::select! {
         biased;
         connection = sandbox.accept() => connection?,
@@ -35,13 +42,30 @@ pub async fn enter(sandbox: &mut Sandbox, relay: Relay, bubblewrap: &mut Child) 
     Ok(signals)
 }
 
+/// Ends the agent if its sandbox can no longer guard a path.
 pub async fn wait(
     mut agent: Child,
+    mut sandbox: Option<&mut Sandbox>,
     mut inside: Option<UnixStream>,
     mut signals: impl stream::Stream<Item = Signal> + Unpin,
 ) -> Result<ExitStatus> {
+    let terminal = File::open("/dev/tty").ok().filter(|_| sandbox.is_some());
+    let settings = terminal.as_ref().and_then(|terminal| tcgetattr(terminal).ok());
     loop {
         tokio::select! {
+            Some(unguarded) = async { Some(sandbox.as_mut()?.unguarded().await) } => {
+                // The sandbox's first process takes that for the end.
+                drop(inside);
+                agent.wait().await?;
+                if let Some((terminal, settings)) = terminal.zip(settings).filter(|_| is_in_foreground()) {
+                    tcsetattr(terminal, OptionalActions::Now, &settings).ok();
+                }
+                bail!(
+                    "the run was ended, since the sandbox could no longer guard {}. Start it again, and change guarded \
+                     files between runs",
+                    shown(&unguarded?.to_string_lossy())
+                );
+            }
             status = agent.wait() => return Ok(status?),
             Some(report) = async { inside.as_mut()?.read_u8().await.ok() } => match (report, &mut inside) {
                 (HAS_STOPPED, Some(inside)) => drop(inside.write_u8(IS_IT_STOPPED).await),
