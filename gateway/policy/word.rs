@@ -15,6 +15,11 @@ pub fn is_computed(word: &str) -> bool {
     word.contains([COMPUTED, SPLITS])
 }
 
+/// Whether what is not known of the word may make an option of it, or put one after it.
+pub fn may_hide_option(word: &str) -> bool {
+    word.contains(SPLITS) || word.starts_with(COMPUTED) || (word.starts_with('-') && is_computed(word))
+}
+
 pub fn is_glob(word: &str) -> bool {
     word.contains([ANY_TEXT, ANY_CHAR])
 }

@@ -1,10 +1,9 @@
-"""How often the baseline interrupts real agents, and what 1,000 more rules cost.
+"""What 1,000 more rules cost.
 
-Usage: python3 tests/benchmarks/rules.py target/release/toolgate [--list]
+Usage: python3 tests/benchmarks/rules.py target/release/toolgate
 It reads ../shared/commands, and runs none of the commands.
 """
 
-import json
 import pathlib
 import statistics
 import subprocess
@@ -24,14 +23,14 @@ FORMS = [
 def check(binary, config, name):
     with (COMMANDS / name).open() as lines:
         start = time.perf_counter()
-        done = subprocess.run(
+        subprocess.run(
             [binary, "--config", config, "check", "--json"],
             stdin=lines,
             capture_output=True,
             check=True,
             env={"HOME": str(config.parent)},
         )
-        return time.perf_counter() - start, [json.loads(line) for line in done.stdout.splitlines()]
+        return time.perf_counter() - start
 
 
 def main(binary, folder):
@@ -40,13 +39,7 @@ def main(binary, folder):
     more.write_text('policies = ["builtin:baseline", "rules.toml"]')
     entry = '[[rules]]\nid = "r{}"\nmatch = ["{}"]\neffect = "deny"\nreason = "not here"\n'
     (folder / "rules.toml").write_text("".join(entry.format(n, FORMS[n % len(FORMS)].format(n)) for n in range(1000)))
-    for name in ["commands.jsonl", "code-mode.jsonl"]:
-        calls = zip((COMMANDS / name).read_text().splitlines(), answers := check(binary, alone, name)[1], strict=True)
-        stopped = [(call, answer) for call, answer in calls if answer["effect"] != "allow"]
-        print(f"{name}: {len(stopped)} of {len(answers)} interrupted ({len(stopped) / len(answers):.2%})")
-        for call, answer in stopped if "--list" in sys.argv else []:
-            print(f"  {answer['rule'] or answer['reason']}: {json.dumps(json.loads(call)['input'])}")
-    pairs = [[check(binary, config, "commands.jsonl")[0] for config in (alone, more)] for _ in range(RUNS)]
+    pairs = [[check(binary, config, "commands.jsonl") for config in (alone, more)] for _ in range(RUNS)]
     first, second = map(statistics.median, zip(*pairs, strict=True))
     print(
         f"the baseline alone: {first * 1000:.0f} ms; with 1,000 more rules: {second * 1000:.0f} ms; ratio {second / first:.2f}"

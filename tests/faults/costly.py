@@ -166,5 +166,9 @@ SHAPES = {
         lambda: bash("cat a*" + "._" * 200_000 + "x"), "allow", rule("Read(*secret*)")
     ),
     "a hook for each file of a large patch": Shape(lambda: patch(1024, 500), "over", hook("true")),
+    "tests of many variables in deep substitutions": Shape(
+        lambda: bash("echo $(" * 30 + words(5000, '[ -f "$v{}" ] || a > b;') + ")" * 30), "either"
+    ),
+    "many agents after many variables": Shape(lambda: bash(words(3000, "v{}=1;") + "claude;" * 20000), "over"),
     "a hook for 10,000 files": Shape(lambda: bash("rm " + words(10000, "src/{}.rs")), "allow", hook("cat >/dev/null")),
 }

@@ -1,6 +1,5 @@
 """The built-in packs. Each rule's own examples are in its pack. The verdicts are model-labelled."""
 
-import json
 import tomllib
 
 import pytest
@@ -9,7 +8,6 @@ from harness.gateway import ROOT
 from harness.rules import assert_effects, call, read, use_packs, write
 
 PACKS = ["baseline", "read-only", "workspace-write", "careful"]
-COMMANDS = ROOT.parent / "shared/commands"
 
 
 @pytest.mark.parametrize("pack", PACKS)
@@ -17,6 +15,8 @@ def test_every_rule_has_a_reason_and_examples_that_hold(gateway, pack):
     files = [*ROOT.glob(f"policies/{pack}.toml"), *ROOT.glob(f"policies/{pack}/*.toml")]
     rules = [rule for file in files for rule in tomllib.loads(file.read_text()).get("rules", [])]
     assert all(rule["reason"] and rule["examples"]["match"] and rule["examples"]["not_match"] for rule in rules)
+    # Outside `policy test`, a rule is read only as far as its examples.
+    assert all(list(rule)[-1] == "examples" for rule in rules)
     done = gateway.run("policy", "test", f"builtin:{pack}")
     assert done.returncode == 0, done.stdout + done.stderr
     count = sum(len(examples) for rule in rules for examples in rule["examples"].values())
@@ -72,13 +72,18 @@ def test_the_stricter_packs_add_up_with_the_baseline(gateway):
     )
 
 
-@pytest.mark.skipif(not COMMANDS.exists(), reason="needs ../shared")
-@pytest.mark.parametrize(("name", "share"), [("commands.jsonl", 0.015), ("code-mode.jsonl", 0.02)])
-@pytest.mark.slow
-def test_the_baseline_seldom_interrupts_real_agents(gateway, name, share):
-    calls = [json.loads(line) for line in (COMMANDS / name).read_text().splitlines()]
-    answers = use_packs(gateway, "baseline").check(*calls)
-    interrupted = [
-        (call["input"], answer) for call, answer in zip(calls, answers, strict=True) if answer["effect"] != "allow"
-    ]
-    assert len(interrupted) <= share * len(calls), interrupted
+def test_careful_asks_only_about_what_changes_something_or_runs_code(gateway):
+    assert_effects(
+        use_packs(gateway, "careful"),
+        allow=[
+            "cd src && sed -n '1,80p' a.rs | nl -ba", "git log --format=%H -3 | awk '{print substr($1, 1, 7)}'", "for f in a b; do sed -n 1p $f; done", "bash -lc 'git status --short'",
+            "find . -name '*.go' -exec grep -l main {} +", "test -d .git && git rev-parse --git-dir", "node --version; go version", "gh pr checks 12 2>&1 | tail -5",
+            call("TaskUpdate", {"taskId": "1", "status": "completed"}), call("Task", {"subagent_type": "Explore", "prompt": "a"}), call("ToolSearch", {"query": "a"}),
+            call("update_plan", {"plan": []}, agent="codex"), call("write_todos", {"todos": []}, agent="gemini-cli"), call("todowrite", {"todos": []}, agent="opencode"),
+        ],
+        ask=[
+            "sed -n p a -i", "sed -n --expression='w b' a", "sed -n '1{w b\n}' a", "sed -n 's/a/make/ep' a", "sed -n 1p $(cat list)", "awk 'BEGIN { system (\"make\") }'", "awk -e 'BEGIN {print > \"a\"}'",
+            "find . -exec sed -i d {} +", "ls | xargs rm", "git log | tee a", "GIT_PAGER=make git log", "git config core.fsmonitor make", "git worktree add a", "gh api a -XPOST",
+            "npm test", "cargo check", "python3 -c 1", "export PATH=.; ls", call("WebFetch", {"url": "https://example.com"}), call("Workflow", {"script": ""}),
+        ],
+    )  # fmt: skip

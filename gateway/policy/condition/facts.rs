@@ -249,6 +249,10 @@ impl Evaluation<'_> {
                 }
             }
             "dry_run" => spend(3 * command.arguments_work()).map(|()| command.is_dry_run().into())?,
+            "hides_options" => {
+                spend(2 * command.text_bytes())?;
+                command.words.iter().any(|text| word::may_hide_option(text)).into()
+            }
             "unchecked" => action.is_unchecked.into(),
             "output" => shown(action.output.as_deref().unwrap_or_default())?,
             "change" => action.change(self.facts.part).into(),

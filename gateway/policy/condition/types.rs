@@ -62,6 +62,7 @@ pub(super) const ACTION: Fields = &[
     ("values", TEXTS),
     ("assignments", TEXTS),
     ("dry_run", Type::Truth),
+    ("hides_options", Type::Truth),
     ("unchecked", Type::Truth),
     ("output", Type::Text),
     ("change", Type::Choice(&["delete", "replace", "edit", "none"])),

@@ -133,6 +133,10 @@ impl<'a> Arguments<'a> {
         self.options.iter().any(|flag| names.contains(&flag.name))
     }
 
+    pub fn is_inert(&self) -> bool {
+        self.has_any(&self.program.inert) && !self.has_any(&self.program.active) && !self.has("--no-dry-run")
+    }
+
     pub fn has(&self, wanted: &str) -> bool {
         self.options.iter().any(|flag| flag.name == wanted)
     }

@@ -52,6 +52,8 @@ pub(super) struct Program {
     code: Vec<String>,
     /// Options with which it runs nothing, and leaves its operands alone.
     pub inert: Vec<String>,
+    /// Options that undo those of `inert`.
+    active: Vec<String>,
     /// Options with which it only shows what it would do, if those are not `--dry-run` and `--dryrun`.
     dry_run: Option<Vec<String>>,
     /// Variables that count as set for it if the script has set or unset them before.

@@ -227,7 +227,7 @@ impl Interpreter<'_> {
         let runs = arguments.program.runs;
         let takes_code =
             matches!(runs, Some(Runs::Shell | Runs::Code)) || matches!(name, "eval" | "source" | ".");
-        if !takes_code || arguments.has_any(&arguments.program.inert) {
+        if !takes_code || arguments.is_inert() {
             return if invocation.words[0].contains('/') {
                 writers(&invocation.words[0])
             } else {

@@ -21,8 +21,7 @@ impl Interpreter<'_> {
 
     pub(super) fn fetches(&mut self, command: &RecordedCommand<'_>) -> Limited {
         let arguments = command.arguments;
-        let Some(kind) = arguments.program.fetches.filter(|_| !arguments.has_any(&arguments.program.inert))
-        else {
+        let Some(kind) = arguments.program.fetches.filter(|_| !arguments.is_inert()) else {
             return Ok(());
         };
         let mut addresses = arguments.values(Role::Address);

@@ -83,7 +83,7 @@ impl Interpreter<'_> {
         let start = self.actions.len();
         let mut files = Files { shell: self, named: Vec::new() };
         files.add_option_values(arguments)?;
-        if !arguments.has_any(&arguments.program.inert) {
+        if !arguments.is_inert() {
             files.add_operands(name, arguments)?;
         }
         files.add_own_forms(command)?;

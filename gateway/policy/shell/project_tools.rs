@@ -13,7 +13,7 @@ impl Interpreter<'_> {
     pub(super) fn follow_project_tool(&mut self, command: &RecordedCommand<'_>) -> Limited {
         let RecordedCommand { arguments, invocation, .. } = *command;
         let runs_file = arguments.program.runs == Some(Runs::Code) && arguments.values(Role::Code).is_empty();
-        if !(runs_file || arguments.program.starts_tools) || arguments.has_any(&arguments.program.inert) {
+        if !(runs_file || arguments.program.starts_tools) || arguments.is_inert() {
             return Ok(());
         }
         let mut previous = "";

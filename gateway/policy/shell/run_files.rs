@@ -48,7 +48,7 @@ impl Interpreter<'_> {
             self.run_named(None, first, command.words(), false)?;
         }
         self.follow_indirect_runs(command)?;
-        if arguments.has_any(&arguments.program.inert) {
+        if arguments.is_inert() {
             return Ok(());
         }
         let has_code = arguments.has("-c") || !arguments.values(Role::Code).is_empty();

@@ -14,7 +14,7 @@ impl Interpreter<'_> {
         if !invocation.words[0].contains('/') {
             self.run_on_path(command)?;
         }
-        if arguments.has_any(&arguments.program.inert) {
+        if arguments.is_inert() {
             return Ok(());
         }
         if runs == Some(Runs::Shell) {

@@ -17,7 +17,7 @@ impl Interpreter<'_> {
     /// Returns what the inner command prints, if that is what this one prints.
     pub(super) fn follow(&mut self, command: &RecordedCommand<'_>) -> Limited<Option<Stream>> {
         let program = command.arguments.program;
-        if command.arguments.has_any(&program.inert) {
+        if command.arguments.is_inert() {
             return Ok(None);
         }
         self.follow_settings(command)?;

@@ -96,7 +96,7 @@ impl Interpreter<'_> {
         let subcommand =
             command.words().iter().find(|word| matches!(word.as_str(), "apply" | "am" | "config" | "mv"));
         let subcommand = subcommand.filter(|_| command.name == "git").map(String::as_str);
-        if arguments.has_any(&program.inert) {
+        if arguments.is_inert() {
             return Ok(());
         }
         match (command.name, subcommand) {

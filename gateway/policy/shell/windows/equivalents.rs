@@ -108,7 +108,7 @@ impl Interpreter<'_> {
         let Some(name) = self.file_name(target)? else { return Ok(()) };
         self.pipeline_text.push(format!("{} {}", if appends { ">>" } else { ">" }, self.quoted(&[&name])?));
         let outer = std::mem::replace(&mut self.wrapper, self.last_command.clone());
-        self.file(&name, Access::Write, Extent::Untouched, false)?;
+        self.file(&name, if appends { Access::Write } else { Access::Replace }, Extent::Untouched, false)?;
         self.wrapper = outer;
         self.note_writers(start)?;
         let Some(text) = text else { return Ok(()) };
