@@ -3,6 +3,7 @@
 pub mod action;
 pub mod address;
 pub mod budget;
+mod code;
 pub mod condition;
 pub mod ecosystems;
 mod effect;

@@ -62,6 +62,10 @@ def doubled(name, start, times, form="{0} + {0}"):
     return f"const {name}0 = {start}; {steps}"
 
 
+def code(interpreter, text, runs=1):
+    return bash(f"cat > x <<'END'\n{text}\nEND\n" + "".join(f"{interpreter} x {n}\n" for n in range(runs)))
+
+
 BRACES = in_loops("touch {a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}$a$b")
 COPIES = in_loops("\n".join(f"cp src/$a/{n}.rs out/$b/{n}.rs" for n in range(100)))
 PER_FILE = 'action.path.endsWith(".pem") || action.args.exists(word, word.startsWith("/etc"))'
@@ -149,6 +153,33 @@ SHAPES = {
         ),
         "over",
     ),
+    "Python of nothing but tokens": Shape(lambda: code("python", "a;" * 500_000), "over"),
+    "Python of nothing but brackets": Shape(lambda: code("python", "(" * 1_000_000), "allow"),
+    "a text that doubles in Python": Shape(
+        lambda: code("python", "s = 'x'\n" + "s += s; t = [s, s]\n" * 9000), "allow"
+    ),
+    "functions of Python that each call the next twice": Shape(
+        lambda: code(
+            "python", "".join(f"def f{n}(a): f{n + 1}(a + 'x'); f{n + 1}(a + 'y')\n" for n in range(30)) + "f0('')", 99
+        ),
+        "over",
+    ),
+    "Python that evaluates itself": Shape(lambda: code("python", "s = 'exec(s); exec(s)'; exec(s)"), "over"),
+    "JavaScript that the parser goes back over": Shape(lambda: code("node", "(a=" * 120 + "1," * 6000, 99), "over"),
+    "TypeScript that the parser goes back over": Shape(
+        lambda: code("node", "let a: 1;" + "f<(a=" * 40 + "1" + ")" * 40), "allow"
+    ),
+    "a program in TypeScript that the parser goes back over": Shape(
+        lambda: program("a as ({[" * 40 + "1" + "]: 1})" * 40), "deny"
+    ),
+    "a program of types that are inferred": Shape(
+        lambda: program("a as " + "[infer A extends " * 40 + "B" + " ? 1 : 2]" * 40), "deny"
+    ),
+    "a program that the parser goes back over": Shape(lambda: program("/a/;" + "(a=" * 2000 + "1," * 9000), "deny"),
+    "JavaScript of many open pieces": Shape(
+        lambda: code("node", "".join(" " * n + "{" + "a;" * 99 + "\n" for n in range(999))), "either"
+    ),
+    "strings inside strings of Ruby": Shape(lambda: code("ruby", '"#{' * 300_000), "over"),
     "a product of lists for parallel": Shape(lambda: bash("parallel touch" + f" ::: {words(50)}" * 8), "over"),
     "an address of many lists": Shape(lambda: bash("curl '" + "{a,b}" * 60 + ".test'"), "over"),
     "a million tokens of SQL": Shape(lambda: query("insert into a values " + "(1)," * 250_000 + "(1)"), "allow", SQL),

@@ -13,7 +13,7 @@ UPPER_LAYERS = {"cli": 6, "server": 5, "proxy": 4, "admin": 4, "replay": 3, "gat
 FOLDERS = sorted(folder.name for folder in SOURCE.iterdir() if folder.is_dir())
 WITHOUT_IO = ["cache", "event", "json", "policy", "wire", "agents", "conversation"]
 # An interpreter follows a grammar, in which commands hold words and words hold commands.
-RECURSIVE = [("policy", "shell"), ("policy", "script"), ("policy", "windows")]
+RECURSIVE = [("policy", "shell"), ("policy", "script"), ("policy", "windows"), ("policy", "code")]
 
 
 def code(path):

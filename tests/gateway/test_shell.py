@@ -29,7 +29,7 @@ def test_a_deny_finds_its_command_behind_wrappers_and_values(gateway):
         ],
         allow=[
             "git log --grep push", "git --no-pager log push", "git stash push", "git commit -m push", "which git push", "command -v git push", "man git push",
-            "python -c 'import os; os.system(\"git push\")'", "bash push.sh", "source push.sh", "bash -n <<< 'git push'", "cat > a.sh <<'E'\ngit push\nE",
+            "python -c 'print(\"git push\")'", "bash push.sh", "source push.sh", "bash -n <<< 'git push'", "cat > a.sh <<'E'\ngit push\nE",
             "printf 'git push\\n' >> notes", "x='git push'; echo $x", "ls # ; git push", "gh pr create --body 'then git push'", "git checkout $branch",
             "cd a && py=python3; $py x.py", "cmd=(go test ./...); \"${cmd[@]}\"", "f() { $cmd; }; cmd=ls; f", "for f in *.py; do uv run \"$f\"; done",
             "$HOME/bin/tool a", "\"$(git rev-parse --show-toplevel)/x.sh\"", "docker run \"$image\" \"$@\"", "echo a | python3 -", "make $(nproc)",

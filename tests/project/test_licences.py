@@ -8,7 +8,17 @@ import pytest
 
 from harness.gateway import ROOT
 
-PERMISSIVE = {"Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "BSL-1.0", "ISC", "MIT", "Unicode-3.0", "Zlib"}
+PERMISSIVE = {
+    "Apache-2.0",
+    "BSD-2-Clause",
+    "BSD-3-Clause",
+    "BSL-1.0",
+    "ISC",
+    "MIT",
+    "Unicode-3.0",
+    "Unicode-DFS-2016",
+    "Zlib",
+}
 
 EXCEPTIONS = {
     # `dirs` brings it. The licence binds only that crate's own files, which are used unchanged.

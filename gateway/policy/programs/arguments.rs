@@ -84,7 +84,7 @@ impl<'a> Arguments<'a> {
                 // What follows belongs to the command that is run.
                 options_ended |=
                     this.program.runs.is_some_and(|runs| !matches!(runs, Runs::Scripts | Runs::Windows))
-                        && this.program.operands.is_none()
+                        && (this.program.operands.is_none() || this.program.runs == Some(Runs::Code))
                         && this.own().len() > this.program.skip;
             } else if word == "--" {
                 (options_ended, after_flag, this.dashes) = (true, false, Some(this.operands.len()));
@@ -107,7 +107,9 @@ impl<'a> Arguments<'a> {
                 };
                 after_flag = this.options.last().is_some_and(is_unknown);
                 options_ended |= this.program.runs == Some(Runs::Code)
-                    && this.options.last().is_some_and(|flag| flag.name == "-m");
+                    && this.options.last().is_some_and(|flag| {
+                        flag.role == Some(Role::Code) && matches!(flag.name.as_str(), "-m" | "-c")
+                    });
             }
         }
         this

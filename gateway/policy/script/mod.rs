@@ -9,8 +9,9 @@ mod certainty;
 mod expression;
 mod library;
 mod scope;
-mod size;
+mod speculation;
 mod statement;
+pub(super) mod syntax;
 mod value;
 
 use std::collections::{HashMap, HashSet};
@@ -19,8 +20,7 @@ use std::rc::Rc;
 
 use oxc_allocator::Allocator;
 use oxc_ast::ast::Program;
-use oxc_parser::{ParseOptions, Parser};
-use oxc_span::{SourceType, Span};
+use oxc_span::Span;
 
 use super::budget::{Budget, OverBudget, STEP, json_bytes};
 use scope::Scope;
@@ -40,7 +40,7 @@ pub enum PastLimit {
         "its script is past the limit of {MAX_NESTING} levels of nesting, or of what the parser can follow"
     )]
     Nesting,
-    #[error("its program is past the limit of 30,000 tokens or 128 open brackets")]
+    #[error("its program is past the limit of 30,000 tokens or 128 open brackets, or too ambiguous to parse")]
     Program,
     #[error("its script is past the limit of what can be expanded")]
     Expansion,
@@ -106,21 +106,10 @@ fn parse_and_read(source: &str, budget: &Budget) -> Read<ProgramReading> {
         return Err(PastLimit::Size);
     }
     budget.spend(16 * source.len())?;
-    let size = size::measure(source).ok_or(PastLimit::Program)?;
+    let size = syntax::measure(source).ok_or(PastLimit::Program)?;
     budget.keep(source.len() + size.tokens * TOKEN_COST)?;
     let allocator = Allocator::default();
-    let options = ParseOptions {
-        allow_return_outside_function: true,
-        preserve_parens: false,
-        ..ParseOptions::default()
-    };
-    let parse = |kind: SourceType| {
-        let parsed = Parser::new(&allocator, source, kind).with_options(options).parse();
-        (!parsed.panicked && parsed.diagnostics.is_empty()).then_some(parsed.program)
-    };
-    let as_typescript =
-        || size.suits_typescript().then(|| parse(SourceType::ts().with_module(true))).flatten();
-    match parse(SourceType::mjs()).or_else(as_typescript) {
+    match syntax::parse(&allocator, source, &size, budget)? {
         Some(program) => read_rounds(&program, budget),
         None => Ok(ProgramReading {
             calls: Vec::new(),

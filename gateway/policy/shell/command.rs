@@ -108,6 +108,7 @@ impl Interpreter<'_> {
         let output = self.nested(|shell| shell.follow(&command))?;
         self.nested(|shell| shell.follow_written(&command).and_then(|()| shell.follow_task(&command)))?;
         self.nested(|shell| shell.follow_project_tool(&command))?;
+        self.nested(|shell| shell.follow_code(&command))?;
         self.note_changes(&command)?;
         if output.is_none() {
             self.print(&command)?;

@@ -10,6 +10,7 @@
 
 mod assignments;
 mod checks;
+mod code;
 mod command;
 mod compound;
 mod content;

@@ -5,11 +5,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::code::language_of;
 use super::command::{RecordedCommand, is_stream};
 use super::content::Content;
 use super::state::State;
 use super::{Interpreter, Limited, MAX_SCRIPT_BYTES, PastLimit, STRING_BYTES, Stream, size_of_words, syntax};
 use crate::policy::action::{Action, Command, Location, Target};
+use crate::policy::code::Program;
 use crate::policy::programs::{self, Role, Runs};
 use crate::policy::word::{self, COMPUTED, SPLITS};
 use crate::policy::written::Version;
@@ -155,7 +157,10 @@ impl Interpreter<'_> {
         self.uncaptured(|shell| match programs::program(&program).runs {
             _ if shell.run_windows_file((&program, run), text, &location)? => Ok(()),
             Some(Runs::Shell) => shell.run_shell_text(run, text, &location),
-            _ => Ok(()),
+            _ => language_of(&program).map_or(Ok(()), |language| {
+                let (path, arguments) = (Some(run.path), run.arguments);
+                shell.run_code(&Program { language, text, path, first_line, arguments, preloaded: &[] })
+            }),
         })?;
         (self.location, self.stdin, self.may_have_exited) = outer;
         // What it holds has a grant of its own, so the grant for running it outlasts an edit.

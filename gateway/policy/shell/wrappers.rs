@@ -271,7 +271,7 @@ impl Interpreter<'_> {
         self.in_dialect(may_be_posix, |shell| read(shell, &source, &command.invocation.input))
     }
 
-    fn in_dialect<T>(&mut self, may_be_posix: bool, read: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn in_dialect<T>(&mut self, may_be_posix: bool, read: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.may_be_posix, may_be_posix);
         let result = read(self);
         self.may_be_posix = outer;

@@ -1,0 +1,9 @@
+//! Python, as Ruff's parser reads it.
+
+mod expressions;
+mod library;
+mod size;
+mod statements;
+
+pub(super) use library::{is_common_module, meaning};
+pub(super) use statements::parse;
