@@ -1,7 +1,9 @@
 //! What the statements that are given to a database would do.
 
 mod filter;
+mod keywords;
 mod mongo;
+mod name;
 mod redis;
 mod sql;
 mod statement;

@@ -3,6 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::filter::takes_every_row;
+use super::keywords::{
+    BLOCK_WORDS, EXECUTES, NEXT_CLAUSES, NO_STATEMENT_AFTER, PARTS_OF_TABLES, ROUTINES, VERBS,
+};
+use super::name::{Name, name_at};
 use super::statement::{Statement, Statements};
 use super::tokens::{Dialect, END_OF_BATCH, Kind, Token, Tokens, measure_groups, outermost};
 use crate::policy::budget::{OverBudget, STEP};
@@ -12,63 +16,6 @@ use crate::policy::word::is_computed;
 const MAX_DEPTH: usize = 8;
 /// Each token is held against the words of a few short lists.
 const TOKEN_WORK: usize = 2 * STEP;
-/// A text that starts with none of these and no word of a block is no SQL, but a name or a sentence.
-const VERBS: [&str; 26] = [
-    "select", "insert", "update", "delete", "merge", "replace", "truncate", "drop", "create", "alter",
-    "grant", "revoke", "explain", "describe", "show", "copy", "call", "do", "execute", "exec", "prepare",
-    "set", "use", "vacuum", "pragma", "comment",
-];
-const BLOCK_WORDS: [&str; 16] = [
-    "start",
-    "commit",
-    "with",
-    "begin",
-    "declare",
-    "if",
-    "elsif",
-    "else",
-    "for",
-    "foreach",
-    "while",
-    "loop",
-    "end",
-    "exception",
-    "print",
-    "(",
-];
-/// Where a statement without `;` ends.
-const NEXT_CLAUSES: [&str; 11] = [
-    "delete",
-    "update",
-    "select",
-    "insert",
-    "drop",
-    "truncate",
-    "alter",
-    "create",
-    "commit",
-    "returning",
-    "order",
-];
-/// After these, a verb names an event or a lock, as in `ON DELETE CASCADE`.
-const NO_STATEMENT_AFTER: [&str; 7] = ["on", "for", "key", "do", "as", ".", ","];
-const ROUTINES: [&str; 7] = ["function", "procedure", "proc", "trigger", "event", "rule", "policy"];
-const EXECUTES: [&str; 5] = ["execute", "exec", "prepare", "sp_executesql", "sp_msforeachtable"];
-/// What `ALTER TABLE … DROP` may name in place of a column.
-const PARTS_OF_TABLES: [&str; 12] = [
-    "constraint",
-    "index",
-    "key",
-    "primary",
-    "foreign",
-    "check",
-    "default",
-    "not",
-    "identity",
-    "expression",
-    "partition",
-    "trigger",
-];
 
 type Read = Result<(), OverBudget>;
 
@@ -334,31 +281,6 @@ impl Session<'_, '_> {
             && self.temporary_tables.contains(&statement.name);
         self.found.add(Statement { every_row, is_temporary: name.is_temporary || is_listed, ..statement })
     }
-}
-
-#[derive(Clone, Copy)]
-struct Name<'t> {
-    text: &'t str,
-    has_schema: bool,
-    is_temporary: bool,
-}
-
-/// The name that the tokens start with, after words such as `IF EXISTS`, and what follows it.
-fn name_at<'a, 't>(tokens: &'a [Token<'t>]) -> Option<(Name<'t>, &'a [Token<'t>])> {
-    let is_skipped = |own: &&Token<'_>| own.is_any(&["if", "not", "exists", "only", "table", "ignore"]);
-    let (mut name, mut rest) =
-        tokens[tokens.iter().take(4).take_while(is_skipped).count()..].split_first()?;
-    let mut schema = None;
-    for _ in 0..3 {
-        let [dot, inner, after @ ..] = rest else { break };
-        if dot.is(".") {
-            (schema, name, rest) = (Some(name), inner, after);
-        }
-    }
-    let is_temporary =
-        name.text.starts_with('#') || schema.is_some_and(|own| own.is_any(&["pg_temp", "temp"]));
-    (name.kind != Kind::Sign)
-        .then_some((Name { text: name.text, has_schema: schema.is_some(), is_temporary }, rest))
 }
 
 /// `EXPLAIN ANALYZE` runs its statement.
