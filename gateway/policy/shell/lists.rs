@@ -8,7 +8,7 @@ use super::state::State;
 use super::syntax::{Command, Simple, Stage, Statement};
 use super::template::Template;
 use super::{Callable, Interpreter, Limited, STRING_BYTES, Stream};
-use crate::policy::action::{Pipeline, Stages, Target};
+use crate::policy::action::{self, Pipeline, Stages, Target};
 use crate::policy::budget::STEP;
 
 impl Interpreter<'_> {
@@ -83,7 +83,7 @@ impl Interpreter<'_> {
         self.upstream_start = outer_upstream;
         if stages.len() > 1 {
             starts.push(self.actions.len());
-            self.note_stages(&starts)?;
+            self.note_stages(&starts, |_| true)?;
             self.note_piped(&starts)?;
         }
         // The commands inside a bare `if` or loop are pipelines of their own.
@@ -120,14 +120,18 @@ impl Interpreter<'_> {
     }
 
     /// `bounds` has the first action of each stage, and the end of the last.
-    pub(super) fn note_stages(&mut self, bounds: &[usize]) -> Limited {
+    pub(super) fn note_stages(
+        &mut self,
+        bounds: &[usize],
+        is_listed: fn(&action::Command) -> bool,
+    ) -> Limited {
         self.keep(STRING_BYTES * bounds.len() + 16 * (self.actions.len() - bounds[0]))?;
         self.spend(STEP * (self.actions.len() - bounds[0]))?;
         let commands = |bounds: &[usize]| {
             let actions = self.actions[bounds[0]..bounds[1]].iter();
             actions
                 .filter(|action| matches!(action.target, Target::Execute(_)))
-                .filter_map(|action| action.command().cloned())
+                .filter_map(|action| action.command().filter(|command| is_listed(command)).cloned())
                 .collect()
         };
         let stages: Arc<Stages> = bounds.windows(2).map(commands).collect();

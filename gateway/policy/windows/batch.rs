@@ -29,8 +29,11 @@ pub enum Command {
     /// With its quotes, and without its carets and redirects.
     Simple(String),
     Group(Vec<Pipeline>),
-    /// The two branches.
-    If([Vec<Pipeline>; 2]),
+    If {
+        branches: [Vec<Pipeline>; 2],
+        /// The file of `if exist`, and the branch that runs without it.
+        absent: Option<(String, usize)>,
+    },
     For(Loop),
 }
 
@@ -207,7 +210,7 @@ fn next_word(cursor: &mut Cursor<'_>) -> String {
 
 fn conditional(cursor: &mut Cursor<'_>, is_in_group: bool) -> Parsed<Command> {
     keyword(cursor, "/i")?;
-    keyword(cursor, "not")?;
+    let is_negated = keyword(cursor, "not")?;
     let first = next_word(cursor).to_lowercase();
     cursor.take_while(|letter| matches!(letter, ' ' | '\t'));
     let is_test = ["exist", "defined", "errorlevel", "cmdextversion"].contains(&first.as_str());
@@ -217,10 +220,11 @@ fn conditional(cursor: &mut Cursor<'_>, is_in_group: bool) -> Parsed<Command> {
             return Err(Error::Syntax);
         }
     }
-    next_word(cursor);
+    let last = next_word(cursor).replace('"', "");
+    let absent = (first == "exist").then_some((last, usize::from(!is_negated)));
     let then = line(cursor, is_in_group)?;
     let otherwise = if keyword(cursor, "else")? { line(cursor, is_in_group)? } else { Vec::new() };
-    Ok(Command::If([then, otherwise]))
+    Ok(Command::If { branches: [then, otherwise], absent })
 }
 
 fn for_loop(cursor: &mut Cursor<'_>, is_in_group: bool) -> Parsed<Loop> {

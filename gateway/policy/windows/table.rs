@@ -53,6 +53,7 @@ pub enum Does {
     Item,
     /// The same for a new file, which may have a `Name` inside its `Path`.
     Create,
+    TestPath,
     JoinPath,
     SplitPath,
     FindProgram,

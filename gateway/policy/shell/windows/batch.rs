@@ -1,6 +1,5 @@
 //! Scripts, statements and commands of `cmd`.
 
-use super::binding::{Bound, switches};
 use super::percents::Percents;
 use crate::policy::action::Location;
 use crate::policy::budget::STEP;
@@ -8,22 +7,23 @@ use crate::policy::shell::run_files::FileRun;
 use crate::policy::shell::state::State;
 use crate::policy::shell::{Interpreter, Limited, STRING_BYTES, Stream, size_of_words};
 use crate::policy::windows::batch::{self, Command, Loop, Pipeline, Script, Stage};
-use crate::policy::windows::command_line::{self, split_plainly};
-use crate::policy::windows::table::{self, Known, Section};
-use crate::policy::word::{ANY_TEXT, COMPUTED};
+use crate::policy::windows::command_line::split_plainly;
+use crate::policy::word::{COMPUTED, is_computed};
 
 const NOT_CMD: &str = "the script does not parse as cmd";
 /// How many variables after its own `for /f` is taken to set.
 const MAX_TOKENS: usize = 8;
 
 /// One script, while it is read.
-struct Batch<'s> {
+pub struct Batch<'s> {
     script: Script<'s>,
-    known: Percents,
+    pub known: Percents,
     /// The labels being read, so that recursion ends.
     calls: Vec<usize>,
     /// The state at each `goto` since the last label.
-    jumps: Vec<State>,
+    pub jumps: Vec<State>,
+    /// It has an `if`, which may have made sure that a variable has a value.
+    has_tested: bool,
 }
 
 impl Interpreter<'_> {
@@ -38,7 +38,7 @@ impl Interpreter<'_> {
         let script = batch::statements(&text, file.map(|(_, start)| start), self.budget)?;
         let arguments = file.map(|(run, _)| [&[self.native_path(run.path)], run.arguments].concat());
         let known = Percents { arguments: arguments.unwrap_or_default(), ..Percents::default() };
-        let mut batch = Batch { script, known, calls: Vec::new(), jumps: Vec::new() };
+        let mut batch = Batch { script, known, calls: Vec::new(), jumps: Vec::new(), has_tested: false };
         self.in_inner_script(|shell| shell.batch_from(&mut batch, 0, input))?;
         if batch.script.is_complete { Ok(()) } else { self.unreadable(NOT_CMD) }
     }
@@ -133,13 +133,23 @@ impl Interpreter<'_> {
         let mut output = match &stage.command {
             Command::Simple(text) => {
                 let readings = self.with_percents(text, Some(&batch.known))?;
-                self.for_each_reading(&readings, |shell, text| shell.cmd_simple(batch, text, &input))?
+                let is_unchecked = !batch.has_tested
+                    && batch.known.loop_values.is_empty()
+                    && readings.iter().any(|text| is_computed(text));
+                let output =
+                    self.for_each_reading(&readings, |shell, text| shell.cmd_simple(batch, text, &input))?;
+                self.note_checks(start, is_unchecked).map(|()| output)?
             }
             Command::Group(pipelines) => self.cmd_pipelines(batch, pipelines, &input)?,
-            Command::If(branches) => {
-                branches.iter().try_for_each(|branch| {
-                    self.perhaps(|shell| shell.cmd_pipelines(batch, branch, &input))
-                })?;
+            Command::If { branches, absent } => {
+                batch.has_tested = true;
+                for (position, branch) in branches.iter().enumerate() {
+                    let file = absent.as_ref().filter(|(_, own)| *own == position);
+                    let (first, file) =
+                        (self.actions.len(), file.map_or(Ok(None), |(name, _)| self.resolved(name))?);
+                    self.perhaps(|shell| shell.cmd_pipelines(batch, branch, &input))?;
+                    self.note_absent(first, file)?;
+                }
                 Stream::Unknown
             }
             Command::For(own) => self.cmd_loop(batch, own, &input).map(|()| Stream::Unknown)?,
@@ -149,6 +159,9 @@ impl Interpreter<'_> {
             let text = if let Stream::Text(text) = &printed { Some(&**text) } else { None };
             for name in self.with_percents(&redirect.target, Some(&batch.known))? {
                 self.redirect_to(&name, redirect.appends, text, start)?;
+                if redirect.stream == 1 {
+                    self.note_destination(&name, start)?;
+                }
             }
         }
         self.location = outer;
@@ -208,103 +221,7 @@ impl Interpreter<'_> {
         Ok(items)
     }
 
-    fn cmd_simple(&mut self, batch: &mut Batch<'_>, text: &str, input: &Stream) -> Limited<Stream> {
-        let text = text.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '@').trim_end();
-        self.spend(8 * (STEP + text.len()))?;
-        self.keep(2 * text.len() + 2 * STRING_BYTES * text.matches([' ', '\t', ',', ';', '=']).count())?;
-        let (name, rest) =
-            text.split_at(text.find(|letter: char| !letter.is_ascii_alphabetic()).unwrap_or(text.len()));
-        let name = name.to_lowercase();
-        // `echo.` and `cd..` need no space, but `start.bat` is a file.
-        let ends = if matches!(name.as_str(), "echo" | "cd") { "/,;=(:.\\" } else { "/,;=(:" };
-        let is_whole = rest.chars().next().is_none_or(|next| next.is_whitespace() || ends.contains(next));
-        let Some(known) = table::find(Section::Builtins, &name).filter(|_| is_whole) else {
-            if name.len() == 1 && rest == ":" {
-                return self.cmd_simple(batch, &format!("cd {text}"), input);
-            }
-            let words = command_line::split(text)
-                .into_iter()
-                .map(|word| word.replace('*', ANY_TEXT.encode_utf8(&mut [0])));
-            return self.run_program(words.collect(), text, input);
-        };
-        let words = match known.name {
-            "cd" | "pushd" => {
-                let folder = rest.trim_start();
-                let folder =
-                    folder.strip_prefix("/d").or_else(|| folder.strip_prefix("/D")).unwrap_or(folder);
-                vec![folder.trim().replace('"', "")]
-            }
-            _ => split_plainly(rest, ",;="),
-        };
-        self.run_cmd_builtin(known, &words, text, input)?;
-        match (known.name, words.as_slice()) {
-            ("echo", [only]) if ["on", "off"].contains(&only.to_lowercase().as_str()) => {}
-            ("echo", _) => {
-                return Ok(Stream::Text(format!("{}\n", rest.chars().skip(1).collect::<String>()).into()));
-            }
-            ("set", _) => self.cmd_set(rest.trim())?,
-            ("goto", _) => {
-                self.keep(2 * size_of::<State>()).map(|()| batch.jumps.push(self.state.clone()))?
-            }
-            ("exit", _) => self.may_have_exited = true,
-            ("shift", _) => batch.known.arguments.truncate(1),
-            ("call", [label, arguments @ ..]) if label.starts_with(':') => {
-                self.call_label(batch, label, arguments, input)?
-            }
-            ("call", _) => return self.nested(|shell| shell.cmd_simple(batch, rest, input)),
-            ("start", _) => self.in_subshell(|shell| shell.nested(|shell| shell.cmd_start(batch, rest)))?,
-            _ => return Ok(Stream::Unknown),
-        }
-        Ok(Stream::Nothing)
-    }
-
-    pub(super) fn run_cmd_builtin(
-        &mut self,
-        known: Known,
-        words: &[String],
-        spelt: &str,
-        input: &Stream,
-    ) -> Limited {
-        self.spend(8 * size_of_words(words))?;
-        let words: Vec<_> = words.iter().filter(|word| !word.is_empty()).cloned().collect();
-        let bound = Bound::with_slashes(known, &words, false);
-        let words = [vec![known.name.to_owned()], words].concat();
-        self.record_builtin((words, spelt), !known.entry.pure, |shell| shell.run_equivalent(&bound, input))
-    }
-
-    fn cmd_set(&mut self, text: &str) -> Limited {
-        let is_computed = text.starts_with('/');
-        let text = if is_computed { text.get(2..).unwrap_or_default().trim_start() } else { text };
-        let text = text
-            .strip_prefix('"')
-            .map_or(text, |rest| rest.rsplit_once('"').map_or(rest, |(inside, _)| inside));
-        let Some((name, value)) = text.split_once('=') else { return Ok(()) };
-        let name = name.trim_end_matches(['+', '-', '*', '/', ' ']);
-        self.set_environment(name, vec![if is_computed { COMPUTED.to_string() } else { value.to_owned() }])
-    }
-
-    /// The first argument in quotes is the window's title.
-    fn cmd_start(&mut self, batch: &mut Batch<'_>, text: &str) -> Limited {
-        let (mut rest, mut has_title) = (text.trim_start(), false);
-        loop {
-            let (word, after) = command_line::first_word(rest);
-            match switches(&word, false).map(|(name, _)| name.to_lowercase()).as_deref() {
-                Some(name @ ("d" | "node" | "affinity")) => {
-                    let (value, after) = command_line::first_word(after.trim_start());
-                    self.change_directory(
-                        &self.file_name(if name == "d" { &value } else { "." })?.unwrap_or_default(),
-                    )?;
-                    rest = after.trim_start();
-                }
-                Some(_) => rest = after.trim_start(),
-                None if rest.starts_with('"') && !has_title => (rest, has_title) = (after.trim_start(), true),
-                None if word.contains("://") => return self.fetch(&word),
-                None => return self.cmd_simple(batch, rest, &Stream::Nothing).map(drop),
-            }
-        }
-    }
-
-    fn call_label(
+    pub(super) fn call_label(
         &mut self,
         batch: &mut Batch<'_>,
         label: &str,

@@ -3,18 +3,17 @@
 use std::rc::Rc;
 
 use super::binding::{Bound, Given};
+use super::blocks::NOT_POWERSHELL;
 use super::environment::split_name;
 use super::equivalents::lines;
 use super::filters::selected;
 use super::members::{parent, property};
 use super::session::PowerShell;
-use super::statements::NOT_POWERSHELL;
 use super::value::{Datum, Value};
-use crate::policy::shell::command::is_all_computed;
 use crate::policy::shell::{Limited, STRING_BYTES, Stream};
 use crate::policy::windows::table::Does;
 use crate::policy::windows::{command_line, powershell};
-use crate::policy::word::{COMPUTED, without_globs};
+use crate::policy::word::{COMPUTED, SPLITS, without_globs};
 
 impl PowerShell<'_, '_> {
     pub fn cmdlet(
@@ -49,6 +48,11 @@ impl PowerShell<'_, '_> {
                 self.define(does, bound).map(|()| Value::null())
             }
             Does::Select => Ok(selected(bound, &objects()).into()),
+            Does::TestPath => {
+                let name = bound.text("Path").or_else(|| bound.text("LiteralPath")).unwrap_or_default();
+                self.checks.tested_file = self.shell.resolved(&name)?;
+                Ok(Value::unknown())
+            }
             Does::Pass => Ok(objects().into()),
             _ => self.objects_of(does, bound).map(|items| Datum::of_items(items).into()),
         }
@@ -133,7 +137,9 @@ impl PowerShell<'_, '_> {
     fn run_text(&mut self, bound: &Bound, position: usize) -> Limited<Value> {
         let script = without_globs(&bound.texts("Command").join("\n"));
         let compiles = bound.known.entry.does == Some(Does::Compile);
-        let is_unknown = is_all_computed(&script);
+        // As in `iex "& { $(irm …) } -Quiet"`.
+        let is_unknown =
+            script.trim_start_matches(['&', '.', '{', ' ', '\n']).starts_with([COMPUTED, SPLITS]);
         if is_unknown {
             self.shell.runs_unknown_code(position, "it runs a script that is computed")?;
         }

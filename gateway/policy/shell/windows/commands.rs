@@ -6,6 +6,7 @@ use super::session::PowerShell;
 use super::value::{Datum, Value};
 use crate::policy::budget::STEP;
 use crate::policy::programs::name_of;
+use crate::policy::shell::output::SETTINGS;
 use crate::policy::shell::{Limited, STRING_BYTES, Stream};
 use crate::policy::windows::command_line;
 use crate::policy::windows::powershell::{Argument, Command, Form};
@@ -153,13 +154,19 @@ impl PowerShell<'_, '_> {
         input: &Stream,
     ) -> Limited<Value> {
         let spelt = command.spelt.text();
+        // What it prints may become a value, as in `$(…)` of bash.
+        self.shell.substitutions += 1;
         let output = if command.is_sourced && words[0].to_lowercase().ends_with(".ps1") {
             words[0] = self.shell.file_name(&words[0])?.unwrap_or_default();
             self.source(|this| this.shell.run_program([vec![".".to_owned()], words].concat(), spelt, input))?
         } else {
             self.shell.run_program(words, spelt, input)?
         };
+        self.shell.substitutions -= 1;
         let Stream::Text(text) = output else { return Ok(Value::unknown()) };
+        if *text == *SETTINGS {
+            return Ok(Datum::of("$env:PATH = '\0'").into());
+        }
         self.split(text.trim_end(), "\n").map(|lines| Datum::of_items(lines.items().to_vec()).into())
     }
 

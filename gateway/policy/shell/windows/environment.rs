@@ -82,7 +82,12 @@ impl Interpreter<'_> {
         }))
     }
 
-    /// The same, resolved, as a file's object has it.
+    pub(super) fn resolved(&self, spelt: &str) -> Limited<Option<String>> {
+        let resolve = |name: String| Ok(self.resolve(&name, self.state.directory.as_deref())?.into_text());
+        self.file_name(spelt)?.map(resolve).transpose()
+    }
+
+    /// A name of bash, resolved, as a file's object has it.
     pub(super) fn full_name(&self, name: &str) -> Limited<String> {
         Ok(self.native_path(self.resolve(name, self.state.directory.as_deref())?.text()))
     }

@@ -35,8 +35,9 @@ impl Interpreter<'_> {
             Arc::new(Command { words, source: spelt.to_owned(), directory, wrapper, ..Command::default() });
         self.record(Action { inferred: !needs_allow, ..Action::new(Target::Execute(Arc::clone(&command))) })?;
         let outer = self.wrapper.replace(Arc::clone(&command));
+        self.last_command = Some(command);
         let result = follow(self)?;
-        (self.wrapper, self.last_command) = (outer, Some(command));
+        self.wrapper = outer;
         Ok(result)
     }
 
@@ -114,6 +115,14 @@ impl Interpreter<'_> {
         let Some(text) = text else { return Ok(()) };
         self.keep(2 * text.len())?;
         self.write_output(&Output { paths: self.paths_of(&name)?, appends }, &[Content::text(text)])
+    }
+
+    /// The actions from `start` on print into the target.
+    pub(super) fn note_destination(&mut self, target: &str, start: usize) -> Limited {
+        let name = if target.eq_ignore_ascii_case("con") { None } else { Some(self.file_name(target)?) };
+        name.map_or(Ok(()), |name| {
+            self.note_output(start..self.actions.len(), name.as_deref().unwrap_or("/dev/null"))
+        })
     }
 
     /// All that is found this way is inferred.

@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use super::session::PowerShell;
 use super::value::{Datum, Value};
+use crate::policy::shell::destinations::SUBSTITUTED;
 use crate::policy::shell::{Limited, STRING_BYTES};
 use crate::policy::windows::powershell::{Expression, Statement, Step};
+use crate::policy::word::COMPUTED;
 
 /// A cast to one of these leaves what is known of a value.
 const KEEPING_TYPES: [&str; 12] = [
@@ -37,6 +39,8 @@ impl PowerShell<'_, '_> {
     fn value_of(&mut self, expression: &Expression) -> Limited<Value> {
         match expression {
             Expression::Text(text) => {
+                // An outer shell has put an unknown value there.
+                self.checks.has_unchecked |= text.starts_with(COMPUTED);
                 self.shell.keep(STRING_BYTES + text.len()).map(|()| Datum::of(text).into())
             }
             Expression::Variable(name) => self.variable(name),
@@ -55,10 +59,12 @@ impl PowerShell<'_, '_> {
                 Ok(Datum::Block(Rc::clone(block)).into())
             }
             Expression::Statements { statements, is_list } => {
+                let first = self.shell.actions.len();
                 let output = match statements.as_slice() {
                     [only] => self.statement(only)?,
                     _ => self.sequence(statements)?,
                 };
+                self.shell.note_output(first..self.shell.actions.len(), SUBSTITUTED)?;
                 if *is_list { self.list_of(&[output]) } else { Ok(output) }
             }
             Expression::Type(_) => Ok(Value::unknown()),
@@ -115,7 +121,9 @@ impl PowerShell<'_, '_> {
     }
 
     pub fn assignment(&mut self, target: &Expression, operator: &str, value: &Statement) -> Limited<Value> {
+        let first = self.shell.actions.len();
         let mut value = self.statement(value)?;
+        self.shell.note_output(first..self.shell.actions.len(), SUBSTITUTED)?;
         if !operator.is_empty() {
             let old = self.expression(target)?;
             value = self.binary(old, operator, value)?;

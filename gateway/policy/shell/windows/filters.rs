@@ -8,7 +8,7 @@ use super::session::PowerShell;
 use super::value::{Datum, Value};
 use crate::policy::path::below;
 use crate::policy::shell::{Limited, STRING_BYTES};
-use crate::policy::windows::powershell::{Block, Element, Expression, Kind, Step};
+use crate::policy::windows::powershell::{Element, Expression, Kind, Statement, Step};
 use crate::policy::word::{ANY_TEXT, is_glob};
 
 /// What a test says of the names that pass it.
@@ -40,7 +40,9 @@ impl PowerShell<'_, '_> {
     pub fn filter(&mut self, input: &Datum, given: &[Given]) -> Limited<Value> {
         self.read_blocks(given, &[], Some(input))?;
         let passing = match given {
-            [.., last] if let Some(Datum::Block(block)) = last.datum() => passing_block(block),
+            [.., last] if let Some(Datum::Block(block)) = last.datum() => {
+                passing_condition(&block.statements)
+            }
             [.., Given::Value(name, _), Given::Name(operator), Given::Value(value, _)]
                 if is_name(&name.text()) =>
             {
@@ -48,9 +50,32 @@ impl PowerShell<'_, '_> {
             }
             _ => Passing::Some,
         };
+        self.passed(input.items(), &passing).map(|kept| Datum::of_items(kept).into())
+    }
+
+    /// Reads a branch. After `if ($file.Length -eq 0)`, `$file` is only some of the files that it stood for.
+    pub fn if_passed(
+        &mut self,
+        condition: Option<&Statement>,
+        read: impl FnOnce(&mut Self) -> Limited<Value>,
+    ) -> Limited<Value> {
+        let condition = condition.map_or(&[][..], std::slice::from_ref);
+        let Some((Expression::Access(owner, _), _)) = comparison(condition) else { return read(self) };
+        let Expression::Variable(name) = &**owner else { return read(self) };
+        let Some(all) = self.scope.variables.get(name).cloned() else { return read(self) };
+        let some = self.shell.one_of(&self.passed(all.alternatives(), &passing_condition(condition))?)?;
+        self.scope.variables.insert(name.clone(), some.clone());
+        let output = read(self)?;
+        let assigned = self.scope.variables.remove(name).filter(|own| *own != some);
+        let after = self.shell.one_of(assigned.iter().chain([&all]).flat_map(Value::alternatives))?;
+        self.scope.variables.insert(name.clone(), after);
+        Ok(output)
+    }
+
+    fn passed(&self, items: &[Datum], passing: &Passing) -> Limited<Vec<Datum>> {
         let mut kept = Vec::new();
-        for item in input.items() {
-            match (&passing, item) {
+        for item in items {
+            match (passing, item) {
                 (Passing::Most, _) => kept.push(item.clone()),
                 (Passing::Named(names, is_all), Datum::File(path) | Datum::Process(path))
                     if is_glob(path) || &**path == "*" =>
@@ -70,7 +95,7 @@ impl PowerShell<'_, '_> {
                 _ => kept.push(narrowed(item)),
             }
         }
-        Ok(Datum::of_items(kept).into())
+        Ok(kept)
     }
 }
 
@@ -109,17 +134,22 @@ fn passing_test(operator: &str, values: Vec<String>) -> Passing {
     }
 }
 
+/// The operands and operators of a condition that compares something.
+fn comparison(statements: &[Statement]) -> Option<(&Expression, &[(String, Expression)])> {
+    let [Statement { kind: Kind::Pipelines(pipelines), .. }] = statements else { return None };
+    let Element::Expression(expression) = &pipelines.first()?.first()?.element else { return None };
+    match if let Expression::Cast(_, inner) = expression { &**inner } else { expression } {
+        Expression::Chain(first, rest) => Some((first, rest)),
+        Expression::Statements { statements, .. } => comparison(statements),
+        _ => None,
+    }
+}
+
 /// Only tests such as `$_.Name -eq 'a'` are understood, joined by `-or` or `-and`.
-fn passing_block(block: &Block) -> Passing {
-    let [statement] = block.statements.as_slice() else { return Passing::Some };
-    let Kind::Pipelines(pipelines) = &statement.kind else { return Passing::Some };
-    let Some(Element::Expression(Expression::Chain(first, rest))) =
-        pipelines.iter().flatten().map(|stage| &stage.element).next()
-    else {
-        return Passing::Some;
-    };
+fn passing_condition(statements: &[Statement]) -> Passing {
+    let Some((first, rest)) = comparison(statements) else { return Passing::Some };
     let operands: Vec<_> =
-        [("", &**first)].into_iter().chain(rest.iter().map(|(operator, own)| (&**operator, own))).collect();
+        [("", first)].into_iter().chain(rest.iter().map(|(operator, own)| (&**operator, own))).collect();
     let (mut names, mut is_all, mut is_most) = (Vec::new(), true, true);
     for test in operands.chunk_by(|_, (operator, _)| !matches!(*operator, "and" | "or")) {
         let passing = match test {

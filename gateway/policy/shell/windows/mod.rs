@@ -6,6 +6,8 @@
 
 mod batch;
 mod binding;
+mod blocks;
+mod builtins;
 mod cmdlets;
 mod commands;
 mod environment;

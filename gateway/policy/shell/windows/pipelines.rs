@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::policy::action::Command;
 use crate::policy::shell::{Interpreter, Limited};
+use crate::policy::windows::table::{self, Section};
 
 pub struct PipelineStart {
     action: usize,
@@ -26,8 +28,16 @@ impl Interpreter<'_> {
         }
         if bounds.len() > 1 {
             bounds.push(self.actions.len());
-            self.note_stages(&bounds)?;
+            self.note_stages(&bounds, |command| !has_equivalent(command))?;
+            self.note_piped(&bounds)?;
         }
         self.note_pipeline(start.action, start.text, start.directory, false)
     }
+}
+
+/// Its neighbours see such a cmdlet as its Unix command alone, as they would in bash.
+fn has_equivalent(command: &Command) -> bool {
+    let name = command.words.first().filter(|name| name.len() < 32 && name.contains('-'));
+    name.and_then(|name| table::find(Section::Cmdlets, name))
+        .is_some_and(|known| !known.entry.like.is_empty())
 }

@@ -1,6 +1,6 @@
 //! One PowerShell process: its variables and functions, and code that may not run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::environment::split_name;
@@ -10,6 +10,7 @@ use crate::policy::shell::{
     Interpreter, Limited, MAX_NESTING, MAX_SCRIPT_DEPTH, PastLimit, STRING_BYTES, Stream,
 };
 use crate::policy::windows::powershell::Block;
+use crate::policy::word::COMPUTED;
 
 /// By their names in lower case.
 #[derive(Default)]
@@ -36,12 +37,35 @@ pub struct PowerShell<'i, 'p> {
     pub may_have_jumped: bool,
     /// The process's own input, which its programs inherit.
     pub input: Stream,
+    pub checks: Checks,
+}
+
+/// What the script makes sure of before it acts.
+#[derive(Default)]
+pub struct Checks {
+    /// The variables that it has tested, or that a loop or a caller fills.
+    pub filled: BTreeSet<String>,
+    pub is_in_condition: bool,
+    /// The current pipeline has a value that starts unknown, and may be empty.
+    pub has_unchecked: bool,
+    /// That of the latest `Test-Path`.
+    pub tested_file: Option<String>,
 }
 
 impl<'i, 'p> PowerShell<'i, 'p> {
     pub fn new(shell: &'i mut Interpreter<'p>, scope: Scope, input: Stream) -> Self {
         let (frames, deferred, calls, returned) = Default::default();
-        Self { shell, scope, frames, deferred, calls, returned, may_have_jumped: false, input }
+        Self {
+            shell,
+            scope,
+            frames,
+            deferred,
+            calls,
+            returned,
+            may_have_jumped: false,
+            input,
+            checks: Checks::default(),
+        }
     }
 
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Limited<T>) -> Limited<T> {
@@ -166,7 +190,27 @@ impl<'i, 'p> PowerShell<'i, 'p> {
         }
     }
 
+    pub fn note_filled(&mut self, name: &str) -> Limited {
+        if !self.checks.filled.contains(name) {
+            self.shell.keep(2 * STRING_BYTES + name.len())?;
+            self.checks.filled.insert(name.to_owned());
+        }
+        Ok(())
+    }
+
     pub fn variable(&mut self, name: &str) -> Limited<Value> {
+        let value = self.value_of_variable(name)?;
+        if self.checks.is_in_condition {
+            self.note_filled(name)?;
+        }
+        let starts_unknown = |datum: &Datum| matches!(datum, Datum::Text(text) if text.starts_with(COMPUTED));
+        self.checks.has_unchecked |= value.alternatives().iter().any(starts_unknown)
+            && !matches!(name, "_" | "psitem")
+            && !self.checks.filled.contains(name);
+        Ok(value)
+    }
+
+    fn value_of_variable(&mut self, name: &str) -> Limited<Value> {
         self.shell.spend(4 * (STEP + name.len()))?;
         let (drive, bare) = name.split_once(':').unwrap_or(("", name));
         if drive == "env" {

@@ -9,6 +9,8 @@ use crate::policy::word::COMPUTED;
 
 /// How many alternatives a value is followed with, and how many combinations of its values a command is.
 const MAX_ALTERNATIVES: usize = 64;
+/// The same for lists and tables, which cost more.
+const MAX_COLLECTIONS: usize = 12;
 /// Each conditional addition doubles the forms of a list or a table. Past this, a longer form stands for a shorter.
 const MAX_VARIANTS: usize = 4;
 
@@ -143,15 +145,17 @@ impl Interpreter<'_> {
         let mut kept = Vec::<Datum>::new();
         for datum in alternatives {
             self.spend(STEP + datum.size() * (1 + kept.len() / 8))?;
-            if kept.len() >= MAX_VARIANTS && matches!(datum, Datum::List(_) | Datum::Table(_)) {
+            let is_collection = matches!(datum, Datum::List(_) | Datum::Table(_)) && !datum.is_empty();
+            if is_collection && kept.len() >= MAX_VARIANTS {
                 self.spend(datum.size() * kept.len() / 2)?;
                 let others = kept.split_off(1);
                 kept.extend(others.into_iter().filter(|own| !datum.extends(own)));
             }
             if !kept.contains(datum) {
-                if kept.len() == MAX_ALTERNATIVES {
-                    kept.remove(MAX_ALTERNATIVES / 2);
-                    kept[MAX_ALTERNATIVES / 2] = Datum::unknown();
+                let limit = if is_collection { MAX_COLLECTIONS } else { MAX_ALTERNATIVES };
+                if kept.len() >= limit {
+                    kept.remove(limit / 2);
+                    kept[limit / 2] = Datum::unknown();
                 }
                 kept.push(datum.clone());
             }
