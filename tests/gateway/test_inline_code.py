@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from harness.client import Agent
-from harness.rules import PROJECT, assert_effects, rules, use_packs
-from harness.script import Call, Text, bash
+from harness.rules import PROJECT, assert_effects, play, rules, use_packs
+from harness.script import Call
 
 RULES = rules(
     deny=[
@@ -41,15 +41,6 @@ def assert_twins(gateway, scripts, allow=()):
 
     denied, allowed = ([filled(script, side) for script in scripts] for side in (0, 1))
     assert_effects(gateway.configure(RULES), deny=denied, allow=[*allowed, *allow])
-
-
-def play(provider, agent, *calls):
-    """Whether the last call is released. Each is a step of its own."""
-    for call in calls:
-        provider.script.clear()
-        provider.says([bash(call) if isinstance(call, str) else call], [Text("No way.")])
-        is_released = bool(agent.step("go on").calls)
-    return is_released
 
 
 def test_each_way_to_give_code_to_an_interpreter_is_read(gateway):

@@ -5,8 +5,8 @@ import json
 from harness import apis
 from harness.client import Agent
 from harness.gateway import hook
-from harness.rules import PROJECT, assert_effects, call, program, rules, use_packs
-from harness.script import Call, Text, bash
+from harness.rules import PROJECT, assert_effects, call, play, program, rules, use_packs
+from harness.script import Call, bash
 
 RULES = rules(deny=["Edit(/vendor/)", "Read(/keys/)", "Bash(git push *)", "WebFetch(domain:blocked.example)"])
 HARMLESS = {"vendor": "src", "keys": "docs", "push": "pull", "blocked": "docs"}
@@ -130,15 +130,6 @@ def test_a_profile_maps_further_tools_for_every_agent(gateway):
         call("acme_put", input, agent="opencode"),
         call("exec_command", {"cmd": "git push"}, agent="codex"),
     )
-
-
-def play(provider, agent, *calls):
-    """Whether the last call is released."""
-    for own in calls:
-        provider.script.clear()
-        provider.says([own], [Text("No way.")])
-        is_released = bool(agent.step("go on").calls)
-    return is_released
 
 
 def test_a_file_that_is_written_through_mcp_is_followed(gateway, provider):

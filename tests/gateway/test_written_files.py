@@ -6,8 +6,8 @@ import pytest
 
 from harness import apis
 from harness.client import Agent, ChainedAgent
-from harness.rules import PROJECT, assert_effects, program, rules
-from harness.script import Call, Text, bash
+from harness.rules import PROJECT, assert_effects, play, program, rules
+from harness.script import Call, bash
 
 RULES = rules(deny=["Bash(git push *)", "Edit(/vendor/)", "Bash(touch denied-*)"])
 BAD, GOOD = "#!/bin/sh\ngit status\ngit push\n", "#!/bin/sh\ngit status\n"
@@ -28,15 +28,6 @@ def edit(name, old, new):
 
 def patch(text):
     return Call("apply_patch", {"input": PATCH.format(text)})
-
-
-def play(provider, agent, *calls):
-    """Whether the last call is released. Each is a step of its own."""
-    for call in calls:
-        provider.script.clear()
-        provider.says([bash(call) if isinstance(call, str) else call], [Text("No way.")])
-        is_released = bool(agent.step("go on").calls)
-    return is_released
 
 
 def assert_twins(gateway, *scripts, policy=RULES):

@@ -2,6 +2,8 @@
 
 import json
 
+from harness.script import Text, bash
+
 PROJECT = "/home/dev/app"
 
 
@@ -50,3 +52,12 @@ def assert_effects(gateway, unreadable=(), **calls):
 def use_packs(gateway, *packs):
     gateway.config.write_text(f'data_dir = "data"\npolicies = {json.dumps([f"builtin:{pack}" for pack in packs])}')
     return gateway
+
+
+def play(provider, agent, *calls):
+    """Whether the last call is released. Each is a step of its own."""
+    for call in calls:
+        provider.script.clear()
+        provider.says([bash(call) if isinstance(call, str) else call], [Text("No way.")])
+        is_released = bool(agent.step("go on").calls)
+    return is_released
