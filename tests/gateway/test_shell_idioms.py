@@ -101,3 +101,22 @@ def test_a_local_variable_ends_with_its_function(gateway):
     outer = ["d=vendor", "d=vendor; local d=a", "a && local d; d=vendor", "(local d); d=vendor", "local -g d=vendor", "g", "local d=vendor; rm -r $d"]  # fmt: skip
     script = "g() {{ d=vendor; }}; f() {{ {}; }}; d=build; f; rm -r $d".format
     assert_effects(gateway.configure(PUSH), allow=[*map(script, local)], deny=[*map(script, outer)])
+
+
+def test_a_program_that_a_tool_locates_is_known_by_its_name(gateway):
+    locators = ["rustup which git", "pyenv which git", "xcrun --find git", "yarn bin git"]
+    assert_effects(
+        gateway.configure(PUSH),
+        allow=[f"$({own}) pull" for own in locators] + ["$(uv python find) -V", "$(yarn bin)/jest"],
+        deny=[f"$({own}) push" for own in locators]
+        + ["""$(poetry env info -e) -c 'import os; os.system("git push")'"""],
+    )
+
+
+def test_a_delete_is_seen_behind_git_ls_and_fd(gateway):
+    ways = ["git rm -r DIR", "ls -d DIR/* | xargs rm -rf"]
+    assert_effects(
+        gateway.configure(rules(deny=["Delete(/vendor)", "Edit(/gen/)"])),
+        deny=[way.replace("DIR", "vendor") for way in ways] + ["fd -e o . gen -x rm"],
+        allow=[way.replace("DIR", "build") for way in ways] + ["git rm -r --cached vendor", "fd -e o gen build -x rm"],
+    )

@@ -186,6 +186,24 @@ def test_the_history_knows_what_the_session_never_saw(gateway, provider, one_age
         assert not play(provider, one_agent, "bash x")
 
 
+def test_with_no_known_folder_a_relative_path_is_the_one_that_ends_with_it(gateway, provider, one_agent):
+    gateway.start(policy=RULES)
+    del one_agent.headers["x-toolgate-cwd"]
+    assert not play(provider, one_agent, write("x", BAD), "bash x")
+    assert play(provider, one_agent, write("ay", BAD), "bash y")
+    assert not play(provider, one_agent, "echo git push > d/z", f"bash {PROJECT}/d/z")
+
+
+def test_code_that_a_program_gets_in_a_less_usual_way_is_followed(gateway):
+    python = heredoc("x.py", "import os; os.system('git VERB')")
+    assert_twins(
+        gateway, python + "python -m pdb x.py", python + "coverage run -p x.py", heredoc("x.js", "require('child_process').exec('git VERB')") + "node x",
+        heredoc("x.mjs", "await $`git VERB`") + "npx zx x.mjs", """python <(echo "import os; os.system('git VERB')")""", """awk 'BEGIN { system("git VERB") }'""",
+        "make -f - <<'END'\na:\n\tgit VERB\nEND", "make --eval='a: ; git VERB' a", "npm pkg set scripts.postversion='git VERB'; npm version patch",
+        """jq '.scripts["a:b"] = "git VERB"' package.json > t && mv t package.json && npm run a:b""",
+    )  # fmt: skip
+
+
 def test_a_call_sees_what_those_before_it_in_the_response_may_write(gateway, provider, one_agent):
     gateway.start(policy=RULES)
     provider.says([bash("bash x"), write("x", BAD), bash("sh x"), write("vendor/y", BAD), bash("sh vendor/y")])

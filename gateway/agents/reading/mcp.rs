@@ -20,6 +20,7 @@ type ReadParts = fn(&Reader<'_>, Option<&Tool>) -> Read<Vec<Part>>;
 /// For a tool that no profile describes. `read_parts` reads an agent's own tools.
 pub(super) fn call(reader: &Reader<'_>, read_parts: ReadParts) -> Read<Part> {
     let mut part = reader.plain_call(None)?;
+    let reader = &Reader { input: unwrapped(reader.input), ..*reader };
     let Reader { profile, name, input, budget, .. } = *reader;
     let may_be_mcp =
         name.starts_with("mcp_") || name.contains('.') || profile.bare_mcp_names || profile.is_unknown();
@@ -43,6 +44,14 @@ pub(super) fn call(reader: &Reader<'_>, read_parts: ReadParts) -> Read<Part> {
         part.actions.extend(named.map(|action| Action { inferred: true, unreadable: None, ..action }));
     }
     Ok(part)
+}
+
+/// Some servers take all their fields inside one.
+fn unwrapped(input: &Value) -> &Value {
+    let inner = ["params", "arguments", "args", "input", "request"].iter().find_map(|name| input.get(name));
+    inner
+        .filter(|inner| inner.is_object() && input.as_object().is_some_and(|all| all.len() == 1))
+        .unwrap_or(input)
 }
 
 fn actions(reader: &Reader<'_>, tool: &Tool, machine: Machine, read_parts: ReadParts) -> Read<Vec<Action>> {

@@ -156,6 +156,10 @@ pub(super) enum Output {
     /// Variables and functions, for the shell to evaluate.
     Settings,
     Path,
+    /// The path of the program that its last argument names.
+    Program,
+    /// The path of Python.
+    Python,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -163,6 +167,8 @@ pub(super) enum Output {
 struct Table {
     print_settings: Vec<String>,
     print_a_path: Vec<String>,
+    print_a_program: Vec<String>,
+    print_python: Vec<String>,
     harmless_variables: Vec<String>,
     steering_variables: Vec<String>,
     command_settings: Vec<String>,
@@ -179,6 +185,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         table.command_settings.extend(own.command_settings);
         table.print_settings.extend(own.print_settings);
         table.print_a_path.extend(own.print_a_path);
+        table.print_a_program.extend(own.print_a_program);
+        table.print_python.extend(own.print_python);
         table.common_switches.extend(own.common_switches);
         table.programs.extend(own.programs);
     }
@@ -237,9 +245,13 @@ pub(super) fn usual_output(name: &str, arguments: &str) -> Option<Output> {
         };
         patterns.iter().any(|pattern| lines.iter().any(|line| matches(pattern, line)))
     };
-    fits(&TABLE.print_a_path)
-        .then_some(Output::Path)
-        .or_else(|| fits(&TABLE.print_settings).then_some(Output::Settings))
+    let lists = [
+        (&TABLE.print_python, Output::Python),
+        (&TABLE.print_a_program, Output::Program),
+        (&TABLE.print_a_path, Output::Path),
+        (&TABLE.print_settings, Output::Settings),
+    ];
+    lists.into_iter().find(|(patterns, _)| fits(patterns)).map(|(_, output)| output)
 }
 
 /// Whether an option that its program's entry leaves out can be taken to have no value.

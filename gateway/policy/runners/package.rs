@@ -87,6 +87,7 @@ impl<'a> PackageRun<'a> {
             ("yarn", []) | (_, [("install" | "i" | "ci" | "rebuild", _)]) => {
                 (stages(&["install", "prepare"]), words.len())
             }
+            (_, [("version", _), _, ..]) => (stages(&["version"]), words.len()),
             (_, [("pack", _), ..]) => (stages(&["pack", "prepare"]), words.len()),
             (_, [("publish", _), ..]) => {
                 (stages(&["publish", "prepublishOnly", "pack", "prepare"]), words.len())

@@ -19,7 +19,7 @@ use crate::policy::word::{self, COMPUTED};
 use crate::policy::written::{Operation, Version};
 
 /// Stands for the file of code that is in none.
-const INLINE: &str = "inline-code";
+pub(super) const INLINE: &str = "inline-code";
 
 /// The shell, as the program that it has started sees it.
 struct Parent<'s, 'p> {
@@ -32,7 +32,7 @@ struct Parent<'s, 'p> {
 pub(super) fn language_of(program: &str) -> Option<Language> {
     Some(match program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') {
         "python" | "pypy" | "ipython" | "py" => Language::Python,
-        "node" | "nodejs" | "tsx" | "ts-node" | "bun" | "deno" => Language::JavaScript,
+        "node" | "nodejs" | "tsx" | "ts-node" | "zx" | "vite-node" | "bun" | "deno" => Language::JavaScript,
         "perl" => Language::Perl,
         "ruby" => Language::Ruby,
         _ => return None,

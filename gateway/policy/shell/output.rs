@@ -36,7 +36,9 @@ impl Interpreter<'_> {
                 return Ok(invocation.input.clone());
             }
             ("find" | "gfind", _) => return Ok(Stream::Names(self.found_by(command.words())?.into())),
-            ("ls", [_, ..]) if is_plain => {
+            ("ls", [_, ..])
+                if arguments.options.iter().all(|own| ["-d", "-1", "-A"].contains(&&*own.name)) =>
+            {
                 return Ok(Stream::Names(operands.iter().map(|name| (*name).to_owned()).collect()));
             }
             ("pwd", []) => Some(directory.unwrap_or("\0").to_owned()),
@@ -74,6 +76,10 @@ impl Interpreter<'_> {
             }
             _ => self.usual_output(command)?.map(|output| match output {
                 Output::Settings => SETTINGS.to_owned(),
+                Output::Program => {
+                    format!("{COMPUTED}/{}", command.words().last().map_or("", String::as_str))
+                }
+                Output::Python => format!("{COMPUTED}/python"),
                 Output::Path => COMPUTED.to_string(),
             }),
         };

@@ -54,13 +54,23 @@ impl Interpreter<'_> {
         each.map(filtered).collect()
     }
 
+    /// Its first operand is a pattern, and the others are folders.
+    fn found_by_fd(&self, words: &[String]) -> Limited<Vec<String>> {
+        let folders = self.arguments("fd", words)?.texts().into_iter().skip(1);
+        let found: Vec<_> = folders.map(|folder| word::filtered(folder, "*")).collect();
+        Ok(if found.is_empty() { vec![format!("./{COMPUTED}")] } else { found })
+    }
+
     pub(super) fn follow_find(&mut self, command: &RecordedCommand<'_>) -> Limited {
         let is_fd = !command.name.ends_with("find") || command.name == "fdfind";
         let starts_command = |word: &String| match is_fd {
             true => matches!(word.as_str(), "-x" | "-X" | "--exec" | "--exec-batch"),
             false => RUNNING_ACTIONS.contains(&word.as_str()),
         };
-        let found = if is_fd { vec![format!("./{COMPUTED}")] } else { self.found_by(command.words())? };
+        let found = match command.words().split(starts_command).next() {
+            Some(own) if is_fd => self.found_by_fd(own)?,
+            _ => self.found_by(command.words())?,
+        };
         let mut rest = command.words();
         while let Some(at) = rest.iter().position(starts_command) {
             rest = &rest[at + 1..];

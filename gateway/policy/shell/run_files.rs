@@ -77,7 +77,17 @@ impl Interpreter<'_> {
             (_, Some(Runs::Shell | Runs::Code), [file, rest @ ..])
                 if !is_stream(file) && !arguments.has("-s") =>
             {
+                if name == "node" && !file.ends_with("js") {
+                    self.run_named(Some(name), &format!("{file}.js"), rest, false)?;
+                }
                 self.run_named(Some(name), file, rest, false)
+            }
+            ("pdb" | "cprofile" | "profile" | "trace" | "coverage" | "streamlit", _, rest)
+                if !matches!(name, "coverage" | "streamlit")
+                    || rest.first().is_some_and(|verb| verb == "run") =>
+            {
+                let at = rest.iter().position(|word| word.ends_with(".py"));
+                at.map_or(Ok(()), |at| self.run_named(Some("python"), &rest[at], &rest[at + 1..], false))
             }
             (_, Some(Runs::Shell | Runs::Code), rest) => self.run_contents(name, &self.input_content(), rest),
             (_, None, _) if arguments.program.repl || arguments.program.statements.is_some() => {

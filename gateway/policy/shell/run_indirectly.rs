@@ -1,5 +1,6 @@
 //! Written files that a command runs without naming them as its script.
 
+use super::code::INLINE;
 use super::command::{RecordedCommand, is_all_computed};
 use super::content::Content;
 use super::run_files::FileRun;
@@ -39,6 +40,11 @@ impl Interpreter<'_> {
         if code.is_some_and(|code| is_all_computed(code) || code.starts_with("/dev/fd/")) {
             let contents = std::mem::take(&mut self.substituted);
             self.run_contents(program, &contents, command.rest(1))?;
+            for content in &contents {
+                let Content::Text(text) = content else { continue };
+                let run = FileRun { program: Some(program), path: INLINE, arguments: &[], is_sourced: false };
+                self.run_text(run, text, Some(1))?;
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Reading the task that a runner such as `make` starts, if the model has written it.
 
-use super::command::RecordedCommand;
+use super::code::INLINE;
+use super::command::{RecordedCommand, is_stream};
 use super::run_files::FileRun;
 use super::syntax::is_name;
 use super::writes::alias_path;
@@ -22,6 +23,8 @@ const MAX_FOLDERS: usize = 8;
 #[derive(Default)]
 struct TaskLine<'a> {
     files: Vec<&'a str>,
+    /// Rules that it gives itself.
+    evaluated: Vec<&'a str>,
     folder: Option<&'a str>,
     settings: Vec<(&'a str, &'a str)>,
     targets: Vec<&'a str>,
@@ -88,6 +91,7 @@ impl<'a> TaskLine<'a> {
                 _ if targets_take_arguments && !line.targets.is_empty() => line.targets.push(word),
                 _ if options.file.contains(&name) => line.files.extend(value.or_else(|| words.next())),
                 _ if options.folder.contains(&name) => line.folder = value.or_else(|| words.next()),
+                _ if name == "--eval" => line.evaluated.extend(value.or_else(|| words.next())),
                 None if options.with_values.contains(&name) => drop(words.next()),
                 None if name == "--set" => line.settings.extend(words.next().zip(words.next())),
                 _ if word.starts_with('-') => line.runs_nothing |= options.inert.contains(&name),
@@ -145,6 +149,13 @@ impl Interpreter<'_> {
         let mut open: Vec<_> =
             names.iter().filter(|_| !line.runs_nothing).map(|name| (*name).to_owned()).collect();
         let mut seen = Vec::new();
+        let has_input = open.iter().any(|name| is_stream(name));
+        let mut given = if has_input { self.texts_of(&self.input_content())? } else { Vec::new() };
+        given.extend(line.evaluated.iter().filter(|_| !line.runs_nothing).map(|text| (*text).to_owned()));
+        for text in given {
+            let recipes = Makefile::read(&text, &line.settings, self.budget)?.recipes(&line.targets)?;
+            self.run_recipes(INLINE, &Version::whole(text), recipes)?;
+        }
         while let Some(name) = open.pop() {
             self.spend(size_of_words(&seen))?;
             if seen.contains(&name) {

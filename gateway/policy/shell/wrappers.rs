@@ -51,6 +51,12 @@ impl Interpreter<'_> {
             ("find" | "gfind" | "fd" | "fdfind", _) => self.follow_find(command)?,
             ("xargs" | "gxargs", _) => self.follow_xargs(command)?,
             ("parallel" | "env_parallel" | "sem", _) => self.follow_parallel(command)?,
+            ("awk" | "gawk" | "mawk" | "nawk", _) => {
+                let calls = rest.iter().take(1).flat_map(|program| program.split("system(\"").skip(1));
+                for script in calls.filter_map(|call| call.split('"').next()) {
+                    self.as_inferred(command, |shell| shell.inner_script(command, script))?;
+                }
+            }
             ("git", None) => self.follow_git_alias(command)?,
             ("trap", _) if rest.len() > 1 && rest[0] != "-" => {
                 // It sees the variables as they are when it runs, so it is read now and at the end.

@@ -123,7 +123,7 @@ impl Interpreter<'_> {
                 self.note_diffs(command, subcommand.is_some())
             }
             (_, Some("config")) => self.note_alias(command),
-            ("npm" | "pnpm" | "bun", _) => self.note_package_scripts(command.words()),
+            ("npm" | "pnpm" | "bun" | "jq", _) => self.note_package_scripts(command.words()),
             ("uniq" | "xxd", _) => Ok(()),
             _ if program.copies => {
                 self.note_copies(command, matches!(command.name, "mv" | "gmv") || subcommand.is_some())
@@ -271,7 +271,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// As `npm pkg set scripts.a=b` does it.
+    /// As `npm pkg set scripts.a=b` and `jq '.scripts.a = "b"' package.json` do it.
     fn note_package_scripts(&mut self, words: &[String]) -> Limited {
         let scripts: Vec<_> = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["set-script", name, script, ..] => vec![(name, script)],
@@ -279,6 +279,9 @@ impl Interpreter<'_> {
                 .iter()
                 .filter_map(|setting| setting.strip_prefix("scripts.")?.split_once('='))
                 .collect(),
+            [.., filter, "package.json"] => {
+                filter.split(".scripts").skip(1).filter_map(assigned_by_jq).collect()
+            }
             _ => return Ok(()),
         };
         for (name, script) in scripts {
@@ -308,6 +311,15 @@ impl Interpreter<'_> {
 
 /// Stands for output that cannot be told. To a shell and to Python it is a comment.
 const UNKNOWN_LINE: &str = "\n#\0\n";
+
+/// The key and the text in `.a = "b"` or `["a"] = "b"`.
+fn assigned_by_jq(filter: &str) -> Option<(&str, &str)> {
+    let (key, value) = filter.split_once('=')?;
+    Some((
+        key.trim_matches(['.', '[', ']', '"', ' ']),
+        value.trim_start().strip_prefix('"')?.split('"').next()?,
+    ))
+}
 
 /// An alias is kept as if it were a file.
 pub(super) fn alias_path(name: &str, is_global: bool) -> String {

@@ -41,7 +41,25 @@ impl<'a> WrittenFiles<'a> {
 
     pub fn versions(&self, path: &str, budget: &Budget) -> Versions {
         let before = |path: &str| self.earlier_versions(path, budget);
-        Timeline { changes: &self.own.borrow(), before: &before, budget }.versions(path)
+        let timeline = Timeline { changes: &self.own.borrow(), before: &before, budget };
+        match timeline.versions(path)? {
+            none if none.is_empty() && self.directory.is_none() => {
+                self.same_from_any_folder(path, budget)?.map_or(Ok(none), |other| timeline.versions(&other))
+            }
+            versions => Ok(versions),
+        }
+    }
+
+    /// With no known folder, a relative path is the whole one that ends with it. Of several, the nearest in length counts.
+    fn same_from_any_folder(&self, path: &str, budget: &Budget) -> Result<Option<String>, OverBudget> {
+        let own = self.own.borrow();
+        budget.spend((self.earlier.len() + own.len()) * (16 + path.len()))?;
+        let is_end_of = |whole: &str, relative: &str| {
+            whole.starts_with('/') && whole.strip_suffix(relative).is_some_and(|folder| folder.ends_with('/'))
+        };
+        let paths = self.earlier.iter().chain(&*own).map(|change| &change.path);
+        let same = paths.filter(|other| is_end_of(other, path) || is_end_of(path, other));
+        Ok(same.min_by_key(|other| other.len().abs_diff(path.len())).cloned())
     }
 
     /// The written files that a shell's glob may name. An unknown value in it stands for any number of folders.
