@@ -112,6 +112,16 @@ def test_only_the_task_that_runs_counts(gateway):
     assert_effects(gateway, allow=[script.replace("VERB", "push") for script in harmless])
 
 
+def test_a_byte_order_mark_and_windows_line_ends_hide_nothing(gateway):
+    files = [
+        ("x", "ls\ngit VERB", "sh x"),
+        ("Makefile", "a:\n\tgit VERB", "make a"),
+        ("justfile", "a:\n  git VERB", "just a"),
+    ]
+    saved = [heredoc(name, "\ufeff" + text.replace("\n", "\r\n") + "\r") + run for name, text, run in files]
+    assert_twins(gateway, *saved)
+
+
 def test_a_diff_writes_the_files_that_it_names(gateway):
     diff = "diff --git a/FILE b/FILE\n--- a/FILE\n+++ b/FILE\n@@ -1 +1 @@\n-a\n+b"
     ways = [f"git apply <<'END'\n{diff}\nEND", heredoc("p", diff) + "git apply p", heredoc("p", diff) + "patch -p1 < p", heredoc("p", diff) + "cat p | git am", heredoc("p", diff) + "patch -p 1 -i p"]  # fmt: skip

@@ -11,7 +11,7 @@ pub struct Recipe {
 /// The lines of a text with their numbers. One that ends in a backslash goes on in the next.
 pub(super) fn continued_lines(text: &str) -> Vec<(usize, String)> {
     let (mut lines, mut goes_on) = (Vec::<(usize, String)>::new(), false);
-    for (line, number) in text.lines().zip(1..) {
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
         let start = line.strip_suffix('\\').unwrap_or(line);
         match lines.last_mut().filter(|_| goes_on) {
             Some((_, earlier)) => earlier.push_str(start),
