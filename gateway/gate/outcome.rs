@@ -12,6 +12,7 @@ use crate::wire::history::joined_text;
 use crate::wire::reply::{Call, Choice, Input};
 
 const MAX_NOTICES: usize = 8;
+const LARGE_INPUT_BYTES: usize = 1 << 20;
 
 pub(super) struct Outcome {
     pub reference: Id,
@@ -126,10 +127,18 @@ impl Outcome {
     }
 
     /// Once it is logged, nothing reads the input of a call that is not released, and it may be megabytes long.
-    pub fn drop_refused_inputs(&mut self) {
+    pub fn drop_refused_inputs(&mut self, api: Api) {
         for (call, verdict) in self.choice.calls.iter_mut().zip(&self.verdicts) {
             if verdict.effect != Effect::Allow {
-                call.input = Input::Text(String::new());
+                let is_large = call.input.as_str().len() > LARGE_INPUT_BYTES;
+                call.input = match call.input {
+                    Input::Text(_) => Input::Text(String::new()),
+                    Input::Json(_) => Input::Json("{}".to_owned()),
+                };
+                // Its error result needs only its name and its id.
+                if is_large && let Some(piece) = api.with_input(call.json.view(), &call.input) {
+                    call.json = piece;
+                }
             }
         }
     }

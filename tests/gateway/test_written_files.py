@@ -214,6 +214,13 @@ def test_code_that_a_program_gets_in_a_less_usual_way_is_followed(gateway):
     )  # fmt: skip
 
 
+@pytest.mark.slow
+def test_a_file_that_is_too_long_to_keep_does_not_run(gateway, provider, one_agent):
+    gateway.start(policy=RULES)
+    assert not play(provider, one_agent, write("x", "ls\n" * 1_500_000), "bash x")
+    assert "limit of 1 MiB" in provider.requests[-1].results[-1]
+
+
 def test_a_call_sees_what_those_before_it_in_the_response_may_write(gateway, provider, one_agent):
     gateway.start(policy=RULES)
     provider.says([bash("bash x"), write("x", BAD), bash("sh x"), write("vendor/y", BAD), bash("sh vendor/y")])

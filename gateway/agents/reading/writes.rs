@@ -13,7 +13,7 @@ pub(super) fn note_part(reader: &Reader<'_>, part: &Part) -> Read<()> {
     let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
     let appends = input["mode"] == "append" || input["append"] == true;
     let whole = input["content"].as_str().map(|text| match appends {
-        true => Operation::Append(text.into()),
+        true => Operation::Append(Version::whole(text).text),
         false => Operation::Put(Version::whole(text)),
     });
     for operation in whole.into_iter().chain(edits.iter().filter_map(operation_of_edit)) {

@@ -54,7 +54,7 @@ pub(in crate::gate) async fn round(
         changes.extend(state::of_round(rounds, upstream, round, outcome, is_streamed));
         notices.extend(rounds.notices(choice, outcome, outcome.lines()));
     }
-    outcomes.iter_mut().for_each(Outcome::drop_refused_inputs);
+    outcomes.iter_mut().for_each(|outcome| outcome.drop_refused_inputs(plan.api));
     if changes.is_empty() {
         journal.flush().await;
     }

@@ -46,6 +46,7 @@ use super::action::{Action, Command, Location, Target};
 use super::budget::{Budget, OverBudget, STEP};
 use super::path::Place;
 use super::programs::Runs;
+pub use super::written::MAX_SCRIPT_BYTES;
 use super::written::{Change, Operation, WrittenFiles};
 use checks::Checks;
 use content::{Content, Contents};
@@ -53,7 +54,6 @@ use evaluated::Evaluated;
 use state::State;
 use syntax::{DOES_NOT_PARSE, Function, Script};
 
-pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// Bounds the stack, for the parser and for the interpreter.
 const MAX_NESTING: usize = 128;
 /// Scripts inside scripts, and functions inside functions.

@@ -3,6 +3,12 @@
 use std::sync::Arc;
 
 use crate::policy::budget::STEP;
+use crate::policy::word::COMPUTED;
+
+/// The most that is read as one script.
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// Of a longer text it is only kept that it is too long to run.
+const MAX_KEPT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Change {
@@ -40,8 +46,13 @@ pub struct Version {
 }
 
 impl Version {
-    pub fn whole(text: impl Into<Arc<str>>) -> Self {
-        Self { text: text.into(), is_partial: false }
+    pub fn whole(text: impl AsRef<str>) -> Self {
+        // A copy of the largest call would take the gateway past its bound on memory.
+        let text = match text.as_ref() {
+            long if long.len() > MAX_KEPT_BYTES => COMPUTED.to_string().repeat(MAX_SCRIPT_BYTES + 1).into(),
+            text => text.into(),
+        };
+        Self { text, is_partial: false }
     }
 
     pub fn partial(text: impl Into<Arc<str>>) -> Self {

@@ -12,7 +12,7 @@ mod sed;
 mod tests;
 mod versions;
 
-pub use change::{Change, Operation, Version};
+pub use change::{Change, MAX_SCRIPT_BYTES, Operation, Version};
 pub use diff::read_diff;
 pub use files::{FollowedFile, WrittenFiles};
 pub use patches::changes_of_patch;
