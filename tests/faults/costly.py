@@ -90,7 +90,9 @@ SHAPES = {
     ),
     "unclosed expansions before many words": Shape(lambda: bash('${a"}"' * 32 + " b" * 30000), "either"),
     "a write at the limit": Shape(lambda: write(LARGEST_MIB), "allow"),
-    "a denied write at the limit": Shape(lambda: write(LARGEST_MIB), "deny", rule("Edit(a.txt)")),
+    "a denied write at the limit": Shape(
+        lambda: write(LARGEST_MIB), "deny", rule("Edit(a.txt)") + "reason = 'not that file'"
+    ),
     "a patch of 1,024 files": Shape(lambda: patch(1024, 100), "allow"),
     "3,000 files under a condition": Shape(
         lambda: bash("rm " + words(3000, "src/{}.rs")), "allow", rule("Edit", when=PER_FILE)
