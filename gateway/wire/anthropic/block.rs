@@ -98,11 +98,24 @@ impl Block {
 
     /// The block as it stands in a history.
     pub fn assembled(&self) -> JsonBuf {
+        self.assembled_from(self.fragments.iter().map(|(field, text)| (*field, text)))
+    }
+
+    /// The same, but the block gives up its text, which may be too long to keep once more.
+    fn take_assembled(&mut self) -> JsonBuf {
+        let fragments = std::mem::take(&mut self.fragments);
+        self.assembled_from(fragments)
+    }
+
+    fn assembled_from(
+        &self,
+        fragments: impl IntoIterator<Item = (&'static str, impl AsRef<str>)>,
+    ) -> JsonBuf {
         let start = self.start.view();
         let mut block = start.edit();
-        for (field, text) in &self.fragments {
-            let first = if *field == "signature" { "" } else { start.get(field).escaped() };
-            block = block.set(field, JsonBuf::from_fragments(&[first, text]));
+        for (field, text) in fragments {
+            let first = if field == "signature" { "" } else { start.get(field).escaped() };
+            block = block.set(field, JsonBuf::from_fragments(&[first, text.as_ref()]));
         }
         if !self.citations.is_empty() {
             block = block.set("citations", &self.citations);
@@ -115,7 +128,7 @@ impl Block {
 }
 
 /// `head` is the message without regard to its content.
-pub(super) fn read_round(head: Json<'_>, blocks: &[Block]) -> Round {
+pub(super) fn read_round(head: Json<'_>, blocks: &mut [Block]) -> Round {
     let [id, model, stop_reason, container] = head.fields(["id", "model", "stop_reason", "container"]);
     let stop_reason = stop_reason.text();
     let ran_out = matches!(
@@ -128,12 +141,12 @@ pub(super) fn read_round(head: Json<'_>, blocks: &[Block]) -> Round {
         usage: usage::of_message(head),
         ..Round::default()
     };
-    let (mut content, mut calls) = (Vec::new(), Vec::new());
-    for (position, block) in blocks.iter().enumerate().filter(|(_, block)| !block.abandoned) {
-        let json = block.assembled();
+    let (mut content, mut calls, count) = (Vec::new(), Vec::new(), blocks.len());
+    for (position, block) in blocks.iter_mut().enumerate().filter(|(_, block)| !block.abandoned) {
+        let json = block.take_assembled();
         let [kind, name, text] = json.view().fields(["type", "name", "text"]);
         if block.kind == Kind::Call {
-            let is_last = position + 1 == blocks.len();
+            let is_last = position + 1 == count;
             let cut_off =
                 !block.stopped || (ran_out && is_last) || stop_reason == "schema_enforcement_failed";
             calls.push(Call { input: block.input(), cut_off, ..schema::call(json.view()) });

@@ -203,10 +203,10 @@ impl Format for Anthropic {
     fn read_whole(&self, body: Json<'_>) -> Result<Round, Unreadable> {
         MESSAGE.check(body)?;
         let [content, incomplete] = body.fields(["content", "incomplete_content"]);
-        let blocks: Vec<_> = content.items().map(Block::whole).collect::<Result<_, _>>()?;
+        let mut blocks: Vec<_> = content.items().map(Block::whole).collect::<Result<_, _>>()?;
         let is_call =
             |block: Json<'_>| matches!(&*block.get("type").text(), "incomplete_tool_use" | "tool_use");
-        Ok(Round { has_abandoned_call: incomplete.items().any(is_call), ..read_round(body, &blocks) })
+        Ok(Round { has_abandoned_call: incomplete.items().any(is_call), ..read_round(body, &mut blocks) })
     }
 
     fn write_whole(&self, seed: &Seed, last: Json<'_>, choices: &[Written]) -> JsonBuf {

@@ -348,7 +348,7 @@ impl Reader for StreamReader {
         if status.progress != Progress::Ended {
             return Err(Unreadable::Cut);
         }
-        let round = read_round(self.response.head.view(), &self.response.blocks);
+        let round = read_round(self.response.head.view(), &mut self.response.blocks);
         if !self.response.is_reviewed() {
             self.response.blocks.iter_mut().for_each(Block::drop_input);
         }
