@@ -202,12 +202,6 @@ impl Interpreter<'_> {
         self.actions.remove(start);
         Ok(words)
     }
-
-    /// A language may leave a `~` alone, but the model means home by it.
-    fn in_home(&self, path: &str) -> String {
-        path.strip_prefix("~/")
-            .map_or_else(|| path.to_owned(), |rest| format!("{}/{rest}", self.place.home()))
-    }
 }
 
 impl Parent<'_, '_> {

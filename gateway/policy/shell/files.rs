@@ -50,6 +50,12 @@ impl Interpreter<'_> {
         Ok(())
     }
 
+    /// The shell leaves a `~` after `@` or `=` alone, and so may a language, but the model means home by it.
+    pub(super) fn in_home(&self, path: &str) -> String {
+        path.strip_prefix("~/")
+            .map_or_else(|| path.to_owned(), |rest| format!("{}/{rest}", self.place.home()))
+    }
+
     /// Notes whose output the files hold that the actions from `start` on write.
     pub(super) fn note_writers(&mut self, start: usize) -> Limited {
         let mut programs = Vec::new();
@@ -91,9 +97,7 @@ impl Interpreter<'_> {
         let keeps = arguments.has_any(&arguments.program.keeps) || (name == "ln" && !arguments.has("-f"));
         for (file, access, extent) in files.named {
             let access = if keeps && access == Access::Replace { Access::Write } else { access };
-            // The shell leaves a `~` after `@` or `=` alone, but the program or the model means home by it.
-            let in_home = file.strip_prefix("~/").map(|rest| format!("{}/{rest}", self.place.home()));
-            self.file(&in_home.unwrap_or(file), access, extent, true)?;
+            self.file(&self.in_home(&file), access, extent, true)?;
         }
         if matches!(name, "apply_patch" | "applypatch") {
             let input = if let Stream::Text(patch) = &invocation.input { patch } else { "" };
@@ -254,7 +258,7 @@ impl Files<'_, '_> {
     }
 }
 
-fn last_name(path: &str) -> &str {
+pub(super) fn last_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
 //! The commands that GNU `parallel` makes of its template and its lists.
 
 use super::command::RecordedCommand;
+use super::files::last_name;
 use super::items::{Lines, Separator};
 use super::{Interpreter, Limited, STRING_BYTES, size_of_words};
 use crate::policy::word::COMPUTED;
@@ -132,10 +133,6 @@ fn in_braces<'t>(text: &'t str, items: &[String]) -> Option<(Vec<String>, &'t st
         Err(_) => items.iter().map(|item| part(item).to_owned()).collect(),
     };
     Some((values, &after[1..]))
-}
-
-fn last_name(item: &str) -> &str {
-    item.rsplit('/').next().unwrap_or_default()
 }
 
 fn without_extension(item: &str) -> &str {
