@@ -81,6 +81,7 @@ def test_a_replaced_file_that_the_sandbox_has_written_to_is_put_back(gateway):
     process = waiting(gateway.start(), "read line; echo '# inside' >> .git/config; echo written")
     # The sandbox gets its moment before `run` can end it.
     process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
     gateway.write("new", "# new\n").chmod(0o666)
     (gateway.folder / "new").rename(config)
     process.stdin.write("\n"), process.stdin.flush()
