@@ -32,6 +32,7 @@ mod store;
 mod telemetry;
 mod templates;
 mod upstream;
+mod wake;
 mod wire;
 
 pub use cli::main;

@@ -3,25 +3,28 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::{self, select};
 use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
 
 use super::small_reads::SmallReads;
 use super::workers::{Balancer, Workers};
 use crate::upstream::{BUFFER_BYTES, Body};
+use crate::wake::seldom;
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// Also ends idle connections, so it is longer than clients keep theirs.
@@ -75,8 +78,8 @@ async fn accept<F>(
 ) where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let (mut connections, graceful) = (JoinSet::new(), GracefulShutdown::new());
-    let mut stop = std::pin::pin!(stop);
+    let (mut connections, shutdown) = (JoinSet::new(), CancellationToken::new());
+    let mut stop = pin!(stop);
     let time_left = loop {
         let accepted = tokio::select! {
             time_left = &mut stop => break time_left,
@@ -85,7 +88,7 @@ async fn accept<F>(
         };
         match accepted.and_then(|(socket, peer)| Ok((socket.into_std()?, peer))) {
             Ok((socket, peer)) => {
-                let serving = serve(socket, peer, tls.clone(), handle.clone(), graceful.watcher());
+                let serving = serve(socket, peer, tls.clone(), handle.clone(), shutdown.clone());
                 let worker = balancer.least_busy();
                 let runtime = Handle::clone(&worker);
                 connections.spawn_on(serving.map(move |_| drop(worker)), &runtime);
@@ -97,7 +100,9 @@ async fn accept<F>(
         }
     };
     drop(listener);
-    if tokio::time::timeout(time_left, graceful.shutdown()).await.is_err() {
+    shutdown.cancel();
+    let all_ended = async { while connections.join_next().await.is_some() {} };
+    if tokio::time::timeout(time_left, all_ended).await.is_err() {
         tracing::warn!("ending the replies that are still open; `shutdown_timeout` sets how long they get");
     }
     connections.shutdown().await;
@@ -109,7 +114,7 @@ async fn serve<F>(
     peer: SocketAddr,
     tls: Option<TlsAcceptor>,
     handle: impl Fn(Request<Incoming>) -> F,
-    shutdown: Watcher,
+    shutdown: CancellationToken,
 ) -> anyhow::Result<()>
 where
     F: Future<Output = Response<Body>> + Send + 'static,
@@ -129,12 +134,18 @@ where
         copy_head(&mut request);
         handle(request).map(Ok::<_, Infallible>).boxed()
     });
-    let connection = http1::Builder::new()
+    let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
         .max_buf_size(BUFFER_BYTES)
         .serve_connection(TokioIo::new(SmallReads::new(stream)), service);
-    Ok(shutdown.watch(connection).await?)
+    if let future::Either::Right((served, _)) =
+        select(pin!(seldom(shutdown.cancelled())), &mut connection).await
+    {
+        return Ok(served?);
+    }
+    Pin::new(&mut connection).graceful_shutdown();
+    Ok((&mut connection).await?)
 }
 
 /// A head's values are slices of the buffer that it was read into. Copies leave that buffer free to be used again.

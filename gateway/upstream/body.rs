@@ -13,6 +13,8 @@ use http_body_util::{BodyDataStream, BodyExt, Full, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming};
 use tokio::time::{Instant, Sleep, sleep};
 
+use crate::wake::WakeFilter;
+
 /// Chunks that are at hand together are joined up to this size, so that a burst of events is handled at once.
 const JOINED_BYTES: usize = 16 << 10;
 /// A chunk of this size is worth handling alone.
@@ -46,7 +48,7 @@ impl Payload {
 
 /// A body's bytes. It fails when nothing has come for `timeout`.
 pub fn chunks(body: Body, timeout: Duration) -> Chunks {
-    let timer = IdleTimer { timeout, waiting_since: None, sleep: None };
+    let timer = IdleTimer { timeout, waiting_since: None, sleep: None, filter: WakeFilter::default() };
     JoinedChunks { body: Some(body.into_data_stream()), error: None, timer }.boxed()
 }
 
@@ -125,6 +127,7 @@ struct IdleTimer {
     timeout: Duration,
     waiting_since: Option<Instant>,
     sleep: Option<Pin<Box<Sleep>>>,
+    filter: WakeFilter,
 }
 
 impl IdleTimer {
@@ -132,7 +135,7 @@ impl IdleTimer {
         let waiting_since = *self.waiting_since.get_or_insert_with(Instant::now);
         let timer = self.sleep.get_or_insert_with(|| Box::pin(sleep(self.timeout)));
         loop {
-            ready!(timer.as_mut().poll(context));
+            ready!(self.filter.poll(context, |context| timer.as_mut().poll(context)));
             match self.timeout.saturating_sub(waiting_since.elapsed()) {
                 Duration::ZERO => return Poll::Ready(()),
                 left => timer.set(sleep(left)),

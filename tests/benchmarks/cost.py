@@ -23,8 +23,8 @@ from harness.servers import Postgres, free_port, nginx
 
 IS_QUICK = sys.argv[1:] == ["quick"]
 # Each with the word that asks the provider for it, the number of rounds, and the steps in a round. Many short rounds
-# let a change in the machine's speed meet every peer alike.
-PACES = {"one write": ("At once.", 10 if IS_QUICK else 20, 50), "paced": ("PACED", 6 if IS_QUICK else 12, 1)}
+# let a change in the machine's speed meet every peer alike. One paced step differs from the next by a quarter, for nginx too.
+PACES = {"one write": ("At once.", 10 if IS_QUICK else 20, 50), "paced": ("PACED", 10 if IS_QUICK else 25, 1)}
 
 
 def cpu(pid):

@@ -18,6 +18,7 @@ use crate::gate::owners;
 use crate::gate::unjudged::Unjudged;
 use crate::json::Json;
 use crate::upstream::{self, Body, Chunks, Encoding};
+use crate::wake::seldom;
 use crate::wire::frames::Framing;
 use crate::wire::reply::{MAX_CALLS, Progress, Reply, Round, Seed, Unreadable};
 
@@ -72,7 +73,7 @@ impl UpstreamResponse {
 
     /// The body ends early if `stopped` does.
     pub(super) fn until(self, stopped: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { body: self.body.take_until(stopped).boxed(), ..self }
+        Self { body: self.body.take_until(seldom(stopped)).boxed(), ..self }
     }
 
     pub fn read(mut self) -> (Response<()>, ResponseReader) {

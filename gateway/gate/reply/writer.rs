@@ -1,7 +1,9 @@
 //! Writing one reply. A call gets in only as a [`Permit`], and a notice only once its exchange is stored.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -21,6 +23,7 @@ use crate::gate::unjudged::Unjudged;
 use crate::store::Stored;
 use crate::telemetry::Span;
 use crate::upstream::{self, Body};
+use crate::wake::WakeFilter;
 use crate::wire::Api;
 use crate::wire::frames::Framing;
 use crate::wire::history::Outline;
@@ -57,6 +60,7 @@ pub(in crate::gate) struct ReplyWriter {
     has_read: bool,
     style: KeepAlive,
     tick: Interval,
+    tick_filter: WakeFilter,
     last_sent: Instant,
     last_content: Instant,
 }
@@ -116,6 +120,7 @@ impl ReplyWriter {
             seed,
             framing,
             tick,
+            tick_filter: WakeFilter::default(),
         }
     }
 
@@ -237,10 +242,15 @@ impl ReplyWriter {
     pub(super) async fn wait<T>(&mut self, work: impl Future<Output = T>, wait: Wait) -> T {
         let mut work = pin!(work);
         loop {
-            tokio::select! {
-                biased;
-                _ = self.tick.tick() => self.send_keep_alive(wait).await,
-                done = &mut work => return done,
+            let done_or_tick = poll_fn(|context| {
+                match self.tick_filter.poll(context, |context| self.tick.poll_tick(context)) {
+                    Poll::Ready(_) => Poll::Ready(None),
+                    Poll::Pending => work.as_mut().poll(context).map(Some),
+                }
+            });
+            match done_or_tick.await {
+                Some(done) => return done,
+                None => self.send_keep_alive(wait).await,
             }
         }
     }
