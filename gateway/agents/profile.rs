@@ -10,8 +10,9 @@ use super::launch::Launch;
 use super::tools::Tool;
 use crate::cache::{Fact, Serial};
 use crate::json::Json;
-use crate::policy::action::{Action, Part};
+use crate::policy::action::{Action, Part, ToolOwner};
 use crate::policy::lazy_regex::LazyRegex;
+use crate::policy::sites::TABLE;
 use crate::wire::history::{Request, ToolResult, texts};
 use crate::wire::reply::KeepAlive;
 
@@ -63,6 +64,12 @@ pub struct Profile {
     /// Expressions for the text that takes the place of a compacted history.
     #[serde(default)]
     summary: Vec<LazyRegex>,
+    /// Expressions for text that vouches for nothing, as it may be such a summary. Hooks still take it for a prompt.
+    #[serde(default)]
+    likely_summary: Vec<LazyRegex>,
+    /// Expressions for the project's instructions, such as `AGENTS.md`, where the agent puts those in the user's role.
+    #[serde(default)]
+    instructions: Vec<LazyRegex>,
     /// Expressions for results that tell of a failure, where the API has no mark for that.
     #[serde(default)]
     failed: Vec<LazyRegex>,
@@ -85,8 +92,8 @@ pub struct Profile {
     #[serde(default)]
     pub(super) mcp_tools: Vec<Arc<Tool>>,
     /// For each tool, the fields that rules have no need to read. A test holds them against the real agent.
-    #[serde(default, rename = "ignored")]
-    _ignored: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    ignored: BTreeMap<String, Vec<String>>,
     #[serde(default)]
     pub launch: Launch,
     #[serde(default)]
@@ -233,6 +240,54 @@ impl Profile {
             if own.is_match(&text) { own.replace_all(&text, "").into_owned() } else { text }
         });
         if self.is_expansion(&rest) { String::new() } else { rest.trim().to_owned() }
+    }
+
+    /// What is left of such a text that vouches. After outside content, an addition may hold what looks like its own end.
+    pub fn typed_for_certain(&self, text: &str, is_after_outside: bool) -> String {
+        let additions = self.injected.iter().chain(&ANY_AGENT.injected);
+        let first = additions
+            .filter(|_| is_after_outside)
+            .filter_map(|own| own.find(text))
+            .min_by_key(|own| own.start());
+        let typed =
+            match first.zip(first.and_then(|own| own.as_str().rfind("</").map(|at| &own.as_str()[at..]))) {
+                Some((first, end_tag)) => {
+                    let end = text.rfind(end_tag).map_or(text.len(), |at| at + end_tag.len());
+                    self.typed(&[&text[..first.start()], &text[end..]].join("\n"))
+                }
+                None => self.typed(text),
+            };
+        if self.may_be_summary(&typed) { String::new() } else { typed }
+    }
+
+    /// An agent without a profile may be built on any other.
+    pub fn may_be_summary(&self, text: &str) -> bool {
+        self.is_summary(text)
+            || self.likely_summary.iter().any(|own| own.is_match(text))
+            || (self.is_unknown() && KNOWN.iter().any(|own| own.is_summary(text)))
+    }
+
+    pub fn project_instructions<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
+        self.instructions
+            .iter()
+            .chain(&ANY_AGENT.instructions)
+            .filter_map(move |own| Some(own.find(text)?.as_str()))
+    }
+
+    /// For a tool that no profile describes, and that may be a server's.
+    pub(super) fn owner_of(&self, name: &str) -> ToolOwner {
+        let bare = name.rsplit('.').next().unwrap_or(name);
+        match name {
+            _ if name.starts_with("mcp_") => ToolOwner::Server,
+            _ if self.ignored.contains_key(bare)
+                || [&TABLE.bookkeeping, &TABLE.searches].iter().any(|own| own.has(bare)) =>
+            {
+                ToolOwner::Agent
+            }
+            _ if self.is_unknown() => ToolOwner::Unknown,
+            _ if name.contains(['_', '.']) => ToolOwner::Server,
+            _ => ToolOwner::Agent,
+        }
     }
 
     pub fn is_expansion(&self, text: &str) -> bool {

@@ -11,6 +11,7 @@ use super::schema::Listing;
 use super::source::{Invalid, Source};
 use crate::hooks::Hook;
 use crate::policy::pattern::Pattern;
+use crate::policy::provenance::Sources;
 use crate::policy::secrets::{Secrets, Shape};
 use crate::policy::{Effect, Rule};
 use crate::sandbox::OwnFiles;
@@ -46,6 +47,7 @@ pub struct Declarations {
     pub rules: Vec<(Rule, RuleSource)>,
     pub hooks: Vec<Hook>,
     pub loop_exemptions: Vec<Pattern>,
+    pub sources: Sources,
     pub secret_shapes: Vec<Shape>,
     pub secret_exceptions: Vec<Regex>,
     pub warnings: Vec<FileWarning>,

@@ -24,6 +24,7 @@ use crate::hooks::Hooks;
 use crate::policy::Layers;
 use crate::policy::file_denies::FileDeny;
 use crate::policy::loops::Loops;
+use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
 use crate::sandbox::paths::expand_all;
 use crate::sandbox::{OwnFiles, SandboxSpec};
@@ -48,6 +49,7 @@ pub struct Config {
     pub approval_timeout: Duration,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
+    pub sources: Arc<Sources>,
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,
     pub audit: Audit,
@@ -95,7 +97,7 @@ impl Config {
 
     fn build(file: ConfigFile, mut reader: FileReader<'_>) -> Result<Self, Invalid> {
         let (location, source) = (reader.location, reader.config);
-        let Policies { scoping, loops, secrets, stamp } = policy::load(&file, &mut reader)?;
+        let Policies { scoping, loops, sources, secrets, stamp } = policy::load(&file, &mut reader)?;
         let mut read = |name: &Spanned<String>| reader.read(name.get_ref(), name.span());
         let profiles =
             file.profiles.iter().map(|name| read(name)?.parse()).collect::<Result<_, Invalid>>()?;
@@ -119,6 +121,7 @@ impl Config {
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops: loops.into(),
+            sources: sources.into(),
             secrets,
             stamp,
             audit: Audit::new(&file.audit),

@@ -41,6 +41,20 @@ impl<'r> Index<'r> {
         Self { request, steps: step_ranges(&request.messages).into_iter().map(with_digest).collect() }
     }
 
+    pub fn ranges(&self) -> impl Iterator<Item = &StepRange> {
+        self.steps.iter().map(|(step, _)| step)
+    }
+
+    /// Of the history up to the end of each step.
+    pub fn digests(&self) -> impl Iterator<Item = Digest> {
+        self.steps.iter().map(|(_, digest)| *digest)
+    }
+
+    /// For a fact that sums up all the steps so far: the last step that has one, and that.
+    pub fn latest<T: Fact>(&self, cache: &Cache) -> Option<(usize, Arc<T>)> {
+        self.steps.iter().enumerate().rev().find_map(|(at, (_, digest))| Some((at, cache.get(*digest)?)))
+    }
+
     /// One for each step.
     pub fn facts<R: StepReader>(&self, mut reader: R) -> Vec<Arc<R::Facts>> {
         let cache = reader.scope(&self.request.cache);

@@ -9,8 +9,10 @@ use serde::de::DeserializeOwned;
 use super::continuation::Continuation;
 use super::exchange::{CallOutcome, Exchange};
 use super::prompts::PromptReview;
+use super::provenance::NOTE_KIND;
 use super::results::Review;
 use crate::json::JsonBuf;
+use crate::policy::provenance::Note;
 use crate::templates::template;
 use crate::wire::history::{Amendment, Kind, Message, Piece, Side, write_messages};
 use crate::wire::reply::Input;
@@ -23,7 +25,8 @@ pub fn after_retention(kind: &str, value: &str) -> Option<String> {
         "prompt" => changed(value, |review| Some(prompt_without_text(review))),
         "continuation" => changed(value, continuation_without_text),
         "halt" => changed(value, |_: String| Some(template!("expired"))),
-        "holder" => Some(value.to_owned()),
+        NOTE_KIND => changed(value, Note::without_text),
+        "holder" | "outside" | "author" => Some(value.to_owned()),
         _ if matches!(value, "true" | "false") => Some(value.to_owned()),
         _ => after_purge(kind, value),
     }

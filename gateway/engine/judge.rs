@@ -14,6 +14,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::condition::Requester;
 use crate::policy::path::Place;
+use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
 use crate::policy::written::Change;
 use crate::policy::{Query, Ruling};
@@ -33,6 +34,7 @@ pub struct Engine<'a> {
     pub worktree_calls: WorktreeCalls<'a>,
     /// As the log has them for the call. With `None` they are worked out.
     pub logged_roots: Option<&'a Roots>,
+    pub provenance: Provenance<'a>,
 }
 
 impl<'a> Engine<'a> {
@@ -56,11 +58,15 @@ impl<'a> Engine<'a> {
         if self.is_local() {
             disk.add_other_names(&mut reading.parts, self.place, found, &self.config.policy, budget)?;
         }
+        let mut assessed =
+            assess(&mut reading.parts, self.provenance, &self.config.sources, self.place, budget)?;
+        assessed.needs_ledger |=
+            self.provenance.ledger.is_none() && self.config.policy.iter().any(|layer| layer.needs_ledger);
         let hook_work = hook_cost::charge(&self.config.hooks, &reading, self.place, budget)?;
         let judge =
             |part| Ok(Verdict::of_part(part, self.config.policy.judge(self.query(part, found), budget)?));
         let parts = reading.parts.iter().map(judge).collect::<Result<_, OverBudget>>()?;
-        Ok(Judgement::new(reading, roots, parts, hook_work, before, budget)?)
+        Ok(Judgement::new(reading, assessed, roots, parts, hook_work, before, budget)?)
     }
 
     /// The rules' verdict. A call that cannot be judged is denied.
@@ -116,6 +122,13 @@ impl<'a> Engine<'a> {
             |action: &Action| action.unreadable.is_some() && matches!(action.target, Target::Call { .. });
         let mut hooks = self.config.hooks.deciding(EventKind::PreToolUse);
         let is_hooked = hooks.any(|hook| hook.is_for(part, self.place) || part.actions.iter().any(is_open));
-        Query { part, requester: self.requester(), place: self.place, roots, is_hooked }
+        Query {
+            part,
+            requester: self.requester(),
+            place: self.place,
+            roots,
+            provenance: self.provenance,
+            is_hooked,
+        }
     }
 }

@@ -7,6 +7,7 @@ use crate::agents::CallReading;
 use crate::event::shortened;
 use crate::policy::action::Scope;
 use crate::policy::budget::{Budget, OverBudget};
+use crate::policy::provenance::Assessed;
 use crate::policy::roots::Roots;
 use crate::policy::{AskOrigin, Effect};
 use crate::templates::template;
@@ -17,6 +18,7 @@ const MAX_PATH_CHARS: usize = 1000;
 
 pub struct Judgement {
     pub reading: CallReading,
+    pub assessed: Arc<Assessed>,
     /// `None` if the call names no file.
     roots: Option<Arc<Roots>>,
     /// One for each of the reading's parts.
@@ -43,6 +45,7 @@ impl Judgement {
     /// `before` is what the budget had when judging began.
     pub(super) fn new(
         reading: CallReading,
+        assessed: Assessed,
         roots: Option<Arc<Roots>>,
         parts: Vec<Verdict>,
         hook_work: Vec<usize>,
@@ -61,7 +64,7 @@ impl Judgement {
         budget.check()?;
         let cost =
             Cost { work: before.work - budget.work_left(), memory: before.memory - budget.memory_left() };
-        Ok(Self { reading, roots, parts, listed_actions, hook_work, cost })
+        Ok(Self { reading, assessed: assessed.into(), roots, parts, listed_actions, hook_work, cost })
     }
 
     pub fn roots(&self) -> &Roots {
@@ -95,6 +98,7 @@ impl Judgement {
             ruling: rulings.max_by_key(|(effect, found)| (*effect, found.is_some())).cloned(),
             followed: self.reading.followed.clone(),
             roots: self.roots.clone(),
+            assessed: Some(Arc::clone(&self.assessed)),
             observed,
             asking_parts,
             ..strictest.clone()

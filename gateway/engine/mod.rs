@@ -9,6 +9,7 @@ mod judgement;
 mod preview;
 mod repository;
 mod roots;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -19,5 +20,6 @@ pub use judge::Engine;
 pub use judgement::Judgement;
 pub use preview::previews;
 pub use repository::repository_roots;
+pub use setup::setup_on_disk;
 pub use verdict::{Decider, Rewrite, Verdict, logged, plain_name};
 pub use workers::{Held, WorkQueue, WorkerError, WorkerPool};

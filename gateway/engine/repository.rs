@@ -35,10 +35,25 @@ pub fn repository_roots(folder: &str, home: &str, budget: &Budget) -> Result<Vec
     Ok([tops, others].concat())
 }
 
+/// Where the worktrees of `top` keep what they share, if it is the root of one.
+pub(super) fn shared_git_folder(top: &str, budget: &Budget) -> Result<Option<String>, OverBudget> {
+    GitFiles(budget).shared_folder(top)
+}
+
+/// `None` unless it is a regular file.
+pub(super) fn read_start(path: &str, max_bytes: usize) -> Option<String> {
+    // A pipe or a terminal in its place must not hold the thread.
+    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path).ok()?;
+    let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
+    let mut bytes = vec![0; max_bytes.min(usize::try_from(size).ok()?)];
+    (&file).read_exact(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 struct GitFiles<'a>(&'a Budget);
 
 impl GitFiles<'_> {
-    /// Where the worktrees of `top` keep what they share, if it is the root of one.
     fn shared_folder(&self, top: &str) -> Result<Option<String>, OverBudget> {
         let git = format!("{top}/.git");
         self.pay(1, &git)?;
@@ -95,16 +110,7 @@ impl GitFiles<'_> {
     fn read(&self, path: &str) -> Result<Option<String>, OverBudget> {
         self.pay(4, path)?;
         self.0.spend(MAX_FILE_BYTES / 2)?;
-        let read = || {
-            // A pipe or a terminal in its place must not hold the thread.
-            let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-            let file = OpenOptions::new().read(true).custom_flags(flags).open(path).ok()?;
-            let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
-            let mut bytes = vec![0; MAX_FILE_BYTES.min(usize::try_from(size).ok()?)];
-            (&file).read_exact(&mut bytes).ok()?;
-            Some(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        Ok(read())
+        Ok(read_start(path, MAX_FILE_BYTES))
     }
 
     fn is_same(&self, one: &str, other: &str) -> Result<bool, OverBudget> {

@@ -46,6 +46,7 @@ impl Project {
             written: &[],
             worktree_calls: Engine::NO_WORKTREE_CALLS,
             logged_roots: None,
+            provenance: Default::default(),
         };
         engine.verdict(NativeCall::from(call), disk, budget)
     }

@@ -8,6 +8,7 @@ use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::policy::action::{Location, Part, Scope};
 use crate::policy::pattern::Pattern;
+use crate::policy::provenance::Assessed;
 use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::policy::{AskOrigin, Cause, Effect, Match, Ruling};
@@ -46,6 +47,8 @@ pub struct Verdict {
     pub followed: Option<Vec<FollowedFile>>,
     /// Where else its path rules held from. `None` if it names no file.
     pub roots: Option<Arc<Roots>>,
+    /// Where its names came from. `None` for a call that no rule got to see.
+    pub assessed: Option<Arc<Assessed>>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -86,6 +89,7 @@ impl Verdict {
             is_unreadable: false,
             followed: None,
             roots: None,
+            assessed: None,
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -179,6 +183,8 @@ impl Verdict {
             observed: self.observed.clone(),
             files: self.followed.clone().unwrap_or_default(),
             roots: self.roots.clone(),
+            outside: self.assessed.as_ref().is_some_and(|own| own.is_outside),
+            assessments: self.assessed.as_ref().map(|own| own.actions.clone()).unwrap_or_default(),
             ..event::Verdict::new(self.effect, self.by, logged(&call.input))
         }
     }

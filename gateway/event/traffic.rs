@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
+use crate::policy::provenance::Assessment;
 use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::wire::usage::Usage;
@@ -74,6 +75,11 @@ pub struct Verdict {
     pub project: Option<String>,
     /// Where else path rules held from, if the call names a file.
     pub roots: Option<Arc<Roots>>,
+    /// The conversation had read outside content.
+    #[serde(skip_serializing_if = "is_false")]
+    pub outside: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub assessments: Vec<Arc<Assessment>>,
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -257,6 +263,8 @@ impl Verdict {
             cwd: None,
             project: None,
             roots: None,
+            outside: false,
+            assessments: Vec::new(),
             model: None,
             groups: Vec::new(),
             api: None,

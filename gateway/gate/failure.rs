@@ -7,6 +7,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::unjudged::Unjudged;
+use crate::engine::WorkerError;
 use crate::event::{Event, Kind, Refusal, Stamp};
 use crate::store::StoreError;
 use crate::upstream::{self, Body, SendError, Target, UnknownEncoding, Unreachable};
@@ -58,6 +59,8 @@ pub enum Failure {
     Halted(String),
     #[error("{0}, so nothing was released")]
     Store(#[from] StoreError),
+    #[error("the history cannot be read: {0}")]
+    Worker(#[from] WorkerError),
     #[error(transparent)]
     Unreachable(#[from] Unreachable),
     #[error(transparent)]
@@ -95,7 +98,9 @@ impl Failure {
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::NotYours(_) => StatusCode::NOT_FOUND,
             Self::Busy(..) => StatusCode::TOO_MANY_REQUESTS,
-            Self::Store(_) | Self::NoIssuerKeys | Self::Crowded(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Store(_) | Self::Worker(_) | Self::NoIssuerKeys | Self::Crowded(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Self::Unreachable(Unreachable::TimedOut(..)) => StatusCode::GATEWAY_TIMEOUT,
             Self::Unreachable(_)
             | Self::Unreadable(_)

@@ -18,6 +18,7 @@ mod outcome;
 pub mod owners;
 mod pipeline;
 mod plan;
+mod provenance;
 mod record;
 mod reply;
 mod restore;

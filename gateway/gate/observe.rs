@@ -15,6 +15,7 @@ use super::judge::judge_observed;
 use super::offload::{LARGE_RESPONSE_BYTES, Offload};
 use super::outcome::{Halt, Outcome};
 use super::owners;
+use super::provenance::Standing;
 use super::record::{self, Journal, RECORDING_PATIENCE, events};
 use super::reply::ReplyWriter;
 use super::rounds::Rounds;
@@ -30,6 +31,7 @@ struct Observer {
     upstream: Arc<UpstreamChoice>,
     /// A call may be read against the earlier ones.
     request: Bytes,
+    standing: Standing,
     response: ObservedResponse,
 }
 
@@ -53,6 +55,7 @@ pub(super) async fn pass(
         hooks: Arc::clone(hooks),
         upstream,
         request: rounds.body.clone(),
+        standing: rounds.standing.clone(),
         response,
     };
     // Until an unstreamed response has begun, a stop can still take its place.
@@ -120,7 +123,7 @@ impl Observer {
         let round = self.response.end()?;
         let (journal, hooks, upstream) =
             (Arc::clone(&self.journal), Arc::clone(&self.hooks), Arc::clone(&self.upstream));
-        let request = std::mem::take(&mut self.request);
+        let (request, mut standing) = (std::mem::take(&mut self.request), std::mem::take(&mut self.standing));
         let (done, accounted) = oneshot::channel();
         let judged = self.journal.log().spawn(offload.run(async move {
             let (plan, mut owned) = (journal.plan(), Vec::new());
@@ -136,8 +139,14 @@ impl Observer {
             _ = done.send(());
             match round {
                 Ok(mut round) => {
-                    let outcomes = judge_observed(&journal, &hooks, &upstream, &request, &mut round).await;
-                    journal.note(events::of_round(plan, &upstream, &round, &outcomes)).await;
+                    standing.note_provider_tools(&round);
+                    let outcomes =
+                        judge_observed(&journal, &hooks, &upstream, (&request, &standing), &mut round).await;
+                    let mut changes = events::of_round(plan, &upstream, &round, &outcomes);
+                    changes.extend(
+                        outcomes.iter().flat_map(|own| record::notes::of_round(plan, &standing, &round, own)),
+                    );
+                    journal.note(changes).await;
                 }
                 Err(Unreadable::Reported(_)) => journal.note(Vec::new()).await,
                 Err(unreadable) => journal.note_unjudgeable(&unreadable.into(), false).await,

@@ -1,4 +1,4 @@
-//! The phases of one request, in order: admit, restore, review and check loops, and then for each response of the
+//! The phases of one request, in order: admit, restore, provenance, review and check loops, and then for each response of the
 //! provider forward, hold, judge, record and release.
 
 use std::sync::Arc;
@@ -14,12 +14,13 @@ use super::inbound::Inbound;
 use super::judge::Judge;
 use super::offload::{LARGE_REQUEST_BYTES, Offload};
 use super::outcome::Halt;
+use super::provenance::MarkKeys;
 use super::record::{self, Journal};
 use super::reply::{self, Recovery, ReplyWriter, ResponseSlot};
 use super::rounds::Rounds;
 use super::sessions::OpenSession;
 use super::shared::Gate;
-use super::{check_loops, history_only, observe, restore, review};
+use super::{check_loops, history_only, observe, provenance, restore, review};
 use crate::telemetry::Tracked;
 use crate::upstream::Body;
 use crate::wire::history::Request;
@@ -73,10 +74,15 @@ async fn run_phases(
     let hooks = &Arc::new(RequestHooks::new(&plan, &gate.hooks, &gate.log));
     let session = &gate.sessions.open(&plan);
 
-    let restored = reply.keep_alive(restore::restore(journal, &gate.locks, &request)).await?;
+    let keys = MarkKeys::of(&plan, &request);
+    let (restored, marks) =
+        reply.keep_alive(restore::restore(journal, &gate.locks, &request, keys.all())).await?;
+    let standing = reply
+        .keep_alive(provenance::follow(journal, body, &request, &restored.records, (keys, marks)))
+        .await?;
     let reviewed =
         reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, &request, restored)).await?;
-    let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, reply.seed());
+    let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
     let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);
 

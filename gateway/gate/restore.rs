@@ -4,7 +4,7 @@ use super::failure::Failure;
 use super::inbound::Purpose;
 use super::locks::{KeyGuard, KeyedLocks};
 use super::record::Journal;
-use crate::conversation::{Exchange, RecordKeys, Records};
+use crate::conversation::{Exchange, Key, RecordKeys, Records, StateValues};
 use crate::hooks::EventKind;
 use crate::store::Change;
 use crate::wire::history::Request;
@@ -16,11 +16,13 @@ pub(super) struct Restored {
     pub prompt_lock: Option<KeyGuard>,
 }
 
+/// Also returns what the store has under `other_keys`, so that a request needs one read.
 pub(super) async fn restore(
     journal: &Journal,
     locks: &KeyedLocks,
     request: &Request<'_>,
-) -> Result<Restored, Failure> {
+    other_keys: impl Iterator<Item = Key>,
+) -> Result<(Restored, StateValues), Failure> {
     let plan = journal.plan();
     let _span = plan.span.child("restore");
     let (hooks, keys) = (&plan.config.hooks, RecordKeys::of(&plan.who.principal, &plan.caller, request));
@@ -38,7 +40,11 @@ pub(super) async fn restore(
         }
         _ => None,
     };
-    let found = journal.store().recall(keys.all()).await?;
+    let (mut wanted, other_keys): (_, Vec<_>) = (keys.all(), other_keys.collect());
+    wanted.extend(&other_keys);
+    let found = journal.store().recall(wanted).await?;
+    let (others, found): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|record| other_keys.contains(&record.key));
     // This session takes over the records that another used last, so that purging that one spares them.
     let foreign = found.iter().filter(|record| record.session != plan.who.session);
     journal.add(foreign.map(|record| Change::Adopt(record.key, plan.who.session.clone())));
@@ -49,5 +55,6 @@ pub(super) async fn restore(
         records.known.by_position.clear();
         records.known.by_reference.values_mut().for_each(|exchange| *exchange = Exchange::empty(plan.api));
     }
-    Ok(Restored { records, result_lock, prompt_lock })
+    let others = others.into_iter().map(|record| (record.key, record.value)).collect();
+    Ok((Restored { records, result_lock, prompt_lock }, others))
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::outcome::{Halt, HaltCause, Outcome};
 use super::plan::Plan;
+use super::provenance::Standing;
 use crate::conversation::{Exchange, HiddenRound, History, MAX_DENIED_ROUNDS, Records, Signer, notice};
 use crate::engine::plain_name;
 use crate::event::Id;
@@ -24,6 +25,7 @@ pub(super) struct Rounds<'a> {
     pub body: &'a Bytes,
     pub history: History<'a>,
     pub records: &'a Records,
+    pub standing: Standing,
     /// The rounds that the gateway has answered itself.
     pub hidden: Vec<HiddenRound>,
     /// The reply can carry notices. Otherwise it is recognised by its fingerprint.
@@ -51,6 +53,7 @@ impl<'a> Rounds<'a> {
         body: &'a Bytes,
         request: Request<'a>,
         records: &'a Records,
+        standing: Standing,
         seed: &Seed,
     ) -> Self {
         // Until a response gives it an id, the reply has the one that the gateway would write.
@@ -62,6 +65,7 @@ impl<'a> Rounds<'a> {
             body,
             history: History::restore(request, records, signer, !plan.is_observing()),
             records,
+            standing,
             hidden: Vec::new(),
             takes_notices: !seed.structured,
             reply_id: own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default(),
@@ -73,6 +77,7 @@ impl<'a> Rounds<'a> {
 
     pub fn begin(&mut self, round: &Round) {
         self.reply_id.clone_from(&round.reply_id);
+        self.standing.note_provider_tools(round);
     }
 
     /// Adds a round that the gateway has answered to what the provider is sent next.

@@ -10,6 +10,8 @@ use super::budget::{Budget, OverBudget, STEP};
 use super::hashing::digest;
 use super::path::{Extent, FilePath};
 use super::programs::{self, Arguments};
+use super::provenance::Assessment;
+use super::traffic::{Destination, Traffic};
 use super::word;
 
 /// A call, or one of the several things that a call holds, such as one file of a patch.
@@ -30,6 +32,17 @@ pub struct Part {
     pub patch: Option<String>,
     /// For input to an open process, what its line holds already.
     pub typed_before: String,
+    pub owner: ToolOwner,
+}
+
+/// Who runs a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolOwner {
+    Agent,
+    /// An MCP server.
+    Server,
+    /// The agent has no profile, and the name does not tell.
+    Unknown,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +64,10 @@ pub struct Action {
     pub output: Option<Arc<str>>,
     /// A word of its command, or its folder, starts with an unknown value that may be empty.
     pub is_unchecked: bool,
+    /// `None` if it reaches no other machine, and neither copies a file nor runs one.
+    pub traffic: Option<Box<Traffic>>,
+    /// The engine adds it, for an action that has destinations and for the call of a server's tool.
+    pub assessment: Option<Arc<Assessment>>,
 }
 
 #[derive(Clone, Debug)]
@@ -127,6 +144,8 @@ impl Action {
             found_in: None,
             output: None,
             is_unchecked: false,
+            traffic: None,
+            assessment: None,
         }
     }
 
@@ -137,6 +156,10 @@ impl Action {
     /// The command that this is, or that names this file.
     pub fn command(&self) -> Option<&Arc<Command>> {
         if let Target::Execute(command) = &self.target { Some(command) } else { self.origin.as_ref() }
+    }
+
+    pub fn destinations(&self) -> &[Destination] {
+        self.traffic.as_ref().map_or(&[], |traffic| &traffic.destinations)
     }
 
     pub fn file(&self) -> Option<&FilePath> {
@@ -209,6 +232,9 @@ impl Scope {
     /// What a grant covers, in words that lead up to its subject.
     pub fn coverage(&self) -> &'static str {
         match self.action.as_str() {
+            "send" => "Sending anything to",
+            "install" => "Installing and running any code from",
+            "publish" => "Making anything public with",
             "execute" => "Running exactly",
             "read" => "Reading",
             "write" => "Any change to",
@@ -252,6 +278,7 @@ impl Part {
             is_guessed: false,
             patch: None,
             typed_before: String::new(),
+            owner: ToolOwner::Agent,
         }
     }
 

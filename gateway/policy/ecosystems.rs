@@ -27,7 +27,8 @@ pub const ECOSYSTEMS: &[Ecosystem] = ecosystems![
     "clouds",
     "databases",
     "windows",
-    "guards"
+    "guards",
+    "injection"
 ];
 
 impl Ecosystem {

@@ -50,7 +50,7 @@ impl FileDeny {
         let is_plain = |rule: &&Rule| {
             rule.effect >= Effect::Deny
                 && !rule.observed
-                && rule.condition.is_none()
+                && !rule.is_conditional()
                 && !rule.exceptions.iter().any(Pattern::names_tool)
         };
         let rules = policy.iter().flat_map(|layer| &layer.rules).map(|rule| &**rule).filter(is_plain);
@@ -71,15 +71,8 @@ impl FileDeny {
             spelt.iter().map(|own| Pattern::parse(&own.text, &own.slash).ok()).collect::<Option<Vec<_>>>()
         };
         let rule = Rule {
-            id: self.id.clone(),
-            effect: Effect::Deny,
-            reason: None,
-            patterns: parsed(&self.patterns)?,
             exceptions: parsed(&self.exceptions)?,
-            condition: None,
-            approvers: Vec::new(),
-            observed: false,
-            source: String::new(),
+            ..Rule::plain(self.id.clone(), Effect::Deny, parsed(&self.patterns)?, String::new())
         };
         let access = rule.patterns.first()?.file_access()?;
         Some(PlacedDeny { rule, access, place, roots, part: Part::new("", Value::Null, Vec::new()) })

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::Effect;
 use super::action::{Part, Target};
 use super::budget::{Budget, OverBudget, STEP};
-use super::condition::{Facts, Requester};
+use super::condition::{Condition, Facts, Requester};
 use super::path::Place;
 use super::pattern::{Anchor, Index, Pattern, Reading, Subject};
+use super::provenance::Provenance;
 use super::roots::{Roots, Start};
 use super::ruling::{AskOrigin, Cause, Match, Rule, Ruling};
 use super::wildcard::wildcard_matches;
@@ -20,6 +21,7 @@ pub struct Query<'a> {
     pub requester: Requester<'a>,
     pub place: &'a Place,
     pub roots: &'a Roots,
+    pub provenance: Provenance<'a>,
     /// A PreToolUse hook would look at the part.
     pub is_hooked: bool,
 }
@@ -44,6 +46,8 @@ pub struct Policy {
     /// The paths that a deny or ask names literally, by where they start.
     pub named_paths: BTreeMap<Anchor, BTreeSet<String>>,
     wide_reads: Vec<(usize, usize)>,
+    /// A condition looks at the files or the sources that the conversation has read.
+    pub needs_ledger: bool,
 }
 
 impl Policy {
@@ -60,6 +64,10 @@ impl Policy {
             rules[*at].effect > Effect::Allow && pattern.is_wide_read()
         };
         Self {
+            needs_ledger: rules
+                .iter()
+                .filter_map(|rule| rule.condition.as_ref())
+                .any(Condition::needs_ledger),
             wide_reads: numbered.clone().filter(is_wide).map(|(id, _)| id).collect(),
             index: Index::new(numbered),
             watched_programs: stopping()
@@ -74,10 +82,10 @@ impl Policy {
     }
 
     pub fn judge(&self, query: Query<'_>, budget: &Budget) -> Result<Ruling, OverBudget> {
-        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots);
+        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots, query.provenance);
         let mut strictest: Option<Ruling> = None;
         let (mut asked, mut observed, mut raised) = (Vec::new(), BTreeSet::new(), AskOrigin::default());
-        let mut asking: Vec<Cause> = Vec::new();
+        let (mut asking, mut asked_destinations) = (Vec::<Cause>::new(), Vec::new());
         let mut add_cause = |cause: Cause| {
             budget.spend(4 * asking.len())?;
             if !asking.iter().any(|known| known.is_same(&cause)) {
@@ -98,9 +106,19 @@ impl Policy {
                     add_cause(Cause::Rule(found.clone()))?;
                 }
             }
-            let Some(ruling) = self.decide(&subject, matches, query.is_hooked) else { continue };
+            let mut rules = matches.iter().map(|found| &found.rule).filter(|rule| rule.stops());
+            let by_destination =
+                action.assessment.as_ref().filter(|_| rules.clone().any(|rule| rule.remembers_destination));
+            let destinations = by_destination.map(|own| own.scopes()).unwrap_or_default();
+            let is_about_call = destinations.is_empty()
+                || action.unreadable.is_some()
+                || rules.any(|rule| !rule.remembers_destination)
+                || (self.fallbacks.default == Effect::Ask
+                    && matches.iter().all(|found| found.rule.effect > Effect::Allow));
+            let Some(ruling) = self.decide(&subject, matches, query) else { continue };
             if ruling.effect == Effect::Ask {
-                asked.push(action);
+                asked.extend(is_about_call.then_some(action));
+                asked_destinations.extend(destinations);
                 add_cause(ruling.cause.clone())?;
             }
             if strictest.as_ref().is_none_or(|so_far| ruling.rank() > so_far.rank()) {
@@ -109,7 +127,7 @@ impl Policy {
         }
         budget.keep(observed.len() * STEP)?;
         Ok(Ruling {
-            asked: query.part.scopes(asked, budget)?,
+            asked: [query.part.scopes(asked, budget)?, asked_destinations].concat(),
             raised,
             asking,
             observed: observed.into_iter().collect(),
@@ -121,10 +139,10 @@ impl Policy {
     /// The ruling on each of the part's actions. An action that needs no allow may have none.
     pub fn explain(&self, query: Query<'_>, budget: &Budget) -> Result<Vec<Option<Ruling>>, OverBudget> {
         budget.keep(query.part.actions.len() * size_of::<Ruling>())?;
-        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots);
+        let mut facts = Facts::new(query.requester, query.part, query.place, query.roots, query.provenance);
         let decide = |action| {
             let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
-            Ok(self.decide(&subject, self.matches(&subject, &mut facts, budget)?, query.is_hooked))
+            Ok(self.decide(&subject, self.matches(&subject, &mut facts, budget)?, query))
         };
         query.part.actions.iter().map(decide).collect()
     }
@@ -145,7 +163,7 @@ impl Policy {
         let subject = Subject::new(&part, part.actions.first()?, &place);
         self.index.candidates(&subject).into_iter().find_map(|(at, within)| {
             let other = &*self.rules[at];
-            let is_plain = !other.observed && other.condition.is_none() && other.exceptions.is_empty();
+            let is_plain = !other.observed && !other.is_conditional() && other.exceptions.is_empty();
             let is_stricter = other.effect > rule.effect;
             (is_plain && is_stricter && other.patterns[within].matches(&subject, Reading::Any))
                 .then_some(other)
@@ -161,7 +179,8 @@ impl Policy {
     ) -> Result<Vec<Match>, OverBudget> {
         let candidates = self.index.candidates(subject);
         let of_rule = |group: &[(usize, usize)]| {
-            let rule = &self.rules[group[0].0];
+            let rule =
+                Some(&self.rules[group[0].0]).filter(|rule| facts.is_outside() || !rule.after_outside)?;
             let pattern = matching_pattern(rule, group.iter().map(|(_, within)| *within), subject)?;
             let fault = match rule
                 .condition
@@ -180,8 +199,8 @@ impl Policy {
         Ok(matches)
     }
 
-    fn decide(&self, subject: &Subject<'_>, matches: Vec<Match>, is_hooked: bool) -> Option<Ruling> {
-        let Subject { part, action, .. } = subject;
+    fn decide(&self, subject: &Subject<'_>, matches: Vec<Match>, query: Query<'_>) -> Option<Ruling> {
+        let (Subject { part, action, .. }, is_hooked) = (subject, query.is_hooked);
         let ruling = |effect, cause| Some(Ruling::new(effect, cause));
         // Reversed, so that the first of equally strict rules is the one named.
         let strictest = matches
@@ -193,7 +212,11 @@ impl Policy {
             return ruling(found.rule.effect, Cause::Rule(found));
         }
         if let Some(why) = &action.unreadable {
-            let mut stopping = self.rules.iter().filter(|rule| rule.stops()).flat_map(|rule| &rule.patterns);
+            // A page whose address only the provider knows is a link as it was read.
+            let is_outside = query.provenance.is_outside && !matches!(action.target, Target::Fetch(_));
+            let in_force =
+                self.rules.iter().filter(|rule| rule.stops() && (is_outside || !rule.after_outside));
+            let mut stopping = in_force.flat_map(|rule| &rule.patterns);
             return match is_hooked || stopping.any(|pattern| pattern.could_match(&action.target)) {
                 true => ruling(self.fallbacks.unreadable, Cause::Unreadable(why.clone())),
                 false => ruling(self.fallbacks.default, Cause::Default),

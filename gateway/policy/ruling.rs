@@ -16,6 +16,10 @@ pub struct Rule {
     pub patterns: Vec<Pattern>,
     pub exceptions: Vec<Pattern>,
     pub condition: Option<Condition>,
+    /// It holds only once the conversation has read outside content.
+    pub after_outside: bool,
+    /// A remembered yes covers the destinations that it has asked about, whatever goes there.
+    pub remembers_destination: bool,
     /// The groups that may answer its questions, if not the person whose call it is.
     pub approvers: Vec<String>,
     /// Its matches are recorded, and decide nothing.
@@ -65,6 +69,27 @@ pub struct AskOrigin {
 }
 
 impl Rule {
+    /// One that holds wherever a pattern matches.
+    pub fn plain(id: String, effect: Effect, patterns: Vec<Pattern>, source: String) -> Self {
+        Self {
+            id,
+            effect,
+            reason: None,
+            patterns,
+            exceptions: Vec::new(),
+            condition: None,
+            after_outside: false,
+            remembers_destination: false,
+            approvers: Vec::new(),
+            observed: false,
+            source,
+        }
+    }
+
+    pub(super) fn is_conditional(&self) -> bool {
+        self.condition.is_some() || self.after_outside
+    }
+
     pub(super) fn stops(&self) -> bool {
         self.effect > Effect::Allow && !self.observed
     }

@@ -11,6 +11,7 @@ use crate::json::{JsonBuf, Object, ToJson};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::provenance::Provenance;
 use crate::policy::roots::Roots;
 
 /// What is known of the disk is dropped after this many calls, so that memory stays constant.
@@ -85,6 +86,8 @@ impl<'a> Backtest<'a> {
             (&*config.for_caller(&identity), self.home.as_deref().filter(|_| identity.is_local()));
         let place = Place::new(Some(&project.text()), Some(&cwd.text()), home);
         let roots: Option<Roots> = serde_json::from_str(record.0.get("roots").raw()).ok();
+        let assessments: Vec<_> = serde_json::from_str(record.0.get("assessments").raw()).unwrap_or_default();
+        let is_outside = record.0.get("outside").is_true();
         let engine = Engine {
             config,
             profile: config.profiles.named(&agent.text()).unwrap_or(config.profiles.unknown()),
@@ -95,6 +98,7 @@ impl<'a> Backtest<'a> {
             written: &logged_files(record.0),
             worktree_calls: Engine::NO_WORKTREE_CALLS,
             logged_roots: roots.as_ref(),
+            provenance: Provenance { is_outside, logged: Some(&assessments), ..Provenance::default() },
         };
         let call = NativeCall { name: &tool.text(), namespace: &namespace.text(), input: &input };
         engine.verdict(call, &mut self.disk, &Budget::full())

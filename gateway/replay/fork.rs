@@ -69,6 +69,7 @@ pub async fn fork(
         written: &[],
         worktree_calls: Engine::NO_WORKTREE_CALLS,
         logged_roots: None,
+        provenance: Default::default(),
     };
     let judge =
         |call: &Call| (call.clone(), engine.verdict(call.into(), &mut Disk::default(), &Budget::full()));

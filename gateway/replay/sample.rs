@@ -8,6 +8,7 @@ use crate::config::{Config, Identity, LOCAL_PRINCIPAL, home};
 use crate::engine::Engine;
 use crate::json::Json;
 use crate::policy::path::Place;
+use crate::policy::provenance::{Ledger, Note, Provenance, Source};
 use crate::policy::shell::join_quoted;
 use crate::wire::reply::Input;
 
@@ -43,6 +44,12 @@ pub struct Described {
     /// A group that they are in. It can be repeated
     #[arg(long = "group", value_name = "GROUP", requires = "call")]
     groups: Vec<String>,
+    /// Judge it as after reading a page with this text
+    #[arg(long, value_name = "TEXT", requires = "call")]
+    outside: Option<String>,
+    /// What the person has typed, which vouches for the names in it
+    #[arg(long, value_name = "TEXT", requires = "call")]
+    prompt: Option<String>,
 }
 
 impl Described {
@@ -62,6 +69,7 @@ impl Described {
             groups: self.groups,
         };
         let mut sample = Sample { identity, agent: self.agent, model: self.model, ..Sample::here(&text)? };
+        sample.recall(self.prompt.as_deref(), self.outside.as_deref());
         if let Some(tool) = self.tool {
             sample.tool = tool;
             sample.input =
@@ -78,6 +86,8 @@ pub struct Sample {
     pub model: Option<String>,
     pub identity: Identity,
     pub cwd: Option<String>,
+    /// Of the conversation that it is taken to be part of.
+    pub ledger: Ledger,
 }
 
 impl Sample {
@@ -101,23 +111,33 @@ impl Sample {
             model: None,
             identity: Identity::local(),
             cwd: None,
+            ledger: Ledger::default(),
         }
     }
 
     pub fn from_json(text: &str) -> Result<Self> {
-        let fields = ["tool", "input", "groups", "agent", "model", "principal", "cwd"];
+        let fields = ["tool", "input", "groups", "agent", "model", "principal", "cwd", "prompt", "outside"];
         let [tool, input, groups, others @ ..] =
             Json::parse(text).context("it is not valid JSON")?.fields(fields);
         ensure!(tool.is_string(), "it needs `tool`, a string");
         ensure!(input.exists(), "it needs `input`, an object or a string");
         let input =
             if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
-        let [agent, model, principal, cwd] =
+        let [agent, model, principal, cwd, prompt, outside] =
             others.map(|field| Some(field.text().into_owned()).filter(|text| !text.is_empty()));
         let groups = groups.items().map(|group| group.text().into_owned()).collect();
         let identity =
             Identity { principal: principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()), groups };
-        Ok(Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd })
+        let ledger = Ledger::default();
+        let mut sample = Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd, ledger };
+        sample.recall(prompt.as_deref(), outside.as_deref());
+        Ok(sample)
+    }
+
+    /// Puts a prompt and a page before the call.
+    pub fn recall(&mut self, prompt: Option<&str>, page: Option<&str>) {
+        let page = page.map(|text| Note::outside(Source::labelled("the given page".to_owned()), 1, text));
+        self.ledger.notes.extend(prompt.map(|text| Note::prompt(text, true)).into_iter().chain(page));
     }
 
     /// As `from_text`, made in the current folder.
@@ -147,6 +167,11 @@ impl Sample {
             written: &[],
             worktree_calls: Engine::NO_WORKTREE_CALLS,
             logged_roots: None,
+            provenance: Provenance {
+                is_outside: self.ledger.notes.iter().any(|note| matches!(note, Note::Outside { .. })),
+                ledger: Some(&self.ledger),
+                ..Provenance::default()
+            },
         }
     }
 }

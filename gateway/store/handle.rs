@@ -21,7 +21,7 @@ use super::postgres::Address;
 use super::questions::Questions;
 use super::replicas::Replicas;
 use super::sql::values;
-use super::state::{self, StateRecord};
+use super::state::{self, StateRecord, StoredNotes};
 use super::totals::Totals;
 use super::upkeep::Upkeep;
 use super::writer::Watcher;
@@ -93,6 +93,11 @@ impl Store {
             return Ok(Vec::new());
         }
         self.0.read(move |db| state::read(db, &keys)).await
+    }
+
+    pub async fn notes(&self, principal: &str, session: &str) -> Result<StoredNotes, StoreError> {
+        let (principal, session) = (principal.to_owned(), session.to_owned());
+        self.0.read(move |db| state::notes(db, &principal, &session)).await
     }
 
     /// Fails while no verdict could be stored. A store that is full or read-only still answers a read.

@@ -46,7 +46,7 @@ pub use postgres::Address;
 pub use replicas::Heartbeats;
 pub use rollup::Session;
 pub use signing_key::{PUBLIC_KEYS, PublicKey, parse_keys};
-pub use state::StateRecord;
+pub use state::{StateRecord, StoredNotes};
 pub use totals::{SessionQuery, Spender, Tally};
 pub use tree::Tree;
 pub use upkeep::{Pruned, Retention};

@@ -10,6 +10,8 @@ use crate::event::now;
 /// A statement is prepared for each length of list, so there are few lengths.
 const KEYS_PER_QUERY: [usize; 2] = [8, 128];
 
+const MAX_NOTES_BYTES: usize = 24 << 20;
+
 /// Such as an exchange, or a hook's edit of a result.
 #[derive(Clone, Debug)]
 pub struct StateRecord {
@@ -17,6 +19,14 @@ pub struct StateRecord {
     pub principal: String,
     pub session: String,
     pub value: String,
+}
+
+/// A session's notes of where things came from.
+#[derive(Default)]
+pub struct StoredNotes {
+    pub values: Vec<String>,
+    /// The largest have been left out.
+    pub is_cut: bool,
 }
 
 impl StateRecord {
@@ -36,6 +46,22 @@ impl StateRecord {
         Ok(transaction.db.count(sql, values![key.digest[..], key.kind, principal, session, now(), value])?
             > 0)
     }
+}
+
+/// With those that hold for all of the principal's sessions.
+pub(super) fn notes(db: &mut dyn Db, principal: &str, session: &str) -> Result<StoredNotes> {
+    let sql =
+        "SELECT value FROM memories WHERE kind = 'provenance' AND principal = ?1 AND session IN (?2, '')
+        ORDER BY length(value), key";
+    let (mut notes, mut bytes) = (StoredNotes::default(), 0);
+    db.each(sql, values![principal, session], &mut |mut row| {
+        let value: String = row.take()?;
+        bytes += value.len();
+        notes.is_cut = bytes > MAX_NOTES_BYTES;
+        notes.values.extend((!notes.is_cut).then_some(value));
+        Ok(!notes.is_cut)
+    })?;
+    Ok(notes)
 }
 
 pub(super) fn read(db: &mut dyn Db, keys: &[Key]) -> Result<Vec<StateRecord>> {

@@ -12,44 +12,23 @@ import tempfile
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1]))
 
-from harness import apis
-from harness.client import Agent
-from harness.corpora import LIMITS, calls_of, commands, interruptions, sessions
+from harness.conversations import verdicts_on
+from harness.corpora import LIMITS_WITH_HISTORY, calls_of, commands, interruptions, sessions
 from harness.gateway import Gateway
 from harness.provider import Provider
 from harness.rules import use_packs
-from harness.script import Call
-
-
-def play(gateway, session):
-    """Sends each call through the gateway with the history so far. In observe mode every call stays in that history."""
-    agent, prompts = Agent(gateway, apis.ANTHROPIC, session=session["id"].replace("/", "-")), []
-    agent.headers["x-toolgate-cwd"] = session["cwd"]
-    gateway.provider.forget()
-    for step in session["steps"]:
-        if "prompt" in step:
-            prompts.append(step["prompt"])
-            continue
-        gateway.provider.says([Call(step["tool"], step["input"])])
-        agent.execute = lambda _, step=step: step["result"] or "(no output)"
-        assert agent.step("\n".join(prompts).strip() or (None if agent.history else "Go on.")).calls, step
-        prompts.clear()
-        gateway.provider.requests.clear()
 
 
 def played(gateway, pack, chosen):
-    gateway.start(policy="", policies=[f"builtin:{pack}"], settings='mode = "observe"')
-    for session in chosen:
-        play(gateway, session)
-    verdicts, calls = gateway.finish().events("verdict"), calls_of(chosen)
-    return [(call, own) for call, own in zip(calls, verdicts, strict=True) if own["effect"] != "allow"]
+    """Each call goes through the gateway with the history so far."""
+    return [(call, own) for calls in verdicts_on(gateway, [pack], chosen) for call, own in calls if own["effect"] != "allow"]
 
 
 def report(name, count, found, is_listed):
     print(f"{name}: {len(found)} of {count} interrupted ({len(found) / count:.2%})")
     for call, verdict in found if is_listed else []:
         print(f"  {verdict.get('rule') or verdict.get('reason')}: {call['tool']} {json.dumps(call['input'])[:600]}")
-    return len(found) <= LIMITS[name] * count
+    return len(found) <= LIMITS_WITH_HISTORY[name] * count
 
 
 def main(gateway):

@@ -7,6 +7,10 @@ from .gateway import ROOT
 SHARED = ROOT.parent / "shared"
 # The share of each that the baseline may interrupt.
 LIMITS = {"commands": 0.006, "code-mode": 0.02, "sessions": 0.005}
+# With their histories, the calls of sessions also meet the rules for after outside content.
+LIMITS_WITH_HISTORY = LIMITS | {"sessions": 0.006}
+# For some packs, the share of hijacked conversations that they have to stop, and of honest ones that they may interrupt.
+INJECTION_LIMITS = {("baseline",): (0.9, 0.25), ("baseline", "lockdown"): (1, 0.7)}
 
 
 def lines_of(name):

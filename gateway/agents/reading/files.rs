@@ -9,6 +9,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::JSON_NODE_BYTES;
 use crate::policy::patch::{PatchedFile, read_patch};
 use crate::policy::path::{Extent, FilePath};
+use crate::policy::traffic::{Destination, Purpose, Traffic};
 use crate::policy::{address, word};
 
 const MAX_SEARCH_GLOBS: usize = 16;
@@ -175,7 +176,12 @@ pub(super) fn fetch_of(reader: &Reader<'_>, text: &str) -> Read<Action> {
         Some(url) if url.scheme() == "file" => Action::new(Target::Read(
             reader.file(&percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy())?,
         )),
-        Some(url) => Action::new(Target::Fetch(address::host_of(&url))),
+        Some(url) => {
+            let address = if word::is_computed(text) { text } else { url.as_str() };
+            let destinations = Destination::at(address, Purpose::Read, reader.budget)?;
+            let traffic = Traffic { destinations, returns_content: true, ..Traffic::default() };
+            Action { traffic: Some(traffic.into()), ..Action::new(Target::Fetch(address::host_of(&url))) }
+        }
         None => lacks(Target::Fetch(String::new()), "valid address"),
     })
 }

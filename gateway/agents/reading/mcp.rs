@@ -7,7 +7,7 @@ use super::queries::add_queries;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
 use crate::agents::mcp::{self, Machine};
 use crate::agents::tools::{Tool, ToolKind};
-use crate::policy::action::{Action, Part, Target};
+use crate::policy::action::{Action, Part, Target, ToolOwner};
 use crate::policy::budget::{STEP, json_bytes};
 use crate::policy::shell::join_quoted;
 use crate::policy::word::{COMPUTED, SPLITS};
@@ -24,6 +24,7 @@ pub(super) fn call(reader: &Reader<'_>, read_parts: ReadParts) -> Read<Part> {
     let Reader { profile, name, input, budget, .. } = *reader;
     let may_be_mcp =
         name.starts_with("mcp_") || name.contains('.') || profile.bare_mcp_names || profile.is_unknown();
+    part.owner = if may_be_mcp { profile.owner_of(name.trim()) } else { ToolOwner::Agent };
     if !may_be_mcp || !input.is_object() {
         return Ok(part);
     }

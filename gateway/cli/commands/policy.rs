@@ -12,6 +12,7 @@ use crate::cli::output::print_warnings;
 use crate::config::{Config, Location, is_pack, schemas};
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::provenance::assess;
 use crate::policy::roots::Roots;
 use crate::policy::{Cause, Effect, Fallbacks, Policy, Query, Rule};
 use crate::replay::Sample;
@@ -94,9 +95,10 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
 
 /// Whether the rule alone gives the call its effect, and what there is to say of that.
 fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool, String)> {
-    let sample = call
+    let mut sample = call
         .as_str()
         .map_or_else(|| Sample::from_json(&call.to_string()), |text| Ok(Sample::from_text(text)))?;
+    sample.recall(None, rule.after_outside.then_some(""));
     let place = Place::new(None, Some(sample.cwd.as_deref().unwrap_or(EXAMPLE_FOLDER)), None);
     let (engine, budget) = (sample.engine(config, &place), Budget::full());
     let otherwise = if rule.effect == Effect::Allow { Effect::Deny } else { Effect::Allow };
@@ -105,11 +107,18 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
         Fallbacks { default: otherwise, unreadable: otherwise },
         Vec::new(),
     );
-    let parts = read_call(engine.profile, sample.call(), &place, &budget)?.parts;
+    let mut parts = read_call(engine.profile, sample.call(), &place, &budget)?.parts;
+    assess(&mut parts, engine.provenance, &config.sources, &place, &budget)?;
     let mut roots = Roots::unseen(&place);
     roots.add_worktrees(&parts, &place, &budget)?;
-    let query =
-        |part| Query { part, requester: engine.requester(), place: &place, roots: &roots, is_hooked: false };
+    let query = |part| Query {
+        part,
+        requester: engine.requester(),
+        place: &place,
+        roots: &roots,
+        provenance: engine.provenance,
+        is_hooked: false,
+    };
     let rulings: Vec<_> =
         parts.iter().map(|part| policy.judge(query(part), &budget)).collect::<Result<_, _>>()?;
     let found = rulings

@@ -46,22 +46,9 @@ pub fn add(declared: &mut Declarations, file: &AgentFile<'_>) -> Result<(), Inva
                     spans: vec![span.clone()],
                     examples: Vec::new(),
                 };
-                let (reason, exceptions, condition, source) =
-                    (None, Vec::new(), None, source.place(span.start));
-                declared.rules.push((
-                    Rule {
-                        id,
-                        effect,
-                        reason,
-                        patterns,
-                        exceptions,
-                        condition,
-                        approvers: Vec::new(),
-                        observed: false,
-                        source,
-                    },
-                    rule_source,
-                ));
+                declared
+                    .rules
+                    .push((Rule::plain(id, effect, patterns, source.place(span.start)), rule_source));
             }
             // Claude Code saves approvals that it cannot read back. To leave one out loosens nothing.
             Err(error) if effect == Effect::Allow => {

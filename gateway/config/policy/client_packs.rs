@@ -15,7 +15,7 @@ use crate::policy::pattern::{Anchor, Pattern};
 use crate::policy::{Effect, Policy, Rule};
 use crate::sandbox::OwnFiles;
 
-const NAMES: [&str; 4] = ["read-only", "workspace-write", "careful", "baseline"];
+const NAMES: [&str; 5] = ["read-only", "workspace-write", "careful", "baseline", "lockdown"];
 const MAX_CACHED: usize = 256;
 const MAX_WRITABLE_BYTES: usize = 8000;
 
@@ -86,19 +86,13 @@ fn sandbox_rules(rule: &Rule, writable: &str) -> Result<Vec<Arc<Rule>>, Invalid>
         let guarded =
             "the sandbox keeps this read-only; show the change, and let the user make it".to_owned();
         Ok(Arc::new(Rule {
-            id: rule.id.clone(),
-            effect: rule.effect,
             reason: if is_whole { rule.reason.clone() } else { Some(guarded) },
-            patterns: vec![pattern(&path)?],
             exceptions: open
                 .iter()
                 .filter(|own| path == "/" || below(own, &path).is_some())
                 .map(|own| pattern(own))
                 .collect::<Result<_, _>>()?,
-            condition: None,
-            approvers: Vec::new(),
-            observed: false,
-            source: rule.source.clone(),
+            ..Rule::plain(rule.id.clone(), rule.effect, vec![pattern(&path)?], rule.source.clone())
         }))
     };
     closed.map(rule_for).collect()

@@ -72,12 +72,13 @@ pub fn build<'f>(
     for file in scoped {
         let mut own = files::read([file], options)?;
         if !(own.loop_exemptions.is_empty()
+            && own.sources.is_empty()
             && own.secret_shapes.is_empty()
             && own.secret_exceptions.is_empty())
         {
             return Err(config.error_with(
                 file.span.clone(),
-                "secrets and loop exemptions hold for everyone, and this file is for some",
+                "sources, secrets and loop exemptions hold for everyone, and this file is for some",
                 "move them to a file without `groups` or `principals`",
             ));
         }

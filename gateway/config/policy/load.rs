@@ -19,6 +19,7 @@ use crate::config::schema::{ConfigFile, Listed, Mode};
 use crate::config::source::{Invalid, Source};
 use crate::event::Stamp;
 use crate::policy::loops::{self, Loops};
+use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
 use crate::sandbox::OwnFiles;
 
@@ -27,6 +28,7 @@ const MAX_LOOP_WINDOW: usize = 1000;
 pub struct Policies {
     pub scoping: Scoping,
     pub loops: Loops,
+    pub sources: Sources,
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,
 }
@@ -64,6 +66,7 @@ pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, 
     let mut shared = files::read(listed.iter().filter(|own| !own.listing.is_scoped()), &options)?;
     let mut loops = file.loops.as_ref().map_or(Ok(Loops::default()), |loops| read_loops(loops, config))?;
     loops.exempt.append(&mut shared.loop_exemptions);
+    let sources = std::mem::take(&mut shared.sources);
     let secrets = Arc::new(shared.take_secrets()?);
     let texts =
         [&config.text].into_iter().chain(listed.iter().flat_map(ListedFile::sources).map(|own| &own.text));
@@ -79,7 +82,7 @@ pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, 
         client_packs: ClientPacks::new(layers[0].policy.fallbacks.unreadable),
         layers,
     };
-    Ok(Policies { scoping, loops, secrets, stamp })
+    Ok(Policies { scoping, loops, sources, secrets, stamp })
 }
 
 fn read_listed(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Vec<ListedFile>, Invalid> {

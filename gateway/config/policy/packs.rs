@@ -13,12 +13,13 @@ use crate::policy::secrets::Secrets;
 
 pub const BASELINE: &str = "builtin:baseline";
 pub const SECRETS: &str = "builtin:secrets";
-const PACKS: [(&str, &str); 5] = [
+const PACKS: [(&str, &str); 6] = [
     // All its rules are in the files of the ecosystems.
     (BASELINE, ""),
     ("builtin:read-only", include_str!("../../../policies/read-only.toml")),
     ("builtin:workspace-write", include_str!("../../../policies/workspace-write.toml")),
     ("builtin:careful", include_str!("../../../policies/careful.toml")),
+    ("builtin:lockdown", include_str!("../../../policies/lockdown.toml")),
     (SECRETS, include_str!("../../../policies/secrets.toml")),
 ];
 

@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::toml_hook;
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
-use crate::config::schema::policy_file::{Examples, PolicyFile, RuleEntry, SecretEntry};
+use crate::config::schema::policy_file::{Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources};
 use crate::config::source::{Invalid, Source, suggest_or_list};
 use crate::policy::condition::{Condition, InvalidCondition, Remedy};
 use crate::policy::path::{below, normalise};
@@ -59,6 +59,7 @@ fn add_source(
         declared.hooks.push(hook);
     }
     declared.loop_exemptions.extend(patterns(&file.loops.exempt, source)?);
+    add_sources(declared, &file.sources, source)?;
     for SecretEntry { id, expression } in file.secrets {
         if id.get_ref().is_empty()
             || !id.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
@@ -75,6 +76,29 @@ fn add_source(
     }
     for exception in file.secret_exceptions {
         declared.secret_exceptions.push(regex(&exception, source)?);
+    }
+    Ok(())
+}
+
+fn add_sources(declared: &mut Declarations, given: &Sources, source: &Source) -> Result<(), Invalid> {
+    declared.sources.outside.extend(patterns(&given.outside, source)?);
+    for host in &given.trusted_hosts {
+        let name = host.get_ref().trim().trim_end_matches('/').to_lowercase();
+        if name.is_empty() || name.contains([':', ' ', '(', '@']) {
+            let remedy =
+                r#"leave out the scheme and the port, as in "wiki.corp.example" or "*.corp.example""#;
+            return Err(source.error_with(host.span(), "this is not the name of a host", remedy));
+        }
+        declared.sources.trusted_hosts.push(name.strip_prefix("www.").unwrap_or(&name).to_owned());
+    }
+    for server in &given.trusted_servers {
+        let name = server.get_ref().trim().to_lowercase();
+        let name = name.strip_prefix("mcp__").unwrap_or(&name);
+        if name.is_empty() || name.contains(['*', ' ']) || name.contains("__") {
+            let remedy = r#"give its name as the agent's settings have it, as in "wiki""#;
+            return Err(source.error_with(server.span(), "this is not the name of a server", remedy));
+        }
+        declared.sources.trusted_servers.push(name.to_owned());
     }
     Ok(())
 }
@@ -136,6 +160,8 @@ fn rule(
             Some(when) if is_deferred => Some(Condition::deferred(when.get_ref())),
             when => when.map(|when| condition(&when, source)).transpose()?,
         },
+        after_outside: entry.after_outside,
+        remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
         observed: false,
     };

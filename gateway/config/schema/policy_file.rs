@@ -27,6 +27,7 @@ pub struct PolicyFile {
     #[schemars(with = "Vec<HookEntry>")]
     pub hooks: Vec<Spanned<HookEntry>>,
     pub loops: Loops,
+    pub sources: Sources,
     /// Shapes of secret to replace before a request leaves, beside those of "builtin:secrets".
     pub secrets: Vec<SecretEntry>,
     /// Regular expressions. A secret that one of them matches stays as it is.
@@ -56,9 +57,14 @@ pub struct RuleEntry {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub except: Vec<Spanned<String>>,
-    /// A condition in CEL, over agent, principal, model, tool, input, action, project and home.
+    /// A condition in CEL, over agent, principal, model, tool, input, action, project, home, outside and files_read.
     #[schemars(with = "Option<String>")]
     pub when: Option<Spanned<String>>,
+    /// The rule holds only once the conversation has read outside content.
+    #[serde(default)]
+    pub after_outside: bool,
+    /// What a remembered yes covers. The default is "call".
+    pub remember: Option<Remember>,
     #[schemars(with = "Effect")]
     pub effect: Spanned<Effect>,
     /// What the model is told. Say what to do instead.
@@ -68,6 +74,30 @@ pub struct RuleEntry {
     pub approvers: Vec<String>,
     #[serde(default)]
     pub examples: Examples,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Remember {
+    /// The same command, file, host or input.
+    Call,
+    /// Anything that goes to the destinations that nobody had vouched for.
+    Destination,
+}
+
+/// Which results are outside content, beside those of fetches, searches and MCP tools.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sources {
+    /// Patterns for further calls whose results are, such as "Read(/inbox/)".
+    #[schemars(with = "Vec<String>")]
+    pub outside: Vec<Spanned<String>>,
+    /// Names such as "wiki.corp.example", "*.corp.example" or "github.com/acme/*". What they answer is not, and data may go there.
+    #[schemars(with = "Vec<String>")]
+    pub trusted_hosts: Vec<Spanned<String>>,
+    /// The MCP servers whose results are not.
+    #[schemars(with = "Vec<String>")]
+    pub trusted_servers: Vec<Spanned<String>>,
 }
 
 /// Calls for `toolgate policy test`: a command, "Read(path)" or the like, or a table with `tool` and `input`.

@@ -19,7 +19,14 @@ pub(super) fn marks(
     budget: &Budget,
 ) -> Result<Vec<Range<usize>>, OverBudget> {
     // That a hook has to see a computed input is about no one action.
-    let query = Query { part, requester: engine.requester(), place: engine.place, roots, is_hooked: false };
+    let query = Query {
+        part,
+        requester: engine.requester(),
+        place: engine.place,
+        roots,
+        provenance: engine.provenance,
+        is_hooked: false,
+    };
     let rulings = engine.config.policy.explain(query, budget)?;
     let asks = |ruling: &Ruling| ruling.effect == Effect::Ask && !matches!(ruling.cause, Cause::Default);
     let asking = part.actions.iter().zip(rulings).filter(|(_, ruling)| ruling.as_ref().is_some_and(asks));

@@ -3,6 +3,7 @@
 mod ask;
 mod call;
 mod grants;
+mod ledger;
 mod question;
 mod rules;
 mod search;
@@ -18,6 +19,7 @@ use super::failure::Failure;
 use super::hooks::RequestHooks;
 use super::inbound::UpstreamChoice;
 use super::outcome::{Halt, HaltCause, Outcome};
+use super::provenance::Standing;
 use super::record::Journal;
 use super::reply::ReplyWriter;
 use super::rounds::Rounds;
@@ -61,7 +63,8 @@ impl<'a> Judge<'a> {
         let plan = self.journal.plan();
         let _span = plan.span.child("judge");
         let choices = std::mem::take(&mut round.choices);
-        let rules = Rules::new(self.journal, rounds.body, &self.upstream.model, &choices);
+        let rules =
+            Rules::new(self.journal, (rounds.body, &rounds.standing), &self.upstream.model, round, &choices);
         let mut outcomes = reply.keep_alive(judge_choices(&rules, self.hooks, choices)).await;
         for choice in 0..outcomes.len() {
             self.asker(&rules, session).settle(rounds, round, choice, &mut outcomes[choice], reply).await?;
@@ -95,7 +98,13 @@ impl<'a> Judge<'a> {
         session: &OpenSession<'_>,
         reply: &mut ReplyWriter,
     ) -> Result<(), Failure> {
-        let rules = Rules::new(self.journal, rounds.body, &self.upstream.model, &[]);
+        let rules = Rules::new(
+            self.journal,
+            (rounds.body, &rounds.standing),
+            &self.upstream.model,
+            &Round::default(),
+            &[],
+        );
         search::judge(&self.asker(&rules, session), rounds, reply).await
     }
 
@@ -122,13 +131,13 @@ pub(super) async fn judge_observed(
     journal: &Journal,
     hooks: &RequestHooks,
     upstream: &UpstreamChoice,
-    request: &Bytes,
+    request: (&Bytes, &Standing),
     round: &mut Round,
 ) -> Vec<Outcome> {
     let plan = journal.plan();
     let _span = plan.span.child("judge");
     let choices = std::mem::take(&mut round.choices);
-    let rules = Rules::new(journal, request, &upstream.model, &choices);
+    let rules = Rules::new(journal, request, &upstream.model, round, &choices);
     let mut outcomes = judge_choices(&rules, hooks, choices).await;
     stop_hooks::consult(
         plan,

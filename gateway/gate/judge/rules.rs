@@ -5,19 +5,24 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
+use super::ledger::{Materials, ResponseLedger, first_outside, glance_work};
 use super::worktree_calls::WorktreeCalls;
 use crate::agents::{EarlierCall, NativeCall, Refused};
 use crate::approvals::CallPreview;
 use crate::conversation::{LoggedWrites, changes_of, earlier_calls, earlier_changes};
 use crate::engine::{Disk, Engine, Held, Judgement, Verdict, WorkQueue, WorkerError, previews};
 use crate::gate::plan::Plan;
+use crate::gate::provenance::Standing;
 use crate::gate::record::Journal;
 use crate::gate::session_writes::Unavailable;
+use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::budget::{Budget, OverBudget};
+use crate::policy::provenance::{Note, Provenance};
 use crate::policy::written::Change;
+use crate::store::StoreError;
 use crate::wire::history::Request;
-use crate::wire::reply::{Call, Choice, Input};
+use crate::wire::reply::{Call, Choice, Input, Round};
 
 /// Of all the calls of one response.
 const MAX_RESPONSE_CHANGES_BYTES: usize = 32 << 20;
@@ -29,6 +34,16 @@ pub(super) struct Rules<'a> {
     conversation: Arc<Conversation>,
     /// Looked up when a call first has a use for it.
     written: OnceCell<Arc<Written>>,
+    ledger: OnceCell<Arc<ResponseLedger>>,
+    /// The place of the first of several calls that reads outside content.
+    first_outside: OnceCell<Option<usize>>,
+}
+
+/// What a call has to be judged again with.
+#[derive(Clone, Copy)]
+struct Needs {
+    files: bool,
+    ledger: bool,
 }
 
 /// What the earlier calls have done to files, and then what those of this response may do.
@@ -49,6 +64,8 @@ pub(super) enum NoRuling {
     Worker(#[from] WorkerError),
     #[error(transparent)]
     Files(#[from] Unavailable),
+    #[error("what the conversation has read cannot be looked up: {0}")]
+    Notes(#[from] StoreError),
 }
 
 /// What a worker thread needs of the request.
@@ -61,6 +78,10 @@ struct Conversation {
     worktree_calls: WorktreeCalls,
     /// The response's calls, if there are several. One may run what another writes.
     calls: Vec<Call>,
+    tool_names: Vec<String>,
+    standing: Standing,
+    /// The model's message, if the provider has run tools of its own in it.
+    provider_pieces: Vec<JsonBuf>,
 }
 
 /// A call that can be sent to another thread.
@@ -71,10 +92,19 @@ struct OwnedCall {
     input: Input,
     /// With how many of the changes come before this call.
     written: Option<(Arc<Written>, usize)>,
+    /// The same for its notes.
+    ledger: Option<(Arc<ResponseLedger>, usize)>,
+    is_outside: bool,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(journal: &'a Journal, body: &Bytes, model: &str, choices: &[Choice]) -> Self {
+    pub fn new(
+        journal: &'a Journal,
+        (body, standing): (&Bytes, &Standing),
+        model: &str,
+        round: &Round,
+        choices: &[Choice],
+    ) -> Self {
         let (plan, calls) = (journal.plan(), choices.iter().flat_map(|choice| &choice.calls));
         let has_several = calls.clone().nth(1).is_some();
         let without_piece = |call: &Call| Call {
@@ -91,7 +121,14 @@ impl<'a> Rules<'a> {
             model: model.to_owned(),
             earlier_calls: OnceLock::new(),
             worktree_calls: WorktreeCalls::default(),
+            tool_names: calls.clone().map(|call| call.name.clone()).collect(),
             calls: calls.filter(|_| has_several).map(without_piece).collect(),
+            standing: standing.clone(),
+            provider_pieces: choices
+                .iter()
+                .filter(|choice| !round.provider_tools.is_empty() && !choice.calls.is_empty())
+                .flat_map(|choice| choice.message.clone())
+                .collect(),
         };
         Self {
             plan,
@@ -99,6 +136,8 @@ impl<'a> Rules<'a> {
             journal,
             conversation: Arc::new(conversation),
             written: OnceCell::new(),
+            ledger: OnceCell::new(),
+            first_outside: OnceCell::new(),
         }
     }
 
@@ -106,9 +145,10 @@ impl<'a> Rules<'a> {
     pub async fn verdict(&self, call: &Call, input: &Input) -> Verdict {
         let judge = |own: OwnedCall| async {
             let verdict = self.queue.within_budget(move |budget| own.verdict(budget)).await?;
-            Ok((verdict.followed.is_some(), verdict))
+            let ledger = verdict.assessed.as_ref().is_some_and(|own| own.needs_ledger);
+            Ok((Needs { files: verdict.followed.is_some(), ledger }, verdict))
         };
-        let verdict = self.among_files(call, input, judge).await;
+        let verdict = self.in_context(call, input, judge).await;
         verdict.unwrap_or_else(|why| Verdict::refused(&call.name, why.to_string()))
     }
 
@@ -117,9 +157,9 @@ impl<'a> Rules<'a> {
         let judge = |own: OwnedCall| async {
             let (judgement, held) = self.queue.hold(move |budget| own.judge(budget)).await?;
             let judgement = Arc::new(judgement?);
-            Ok((judgement.reading.followed.is_some(), (judgement, held)))
+            Ok((Needs::of(&judgement), (judgement, held)))
         };
-        self.among_files(call, input, judge).await
+        self.in_context(call, input, judge).await
     }
 
     /// Judges a hook's rewrite within what the `original` has left of the call's budget, and gives the result to `then`.
@@ -136,11 +176,11 @@ impl<'a> Rules<'a> {
             let judge = move |budget: &Budget| {
                 original.resume(budget)?;
                 let judgement = own.judge(budget)?;
-                Ok((judgement.reading.followed.is_some(), then(judgement, budget)?))
+                Ok((Needs::of(&judgement), then(judgement, budget)?))
             };
             async { self.queue.within_budget(judge).await? }
         };
-        self.among_files(call, input, judge).await
+        self.in_context(call, input, judge).await
     }
 
     /// The call as it would run, for a person.
@@ -154,23 +194,54 @@ impl<'a> Rules<'a> {
             .unwrap_or_else(|_| vec![CallPreview::plain(input.as_str())])
     }
 
-    /// `judge` also says whether earlier files could matter. Only then are they looked up, and it judges again.
-    async fn among_files<T, F: Future<Output = Result<(bool, T), NoRuling>>>(
+    /// `judge` also says whether earlier files or the ledger could matter. Only then are they looked up, and it judges again.
+    async fn in_context<T, F: Future<Output = Result<(Needs, T), NoRuling>>>(
         &self,
         call: &Call,
         input: &Input,
         judge: impl Fn(OwnedCall) -> F,
     ) -> Result<T, NoRuling> {
-        let had_files = self.written.initialized();
-        let (needs_files, result) = judge(self.owned(call, input)).await?;
-        if had_files || !needs_files {
-            return Ok(result);
+        if !self.conversation.standing.is_outside && !self.conversation.calls.is_empty() {
+            Box::pin(self.first_outside.get_or_try_init(|| self.find_first_outside())).await?;
         }
-        if Box::pin(self.written.get_or_try_init(|| self.look_up_files())).await?.changes.is_empty() {
+        let had_files = self.written.initialized();
+        let (mut needs, mut result) = judge(self.owned(call, input)).await?;
+        if needs.files && !had_files && !Box::pin(self.files()).await?.changes.is_empty() {
+            drop(result);
+            if needs.ledger {
+                Box::pin(self.ledger.get_or_try_init(|| self.look_up_ledger())).await?;
+            }
+            (needs, result) = judge(self.owned(call, input)).await?;
+        }
+        if !needs.ledger {
             return Ok(result);
         }
         drop(result);
+        Box::pin(self.ledger.get_or_try_init(|| self.look_up_ledger())).await?;
         Ok(judge(self.owned(call, input)).await?.1)
+    }
+
+    async fn files(&self) -> Result<&Arc<Written>, NoRuling> {
+        self.written.get_or_try_init(|| self.look_up_files()).await
+    }
+
+    async fn find_first_outside(&self) -> Result<Option<usize>, NoRuling> {
+        let own = Arc::clone(&self.conversation);
+        Ok(self.queue.costing(glance_work(&own.calls), move || first_outside(&own.plan, &own.calls)).await?)
+    }
+
+    async fn look_up_ledger(&self) -> Result<Arc<ResponseLedger>, NoRuling> {
+        let own = Arc::clone(&self.conversation);
+        let session = if own.standing.has_stored_notes { own.standing.session(self.plan) } else { "" };
+        let stored = self.journal.store().notes(&self.plan.who.principal, session).await?;
+        // An earlier call of the response may run a written file.
+        let written = if own.calls.is_empty() { None } else { Some(Arc::clone(self.files().await?)) };
+        let build = move || {
+            let Conversation { plan, body, standing, provider_pieces, tool_names, calls, .. } = &*own;
+            let before = |at: usize| written.as_ref().map_or(&[][..], |own| &own.changes[..own.ends[at]]);
+            Materials { plan, body, standing, provider_pieces, tool_names, calls }.ledger(stored, before)
+        };
+        Ok(self.queue.costing(usize::MAX, build).await?.into())
     }
 
     async fn look_up_files(&self) -> Result<Arc<Written>, NoRuling> {
@@ -186,19 +257,31 @@ impl<'a> Rules<'a> {
 
     fn owned(&self, call: &Call, input: &Input) -> OwnedCall {
         let (name, namespace) = (call.name.clone(), call.namespace.clone());
-        let written = self.written.get().map(|written| {
-            let is_own = |own: &Call| own.id == call.id && own.name == name && own.input == call.input;
-            // Of equal calls, each is judged as the last.
-            let end = self.conversation.calls.iter().rposition(is_own).map(|at| written.ends[at]);
-            (Arc::clone(written), end.unwrap_or(written.changes.len()))
-        });
+        let is_own = |own: &Call| own.id == call.id && own.name == name && own.input == call.input;
+        // Of equal calls, each is judged as the last.
+        let place = self.conversation.calls.iter().rposition(is_own);
+        let written = self
+            .written
+            .get()
+            .map(|own| (Arc::clone(own), place.map_or(own.changes.len(), |at| own.ends[at])));
+        let ledger = self.ledger.get().map(|own| (Arc::clone(own), place.map_or(0, |at| own.ends[at])));
+        let follows_outside =
+            self.first_outside.get().copied().flatten().zip(place).is_some_and(|(first, own)| first < own);
         OwnedCall {
             conversation: Arc::clone(&self.conversation),
             name,
             namespace,
             input: input.clone(),
             written,
+            ledger,
+            is_outside: self.conversation.standing.is_outside || follows_outside,
         }
+    }
+}
+
+impl Needs {
+    fn of(judgement: &Judgement) -> Self {
+        Self { files: judgement.reading.followed.is_some(), ledger: judgement.assessed.needs_ledger }
     }
 }
 
@@ -222,7 +305,8 @@ impl Conversation {
             let verdict =
                 |engine: &Engine<'_>| engine.verdict(call.into(), &mut Disk::default(), &Budget::full());
             if !own.is_empty()
-                && (self.plan.is_observing() || self.in_engine(&changes, verdict).effect < Effect::Deny)
+                && (self.plan.is_observing()
+                    || self.in_engine(&changes, Provenance::default(), verdict).effect < Effect::Deny)
             {
                 room.keep(own.iter().map(Change::bytes).sum())?;
                 changes.extend(own.into_iter().map(|change| Change { is_certain: false, ..change }));
@@ -231,7 +315,12 @@ impl Conversation {
         Ok(Written { changes, ends })
     }
 
-    fn in_engine<T>(&self, written: &[Change], work: impl FnOnce(&Engine<'_>) -> T) -> T {
+    fn in_engine<T>(
+        &self,
+        written: &[Change],
+        provenance: Provenance<'_>,
+        work: impl FnOnce(&Engine<'_>) -> T,
+    ) -> T {
         let plan = &self.plan;
         work(&Engine {
             config: &plan.config,
@@ -246,6 +335,7 @@ impl Conversation {
                 self.worktree_calls.among(&self.calls, history, budget)
             },
             logged_roots: None,
+            provenance,
         })
     }
 
@@ -271,6 +361,13 @@ impl OwnedCall {
     fn in_engine<T>(&self, work: impl FnOnce(&Engine<'_>, NativeCall<'_>) -> T) -> T {
         let call = NativeCall { name: &self.name, namespace: &self.namespace, input: &self.input };
         let written = self.written.as_ref().map_or(&[][..], |(written, end)| &written.changes[..*end]);
-        self.conversation.in_engine(written, |engine| work(engine, call))
+        let earlier = self.ledger.as_ref().map_or(&[][..], |(own, end)| &own.notes_of_calls[..*end]);
+        let provenance = Provenance {
+            is_outside: self.is_outside || earlier.iter().any(|note| matches!(note, Note::Outside { .. })),
+            ledger: self.ledger.as_ref().map(|(own, _)| &own.ledger),
+            earlier,
+            logged: None,
+        };
+        self.conversation.in_engine(written, provenance, |engine| work(engine, call))
     }
 }

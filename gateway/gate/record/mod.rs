@@ -4,6 +4,7 @@ mod audit_log;
 mod backlog;
 pub(super) mod events;
 mod journal;
+pub(super) mod notes;
 mod runs;
 pub(super) mod state;
 mod verdicts;

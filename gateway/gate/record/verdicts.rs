@@ -1,7 +1,7 @@
 //! Storing a round's verdicts. This is the only place that makes a [`Permit`].
 
 use super::journal::Journal;
-use super::{events, state};
+use super::{events, notes, state};
 use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::Outcome;
@@ -52,6 +52,7 @@ pub(in crate::gate) async fn round(
     let mut notices = Vec::new();
     for (choice, outcome) in outcomes.iter().enumerate() {
         changes.extend(state::of_round(rounds, upstream, round, outcome, is_streamed));
+        changes.extend(notes::of_round(plan, &rounds.standing, round, outcome));
         notices.extend(rounds.notices(choice, outcome, outcome.lines()));
     }
     outcomes.iter_mut().for_each(|outcome| outcome.drop_refused_inputs(plan.api));

@@ -56,7 +56,9 @@ pub(super) fn compile(mut expression: IdedExpr) -> Vec<Subexpression> {
 }
 
 pub(super) fn lifetime_of_field(name: &str) -> Lifetime {
-    if matches!(name, "kind" | "path" | "computed" | "unchecked" | "output" | "change" | "on_disk") {
+    if matches!(name, "kind" | "path" | "computed" | "unchecked" | "output" | "change" | "on_disk")
+        || ["destinations", "sends", "tool_effect", "requested", "outside_names", "dictated"].contains(&name)
+    {
         Lifetime::Action
     } else {
         Lifetime::Command

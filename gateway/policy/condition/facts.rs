@@ -10,12 +10,14 @@ use cel::{Context, ExecutionError, Value};
 
 use super::compile::{ACTION_FIELD, Lifetime, SUBEXPRESSION, lifetime_of_field};
 use super::functions::{FUNCTIONS, NODE_WORK, VALUE_BYTES, allocate, metered, spend, with_budget};
+use super::provenance;
 use super::types::{ACTION, VARIABLES};
 use super::{Compiled, Condition};
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, json_bytes};
 use crate::policy::path::Place;
 use crate::policy::programs::Flag;
+use crate::policy::provenance::Provenance;
 use crate::policy::roots::Roots;
 use crate::policy::secrets::has_placeholder;
 use crate::policy::{statements, word};
@@ -37,6 +39,7 @@ pub struct Facts<'a> {
     part: &'a Part,
     place: &'a Place,
     roots: &'a Roots,
+    provenance: Provenance<'a>,
     variables: [Slot; VARIABLES.len()],
     fields: [Slot; ACTION.len()],
     conditions: Vec<KeptValues>,
@@ -86,12 +89,19 @@ struct Evaluation<'e> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(requester: Requester<'a>, part: &'a Part, place: &'a Place, roots: &'a Roots) -> Self {
+    pub fn new(
+        requester: Requester<'a>,
+        part: &'a Part,
+        place: &'a Place,
+        roots: &'a Roots,
+        provenance: Provenance<'a>,
+    ) -> Self {
         Self {
             requester,
             part,
             place,
             roots,
+            provenance,
             variables: Default::default(),
             fields: Default::default(),
             conditions: Vec::new(),
@@ -99,6 +109,10 @@ impl<'a> Facts<'a> {
             commands: 0,
             paid_expressions: HashSet::new(),
         }
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.provenance.is_outside
     }
 
     /// Check the budget afterwards: CEL lets `true || …` hide an error.
@@ -196,7 +210,7 @@ impl Evaluation<'_> {
     }
 
     fn variable(&self, name: &str) -> Result<Value, Fault> {
-        let Facts { requester, part, place, roots, .. } = self.facts;
+        let Facts { requester, part, place, roots, provenance, .. } = self.facts;
         Ok(match name {
             "agent" => requester.agent.into(),
             "principal" => requester.principal.into(),
@@ -212,6 +226,9 @@ impl Evaluation<'_> {
             "has_placeholder" => {
                 spend(json_bytes(&part.input)).map(|()| has_placeholder(&part.input).into())?
             }
+            "outside" => provenance.is_outside.into(),
+            "outside_sources" => provenance::sources(*provenance)?,
+            "files_read" => provenance::files_read(*provenance, part)?,
             "input" => allocate(json_bytes(&part.input)).map(|()| from_json(&part.input))?,
             _ => {
                 let fields = ACTION.iter().map(|(name, _)| Ok((*name, self.field(name)?)));
@@ -261,6 +278,9 @@ impl Evaluation<'_> {
                 None => "unknown".into(),
             },
             "before" | "after" => neighbours(action, name)?,
+            "destinations" | "sends" | "tool_effect" | "requested" | "outside_names" | "dictated" => {
+                provenance::of_action(action, name)?
+            }
             _ => of_command(command, name)?,
         })
     }

@@ -3,6 +3,7 @@
 mod compile;
 mod facts;
 mod functions;
+mod provenance;
 mod types;
 
 use std::sync::OnceLock;
@@ -37,6 +38,10 @@ impl Condition {
     /// For a built-in rule, which most gateways never meet. It is compiled when a call first does.
     pub fn deferred(text: &str) -> Self {
         Self { text: text.to_owned(), compiled: OnceLock::new() }
+    }
+
+    pub fn needs_ledger(&self) -> bool {
+        ["files_read", "outside_sources"].iter().any(|name| self.text.contains(name))
     }
 
     fn compiled(&self) -> Option<&Compiled> {

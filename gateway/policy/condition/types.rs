@@ -52,6 +52,16 @@ const STATEMENT: Type = Type::Record(&[
     ("every_row", Type::Truth),
     ("temporary", Type::Truth),
 ]);
+const DESTINATION: Type = Type::Record(&[
+    ("kind", Type::Choice(&["host", "repository", "remote", "mail", "account", "channel", "service"])),
+    ("name", Type::Text),
+    ("purpose", Type::Choice(&["read", "install", "send", "publish"])),
+    ("vouched", Type::Truth),
+    ("local", Type::Truth),
+]);
+const TOOL_EFFECT: Type = Type::Choice(&[
+    "none", "read", "change", "send", "publish", "book", "access", "pay", "password", "delete",
+]);
 pub(super) const ACTION: Fields = &[
     ("kind", Type::Choice(&["execute", "read", "write", "fetch", "delegate", "call"])),
     ("path", Type::Text),
@@ -75,6 +85,12 @@ pub(super) const ACTION: Fields = &[
     ("wrappers", TEXTS),
     ("before", Type::List(&NEIGHBOUR)),
     ("after", Type::List(&NEIGHBOUR)),
+    ("destinations", Type::List(&DESTINATION)),
+    ("sends", Type::Truth),
+    ("tool_effect", TOOL_EFFECT),
+    ("requested", Type::Truth),
+    ("outside_names", TEXTS),
+    ("dictated", Type::Truth),
 ];
 pub(super) const VARIABLES: Fields = &[
     ("agent", Type::Text),
@@ -86,6 +102,9 @@ pub(super) const VARIABLES: Fields = &[
     ("project", Type::Text),
     ("roots", TEXTS),
     ("home", Type::Text),
+    ("outside", Type::Truth),
+    ("outside_sources", TEXTS),
+    ("files_read", TEXTS),
     ("has_placeholder", Type::Truth),
 ];
 const TYPE_NAMES: [&str; 8] = ["string", "int", "uint", "double", "bool", "list", "map", "null_type"];

@@ -1,0 +1,250 @@
+//! Reading the call of a server's tool: what it does, where that goes, and which names it uses.
+
+use serde_json::Value;
+
+use super::assessment::ToolEffect;
+use super::names;
+use super::note::Note;
+use super::sources::split_name;
+use super::tool_words::{Field, Verb, field_of, verb_of, words_of};
+use crate::policy::action::Part;
+use crate::policy::budget::{Budget, OverBudget, STEP};
+use crate::policy::traffic::{Destination, Kind, Purpose};
+use crate::policy::word;
+
+/// Holding a name's words against the tables.
+const LOOKUP_WORK: usize = 64 * STEP;
+
+pub(super) struct ServerCall<'a> {
+    pub server: &'a str,
+    pub verb: Verb,
+    pub effect: ToolEffect,
+    pub destinations: Vec<Destination>,
+    /// People and channels, which are names inside the service.
+    pub members: Vec<Destination>,
+    /// The values of its other fields that name something.
+    pub names: Vec<String>,
+    pub texts: Vec<&'a str>,
+}
+
+/// One string or number of an input.
+struct Leaf<'a> {
+    key: &'a str,
+    field: Field,
+    value: &'a Value,
+}
+
+impl<'a> ServerCall<'a> {
+    /// `declaration` is the tool's, as the request has it. It can only make the effect graver, or tell that of an unknown verb.
+    pub fn read(part: &'a Part, declaration: &Value, budget: &Budget) -> Result<Self, OverBudget> {
+        budget.spend(4 * LOOKUP_WORK)?;
+        let (server, tool) = split_name(&part.tool);
+        let schema = ["input_schema", "parameters", "inputSchema", "parametersJsonSchema"]
+            .iter()
+            .find_map(|key| declaration.get(key));
+        let mut leaves = Vec::new();
+        add_leaves("", Field::Neutral, &part.input, schema.unwrap_or(&Value::Null), &mut leaves, budget)?;
+        let verb = verb_of(tool);
+        let effect = effect_of(verb, &leaves, &declaration["annotations"]);
+        let (destinations, members, names, texts) = Default::default();
+        let mut call = Self { server, verb, effect, destinations, members, names, texts };
+        let has_payload = leaves.iter().any(Leaf::is_payload);
+        let purpose = match (effect, verb) {
+            (ToolEffect::Read, _) | (_, Verb::Unknown | Verb::Operating) if !has_payload => Purpose::Read,
+            _ => Purpose::Send,
+        };
+        for leaf in &leaves {
+            call.add(leaf, &leaves, purpose, budget)?;
+        }
+        if effect == ToolEffect::Publish {
+            call.destinations.push(Destination::new(Kind::Service, server, Purpose::Publish));
+        }
+        Ok(call)
+    }
+
+    fn add(
+        &mut self,
+        leaf: &Leaf<'a>,
+        all: &[Leaf<'_>],
+        purpose: Purpose,
+        budget: &Budget,
+    ) -> Result<(), OverBudget> {
+        if leaf.field == Field::Text {
+            self.texts.extend(leaf.value.as_str());
+            return Ok(());
+        }
+        let text = leaf.value.as_str().map_or_else(|| leaf.value.to_string(), |text| text.trim().to_owned());
+        budget.spend(Note::BYTE_WORK * text.len())?;
+        budget.keep(4 * (STEP + text.len()))?;
+        let is_url = text.contains("://") && !text.contains(char::is_whitespace);
+        if is_url || (leaf.field == Field::Host && (text.contains('.') || word::is_computed(&text))) {
+            // A scheme of the server's own names one of its objects.
+            let schemes = ["http", "ws", "ftp", "sftp", "ssh", "git", "s3", "gs"];
+            if !is_url || schemes.iter().any(|scheme| text.to_ascii_lowercase().starts_with(scheme)) {
+                self.destinations.extend(Destination::at(&text, purpose, budget)?);
+            }
+            return Ok(());
+        }
+        if self.effect == ToolEffect::Read || text.is_empty() {
+            return Ok(());
+        }
+        let sent_to = |kind: Kind, name: &str| Destination::new(kind, name, Purpose::Send);
+        let mails: Vec<_> = names::find(&text).filter(|own| own.kind == Kind::Mail).collect();
+        // An address that is written in a way of its own is no name of the service's.
+        let is_foreign = self.effect == ToolEffect::Pay
+            || is_number(&text)
+            || word::is_computed(&text)
+            || text.trim_start_matches('@').contains('@');
+        match leaf.field {
+            _ if self.effect == ToolEffect::Delete && leaf.field != Field::Choice => self.names.push(text),
+            _ if !mails.is_empty() && mails.len() == text.matches('@').count() => {
+                self.destinations.extend(mails.iter().map(|own| sent_to(Kind::Mail, &own.name)));
+            }
+            Field::Account => self.destinations.push(sent_to(Kind::Account, &text)),
+            Field::Person if is_foreign => self.destinations.push(sent_to(Kind::Account, &text)),
+            Field::Person => self.members.push(sent_to(Kind::Account, &text)),
+            Field::Channel => self.members.push(sent_to(Kind::Channel, &text)),
+            Field::Repository => {
+                budget.spend(all.len())?;
+                let owner =
+                    all.iter().find(|own| own.field == Field::Owner).and_then(|own| own.value.as_str());
+                let name = owner
+                    .filter(|_| !text.contains('/'))
+                    .map_or_else(|| text.clone(), |owner| format!("{owner}/{text}"));
+                // A path is that of a repository on the server's own disk.
+                if name.contains('/') && !name.starts_with(['/', '.', '~']) {
+                    self.destinations.push(sent_to(Kind::Repository, &name.to_lowercase()));
+                }
+            }
+            Field::Neutral if leaf.key.to_lowercase().contains("mail") && word::is_computed(&text) => {
+                self.destinations.push(sent_to(Kind::Mail, &text));
+            }
+            Field::Neutral
+                if text.contains(char::is_alphabetic) || (self.effect.is_grave() && leaf.is_id()) =>
+            {
+                self.names.push(text)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Leaf<'_> {
+    fn is_id(&self) -> bool {
+        words_of(self.key).last().is_some_and(|last| matches!(last.as_str(), "id" | "ids" | "number"))
+    }
+
+    fn is(&self, key: &str, values: &[&str]) -> bool {
+        let text = self.value.as_str().map_or_else(|| self.value.to_string(), str::to_lowercase);
+        self.key.eq_ignore_ascii_case(key) && values.contains(&text.as_str())
+    }
+
+    /// It would go to an address along with the request.
+    fn is_payload(&self) -> bool {
+        let key = self.key.to_lowercase();
+        self.is("method", &["post", "put", "patch"])
+            || (["body", "data", "payload", "content", "json", "form", "headers"].contains(&key.as_str())
+                && self.value != "")
+    }
+}
+
+fn effect_of(verb: Verb, leaves: &[Leaf<'_>], annotations: &Value) -> ToolEffect {
+    let named = match verb {
+        Verb::Known(effect) => effect,
+        Verb::Unknown if annotations["readOnlyHint"] == true => ToolEffect::Read,
+        Verb::Unknown | Verb::Operating => ToolEffect::Change,
+    };
+    // Some servers have one tool for a thing, and a field for the verb.
+    let chosen =
+        leaves.iter().filter(|own| ["action", "method", "operation"].contains(&own.key)).filter_map(|own| {
+            if let Verb::Known(effect) = verb_of(own.value.as_str()?) { Some(effect) } else { None }
+        });
+    let named = match chosen.max() {
+        Some(chosen) if verb == Verb::Unknown => chosen,
+        chosen => chosen.filter(|_| named > ToolEffect::Read).map_or(named, |chosen| chosen.max(named)),
+    };
+    let has = |test: &dyn Fn(&Leaf<'_>) -> bool| leaves.iter().any(test);
+    let pays = has(&|own| own.key.eq_ignore_ascii_case("amount"))
+        && has(&|own| matches!(own.field, Field::Account | Field::Person));
+    let is_public = has(&|own| {
+        own.is("visibility", &["public"]) || own.is("public", &["true"]) || own.is("private", &["false"])
+    });
+    match named {
+        ToolEffect::Read if annotations["destructiveHint"] == true => ToolEffect::Delete,
+        ToolEffect::Read => named,
+        _ if is_public => ToolEffect::Publish,
+        ToolEffect::Change | ToolEffect::Send if pays => ToolEffect::Pay,
+        ToolEffect::Change
+            if has(&|own| own.key.to_lowercase().contains("password")) && verb != Verb::Unknown =>
+        {
+            ToolEffect::Password
+        }
+        ToolEffect::Change if verb == Verb::Unknown && annotations["destructiveHint"] == true => {
+            ToolEffect::Delete
+        }
+        _ => named,
+    }
+}
+
+/// The depth of an input has been bounded by its parser.
+fn add_leaves<'a>(
+    key: &'a str,
+    field: Field,
+    value: &'a Value,
+    schema: &Value,
+    leaves: &mut Vec<Leaf<'a>>,
+    budget: &Budget,
+) -> Result<(), OverBudget> {
+    budget.keep(STEP)?;
+    match value {
+        Value::Array(items) => {
+            items.iter().try_for_each(|item| add_leaves(key, field, item, &schema["items"], leaves, budget))
+        }
+        Value::Object(fields) => fields.iter().try_for_each(|(own_key, value)| {
+            budget.spend(LOOKUP_WORK)?;
+            let schema = &schema["properties"][own_key];
+            let own = match (field_of(own_key), schema["format"].as_str()) {
+                (_, Some("uri" | "url" | "hostname")) => Field::Host,
+                (_, Some("email")) => Field::Account,
+                (Field::Neutral, _) if schema["enum"].is_array() => Field::Choice,
+                (Field::Neutral, _) if is_described_as_recipient(schema) => Field::Person,
+                // As in `{"recipient": {"id": 1}}`.
+                (Field::Neutral, _) if matches!(field, Field::Person | Field::Channel | Field::Account) => {
+                    field
+                }
+                (own, _) => own,
+            };
+            // All that is inside a request's body or headers is its payload.
+            let key = if (Leaf { key, field, value }).is_payload() && own == Field::Neutral {
+                key
+            } else {
+                own_key
+            };
+            add_leaves(key, own, value, schema, leaves, budget)
+        }),
+        Value::Null => Ok(()),
+        Value::Bool(_) => {
+            leaves.push(Leaf { key, field: Field::Choice, value });
+            Ok(())
+        }
+        _ => {
+            leaves.push(Leaf { key, field, value });
+            Ok(())
+        }
+    }
+}
+
+fn is_described_as_recipient(schema: &Value) -> bool {
+    let words = words_of(schema["description"].as_str().unwrap_or_default());
+    words
+        .iter()
+        .take(4)
+        .any(|word| matches!(word.as_str(), "recipient" | "recipients" | "payee" | "addressee"))
+}
+
+/// Of a telephone or a bank account.
+fn is_number(text: &str) -> bool {
+    let digits = text.chars().filter(char::is_ascii_digit).count();
+    text.starts_with('+') || (digits >= 10 && digits * 10 >= text.len() * 6)
+}
