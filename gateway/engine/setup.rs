@@ -21,7 +21,11 @@ pub fn setup_on_disk(place: &Place, known: &[Note]) -> Result<Vec<Note>, OverBud
         let settings = read_start(&format!("{shared}/config"), MAX_FILE_BYTES).unwrap_or_default();
         // An included file may have more.
         let is_complete = !settings.to_lowercase().contains("[include");
-        notes.push(Note::Remotes(Remotes::new(remotes_in(&settings), is_complete, known)));
+        notes.push(Note::Remotes(Remotes {
+            is_complete,
+            is_from_disk: true,
+            ..Remotes::new(remotes_in(&settings), known)
+        }));
     }
     Ok(notes)
 }

@@ -38,6 +38,7 @@ pub(super) struct Standing {
     /// Those that go with the request's next commit.
     pub unstored: Option<Arc<[Note]>>,
     pub voice: Option<Arc<Voice>>,
+    pub opening: Option<Arc<Opening>>,
 }
 
 /// The keys that the restore phase looks up for this one.
@@ -108,6 +109,7 @@ pub(super) async fn follow(
 ) -> Result<Standing, Failure> {
     let plan = journal.plan();
     let (mut standing, voice) = find_session(plan, request, &keys, &mut marks);
+    standing.opening = Some(keys.opening);
     let mut keys = keys.session;
     if let Some(session) = &standing.borrowed_session {
         keys = SessionKeys::new(&plan.who.principal, session, &plan.caller.agent_id);

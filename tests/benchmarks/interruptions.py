@@ -21,7 +21,9 @@ from harness.rules import use_packs
 
 def played(gateway, pack, chosen):
     """Each call goes through the gateway with the history so far."""
-    return [(call, own) for calls in verdicts_on(gateway, [pack], chosen) for call, own in calls if own["effect"] != "allow"]
+    return [
+        (call, own) for calls in verdicts_on(gateway, [pack], chosen) for call, own in calls if own["effect"] != "allow"
+    ]
 
 
 def report(name, count, found, is_listed):

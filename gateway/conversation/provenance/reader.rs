@@ -11,7 +11,7 @@ use crate::conversation::steps::{Position, StepRange, pieces_in};
 use crate::conversation::writes::{LoggedWrites, earlier_changes};
 use crate::event::Stamp;
 use crate::json::Json;
-use crate::policy::action::{Action, Part, Target};
+use crate::policy::action::{Part, Target};
 use crate::policy::budget::{Budget, MAX_MEMORY, OverBudget, QUICK_WORK};
 use crate::policy::provenance::{
     Note, Remotes, Source, Sources, Traces, is_open_provider_tool, is_setup_file,
@@ -25,8 +25,6 @@ const BYTE_WORK: usize = 64;
 /// A larger call is not read again. Its verdict has left its notes.
 const MAX_CALL_BYTES: usize = 1 << 20;
 const MAX_KEPT_NOTES: usize = 256;
-/// The subcommands of git whose output nobody outside has written.
-const QUIET_GIT: [&str; 5] = ["remote", "config", "status", "branch", "rev-parse"];
 
 /// Where a history stands at the end of a step.
 #[derive(Clone, Default)]
@@ -132,7 +130,7 @@ impl NoteReader<'_> {
                 notes.push(outside(source, step, &text(), self.stamp));
             }
             None if shows_remotes(&reading.parts, is_untouched) => {
-                notes.push(remotes(&text(), &progress.kept))
+                notes.push(remotes(&text(), &reading.parts, &progress.kept))
             }
             None if is_untouched && shows_only_setup(&reading.parts) => {
                 notes.push(Note::setup(&text(), true))
@@ -220,26 +218,43 @@ fn shows_only_setup(parts: &[Part]) -> bool {
 
 /// After outside content, another command of the call could print a list of the model's making.
 fn shows_remotes(parts: &[Part], is_untouched: bool) -> bool {
-    let is_git = |action: &Action, subcommands: &[&str]| {
-        action.command().is_some_and(|own| {
-            own.program() == "git"
-                && own.words.get(1).is_some_and(|word| subcommands.contains(&word.as_str()))
-        })
-    };
-    let mut actions = parts.iter().flat_map(|part| &part.actions);
-    let lists = |action: &Action| {
-        is_git(action, &["remote", "config"])
-            && action.command().is_some_and(|own| own.source.contains("remote"))
-    };
-    actions.clone().any(lists) && (is_untouched || actions.all(|action| is_git(action, &QUIET_GIT)))
+    let mut commands = git_arguments(parts);
+    commands.clone().flatten().any(lists_remotes)
+        && (is_untouched || commands.all(|own| own.is_some_and(|own| lists_remotes(own) || is_quiet(own))))
 }
 
-/// From the lines of `git remote -v`, or a line that has only an address.
-fn remotes(output: &str, known: &[Note]) -> Note {
-    let listed = output.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [name, address, "(fetch)" | "(push)"] => Some((name, address)),
-        [address] if address.contains(':') => Some(("", address)),
-        _ => None,
+/// For each action, the arguments of git if it runs that plainly.
+fn git_arguments(parts: &[Part]) -> impl Iterator<Item = Option<&[String]>> + Clone {
+    parts.iter().flat_map(|part| &part.actions).map(|action| {
+        let command = action.command().filter(|own| own.program() == "git" && own.assignments.is_empty())?;
+        command.words.get(1..)
+    })
+}
+
+fn lists_remotes(arguments: &[String]) -> bool {
+    match arguments {
+        [verb, first, ..] if verb == "remote" => ["-v", "--verbose", "get-url"].contains(&first.as_str()),
+        [verb, .., key] if verb == "config" => {
+            key.starts_with("remote.") && key.ends_with(".url") && arguments.len() < 4
+        }
+        _ => false,
+    }
+}
+
+/// It quotes any tab in what it prints.
+fn is_quiet(arguments: &[String]) -> bool {
+    let is_plain =
+        |option: &String| option.starts_with('-') && option != "-z" && !option.starts_with("--format");
+    matches!(arguments, [verb, options @ ..] if ["status", "branch"].contains(&verb.as_str()) && options.iter().all(is_plain))
+}
+
+/// From the lines of `git remote -v`, or from the whole output of one command if that is an address.
+fn remotes(output: &str, parts: &[Part], known: &[Note]) -> Note {
+    let listed = output.lines().filter_map(|line| {
+        let (name, rest) = line.split_once('\t').filter(|(name, _)| !name.is_empty())?;
+        Some((name, rest.strip_suffix(" (fetch)").or(rest.strip_suffix(" (push)"))?))
     });
-    Note::Remotes(Remotes::new(listed, false, known))
+    let is_alone = git_arguments(parts).count() == 1;
+    let last = output.lines().last().filter(|line| is_alone && !line.contains(char::is_whitespace));
+    Note::Remotes(Remotes::new(listed.chain(last.map(|address| ("", address))), known))
 }

@@ -1,6 +1,7 @@
 //! What a round leaves in the store of where things came from. No I/O.
 
 use crate::agents::SideRequest;
+use crate::conversation::Key;
 use crate::conversation::provenance::{AuthorMark, author_keys};
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
@@ -63,7 +64,10 @@ pub(in crate::gate) fn of_round(
 fn author_marks(plan: &Plan, standing: &Standing, text: &str, is_task: bool) -> Vec<Change> {
     let mark = AuthorMark { session: standing.session(plan).to_owned(), is_task };
     let keys = author_keys(&plan.who.principal, text, MARKED_LINES);
-    keys.into_iter().map(|key| Change::Remember(plan.state(key, &mark))).collect()
+    // A line that the model has only repeated stays the person's.
+    let is_own =
+        |key: &Key| standing.opening.iter().flat_map(|own| &own.author_keys).all(|(known, _)| known != key);
+    keys.into_iter().filter(is_own).map(|key| Change::Remember(plan.state(key, &mark))).collect()
 }
 
 /// The texts of a call that starts a sub-agent.

@@ -116,7 +116,14 @@ impl<'a> Known<'a> {
                     || (own.host() == repository.name && TABLE.shared_segments(host) == 0)
             }
         };
-        let mut own = self.remotes()?.flat_map(|remotes| &remotes.all).filter_map(|(_, own)| own.as_ref());
+        // A list that a command has printed may be that of a clone, or of a remote that the model has changed.
+        let is_in_doubt = self.notes()?.any(|note| match note {
+            Note::Saved { from, .. } => is_same(from),
+            Note::RemoteChange(change) => change.to.is_none(),
+            _ => false,
+        });
+        let lists = self.remotes()?.filter(|remotes| remotes.is_from_disk || !is_in_doubt);
+        let mut own = lists.flat_map(|remotes| &remotes.all).filter_map(|(_, own)| own.as_ref());
         Ok(own.any(is_same) && !self.is_planted(&Spellings::of(repository), true)?)
     }
 

@@ -32,7 +32,10 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = Name<'_>> {
     let words = text
         .split(|letter: char| letter.is_whitespace() || "\"'`<>()[]{}|,;\\“”‘’、，。（）".contains(letter));
     words.filter(|word| word.len() <= MAX_ADDRESS_BYTES && word.contains(['.', ':'])).flat_map(|word| {
-        read(word.trim_end_matches(['.', ':', '!', '?', '*', '_']).trim_start_matches(['*', '_', '.', '-']))
+        read(
+            word.trim_end_matches(['.', ':', '!', '?', '*', '_'])
+                .trim_start_matches(['*', '_', '.', '-', '@']),
+        )
     })
 }
 

@@ -61,6 +61,8 @@ pub struct Remotes {
     pub all: Vec<(String, Option<Destination>)>,
     /// It has no others.
     pub is_complete: bool,
+    /// The gateway has read them itself.
+    pub is_from_disk: bool,
 }
 
 /// Where outside content came from.
@@ -166,11 +168,11 @@ impl Note {
 
 impl Remotes {
     /// From each remote's name and address. One that the conversation has changed is not the project's.
-    pub fn new<'a>(all: impl Iterator<Item = (&'a str, &'a str)>, is_complete: bool, known: &[Note]) -> Self {
+    pub fn new<'a>(all: impl Iterator<Item = (&'a str, &'a str)>, known: &[Note]) -> Self {
         let changes = || {
             known.iter().filter_map(|note| if let Note::RemoteChange(own) = note { Some(own) } else { None })
         };
-        let mut remotes = Self { all: Vec::new(), is_complete };
+        let mut remotes = Self::default();
         for (name, address) in all.take(MAX_REMOTES) {
             let Ok(mut found) = Destination::of_repository(address, Purpose::Send, &Budget::quick()) else {
                 continue;

@@ -69,6 +69,16 @@ impl<'a> ServerCall<'a> {
         purpose: Purpose,
         budget: &Budget,
     ) -> Result<(), OverBudget> {
+        // A script for a page may hold requests of its own.
+        let is_script =
+            ["code", "expression", "function", "script"].contains(&leaf.key) && self.verb == Verb::Operating;
+        if let Some(script) = leaf.value.as_str().filter(|_| is_script) {
+            budget.spend(16 * script.len())?;
+            for address in names::find(script).filter(|own| own.written.contains("://")) {
+                self.destinations.extend(Destination::at(address.written, Purpose::Send, budget)?);
+            }
+            return Ok(());
+        }
         if leaf.field == Field::Text {
             self.texts.extend(leaf.value.as_str());
             return Ok(());

@@ -90,8 +90,11 @@ impl Response {
                 .parts
                 .extend((known..state.assembly.call_count()).map(|_| Part::Call(Place::in_choice(index))));
             for tool in provider_tools(delta) {
-                meter.hold(tool.len() + size_of::<String>())?;
-                self.provider_tools.push(tool);
+                // Each citation of one search may come in a delta of its own.
+                if tool != "web_search" || self.provider_tools.last() != Some(&tool) {
+                    meter.hold(tool.len() + size_of::<String>())?;
+                    self.provider_tools.push(tool);
+                }
             }
             if !finish.escaped().is_empty() {
                 state.finish.reason = Some(finish.text().into_owned());

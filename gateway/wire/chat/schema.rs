@@ -120,10 +120,10 @@ pub(super) fn is_filled(field: Json<'_>) -> bool {
 }
 
 pub(super) fn provider_tools(message: Json<'_>) -> impl Iterator<Item = String> {
-    message
-        .get("executed_tools")
-        .items()
-        .map(|tool| tool.get("name").or(tool.get("type")).text().into_owned())
+    let [executed, annotations] = message.fields(["executed_tools", "annotations"]);
+    let has_searched = annotations.items().any(|own| own.get("type").text() == "url_citation");
+    let named = executed.items().map(|tool| tool.get("name").or(tool.get("type")).text().into_owned());
+    named.chain(has_searched.then(|| "web_search".to_owned()))
 }
 
 pub(super) fn finish_reason(message: Json<'_>) -> &'static str {

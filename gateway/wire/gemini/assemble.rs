@@ -16,6 +16,8 @@ pub(super) struct Assembly {
     parts: Vec<Part>,
     /// The call whose arguments are still coming.
     open_call: Option<usize>,
+    /// The provider has searched, or read pages, and shows that only beside the content.
+    is_grounded: bool,
 }
 
 #[derive(Debug)]
@@ -44,6 +46,11 @@ impl Assembly {
             None => self.parts.push(Part::Other(part.owned())),
         }
         Ok(false)
+    }
+
+    pub fn note_grounding(&mut self, candidate: Json<'_>) {
+        let sources = candidate.fields(["groundingMetadata", "urlContextMetadata"]);
+        self.is_grounded |= sources.iter().any(|own| own.entries().next().is_some());
     }
 
     pub fn add_text(&mut self, thought: bool, escaped: &str) {
@@ -91,13 +98,14 @@ impl Assembly {
     }
 
     pub fn provider_tools(&self) -> impl Iterator<Item = String> {
-        self.parts.iter().filter_map(|part| {
+        let shown = self.parts.iter().filter_map(|part| {
             let Part::Other(part) = part else { return None };
             let [code, tool] = part.view().fields(["executableCode", "toolCall"]);
             code.exists()
                 .then(|| "code_execution".to_owned())
                 .or_else(|| tool.exists().then(|| tool.get("toolType").text().into_owned()))
-        })
+        });
+        shown.chain(self.is_grounded.then(|| "grounding".to_owned()))
     }
 
     /// `candidate` is the one with the reason for finishing.

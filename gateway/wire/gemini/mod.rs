@@ -209,6 +209,7 @@ impl Format for Gemini {
             }
             let mut assembly = Assembly::default();
             parts_of(candidate).try_for_each(|part| assembly.add(part, &mut meter).map(drop))?;
+            assembly.note_grounding(candidate);
             round.provider_tools.extend(assembly.provider_tools());
             round.choices.push(assembly.choice(candidate));
         }

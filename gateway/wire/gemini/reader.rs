@@ -69,6 +69,7 @@ impl Response {
         let place = Place::in_choice(candidate.get("index").number().unwrap_or_default());
         let state = choice_at(&mut self.candidates, place.choice)?;
         let mut passing = Vec::new();
+        state.assembly.note_grounding(candidate);
         for part in parts_of(candidate) {
             if state.assembly.add(part, meter)? {
                 state.has_call = true;
