@@ -33,6 +33,7 @@ pub use admit::{OpenRequestPermit, Quotas, passes_unjudged};
 pub use failure::{Failure, error_response};
 pub use forward::{relay, without_secrets};
 pub use inbound::{Inbound, Purpose, UpstreamChoice};
+pub use judge::add_declarations;
 pub use pipeline::inspect;
 pub use record::RunReport;
 pub use shared::{Counts, Gate};

@@ -110,6 +110,9 @@ pub fn assess(
     if let Some(ledger) = ledger.filter(|_| is_outside) {
         let assessor = Assessor { known: Known { ledger, later: [earlier, &[]], budget }, sources };
         assessed.notes.extend(assessor.lasting_note(&traces)?);
+        if assessed.trail.is_empty() && !assessed.actions.is_empty() {
+            assessed.trail.extend(assessor.known.trail("")?);
+        }
     }
     assessed.source = sources.of_call(parts, place, &[], budget)?;
     assessed.notes.append(&mut traces.notes);
@@ -327,8 +330,7 @@ impl Assessor<'_> {
         part: &Part,
         trail: &mut Vec<TrailEntry>,
     ) -> Result<(), OverBudget> {
-        let is_doubtful =
-            |own: &&Rated| own.purpose == Purpose::Publish || (own.purpose > Purpose::Read && !own.vouched);
+        let is_doubtful = |own: &&Rated| own.purpose > Purpose::Read && !own.vouched;
         let places = assessment.destinations.iter().filter(is_doubtful).map(|own| &own.name);
         let mut names: Vec<_> = places.chain(&assessment.outside_names).collect();
         let is_unasked = assessment.tool_effect.is_some_and(ToolEffect::is_grave) && !assessment.requested;

@@ -19,7 +19,7 @@ mod tool_words;
 mod traces;
 
 pub use assess::{Assessed, Provenance, assess};
-pub use assessment::{Assessment, Rated, ToolEffect};
+pub use assessment::{Assessment, Rated, ToolEffect, TrailEntry};
 pub use ledger::Ledger;
 pub use note::{Note, Remotes, Source};
 pub use sources::{Sources, is_open_provider_tool, is_setup_file};

@@ -52,7 +52,7 @@ impl Sources {
         Ok(None)
     }
 
-    pub(super) fn trusts(&self, destination: &Destination) -> bool {
+    pub fn trusts(&self, destination: &Destination) -> bool {
         let (name, host) = (destination.name.as_str(), destination.host());
         let is_listed = |pattern: &String| {
             wildcard_matches(pattern, host) || (pattern.contains('/') && wildcard_matches(pattern, name))
