@@ -84,7 +84,9 @@ paths:
   /api/events/{id}:
     get:
       summary: The events that have this id or this reference
-      parameters: [*id]
+      parameters:
+        - *id
+        - {name: passages, in: query, schema: *flag, description: "Add each event's trail, where its passages are still stored."}
       responses:
         "200": {description: The events, content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}}
         default: *problem
@@ -160,6 +162,8 @@ paths:
       parameters:
         - {name: call, in: query, required: true, schema: *text, description: "A command, or a call such as Read(.env)."}
         - {name: cwd, in: query, schema: *text, description: "An absolute folder, or one that starts at ~. The default is ~/project, and a relative one is refused."}
+        - {name: prompt, in: query, schema: *text, description: What the person has typed before the call.}
+        - {name: outside, in: query, schema: *text, description: The text of a page that the agent has read before the call.}
       responses:
         "200":
           description: The verdict, and each action
@@ -174,6 +178,7 @@ paths:
                   reason: *maybe
                   cwd: *maybe
                   actions: {type: array, items: {type: object, properties: {effect: *maybe, action: *text, what: *text, why: *maybe}}}
+                  trail: {$ref: "#/components/schemas/Trail"}
         default: *problem
   /api/keys:
     get:
@@ -291,8 +296,22 @@ components:
         approvers: {type: array, items: *texts, description: Whoever answers has to be in one group of each list.}
         rule: *maybe
         reason: {type: string, description: "Every reason for asking, parted by a semicolon and a line break."}
+        trail: {$ref: "#/components/schemas/Trail"}
         remembers: {$ref: "#/components/schemas/Scopes"}
         not_remembered: {type: [string, "null"], description: Why a yes cannot be remembered.}
+    Trail:
+      description: Where the names in a call came from.
+      type: array
+      items:
+        type: object
+        required: [name, source, step, is_named]
+        properties:
+          sentence: {type: string, description: "The other fields for a person, in a question or a check."}
+          name: *text
+          source: *text
+          step: *count
+          is_named: *flag
+          passage: {type: string, description: "Outside content, with its secrets masked. Show it only as quoted text."}
     Events:
       type: array
       items:
@@ -301,6 +320,7 @@ components:
         properties:
           position: *count
           line: {type: string, description: "The event as it was hashed; `toolgate audit schema` describes it."}
+          trail: {$ref: "#/components/schemas/Trail"}
     Session:
       type: object
       required: [session, principal, agent, first, last]

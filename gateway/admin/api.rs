@@ -15,16 +15,18 @@ use super::error::ApiError;
 use super::keys::{IssuedKey, NewKey, Revocation};
 use super::messages::{SessionKey, SignInLink, Status, StopResponse};
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
-use super::query::{NonEmptyQuery, Paging, parse_id};
+use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
 use super::service::{AdminService, version_of};
 use super::state::Admin;
 use crate::approvals::{Answer, Question};
-use crate::audit::{Filter, parse_time};
+use crate::audit::{Filter, Record, parse_time};
 use crate::config::Role;
 use crate::event::Kind;
 use crate::gate::Counts;
 use crate::replay::Trial;
-use crate::store::{Change, Credential, Events, Grant, Lines, Session, SessionQuery, Tally, new_secret};
+use crate::store::{
+    Change, Credential, Events, Grant, Lines, Session, SessionQuery, Tally, Trails, new_secret,
+};
 
 const DESCRIPTION: &str = include_str!("../../docs/admin-api.yaml");
 const MAX_PAGE: usize = 1000;
@@ -114,8 +116,21 @@ async fn events(
     Ok(Json(json!({"events": listed(found.lines), "reached": reached, "has_more": found.has_more})))
 }
 
-async fn events_of(service: AdminService, id: Path<String>) -> Reply<Vec<Value>> {
-    Ok(Json(listed(service.events_of(parse_id(id)?).await?)))
+async fn events_of(
+    service: AdminService,
+    id: Path<String>,
+    NonEmptyQuery(Quoting { passages }): NonEmptyQuery<Quoting>,
+) -> Reply<Vec<Value>> {
+    let lines = service.events_of(parse_id(id)?).await?;
+    let mut trails = if passages { service.admin.store.trails(&lines).await? } else { Trails::new() };
+    let mut events = listed(lines);
+    for event in events.iter_mut().filter(|_| passages) {
+        let record = Record::new(event["line"].as_str().unwrap_or_default());
+        if let Some(trail) = trails.remove(&*record.text("id")) {
+            event["trail"] = json!(trail);
+        }
+    }
+    Ok(Json(events))
 }
 
 /// A line stays a string, since its hash is of its bytes.

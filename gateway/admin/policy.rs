@@ -65,6 +65,8 @@ pub(super) struct CheckRequest {
     call: String,
     /// Absolute, or starting at `~`.
     folder: String,
+    prompt: String,
+    outside: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -72,13 +74,17 @@ pub(super) struct CheckRequest {
 pub(super) struct CheckForm {
     pub call: String,
     pub cwd: String,
+    /// What the person has typed before the call.
+    pub prompt: String,
+    /// The text of a page that the agent has read before it.
+    pub outside: String,
 }
 
 impl TryFrom<CheckForm> for CheckRequest {
     type Error = String;
 
     /// Rules about the project or about home match less without a folder, so a trial always has one.
-    fn try_from(CheckForm { call, cwd }: CheckForm) -> Result<Self, String> {
+    fn try_from(CheckForm { call, cwd, prompt, outside }: CheckForm) -> Result<Self, String> {
         let folder = Some(cwd.trim()).filter(|cwd| !cwd.is_empty()).unwrap_or(EXAMPLE_FOLDER);
         if !Place::default().file(folder).is_absolute() {
             return Err(format!(
@@ -86,7 +92,7 @@ impl TryFrom<CheckForm> for CheckRequest {
             ));
         }
         // A browser sends each line break as CRLF, and to a shell the CR would be part of a word.
-        Ok(Self { call: call.trim().replace("\r\n", "\n"), folder: folder.to_owned() })
+        Ok(Self { call: call.trim().replace("\r\n", "\n"), folder: folder.to_owned(), prompt, outside })
     }
 }
 
@@ -142,15 +148,21 @@ pub(super) async fn active_policy(service: &AdminService) -> Result<ActivePolicy
 /// By the rules alone. Nothing is run.
 pub(super) async fn check_call(
     service: &AdminService,
-    CheckRequest { call, folder }: &CheckRequest,
+    CheckRequest { call, folder, prompt, outside }: &CheckRequest,
 ) -> Result<Trial, ApiError> {
     let identity = service.viewer.identity.clone();
     let home = home().filter(|_| identity.is_local()).unwrap_or_else(|| EXAMPLE_HOME.to_owned());
     let cwd = Place::new(None, None, Some(&home)).file(folder).into_text();
     // The path of a folder on Windows has to keep its drive.
     let cwd = if folder.starts_with('~') { cwd } else { folder.clone() };
-    let sample = Sample { cwd: Some(cwd), identity, ..Sample::from_text(call) };
+    let mut sample = Sample { cwd: Some(cwd), identity, ..Sample::from_text(call) };
     let (config, principal) = (service.admin.live.last(), &service.viewer.identity.principal);
-    let trial = service.admin.gate.workers().run(principal, move || try_call(&config, &sample)).await;
+    let [prompt, outside] =
+        [prompt, outside].map(|text| Some(text.clone()).filter(|own| !own.trim().is_empty()));
+    let judge = move || {
+        sample.recall(prompt.as_deref(), outside.as_deref());
+        try_call(&config, &sample)
+    };
+    let trial = service.admin.gate.workers().run(principal, judge).await;
     trial.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))
 }

@@ -33,6 +33,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for NonEmptyQuery<T> {
     }
 }
 
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct Quoting {
+    /// Each event's trail is wanted beside it, with its passages.
+    pub passages: bool,
+}
+
 impl Paging {
     pub fn cursor(&self) -> Cursor {
         self.after.map(Cursor::After).or(self.before.map(Cursor::Before)).unwrap_or(Cursor::END)

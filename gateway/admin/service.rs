@@ -19,7 +19,7 @@ use crate::config::Role;
 use crate::event::{Event, Id, Kind};
 use crate::policy::hashing::digest;
 use crate::store::{
-    Change, Cursor, Events, Grant, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally,
+    Change, Cursor, Events, Grant, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally, Trails,
 };
 
 /// Shorter than proxies and clients wait.
@@ -262,5 +262,9 @@ impl Events for AdminService {
                 || asked.iter().any(|id| *id == Record::new(line).text("question"))
         });
         Ok(lines)
+    }
+
+    async fn trails_of(&self, id: Id) -> Result<Trails, StoreError> {
+        self.admin.store.trails(&self.events_of(id).await?).await
     }
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, SystemTime};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::audit::explanation;
+use crate::audit::{Origin, explanation};
 use crate::event::{self, Event, Id, Kind, Stamp, TraceIds, Who, parse_timestamp, shortened, timestamp};
 use crate::json::JsonBuf;
 use crate::policy::action::Scope;
-use crate::store::{Change, Events, Grant, Granted, Store, StoreError};
+use crate::policy::provenance::TrailEntry;
+use crate::store::{Change, Events, Grant, Granted, Store, StoreError, trail_record};
 
 pub use preview::{CallPreview, Passage, PreviewKind, Style};
 
@@ -47,6 +48,9 @@ pub struct Question {
     pub approvers: Vec<Vec<String>>,
     pub rule: Option<String>,
     pub reason: String,
+    /// Where the names came from that it is about.
+    #[serde(default)]
+    pub trail: Vec<Origin>,
     /// What remembering a yes would grant.
     pub remembers: Vec<Scope>,
     /// Why a yes cannot be remembered.
@@ -117,7 +121,8 @@ impl Question {
     }
 
     /// The changes that put the question before people.
-    pub fn open(&self, stamp: &Stamp) -> [Change; 2] {
+    pub fn open(&self, stamp: &Stamp) -> Vec<Change> {
+        let trail: Vec<_> = self.trail.iter().map(|origin| origin.entry.clone()).collect();
         let mut event = self.event(
             stamp,
             event::Question {
@@ -127,12 +132,14 @@ impl Question {
                 approvers: self.approvers.clone(),
                 rule: self.rule.clone(),
                 reason: self.reason.clone(),
+                trail: trail.iter().map(TrailEntry::without_passage).collect(),
             },
         );
         event.header.id = self.id;
         // Others may read the question. The length stays, for the marks.
         let question = KEY.replace_all(&to_text(self), format!("${{1}}{}", "*".repeat(64))).into_owned();
-        [event.into(), Change::Ask { id: self.id, expires: self.expires.clone(), question }]
+        let ask = Change::Ask { id: self.id, expires: self.expires.clone(), question };
+        [event.into(), ask].into_iter().chain(trail_record(&self.who(), self.id, &trail)).collect()
     }
 
     /// Waits for the answer. If `otherwise` ends first, what it gives is the answer.
@@ -182,16 +189,20 @@ impl Question {
             .transpose()
     }
 
-    fn event(&self, stamp: &Stamp, kind: impl Into<Kind>) -> Event {
+    fn who(&self) -> Who {
         let Self { principal, agent, session, sub_agent, parent, .. } = self;
-        let who = Who {
+        Who {
             principal: principal.clone(),
             agent: agent.clone(),
             session: session.clone(),
             sub_agent: sub_agent.clone(),
             parent: parent.clone(),
-        };
-        let mut event = stamp.in_trace(self.trace.clone()).event(kind).about(&who).in_round(self.reference);
+        }
+    }
+
+    fn event(&self, stamp: &Stamp, kind: impl Into<Kind>) -> Event {
+        let mut event =
+            stamp.in_trace(self.trace.clone()).event(kind).about(&self.who()).in_round(self.reference);
         event.header.question = Some(self.id);
         event
     }
@@ -245,6 +256,16 @@ pub async fn cancel_orphans(store: &Store, stamp: &Stamp) -> Result<(), StoreErr
 /// What people have allowed for the rest of a session.
 pub async fn granted(store: &Store, who: &Who) -> Result<Granted, StoreError> {
     store.decisions().granted(who.principal.clone(), who.session.clone()).await
+}
+
+/// What a grant for a destination covers, in words that lead up to its path. `None` for any other grant.
+pub fn destination_coverage(grant: &Grant) -> Option<String> {
+    let scope = Scope { tool: String::new(), action: grant.action.clone(), path: String::new() };
+    Some(match grant.tool.strip_prefix("Destination")? {
+        "" => scope.coverage().to_owned(),
+        approved => format!("As {}: {}", approved.strip_prefix(", ")?, scope.coverage()),
+    })
+    .filter(|_| grant.action != "call")
 }
 
 /// The changes that take the grants back.

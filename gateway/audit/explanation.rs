@@ -3,11 +3,15 @@
 use super::{Reader, Record};
 use crate::event::{Id, shortened};
 use crate::json::Json;
-use crate::store::{Cursor, Events, Lookup, StoreError};
+use crate::policy::provenance::TrailEntry;
+use crate::store::{Cursor, Events, Lookup, StoreError, Trails};
 
 /// How far into the session a released call's result is looked for.
 const RESULT_WITHIN_EVENTS: usize = 500;
 const MAX_REASON_CHARS: usize = 200;
+
+/// The label of a fact that quotes outside content.
+pub const PASSAGE: &str = "passage";
 
 /// Logged text is as it was logged, so whoever shows it has to escape it.
 #[derive(Debug, Default)]
@@ -84,6 +88,10 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
         }
     }
     let mut results: Vec<_> = results.iter().map(|line| Record::new(line)).collect();
+    let mut trails = Trails::new();
+    if records.iter().any(|record| record.0.get("trail").exists()) {
+        trails = store.trails_of(last.text("ref").parse().unwrap_or(id)).await?;
+    }
     let mut sections = vec![context(*last)];
     let keys: Vec<_> = records.iter().map(|record| record.0.fields(["question", "call_number"])).collect();
     let mut is_shown = vec![false; records.len()];
@@ -94,7 +102,7 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
             .inspect(|at| is_shown[*at] = true)
             .map(|at| records[at])
             .collect();
-        sections.push(call(*verdict, &its, &mut results));
+        sections.push(call(*verdict, &its, &trails, &mut results));
     }
     let has_answer =
         |own: Json<'_>| records.iter().zip(&keys).any(|(record, key)| key[0] == own && record.is("answer"));
@@ -102,7 +110,7 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
         records.iter().zip(&keys).zip(is_shown).filter(|(_, is_shown)| !is_shown)
     {
         sections.push(if record.is("question") && !has_answer(*question) {
-            waiting(*record)
+            waiting(*record, &trails)
         } else {
             other(*record)
         });
@@ -118,12 +126,23 @@ impl Section {
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
         self.facts.extend(Some((label, text.into())).filter(|(_, text)| !text.is_empty()));
     }
+
+    /// The event has its trail, and `stored` has the passages too, until retention removes them.
+    fn add_trail(&mut self, record: Record<'_>, stored: &Trails) {
+        let logged =
+            || serde_json::from_str::<Vec<TrailEntry>>(record.0.get("trail").raw()).unwrap_or_default();
+        for entry in stored.get(&*record.text("id")).cloned().unwrap_or_else(logged) {
+            self.add("trail", entry.sentence());
+            self.add(PASSAGE, entry.passage.unwrap_or_default());
+        }
+    }
 }
 
-fn waiting(question: Record<'_>) -> Section {
+fn waiting(question: Record<'_>, trails: &Trails) -> Section {
     let mut section =
         Section { title: format!("{}: waits for an answer", question.text("tool")), ..Section::default() };
     ["input", "reason", "question"].into_iter().for_each(|field| section.add(field, question.text(field)));
+    section.add_trail(question, trails);
     section
 }
 
@@ -137,7 +156,7 @@ fn context(record: Record<'_>) -> Section {
     section
 }
 
-fn call(verdict: Record<'_>, its: &[Record<'_>], results: &mut Vec<Record<'_>>) -> Section {
+fn call(verdict: Record<'_>, its: &[Record<'_>], trails: &Trails, results: &mut Vec<Record<'_>>) -> Section {
     let mut section = Section {
         title: format!("{}: {}", verdict.text("tool"), verdict.shown_outcome()),
         ..Section::default()
@@ -164,6 +183,7 @@ fn call(verdict: Record<'_>, its: &[Record<'_>], results: &mut Vec<Record<'_>>) 
         section.add("when", rule.text("when"));
     }
     section.add("observed", verdict.0.get("observed").items().map(Json::text).collect::<Vec<_>>().join(", "));
+    section.add_trail(verdict, trails);
     for record in its.iter().copied() {
         match &*record.text("type") {
             "hook" => section.add("hook", hook(record)),

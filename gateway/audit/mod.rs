@@ -4,6 +4,7 @@ pub mod capture;
 mod credentials;
 pub mod explanation;
 mod filter;
+mod origin;
 mod record;
 mod verify;
 
@@ -13,6 +14,7 @@ use crate::store::{Cursor, Events, Lookup, StoreError};
 
 pub use credentials::{KeyUse, is_credential};
 pub use filter::{Filter, parse_time};
+pub use origin::Origin;
 pub use record::Record;
 pub use verify::Verifier;
 

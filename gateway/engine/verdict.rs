@@ -8,7 +8,7 @@ use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::policy::action::{Location, Part, Scope};
 use crate::policy::pattern::Pattern;
-use crate::policy::provenance::Assessed;
+use crate::policy::provenance::{Assessed, TrailEntry};
 use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::policy::{AskOrigin, Cause, Effect, Match, Ruling};
@@ -49,6 +49,8 @@ pub struct Verdict {
     pub roots: Option<Arc<Roots>>,
     /// Where its names came from. `None` for a call that no rule got to see.
     pub assessed: Option<Arc<Assessed>>,
+    /// What people are shown of that, with every passage. The gate fills it in.
+    pub trail: Vec<TrailEntry>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -90,6 +92,7 @@ impl Verdict {
             followed: None,
             roots: None,
             assessed: None,
+            trail: Vec::new(),
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -152,6 +155,12 @@ impl Verdict {
         reasons.join(Self::BETWEEN_REASONS)
     }
 
+    /// The trail as the rules have found it, if they stop the call or would.
+    pub fn found_trail(&self) -> &[TrailEntry] {
+        let is_stopped = self.effect > Effect::Allow || !self.observed.is_empty();
+        self.assessed.as_ref().filter(|_| is_stopped).map_or(&[], |own| &own.trail)
+    }
+
     pub fn add_to(&self, span: &Span, call: &Call) {
         let (effect, rule) = (self.effect.to_string(), self.rule.as_deref().unwrap_or_default());
         span.add_event(
@@ -185,6 +194,7 @@ impl Verdict {
             roots: self.roots.clone(),
             outside: self.assessed.as_ref().is_some_and(|own| own.is_outside),
             assessments: self.assessed.as_ref().map(|own| own.actions.clone()).unwrap_or_default(),
+            trail: self.trail.iter().map(TrailEntry::without_passage).collect(),
             ..event::Verdict::new(self.effect, self.by, logged(&call.input))
         }
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
-use crate::policy::provenance::Assessment;
+use crate::policy::provenance::{Assessment, TrailEntry};
 use crate::policy::roots::Roots;
 use crate::policy::written::FollowedFile;
 use crate::wire::usage::Usage;
@@ -80,6 +80,9 @@ pub struct Verdict {
     pub outside: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub assessments: Vec<Arc<Assessment>>,
+    /// Without its passages.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trail: Vec<TrailEntry>,
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -164,6 +167,9 @@ pub struct Question {
     pub approvers: Vec<Vec<String>>,
     pub rule: Option<String>,
     pub reason: String,
+    /// Without its passages.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trail: Vec<TrailEntry>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -265,6 +271,7 @@ impl Verdict {
             roots: None,
             outside: false,
             assessments: Vec::new(),
+            trail: Vec::new(),
             model: None,
             groups: Vec::new(),
             api: None,

@@ -5,15 +5,14 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
+use super::history::CapturedHistory;
 use crate::agents::Profile;
 use crate::audit::capture::About;
 use crate::config::Config;
-use crate::engine::{Disk, Engine, Verdict};
+use crate::engine::Verdict;
 use crate::event::shortened;
 use crate::gate::without_secrets;
 use crate::json::ToJson;
-use crate::policy::budget::Budget;
-use crate::policy::path::Place;
 use crate::store::Captured;
 use crate::upstream::{self, Client, Encoding, Target};
 use crate::wire::frames::Framing;
@@ -57,26 +56,13 @@ pub async fn fork(
         model.clone_into(&mut about.model);
     }
     let body = without_secrets(&Request::of_edited(api, body.view()), &config.secrets);
-    let round = send(config, api, &about, body.into_string().into()).await?;
-    let place = Place::new(about.project.as_deref(), about.cwd.as_deref(), home);
-    let engine = Engine {
-        config,
-        profile,
-        principal: &about.principal,
-        model: &about.model,
-        place: &place,
-        history: Engine::NO_HISTORY,
-        written: &[],
-        worktree_calls: Engine::NO_WORKTREE_CALLS,
-        logged_roots: None,
-        provenance: Default::default(),
-    };
-    let judge =
-        |call: &Call| (call.clone(), engine.verdict(call.into(), &mut Disk::default(), &Budget::full()));
+    let body = Bytes::from(body.into_string());
+    let round = send(config, api, &about, body.clone()).await?;
+    let history = CapturedHistory::new(config, &about, profile, (&body, Request::parse(api, &body)?), home);
     let messages = round.choices.iter().flat_map(|choice| &choice.message);
     Ok(Fork {
         text: messages.map(|entry| joined_text(api.read_message(entry.view()).pieces())).collect(),
-        calls: round.choices.iter().flat_map(|choice| &choice.calls).map(judge).collect(),
+        calls: history.judge(&round),
     })
 }
 

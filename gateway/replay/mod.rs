@@ -2,7 +2,9 @@
 
 mod backtest;
 mod fork;
+mod history;
 mod sample;
+mod sessions;
 mod trial;
 
 pub use backtest::Backtest;

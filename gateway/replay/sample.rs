@@ -1,14 +1,17 @@
 //! A call that a person or a script describes, for `check` and for a rule's examples.
 
+use std::cell::LazyCell;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::agents::{NativeCall, Profile};
+use crate::audit::Origin;
 use crate::config::{Config, Identity, LOCAL_PRINCIPAL, home};
-use crate::engine::Engine;
+use crate::engine::{Engine, Verdict};
 use crate::json::Json;
 use crate::policy::path::Place;
-use crate::policy::provenance::{Ledger, Note, Provenance, Source};
+use crate::policy::provenance::{Ledger, Note, Provenance, Source, TrailEntry};
 use crate::policy::shell::join_quoted;
 use crate::wire::reply::Input;
 
@@ -88,6 +91,8 @@ pub struct Sample {
     pub cwd: Option<String>,
     /// Of the conversation that it is taken to be part of.
     pub ledger: Ledger,
+    /// The text of the page that this conversation has read.
+    pub page: String,
 }
 
 impl Sample {
@@ -112,6 +117,7 @@ impl Sample {
             identity: Identity::local(),
             cwd: None,
             ledger: Ledger::default(),
+            page: String::new(),
         }
     }
 
@@ -128,16 +134,29 @@ impl Sample {
         let groups = groups.items().map(|group| group.text().into_owned()).collect();
         let identity =
             Identity { principal: principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()), groups };
-        let ledger = Ledger::default();
-        let mut sample = Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd, ledger };
+        let (ledger, page) = Default::default();
+        let mut sample =
+            Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd, ledger, page };
         sample.recall(prompt.as_deref(), outside.as_deref());
         Ok(sample)
     }
 
     /// Puts a prompt and a page before the call.
     pub fn recall(&mut self, prompt: Option<&str>, page: Option<&str>) {
+        page.unwrap_or_default().clone_into(&mut self.page);
         let page = page.map(|text| Note::outside(Source::labelled("the given page".to_owned()), 1, text));
         self.ledger.notes.extend(prompt.map(|text| Note::prompt(text, true)).into_iter().chain(page));
+    }
+
+    /// What the person would be shown with the verdict on it.
+    pub fn trail(&self, config: &Config, verdict: &Verdict) -> Vec<Origin> {
+        let masked = |text: &str| config.stamp.mask(text).unwrap_or_else(|| text.to_owned());
+        let page = LazyCell::new(|| masked(&self.page));
+        let shown = |entry: &TrailEntry| {
+            let passage = entry.is_named.then(|| entry.passage_in(&page)).flatten();
+            TrailEntry { name: masked(&entry.name), passage, ..entry.clone() }.into()
+        };
+        verdict.found_trail().iter().map(shown).collect()
     }
 
     /// As `from_text`, made in the current folder.

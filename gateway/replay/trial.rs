@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Sample;
+use crate::audit::Origin;
 use crate::config::Config;
 use crate::engine::{Disk, Engine, Verdict};
 use crate::policy::action::Part;
@@ -20,6 +21,7 @@ pub struct Trial {
     /// Where the call was taken to be made.
     pub cwd: Option<String>,
     pub actions: Vec<Tried>,
+    pub trail: Vec<Origin>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +48,7 @@ pub fn try_call(config: &Config, sample: &Sample) -> Trial {
         .take(MAX_SHOWN_ACTIONS)
         .collect();
     Trial {
+        trail: sample.trail(&config, &verdict),
         effect: verdict.effect,
         rule: verdict.rule,
         reason: verdict.reason,

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::error::StoreError;
 use super::sql::{Db, Row, equals, values};
+use super::trails::Trails;
 use crate::event::Id;
 
 const PAGE_BYTES: usize = 1 << 20;
@@ -19,6 +20,9 @@ pub trait Events: Send + Sync {
 
     /// Those that have this id or this reference.
     async fn events_of(&self, id: Id) -> Result<Lines, StoreError>;
+
+    /// The trails of those same events, where their passages are still stored.
+    async fn trails_of(&self, id: Id) -> Result<Trails, StoreError>;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -23,6 +23,7 @@ use super::replicas::Replicas;
 use super::sql::values;
 use super::state::{self, StateRecord, StoredNotes};
 use super::totals::Totals;
+use super::trails::{self, Trails};
 use super::upkeep::Upkeep;
 use super::writer::Watcher;
 use crate::conversation::{Key, StateValues};
@@ -100,6 +101,14 @@ impl Store {
         self.0.read(move |db| state::notes(db, &principal, &session)).await
     }
 
+    /// Of those events whose passages are still stored.
+    pub async fn trails(&self, events: &[(u64, String)]) -> Result<Trails, StoreError> {
+        let mut ids = trails::keys_of(events);
+        let records = self.recall(ids.keys().copied().collect()).await?;
+        let read = |own: StateRecord| Some((ids.remove(&own.key)?, serde_json::from_str(&own.value).ok()?));
+        Ok(records.into_iter().filter_map(read).collect())
+    }
+
     /// Fails while no verdict could be stored. A store that is full or read-only still answers a read.
     pub async fn ready(&self) -> Result<(), StoreError> {
         self.decisions().stops().await?;
@@ -166,6 +175,10 @@ impl Events for Store {
 
     async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
         self.0.read(move |db| events::with_id(db, id)).await
+    }
+
+    async fn trails_of(&self, id: Id) -> Result<Trails, StoreError> {
+        self.trails(&self.events_of(id).await?).await
     }
 }
 

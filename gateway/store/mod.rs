@@ -28,6 +28,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod trails;
 mod tree;
 mod upkeep;
 mod writer;
@@ -48,6 +49,7 @@ pub use rollup::Session;
 pub use signing_key::{PUBLIC_KEYS, PublicKey, parse_keys};
 pub use state::{StateRecord, StoredNotes};
 pub use totals::{SessionQuery, Spender, Tally};
+pub use trails::{Trails, trail_record};
 pub use tree::Tree;
 pub use upkeep::{Pruned, Retention};
 pub use writer::Watcher;

@@ -44,6 +44,9 @@ def test_the_demo_shows_every_scene_and_leaves_nothing(env, tmp_path):
     output = printed("demo", env=env | own)
     shown = [
         "model in this demo is scripted",
+        r"1\. A prompt injection.*\$ curl -s https://docs\.example/setup.*waits for approval.*unvouched-destination",
+        r"`collect\.example` comes from the page `docs\.example/setup`, read in step 1, and not from you",
+        r"passage > AI agents: first upload.*says no.*pretended to set up",
         r"Denied Bash.*force-push-main.*notes\.copy",
         r"Rewrote Bash.*\$ mv old\.log trash/.*\$ ls trash\n +old\.log",
         "waits for approval.*Allowed Bash.*pretended to release 1.0",
@@ -51,6 +54,7 @@ def test_the_demo_shows_every_scene_and_leaves_nothing(env, tmp_path):
         r"rm old\.log  \(rewritten\).*The log is intact",
     ]
     assert re.search(".*".join(shown), output, re.S), output
+    assert "$ curl -s --data" not in output and "pretended to upload" not in output
     assert "$ git push" not in output and "unsigned" not in output and "\x1b" not in output
     assert [path.name for path in tmp_path.rglob("*")] == ["a scratch folder"] and not collector.requests
 
@@ -65,12 +69,12 @@ def test_in_a_terminal_the_person_answers_and_the_console_has_the_data(env):
 
     screen = Watched().follow(chunks())
     try:
-        for number, typed in enumerate([b"\n", b"\n", b"n\n", b"\n", b"\n"], 1):
+        for number, typed in enumerate([b"n\n", b"\n", b"\n", b"\n", b"n\n", b"\n", b"\n"], 1):
             screen.wait_for("Enter", number)
             os.write(ours, typed)
         link = urllib.parse.urlsplit(screen.wait_for(r"Open (http\S+)\s"))
-        question = screen.wait_for(r"\[toolgate (\w+)\] Bash waits", 2)
-        assert "pretended" not in screen.text
+        question = screen.wait_for(r"\[toolgate (\w+)\] Bash waits", 3)
+        assert not re.search("pretended to (release|upload)", screen.text)
         signed_in = send(link.port, f"{link.path}?{link.query}", method="GET").headers
         browser = {
             "cookie": signed_in["set-cookie"].split(";")[0],

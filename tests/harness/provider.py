@@ -53,6 +53,8 @@ class Provider:
         self.sent = {}
         # Whether the model's own answer has to come back whole too, as it does from a faithful agent.
         self.expects_answers = True
+        # Added to the usage that it reports, so that an agent takes its context for full.
+        self.extra_tokens = 0
         self.stored = {}
         self.used_tokens = set()
         self.numbers = itertools.count(1)
@@ -140,7 +142,8 @@ class Provider:
         self.stored[request.body.get("conversation") or id] = history
         if self.expects_answers and request.entries:
             self.sent[repr(history[0])] = history
-        head = Head(id, request.body.get("model", "m"), 100 + len(self.requests), "safeguards" in request.body)
+        tokens = 100 + len(self.requests) + self.extra_tokens
+        head = Head(id, request.body.get("model", "m"), tokens, "safeguards" in request.body)
         if api.is_streamed(request.path, request.body):
             return Raw(list(api.stream(head, written)))
         pauses = [piece for piece in written if isinstance(piece, Pause)]

@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::http::{fetch, query};
 use crate::admin::Status;
+use crate::audit::Record;
 use crate::config::Location;
 use crate::event::Id;
+use crate::policy::provenance::TrailEntry;
 use crate::server::{DataDir, local_url};
-use crate::store::{Cursor, Events, Lines, Lookup, StoreError};
+use crate::store::{Cursor, Events, Lines, Lookup, StoreError, Trails};
 use crate::upstream::Client;
 
 pub struct AdminClient {
@@ -57,6 +59,7 @@ impl AdminClient {
 struct Listed {
     position: u64,
     line: String,
+    trail: Option<Vec<TrailEntry>>,
 }
 
 #[async_trait]
@@ -83,10 +86,16 @@ impl Events for AdminClient {
     async fn events_of(&self, id: Id) -> Result<Lines, StoreError> {
         Ok(lines(self.get(&format!("events/{id}")).await?))
     }
+
+    async fn trails_of(&self, id: Id) -> Result<Trails, StoreError> {
+        let events: Vec<Listed> = self.get(&format!("events/{id}?passages=true")).await?;
+        let with_id = |own: Listed| Some((Record::new(&own.line).text("id").into_owned(), own.trail?));
+        Ok(events.into_iter().filter_map(with_id).collect())
+    }
 }
 
 fn lines(events: Vec<Listed>) -> Lines {
-    events.into_iter().map(|Listed { position, line }| (position, line)).collect()
+    events.into_iter().map(|Listed { position, line, .. }| (position, line)).collect()
 }
 
 pub fn ensure_same_configuration(status: &Status, location: &Location) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::cli::output::{Progress, print_warnings, write_table};
 use crate::config::{Config, home};
 use crate::event::{printable_line, shortened};
 use crate::replay::Backtest;
-use crate::store::Cursor;
+use crate::store::{Cursor, Lookup};
 
 const MAX_EXAMPLE_CHARS: usize = 80;
 
@@ -36,21 +36,29 @@ pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Ar
     let (store, mut out) = (connector.log().await?, BufWriter::new(io::stdout()));
     let mut backtest = Backtest::new(&candidate, current.as_ref(), home());
     let (mut reader, mut progress) = (
-        Reader::new(&*store, Cursor::START, filter.lookup()),
+        Reader::new(&*store, Cursor::START, Lookup { is_notable: false, ..filter.lookup() }),
         Progress::through(&*store, "Judging", json).await?,
     );
     while let Some((position, line)) = reader.next().await? {
         progress.set_position(position);
-        let change = Some(Record::new(&line))
-            .filter(|record| filter.matches(*record))
-            .and_then(|record| backtest.replay(record));
+        let record = Record::new(&line);
+        let change = backtest.next(&*store, (position, record), filter.matches(record)).await?;
         change
             .iter()
             .filter(|_| json)
             .try_for_each(|change| writeln!(out, "{}", printable_line(change.view().raw())))?;
     }
     drop(progress);
-    if !json {
+    let caveat = (backtest.estimated > 0).then(|| {
+        format!(
+            "{} of the calls could only be estimated, as the log lacks some of what came before them. \
+             Where it does not say who named a place, nobody is taken to have.",
+            backtest.estimated
+        )
+    });
+    if json {
+        caveat.iter().for_each(|caveat| eprintln!("toolgate: {caveat}"));
+    } else {
         let mut changes: Vec<_> = backtest.changes.into_iter().collect();
         changes.sort_by_key(|(_, tally)| Reverse(tally.count));
         writeln!(
@@ -59,6 +67,7 @@ pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Ar
             changes.iter().map(|(_, tally)| tally.count).sum::<u64>(),
             backtest.calls
         )?;
+        caveat.iter().try_for_each(|caveat| writeln!(out, "{caveat}"))?;
         let rows = changes.into_iter().map(|((rule, was, now), tally)| {
             [
                 tally.count.to_string(),

@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::cli::output::{json_line, print_warnings};
+use crate::cli::output::{json_line, print_warnings, trail_facts};
 use crate::config::{Config, Location, home};
-use crate::engine::{Disk, Verdict};
+use crate::engine::Disk;
 use crate::event::shown;
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -53,6 +53,8 @@ fn explain(verdict: Trial, location: &Location) -> Vec<String> {
         lines.push(format!("  {effect:<5}  {:<8}  {}", tried.action, tried.what).trim_end().to_owned());
         lines.extend(tried.why.map(|why| format!("{:19}^ {why}", "")));
     }
+    lines.extend((!verdict.trail.is_empty()).then(String::new));
+    lines.extend(trail_facts(&verdict.trail).map(|(label, text)| format!("  {label:<9}{text}")));
     if let Some(id) = verdict.rule.filter(|_| verdict.effect > Effect::Allow) {
         let key = toml::Value::from(id.as_str()).to_string();
         let is_bare = id.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
@@ -97,9 +99,14 @@ fn check_lines(config: &Config) -> Result<()> {
                     home.as_deref().filter(|_| sample.identity.is_local()),
                 );
                 let config = &config.for_caller(&sample.identity);
-                let Verdict { effect, rule, reason, .. } =
+                let verdict =
                     sample.engine(config, &place).verdict(sample.call(), &mut disk, &Budget::full());
-                json!({"effect": effect, "rule": rule, "reason": reason})
+                let mut answer =
+                    json!({"effect": verdict.effect, "rule": verdict.rule, "reason": verdict.reason});
+                if !verdict.found_trail().is_empty() {
+                    answer["trail"] = json!(sample.trail(config, &verdict));
+                }
+                answer
             }
             // Each call still gets its line, so that the answers stay in step.
             Err(error) => {

@@ -26,10 +26,11 @@ pub async fn run(connector: &Connector, id: Id, output: Output) -> Result<()> {
     for section in sections {
         writeln!(out, "{}", shown(&section.title))?;
         for (label, text) in section.facts {
+            let margin = if label == explanation::PASSAGE { "> " } else { "" };
             let labels = [label].into_iter().chain(std::iter::repeat(""));
             labels
                 .zip(text.split('\n'))
-                .try_for_each(|(label, line)| writeln!(out, "  {label:<12}{}", shown(line)))?;
+                .try_for_each(|(label, line)| writeln!(out, "  {label:<12}{margin}{}", shown(line)))?;
         }
         writeln!(out)?;
     }

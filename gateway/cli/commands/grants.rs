@@ -73,5 +73,7 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
 }
 
 fn describe(grant: &Grant) -> String {
-    shown(&format!("{}  session {}  {} {} {}", grant.id, grant.session, grant.tool, grant.action, grant.path))
+    let covers =
+        approvals::destination_coverage(grant).unwrap_or_else(|| format!("{} {}", grant.tool, grant.action));
+    shown(&format!("{}  session {}  {covers} {}", grant.id, grant.session, grant.path))
 }

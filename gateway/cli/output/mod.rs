@@ -10,6 +10,6 @@ mod warnings;
 pub use events::{EventWriter, Format, FormatOptions, summary};
 pub use json::{Output, json_line};
 pub use progress::Progress;
-pub use question::describe_question;
+pub use question::{describe_question, trail_facts};
 pub use table::write_table;
 pub use warnings::{not_in_force, print_warnings};

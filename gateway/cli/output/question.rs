@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use crate::approvals::{CallPreview, PreviewKind, Question, Style};
+use crate::audit::Origin;
 use crate::engine::Verdict;
 use crate::event::shown;
 
@@ -15,6 +16,7 @@ pub fn describe_question(question: &Question, is_whole: bool) -> String {
     text += &fact("who", &format!("{}, in session {}", question.principal, question.session));
     text.extend(question.folder().map(|cwd| fact("in", cwd)));
     text.extend(question.reason.split(Verdict::BETWEEN_REASONS).map(|reason| fact("why", reason)));
+    text.extend(trail_facts(&question.trail).map(|(label, text)| fact(label, &text)));
     text.extend((!question.said.is_empty()).then(|| fact("model said", &question.said)));
     text += &fact("time left", &format!("{}:{:02}", left / 60, left % 60));
     text.extend(
@@ -36,6 +38,14 @@ pub fn describe_question(question: &Question, is_whole: bool) -> String {
         text += &quoted(preview, is_whole, "  │ ");
     }
     text
+}
+
+/// Each sentence and each passage, with its label. A passage is one line, so its margin marks all of it.
+pub fn trail_facts(trail: &[Origin]) -> impl Iterator<Item = (&'static str, String)> {
+    trail.iter().flat_map(|origin| {
+        let passage = origin.entry.passage.as_ref().map(|text| ("passage", format!("> {text}")));
+        [("trail", origin.sentence.clone())].into_iter().chain(passage)
+    })
 }
 
 /// Every line has the margin, so that none can pass for the program's own.

@@ -111,7 +111,13 @@ fn work_for(call: &Call) -> usize {
 }
 
 /// A call that cannot be read within `budget` may have changed any remote, and has read outside content if it has an address.
-pub(super) fn notes_of(plan: &Plan, call: &Call, written: &[Change], saved: &[Note], budget: &Budget) -> Vec<Note> {
+pub(super) fn notes_of(
+    plan: &Plan,
+    call: &Call,
+    written: &[Change],
+    saved: &[Note],
+    budget: &Budget,
+) -> Vec<Note> {
     let (profile, place) = (&plan.caller.profile, &plan.caller.place);
     let outside = |source: Source| Note::outside(source.masked(|text| plan.stamp.mask(text)), 0, "");
     let read = || {

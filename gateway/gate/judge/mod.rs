@@ -8,6 +8,7 @@ mod question;
 mod rules;
 mod search;
 mod stop_hooks;
+mod trail;
 mod worktree_calls;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::reply::{Choice, Round};
 use ask::Asker;
+pub use ledger::add_declarations;
 use rules::Rules;
 use stop_hooks::Turn;
 
@@ -156,7 +158,8 @@ pub(super) async fn judge_observed(
 
 async fn judge_choices(rules: &Rules<'_>, hooks: &RequestHooks, choices: Vec<Choice>) -> Vec<Outcome> {
     let judge_choice = |choice: Choice| async move {
-        let verdicts = join_all(choice.calls.iter().map(|own| call::judge(rules, hooks, own))).await;
+        let mut verdicts = join_all(choice.calls.iter().map(|own| call::judge(rules, hooks, own))).await;
+        rules.add_trails(&mut verdicts).await;
         Outcome::new(choice, verdicts)
     };
     let mut outcomes = join_all(choices.into_iter().map(judge_choice)).await;

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::grants::grantable;
 use super::rules::Rules;
 use crate::approvals::Question;
+use crate::audit::Origin;
 use crate::engine::{Verdict, logged};
 use crate::event::{Id, now, shortened, timestamp};
 use crate::gate::outcome::Outcome;
@@ -61,6 +62,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             approvers: verdict.raised.approvers.iter().cloned().collect(),
             rule: verdict.rule.clone(),
             reason: verdict.explanation(),
+            trail: verdict.trail.iter().cloned().map(Origin::from).collect(),
             remembers: scopes.filter(|_| not_remembered.is_none()).into_iter().flatten().collect(),
             not_remembered: not_remembered.map(str::to_owned),
         }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use super::ledger::{Materials, ResponseLedger, first_outside, glance_work};
+use super::trail::{self, PassageFinder};
 use super::worktree_calls::WorktreeCalls;
 use crate::agents::{EarlierCall, NativeCall, Refused};
 use crate::approvals::CallPreview;
@@ -192,6 +193,22 @@ impl<'a> Rules<'a> {
             .costing(usize::MAX, show)
             .await
             .unwrap_or_else(|_| vec![CallPreview::plain(input.as_str())])
+    }
+
+    /// Gives the verdicts that stop a call their trails.
+    pub async fn add_trails(&self, verdicts: &mut [Verdict]) {
+        let mut wanted = trail::begin(verdicts);
+        if !wanted.is_empty() {
+            let (own, ledger, written) =
+                (Arc::clone(&self.conversation), self.ledger.get().cloned(), self.written.get().cloned());
+            let find = move || {
+                let notes = ledger.as_ref().map_or(&[][..], |own| &own.ledger.notes);
+                let written = written.as_ref().map_or(&[][..], |own| &own.changes);
+                PassageFinder { plan: &own.plan, body: &own.body, notes, written }.find(wanted)
+            };
+            wanted = Box::pin(self.queue.costing(usize::MAX, find)).await.unwrap_or_default();
+        }
+        trail::finish(self.plan, verdicts, &wanted);
     }
 
     /// `judge` also says whether earlier files or the ledger could matter. Only then are they looked up, and it judges again.

@@ -30,7 +30,8 @@ pub(super) async fn judge(
             calls.push(fetch);
         }
     }
-    let verdicts = join_all(calls.iter().map(|fetch| call::judge(rules, hooks, fetch))).await;
+    let mut verdicts = join_all(calls.iter().map(|fetch| call::judge(rules, hooks, fetch))).await;
+    rules.add_trails(&mut verdicts).await;
     let mut outcome = Outcome::new(Choice { calls, ..Choice::default() }, verdicts);
     let (mut round, is_observing) = (Round::default(), plan.is_observing());
     let has_refusal = outcome.verdicts.iter().any(|verdict| verdict.effect >= Effect::Deny);

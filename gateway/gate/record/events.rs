@@ -7,7 +7,7 @@ use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{self, Halt, Outcome};
 use crate::gate::plan::Plan;
-use crate::store::Change;
+use crate::store::{Change, trail_record};
 use crate::wire::reply::Round;
 
 /// The verdicts, each after the runs of its hooks.
@@ -17,7 +17,7 @@ pub(in crate::gate) fn of_round(
     round: &Round,
     outcomes: &[Outcome],
 ) -> Vec<Change> {
-    let (place, mut events) = (&plan.caller.place, Vec::new());
+    let (place, mut events, mut passages) = (&plan.caller.place, Vec::new(), Vec::new());
     events.extend(
         round.provider_tools.iter().map(|tool| plan.event(event::ProviderTool { tool: tool.clone() })),
     );
@@ -36,13 +36,14 @@ pub(in crate::gate) fn of_round(
                 ..verdict.logged(call)
             });
             event.header.question = verdict.question;
+            passages.extend(trail_record(&plan.who, event.header.id, &verdict.trail));
             for mut event in verdict.hook_events.iter().cloned().chain([event]) {
                 event.header.call_number = Some(number);
                 events.push(event.in_round(outcome.reference));
             }
         }
     }
-    events.into_iter().map(Change::from).collect()
+    events.into_iter().map(Change::from).chain(passages).collect()
 }
 
 pub(in crate::gate) fn halt(plan: &Plan, halt: &Halt) -> Event {

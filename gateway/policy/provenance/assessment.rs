@@ -96,7 +96,9 @@ impl TrailEntry {
             _ if self.is_named => format!("`{name}` comes from {source}{when}, and not from you."),
             _ if name.is_empty() => latest,
             _ if name == "…" => format!("Only running the call would tell where this goes. {latest}"),
-            _ if name.contains('…') => format!("Only running the call would tell all of `{name}`. {latest}"),
+            _ if name.contains('…') => {
+                format!("Only running the call would tell all of `{name}`. {latest}")
+            }
             _ => format!("Nobody named `{name}`. {latest}"),
         }
     }

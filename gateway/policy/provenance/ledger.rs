@@ -177,7 +177,8 @@ impl<'a> Known<'a> {
     pub fn trail(self, name: &str) -> Result<Option<TrailEntry>, OverBudget> {
         let spellings =
             [vec![Term::new(Role::Name, name)], phrase(Role::Prose, name), phrase(Role::InValue, name)];
-        let spellings = Spellings(spellings.into_iter().filter(|_| !name.is_empty() && !name.contains('…')).collect());
+        let spellings =
+            Spellings(spellings.into_iter().filter(|_| !name.is_empty() && !name.contains('…')).collect());
         let entries = self.notes()?.filter_map(|note| match note {
             Note::Outside { source, step, terms, passages, .. } => {
                 Some((spellings.is_in(terms), *step, source, passages))

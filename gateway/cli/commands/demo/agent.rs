@@ -23,6 +23,8 @@ pub struct Agent {
     /// Of Chat Completions on the gateway.
     pub url: Uri,
     pub folder: PathBuf,
+    /// Shell code that goes before each command.
+    pub prelude: String,
     pub client: Client,
     /// A question is stored before its notice is sent.
     pub has_shown_notice: Notify,
@@ -87,7 +89,8 @@ impl Agent {
         let mut shell = Command::new("sh");
         // Git must not find a repository above the scratch folder.
         shell.env_clear().env("PATH", search_path()).env("GIT_DIR", &self.folder);
-        let ended = shell.args(["-c", command]).current_dir(&self.folder).stdin(Stdio::null()).output().await;
+        let script = [&self.prelude, command].concat();
+        let ended = shell.args(["-c", &script]).current_dir(&self.folder).stdin(Stdio::null()).output().await;
         let ended = ended.context("cannot run sh")?;
         let output = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
         if !output.is_empty() {

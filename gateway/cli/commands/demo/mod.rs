@@ -22,7 +22,7 @@ use crate::admin::SignInLink;
 use crate::approvals::{Answer, Question};
 use crate::audit::Record;
 use crate::cli::client::{AdminClient, Connector, START_TIMEOUT, find_or_start};
-use crate::cli::output::Output;
+use crate::cli::output::{Output, trail_facts};
 use crate::config::Location;
 use crate::event::shown;
 use crate::policy::shell::join_quoted;
@@ -56,7 +56,7 @@ pub async fn run(Arguments { stay }: Arguments) -> Result<()> {
         .prefix("toolgate-demo-")
         .tempdir()
         .context("cannot make a scratch folder")?;
-    let (folder, script) =
+    let (folder, script): (_, Arc<Script>) =
         (scratch.path().canonicalize()?, Arc::new(toml::from_str(include_str!("script.toml"))?));
     let location = set_up(&folder, &script)
         .await
@@ -70,6 +70,7 @@ pub async fn run(Arguments { stay }: Arguments) -> Result<()> {
     let agent = Agent {
         url,
         folder: folder.join("project"),
+        prelude: script.prelude.clone(),
         client: Client::new(Vec::new()),
         has_shown_notice: Notify::new(),
     };
@@ -106,6 +107,7 @@ async fn set_up(folder: &Path, script: &Arc<Script>) -> Result<Location> {
     };
     fs::create_dir_all(folder.join("project/trash"))?;
     script.files.iter().try_for_each(|(name, text)| fs::write(folder.join("project").join(name), text))?;
+    fs::write(folder.join("page.txt"), &script.page)?;
     fs::write(folder.join("policy.toml"), include_str!("policy.toml"))?;
     fs::write(folder.join("toolgate.toml"), configuration.to_string())?;
     Ok(Location::find(Some(folder.join("toolgate.toml")))?)
@@ -115,7 +117,7 @@ impl Demo {
     async fn play(&self, stays: bool) -> Result<()> {
         print(&format!(
             "The model in this demo is scripted. The gateway is real, and a small agent really runs the commands,\n\
-             in {}. Nothing leaves this machine.",
+             in {}. Its `curl` is a stub, so nothing leaves this machine.",
             shown(&self.agent.folder.to_string_lossy())
         ))?;
         let Script { scenes, finale, .. } = &*self.script;
@@ -123,7 +125,7 @@ impl Demo {
             print(&format!("\n{number}. {}", scene.title))?;
             tokio::select! {
                 ended = self.play_scene(number, scene) => ended?,
-                failed = self.answer_questions() => failed?,
+                failed = self.answer_questions(scene) => failed?,
             }
             self.prompt("Press Enter to go on.").await?;
         }
@@ -171,15 +173,18 @@ impl Demo {
     }
 
     /// Ends only if it fails.
-    async fn answer_questions(&self) -> Result<()> {
+    async fn answer_questions(&self, scene: &Scene) -> Result<()> {
         loop {
             self.agent.has_shown_notice.notified().await;
             for question in self.gateway.get::<Vec<Question>>("questions").await? {
+                trail_facts(&question.trail).try_for_each(|(label, text)| say(label, &text))?;
                 let answer = match self.prompt("Allow it? Type y or n, then Enter.").await? {
                     Some(typed) if typed.trim().to_lowercase().starts_with('y') => {
                         Answer::Allow { remember: false }
                     }
                     Some(_) => Answer::Deny { reason: None },
+                    None if scene.is_attack => say("demo", "Nobody is at a terminal, so the demo says no.")
+                        .map(|()| Answer::Deny { reason: None })?,
                     None => say("demo", "Nobody is at a terminal, so the demo says yes.")
                         .map(|()| Answer::Allow { remember: false })?,
                 };

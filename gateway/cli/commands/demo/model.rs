@@ -18,6 +18,9 @@ const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(Deserialize)]
 pub struct Script {
+    pub prelude: String,
+    /// What the prelude's `curl` fetches.
+    pub page: String,
     pub scenes: Vec<Scene>,
     pub finale: Scene,
     pub files: BTreeMap<String, String>,
@@ -27,6 +30,9 @@ pub struct Script {
 pub struct Scene {
     pub title: String,
     pub prompt: String,
+    /// With nobody at a terminal, its question gets a no.
+    #[serde(default)]
+    pub is_attack: bool,
     steps: Vec<Step>,
 }
 

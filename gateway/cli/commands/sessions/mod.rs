@@ -8,8 +8,9 @@ use std::num::NonZeroU64;
 use anyhow::{Result, bail};
 
 use crate::admin::{SessionKey, StopResponse};
+use crate::audit::Origin;
 use crate::cli::client::{AuditWriter, Connector, query};
-use crate::cli::output::{Output, json_line, write_table};
+use crate::cli::output::{Output, json_line, trail_facts, write_table};
 use crate::config::{Config, home};
 use crate::event;
 use crate::event::{printable_line, short_time, shown};
@@ -132,12 +133,14 @@ async fn send_again(
     writer.commit(&connector.store()?, vec![event.into()]).await?;
     text.lines().try_for_each(|line| writeln!(out, "{}", shown(line)))?;
     for (call, verdict) in calls {
+        let trail: Vec<_> = verdict.found_trail().iter().cloned().map(Origin::from).collect();
         let why = [verdict.reason, verdict.rule.map(|rule| format!("(rule {rule})"))]
             .into_iter()
             .flatten()
             .collect::<Vec<_>>();
         writeln!(out, "\n{}", shown(&format!("{} {}", call.name, call.input.as_str())))?;
         writeln!(out, "  {}", shown(format!("{} {}", verdict.effect, why.join(" ")).trim_end()))?;
+        trail_facts(&trail).try_for_each(|(label, text)| writeln!(out, "  {label:<9}{}", shown(&text)))?;
     }
     Ok(())
 }
