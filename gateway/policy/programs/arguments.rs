@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::uses::{Meaning, Use};
 use super::{BY_NAME, Program, Runs, program};
 use crate::policy::word;
 
@@ -18,6 +19,8 @@ pub struct Arguments<'a> {
     pub depth: usize,
     /// How many operands come before `--`.
     dashes: Option<usize>,
+    /// They know further options.
+    uses: &'a [&'static Use],
 }
 
 #[derive(Debug)]
@@ -31,6 +34,8 @@ pub struct Flag<'a> {
     /// It follows an option that the table does not know, so it may be that option's value.
     pub(super) may_be_value: bool,
     pub role: Option<Role>,
+    /// Only [`Arguments::for_uses`] gives it one.
+    pub meaning: Option<Meaning>,
     same: &'static [String],
 }
 
@@ -67,9 +72,13 @@ pub struct Operand<'a> {
 impl<'a> Arguments<'a> {
     /// `words` are those after the program's name.
     pub fn new(name: &str, words: &'a [String]) -> Self {
-        let root = program(name);
-        let mut this =
-            Self { program: root, root, options: Vec::new(), operands: Vec::new(), depth: 0, dashes: None };
+        Self::for_uses(name, words, &[])
+    }
+
+    /// Of two entries that know an option, the earlier holds.
+    pub fn for_uses(name: &str, words: &'a [String], uses: &'a [&'static Use]) -> Self {
+        let (root, options, operands) = (program(name), Vec::new(), Vec::new());
+        let mut this = Self { program: root, root, options, operands, depth: 0, dashes: None, uses };
         let mut path = name.to_owned();
         let mut words = words.iter().map(String::as_str).enumerate();
         let (mut options_ended, mut after_flag) = (false, false);
@@ -102,6 +111,7 @@ impl<'a> Arguments<'a> {
                 }
                 let is_unknown = |flag: &Flag<'_>| {
                     flag.value.is_none()
+                        && flag.meaning.is_none()
                         && !flag.name.starts_with('+')
                         && !this.program.flags.contains(&flag.name)
                 };
@@ -149,6 +159,11 @@ impl<'a> Arguments<'a> {
 
     pub fn values_of(&self, name: &str) -> Vec<&'a str> {
         self.options.iter().filter(|flag| flag.name == name).filter_map(|flag| flag.value).collect()
+    }
+
+    /// How many operands name the entry's subcommand, if it fits.
+    pub fn depth_of(&self, entry: &Use) -> Option<usize> {
+        entry.depth_in(self.operands.iter().map(|operand| (operand.text, operand.may_be_value)))
     }
 
     fn is_option(&self, word: &str) -> bool {
@@ -221,15 +236,31 @@ impl<'a> Arguments<'a> {
             None => role_of(self.root, &name).filter(|role| *role == Role::Text),
             own => own,
         };
+        let meaning = self.meaning_of(&spelt).or_else(|| self.meaning_of(&name));
+        let meaning =
+            meaning.or_else(|| self.shortened_body(&spelt).filter(|_| group.is_none() && role.is_none()));
+        let role = meaning.map_or(role, |own| own.takes_value().then(|| role.unwrap_or(Role::Text)));
         Flag {
             name,
             spelt,
+            meaning,
             value: None,
             following: None,
             may_be_value: false,
             role,
             same: group.map_or(&[], Vec::as_slice),
         }
+    }
+
+    fn meaning_of(&self, option: &str) -> Option<Meaning> {
+        self.uses.iter().find_map(|entry| entry.options.find(|own| own == option))
+    }
+
+    /// As in `wget --post-f`.
+    fn shortened_body(&self, start: &str) -> Option<Meaning> {
+        let mut bodies = self.uses.iter().filter_map(|entry| entry.options.0.get(&Meaning::Body));
+        let is_start = |own: &str| start.len() > 3 && start.starts_with("--") && own.starts_with(start);
+        bodies.any(|names| names.iter().any(is_start)).then_some(Meaning::Body)
     }
 }
 

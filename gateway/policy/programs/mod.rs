@@ -3,8 +3,9 @@
 
 mod arguments;
 mod dry_run;
+mod uses;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -13,6 +14,8 @@ use super::ecosystems::ECOSYSTEMS;
 use super::wildcard::wildcard_matches;
 pub(super) use arguments::{Arguments, Flag, Operand, Role};
 pub(super) use dry_run::is_dry_run;
+use uses::Meanings;
+pub(super) use uses::{List, Meaning, Operands, Use, Words};
 
 /// A program, or one of its subcommands, such as `git push`.
 #[derive(Debug, Default, Deserialize)]
@@ -174,6 +177,10 @@ struct Table {
     command_settings: Vec<String>,
     common_switches: Vec<String>,
     programs: Vec<Program>,
+    traffic: Vec<Use>,
+    /// In lower case, with wildcards.
+    variables: Meanings,
+    lists: BTreeMap<List, Words>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -189,7 +196,11 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         table.print_python.extend(own.print_python);
         table.common_switches.extend(own.common_switches);
         table.programs.extend(own.programs);
+        table.traffic.extend(own.traffic);
+        table.variables.0.extend(own.variables.0);
+        table.lists.extend(own.lists);
     }
+    table.traffic.shrink_to_fit();
     table.programs.shrink_to_fit();
     table
 });
@@ -199,6 +210,14 @@ static BY_NAME: LazyLock<HashMap<&str, &Program>> = LazyLock::new(|| {
         .iter()
         .flat_map(|program| program.names.iter().map(move |name| (name.as_str(), program)))
         .collect()
+});
+/// Sorted by the program's name.
+static USES: LazyLock<Vec<(&str, &Use)>> = LazyLock::new(|| {
+    let names = |own: &'static Use| own.command.iter().take(1).flat_map(|names| names.split('|'));
+    let mut all: Vec<_> =
+        TABLE.traffic.iter().flat_map(|own| names(own).map(move |name| (name, own))).collect();
+    all.sort_by_key(|(name, _)| *name);
+    all
 });
 static UNKNOWN: LazyLock<Program> = LazyLock::new(Program::default);
 
@@ -212,6 +231,26 @@ pub(super) fn program(name: &str) -> &'static Program {
     let without_version = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
     let interpreter = || BY_NAME.get(without_version).filter(|program| program.runs == Some(Runs::Code));
     BY_NAME.get(name).or_else(interpreter).copied().unwrap_or(&UNKNOWN)
+}
+
+/// All the entries of a program, whose name may end in a version.
+pub(super) fn uses(name: &str) -> impl ExactSizeIterator<Item = &'static Use> {
+    let named = |name: &str| {
+        &USES[USES.partition_point(|(own, _)| *own < name)..USES.partition_point(|(own, _)| *own <= name)]
+    };
+    let without_version = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let found = Some(named(name)).filter(|own| !own.is_empty()).unwrap_or_else(|| named(without_version));
+    found.iter().map(|(_, own)| *own)
+}
+
+pub(super) fn list(name: List) -> &'static Words {
+    &TABLE.lists[&name]
+}
+
+/// What a variable tells programs about where to go.
+pub(super) fn variable_meaning(name: &str) -> Option<Meaning> {
+    let name = name.to_lowercase();
+    TABLE.variables.find(|own| if own.contains('*') { wildcard_matches(own, &name) } else { own == name })
 }
 
 /// Whether setting the variable for one command leaves an allow standing.

@@ -13,7 +13,7 @@ use crate::policy::word::{self, COMPUTED, SPLITS};
 
 pub(super) const COMPUTED_NAME: &str = "a command's name is computed";
 /// How far back in a pipeline the sources of a command's input are looked for.
-const MAX_UPSTREAM_ACTIONS: usize = 64;
+pub(super) const MAX_UPSTREAM_ACTIONS: usize = 64;
 /// The work of recording a command and following it, apart from its words.
 const COMMAND_WORK: usize = 24 * STEP;
 /// The work of looking an option or a variable up in the table of programs.
@@ -35,6 +35,14 @@ pub(super) struct RecordedCommand<'a> {
     pub name: &'a str,
     pub arguments: &'a Arguments<'a>,
     pub invocation: &'a Invocation<'a>,
+}
+
+/// Where a command gets code that it does not spell out.
+#[derive(Clone, Copy)]
+pub(super) enum CodeSource<'a> {
+    File(&'a str),
+    /// The output of the commands before it.
+    Upstream,
 }
 
 impl Invocation<'_> {
@@ -74,13 +82,14 @@ impl Interpreter<'_> {
         let Some((first, rest)) = invocation.words.split_first() else { return self.assign(invocation) };
         let name = programs::name_of(first);
         let arguments = self.arguments(&name, rest)?;
+        let code = self.code_source(&name, &arguments, &invocation)?;
         let executed = Arc::new(Command {
             words: invocation.words.clone(),
             source: invocation.spelt.to_owned(),
             assignments: self.assignments_for(&invocation, &arguments)?,
             directory: self.state.directory.clone(),
             input: if let Stream::Text(text) = &invocation.input { Some(Arc::clone(text)) } else { None },
-            code_from: self.code_sources(&name, &arguments, &invocation)?,
+            code_from: self.programs_behind(code)?,
             wrapper: self.wrapper.clone(),
         });
         let command = RecordedCommand {
@@ -105,6 +114,7 @@ impl Interpreter<'_> {
         let outer = self.wrapper.replace(Arc::clone(&executed));
         self.files(&command)?;
         self.fetches(&command)?;
+        self.note_traffic(&command, code)?;
         let output = self.nested(|shell| shell.follow(&command))?;
         self.nested(|shell| shell.follow_written(&command).and_then(|()| shell.follow_task(&command)))?;
         self.nested(|shell| shell.follow_project_tool(&command))?;
@@ -213,44 +223,47 @@ impl Interpreter<'_> {
         Ok(programs)
     }
 
-    fn code_sources(
+    fn code_source<'a>(
         &self,
         name: &str,
-        arguments: &Arguments<'_>,
-        invocation: &Invocation<'_>,
-    ) -> Limited<Vec<String>> {
-        let writers = |file: &str| {
-            let path = self.resolve(file, self.state.directory.as_deref())?;
-            let writers = self.written_by.get(&path.text).map_or(&[][..], Vec::as_slice);
-            self.keep(size_of_words(writers))?;
-            Ok(writers.to_vec())
-        };
+        arguments: &Arguments<'a>,
+        invocation: &'a Invocation<'_>,
+    ) -> Limited<Option<CodeSource<'a>>> {
         let runs = arguments.program.runs;
         let takes_code =
             matches!(runs, Some(Runs::Shell | Runs::Code)) || matches!(name, "eval" | "source" | ".");
         if !takes_code || arguments.is_inert() {
-            return if invocation.words[0].contains('/') {
-                writers(&invocation.words[0])
-            } else {
-                Ok(Vec::new())
-            };
+            return Ok(invocation.words[0].contains('/').then(|| CodeSource::File(&invocation.words[0])));
         }
         let operand = arguments.own().first().map(|operand| operand.text);
         let is_script = name == "eval" || (runs == Some(Runs::Shell) && arguments.has("-c"));
         let code = if is_script { operand } else { arguments.values(Role::Code).first().copied() };
         let file = operand.filter(|_| runs != Some(Runs::Shell) || !arguments.has("-s"));
-        match (code, file, &invocation.input) {
-            (Some(code), ..) if is_all_computed(code) => self.upstream_programs(),
-            (Some(_), ..) => Ok(Vec::new()),
-            (_, Some(file), _) if !is_stream(file) => writers(file),
-            (_, None, Stream::File(file)) => writers(file),
-            (_, Some(file), _) if file.contains("/fd/") => self.upstream_programs(),
-            (_, _, Stream::Unknown) => self.upstream_programs(),
+        Ok(match (code, file, &invocation.input) {
+            (Some(code), ..) => is_all_computed(code).then_some(CodeSource::Upstream),
+            (_, Some(file), _) if !is_stream(file) => Some(CodeSource::File(file)),
+            (_, None, Stream::File(file)) => Some(CodeSource::File(file)),
+            (_, Some(file), _) if file.contains("/fd/") => Some(CodeSource::Upstream),
+            (_, _, Stream::Unknown) => Some(CodeSource::Upstream),
             (_, _, Stream::Text(text)) => {
                 self.spend(4 * text.len())?;
-                if is_all_computed(text) { self.upstream_programs() } else { Ok(Vec::new()) }
+                is_all_computed(text).then_some(CodeSource::Upstream)
             }
-            _ => Ok(Vec::new()),
+            _ => None,
+        })
+    }
+
+    /// Those whose output the code may be.
+    fn programs_behind(&self, code: Option<CodeSource<'_>>) -> Limited<Vec<String>> {
+        match code {
+            Some(CodeSource::File(file)) => {
+                let path = self.resolve(file, self.state.directory.as_deref())?;
+                let writers = self.written_by.get(&path.text).map_or(&[][..], Vec::as_slice);
+                self.keep(size_of_words(writers))?;
+                Ok(writers.to_vec())
+            }
+            Some(CodeSource::Upstream) => self.upstream_programs(),
+            None => Ok(Vec::new()),
         }
     }
 

@@ -4,7 +4,7 @@ use super::command::RecordedCommand;
 use super::{Interpreter, Limited, STRING_BYTES};
 use crate::policy::action::{Action, Target};
 use crate::policy::address;
-use crate::policy::programs::{Addresses, Role};
+use crate::policy::programs::{Addresses, Operand, Role};
 use crate::policy::word::{self, ANY_CHAR};
 
 impl Interpreter<'_> {
@@ -25,50 +25,58 @@ impl Interpreter<'_> {
             return Ok(());
         };
         let mut addresses = arguments.values(Role::Address);
-        let own = arguments.own().iter().filter(|operand| !is_method(operand.text));
-        // The table does not have every option, so an operand may be the value of one.
-        let likely = own.clone().filter(|operand| !operand.may_be_value || looks_like_address(operand.text));
-        let mut operands: Vec<_> = likely.map(|operand| operand.text).collect();
-        if operands.is_empty() && addresses.is_empty() {
-            operands.extend(own.map(|operand| operand.text).rfind(|text| text.parse::<f64>().is_err()));
-        }
+        let operands = likely_addresses(arguments.own(), !addresses.is_empty());
         match kind {
             Addresses::Options => {}
             Addresses::Operands => addresses.extend(operands),
             Addresses::First => addresses.extend(operands.first()),
             Addresses::Sockets => addresses.extend(operands.into_iter().filter_map(socket)),
         }
-        addresses.into_iter().try_for_each(|address| self.fetch_each(address))
-    }
-
-    /// `curl` fetches one address for each item in braces.
-    fn fetch_each(&mut self, address: &str) -> Limited {
-        let path = address.match_indices('/').find(|(at, _)| !address[..*at].ends_with([':', '/']));
-        let mut pending = vec![address[..path.map_or(address.len(), |(at, _)| at)].to_owned()];
-        while let Some(address) = pending.pop() {
-            let list =
-                address.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
-            let Some((before, (items, after))) = list else {
-                // HTTPie takes `:3000` for a port of this machine.
-                self.fetch(if address.starts_with(':') { "localhost" } else { &address })?;
-                continue;
-            };
-            for item in items.split(',') {
-                self.keep(STRING_BYTES + address.len())?;
-                pending.push([before, item, after].concat());
-            }
+        for address in addresses {
+            self.servers_of(address)?.0.iter().try_for_each(|server| self.fetch(server))?;
         }
         Ok(())
     }
+
+    /// The start of an address, once for each item that `curl` finds in its braces, and then its path.
+    pub(super) fn servers_of<'a>(&self, address: &'a str) -> Limited<(Vec<String>, &'a str)> {
+        let path = address.match_indices('/').find(|(at, _)| !address[..*at].ends_with([':', '/']));
+        let (start, path) = address.split_at(path.map_or(address.len(), |(at, _)| at));
+        let (mut servers, mut pending) = (Vec::new(), vec![start.to_owned()]);
+        while let Some(start) = pending.pop() {
+            let list = start.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+            let Some((before, (items, after))) = list else {
+                // HTTPie takes `:3000` for a port of this machine.
+                servers.push(if start.starts_with(':') { "localhost".to_owned() } else { start });
+                continue;
+            };
+            for item in items.split(',') {
+                self.keep(STRING_BYTES + start.len())?;
+                pending.push([before, item, after].concat());
+            }
+        }
+        Ok((servers, path))
+    }
 }
 
-fn is_method(word: &str) -> bool {
+/// The table does not have every option, so an operand may be the value of one. `has_other` says that an option has an address.
+pub(super) fn likely_addresses<'a>(operands: &[Operand<'a>], has_other: bool) -> Vec<&'a str> {
+    let own = operands.iter().filter(|operand| !is_method(operand.text));
+    let likely = own.clone().filter(|operand| !operand.may_be_value || looks_like_address(operand.text));
+    let mut found: Vec<_> = likely.map(|operand| operand.text).collect();
+    if found.is_empty() && !has_other {
+        found.extend(own.map(|operand| operand.text).rfind(|text| text.parse::<f64>().is_err()));
+    }
+    found
+}
+
+pub(super) fn is_method(word: &str) -> bool {
     ["get", "head", "post", "put", "patch", "delete", "options"]
         .iter()
         .any(|own| own.eq_ignore_ascii_case(word))
 }
 
-fn looks_like_address(text: &str) -> bool {
+pub(super) fn looks_like_address(text: &str) -> bool {
     let host = text.split(['/', '?', ANY_CHAR]).next().unwrap_or_default();
     let is_plain = !host.contains([' ', '=']) && !host.starts_with('.') && host.parse::<f64>().is_err();
     text.contains("://")
@@ -76,7 +84,7 @@ fn looks_like_address(text: &str) -> bool {
 }
 
 /// The server in an address of `socat`, such as `TCP4:example.com:80,fork`.
-fn socket(operand: &str) -> Option<&str> {
+pub(super) fn socket(operand: &str) -> Option<&str> {
     let (kind, rest) = operand.split_once(':')?;
     let kind = kind.to_ascii_lowercase();
     let connects = ["tcp", "udp", "openssl", "ssl"].iter().any(|start| kind.starts_with(start));

@@ -56,6 +56,17 @@ impl Interpreter<'_> {
             .map_or_else(|| path.to_owned(), |rest| format!("{}/{rest}", self.place.home()))
     }
 
+    /// The first word of `tar` may hold options without a dash, and the value of `f` then follows it.
+    pub(super) fn tar_words(&self, command: &RecordedCommand<'_>) -> Limited<Vec<String>> {
+        self.keep(size_of_words(command.words()))?;
+        let mut words = command.words().to_vec();
+        if let Some(letters) = words.first_mut().filter(|word| !word.starts_with('-')) {
+            *letters =
+                format!("-{}{}", letters.replace('f', ""), if letters.contains('f') { "f" } else { "" });
+        }
+        Ok(words)
+    }
+
     /// Notes whose output the files hold that the actions from `start` on write.
     pub(super) fn note_writers(&mut self, start: usize) -> Limited {
         let mut programs = Vec::new();
@@ -236,13 +247,7 @@ impl Files<'_, '_> {
     }
 
     fn add_archive(&mut self, command: &RecordedCommand<'_>) -> Limited {
-        self.shell.keep(size_of_words(command.words()))?;
-        let mut words = command.words().to_vec();
-        // The first word may hold options without a dash, and the value of `f` then follows it.
-        if let Some(letters) = words.first_mut().filter(|word| !word.starts_with('-')) {
-            *letters =
-                format!("-{}{}", letters.replace('f', ""), if letters.contains('f') { "f" } else { "" });
-        }
+        let words = self.shell.tar_words(command)?;
         let arguments = self.shell.arguments(command.name, &words)?;
         let folder = arguments.values_of("-C").pop().unwrap_or(".");
         let packs = arguments.has("-c") || arguments.has("-r");

@@ -60,7 +60,10 @@ impl Interpreter<'_> {
         if *input != Stream::Unknown {
             self.upstream_start = first_action;
         }
-        let outer_stdin = self.stdin.clone();
+        let (outer_stdin, outer_piped) = (self.stdin.clone(), self.piped_start);
+        if self.stdin.is_none() {
+            self.piped_start = first_action;
+        }
         for (position, stage) in stages.iter().enumerate() {
             self.spend(4 * STEP)?;
             if stages.len() == 1 {
@@ -80,7 +83,7 @@ impl Interpreter<'_> {
             };
         }
         self.stdin = outer_stdin;
-        self.upstream_start = outer_upstream;
+        (self.upstream_start, self.piped_start) = (outer_upstream, outer_piped);
         if stages.len() > 1 {
             starts.push(self.actions.len());
             self.note_stages(&starts, |_| true)?;
@@ -155,6 +158,7 @@ impl Interpreter<'_> {
             Some(file) => {
                 let (output, printed) = self.capturing(|shell| shell.command(&stage.command, &input))?;
                 self.write_output(file, &printed)?;
+                self.note_saved(&file.paths)?;
                 output
             }
             None => self.command(&stage.command, &input)?,

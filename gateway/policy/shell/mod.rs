@@ -34,6 +34,7 @@ mod tasks;
 mod template;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod windows;
 mod wrappers;
 mod writes;
@@ -134,6 +135,7 @@ pub fn read_script_among(
         wrapper: None,
         last_command: None,
         upstream_start: 0,
+        piped_start: 0,
         written_by: HashMap::new(),
         deferred: Vec::new(),
         read_texts: HashSet::new(),
@@ -274,6 +276,8 @@ struct Interpreter<'p> {
     last_command: Option<Arc<Command>>,
     /// The first of the actions whose output may flow into the current command.
     upstream_start: usize,
+    /// The same, where only a pipe or a substitution counts, and not the unknown input of a script.
+    piped_start: usize,
     /// For each file written so far, the programs whose output it holds.
     written_by: HashMap<String, Vec<String>>,
     /// Functions and traps, to be read at the end of their script.

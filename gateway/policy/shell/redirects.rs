@@ -42,7 +42,8 @@ impl Interpreter<'_> {
             if let Some(access) = access.filter(|_| !is_descriptor) {
                 self.file(target, access, Extent::Untouched, access == Access::Read)?;
                 let socket = ["/dev/tcp/", "/dev/udp/"].iter().find_map(|start| target.strip_prefix(start));
-                socket.into_iter().try_for_each(|address| self.fetch(address))?;
+                let only_reads = access == Access::Read && descriptor.is_empty();
+                socket.into_iter().try_for_each(|address| self.open_socket(address, only_reads))?;
             }
         }
         // For the input, and for the text that is returned.

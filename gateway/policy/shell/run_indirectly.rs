@@ -84,7 +84,7 @@ impl Interpreter<'_> {
     }
 
     /// What the script has set a variable to, for this command or before it.
-    fn values_for(&self, command: &RecordedCommand<'_>, variable: &str) -> Limited<Vec<String>> {
+    pub(super) fn values_for(&self, command: &RecordedCommand<'_>, variable: &str) -> Limited<Vec<String>> {
         let own = command.invocation.assigned.iter().rfind(|(name, _)| name == variable);
         let before = || self.state.variables.get(variable).map(|values| &**values);
         let values = own.map(|(_, values)| &values[..]).or_else(before).unwrap_or_default();
