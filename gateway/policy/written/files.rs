@@ -1,6 +1,6 @@
 //! The written files as one call sees them: the earlier calls' changes, and then its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ pub struct WrittenFiles<'a> {
     own: RefCell<Vec<Change>>,
     /// What `earlier` comes to for each file that has been asked for.
     asked: RefCell<BTreeMap<String, Vec<Version>>>,
+    has_asked_for_manifests: Cell<bool>,
 }
 
 /// One version of a file that earlier calls wrote and that a call's verdict depends on.
@@ -48,6 +49,20 @@ impl<'a> WrittenFiles<'a> {
             }
             versions => Ok(versions),
         }
+    }
+
+    /// What `ask` asks for matters only after outside content, so it alone does not have earlier calls looked up.
+    /// Else every `cargo test` would pay for that.
+    pub fn for_manifests<T>(&self, ask: impl FnOnce() -> T) -> T {
+        self.has_asked_for_manifests.set(true);
+        let before = self.earlier.is_empty().then(|| self.asked.take());
+        let found = ask();
+        before.into_iter().for_each(|before| drop(self.asked.replace(before)));
+        found
+    }
+
+    pub fn has_asked_for_manifests(&self) -> bool {
+        self.has_asked_for_manifests.get()
     }
 
     /// With no known folder, a relative path is the whole one that ends with it. Of several, the nearest in length counts.

@@ -14,13 +14,16 @@ impl Reader<'_, '_> {
         let takes_names = operands != Operands::ForgeItems;
         // A number or a branch may be computed. So may a repository, where the command takes one.
         let names_one = |own: &&str| {
-            own.contains("://")
+            (own.contains("://") && !own.contains(' '))
                 || (takes_names
                     && (own.contains('/') || is_all_computed(own))
                     && !own.starts_with(['.', '/']))
         };
-        let count = if operands == Operands::ForgeRepository { usize::MAX } else { self.leading().count() };
-        let named: Vec<_> = self.texts().take(count).filter(names_one).collect();
+        let count =
+            if matches!(operands, Operands::ForgeClone | Operands::ForgeFork) { 1 } else { usize::MAX };
+        // Further on, a URL after an unknown option is a text such as a comment.
+        let own = self.operands.iter().enumerate().filter(|(at, operand)| *at < 3 || !operand.may_be_value);
+        let named: Vec<_> = own.map(|(_, operand)| operand.text).filter(names_one).take(count).collect();
         if operands == Operands::ForgeDefault {
             return named.iter().try_for_each(|name| self.change_forge("", name));
         }

@@ -43,7 +43,7 @@ impl Reader<'_, '_> {
     }
 
     fn add_manifest(&mut self, file: &str, depth: usize) -> Limited {
-        for (path, version) in self.shell.written_as(file)? {
+        for (path, version) in self.shell.written.for_manifests(|| self.shell.written_as(file))? {
             self.shell.spend(BYTE_WORK * version.text.len())?;
             let (name, text) = (last_name(&path), &*version.text);
             if name.ends_with(".json") {

@@ -74,7 +74,10 @@ impl Interpreter<'_> {
             takes_code_as_input: matches!(code, Some(CodeSource::Upstream)),
         };
         reader.read_code(code)?;
-        for entry in uses.iter().take_while(|own| length(own) == length(uses[0])) {
+        // What seems to be the subcommand may be an option's value, and then a shorter entry holds.
+        let depth = uses.first().and_then(|own| command.arguments.depth_of(own)).unwrap_or(0);
+        let is_unsure = command.arguments.operands[..depth].iter().any(|operand| operand.may_be_value);
+        for entry in uses.iter().take_while(|own| is_unsure || length(own) == length(uses[0])) {
             reader.read(entry)?;
         }
         reader.read_variables()?;
