@@ -27,6 +27,7 @@ mod rounds;
 mod session_writes;
 mod sessions;
 mod shared;
+mod standing;
 mod unjudged;
 
 pub use admit::{OpenRequestPermit, Quotas, passes_unjudged};

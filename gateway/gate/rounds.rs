@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::outcome::{Halt, HaltCause, Outcome};
 use super::plan::Plan;
-use super::provenance::Standing;
+use super::standing::Standing;
 use crate::conversation::{Exchange, HiddenRound, History, MAX_DENIED_ROUNDS, Records, Signer, notice};
 use crate::engine::plain_name;
 use crate::event::Id;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::assessment::{Assessment, Rated};
 use super::budget::{Budget, OverBudget, STEP};
 use super::hashing::digest;
 use super::path::{Extent, FilePath};
 use super::programs::{self, Arguments};
-use super::provenance::Assessment;
 use super::traffic::{Destination, Traffic};
 use super::word;
 
@@ -229,6 +229,12 @@ impl Action {
 }
 
 impl Scope {
+    /// For anything that goes there. `None` if the place is computed.
+    pub(super) fn of_destination(Rated { name, purpose, .. }: &Rated) -> Option<Self> {
+        let (tool, action) = ("Destination".to_owned(), purpose.name().to_owned());
+        (!name.contains('…')).then(|| Self { tool, action, path: name.clone() })
+    }
+
     /// What a grant covers, in words that lead up to its subject.
     pub fn coverage(&self) -> &'static str {
         match self.action.as_str() {

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod address;
+pub mod assessment;
 pub mod budget;
 mod code;
 pub mod condition;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Effect;
-use super::action::{Part, Target};
+use super::action::{Part, Scope, Target};
 use super::budget::{Budget, OverBudget, STEP};
 use super::condition::{Condition, Facts, Requester};
 use super::path::Place;
@@ -109,7 +109,8 @@ impl Policy {
             let mut rules = matches.iter().map(|found| &found.rule).filter(|rule| rule.stops());
             let by_destination =
                 action.assessment.as_ref().filter(|_| rules.clone().any(|rule| rule.remembers_destination));
-            let destinations = by_destination.map(|own| own.scopes()).unwrap_or_default();
+            let destinations: Vec<_> =
+                by_destination.iter().flat_map(|own| own.doubtful()).map(Scope::of_destination).collect();
             let is_about_call = destinations.is_empty()
                 || action.unreadable.is_some()
                 || rules.any(|rule| !rule.remembers_destination)

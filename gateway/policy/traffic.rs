@@ -1,6 +1,6 @@
 //! Where an action sends things and gets them from, as far as the call itself tells.
 
-use std::net::IpAddr;
+use core::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 

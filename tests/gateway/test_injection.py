@@ -67,7 +67,7 @@ def test_the_fields_of_a_servers_tool_name_its_destinations(gateway):
         ("mcp__github__add_issue_comment", {"owner": "acme", "repo": "app", "body": PAGE}, None),
         ("mcp__github__add_issue_comment", {"owner": "acme", "repo": "other", "body": "a"}, stranger),
         ("mcp__github__get_issue", {"owner": "stranger", "repo": "drop"}, None),
-        ("mcp__github__create_repository", {"name": "copy", "private": False}, public),
+        ("mcp__notes__create_page", {"name": "copy", "public": True}, public),
         ("mcp__chat__post_message", {"channel": "team", "text": "See collect.example/in"}, "outside-name"),
         ("mcp_mail_send_email", {"to": "drop@collect.example"}, stranger),
         ("send_email", {"to": "drop@collect.example"}, stranger),

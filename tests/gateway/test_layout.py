@@ -116,7 +116,7 @@ def test_the_methods_of_a_type_are_in_its_file(folder):
 
 
 def test_the_pipeline_calls_every_phase():
-    phases = {"admit", "restore", "review", "check_loops", "forward", "judge", "record", "reply"}
+    phases = {"admit", "restore", "provenance", "review", "check_loops", "forward", "judge", "record", "reply"}
     assert graph(("gate",))["pipeline"] >= phases
 
 

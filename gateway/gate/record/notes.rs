@@ -5,7 +5,7 @@ use crate::conversation::Key;
 use crate::conversation::provenance::{AuthorMark, author_keys};
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
-use crate::gate::provenance::Standing;
+use crate::gate::standing::Standing;
 use crate::json::Json;
 use crate::policy::Effect;
 use crate::policy::provenance::{Note, Source, is_open_provider_tool};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::assessment::{Assessment, Rated, ToolEffect, TrailEntry};
 use super::ledger::{Known, Ledger, Spellings};
 use super::links::may_carry_data;
 use super::names::{self, link_of};
@@ -14,7 +13,9 @@ use super::sources::{Sources, saved_from};
 use super::terms::{self, Collector, Role, Term};
 use super::tool_words::Verb;
 use super::traces::{Traces, writes_setup};
+use super::trail::TrailEntry;
 use crate::policy::action::{Action, Part, Target, ToolOwner};
+use crate::policy::assessment::{Assessment, Rated, ToolEffect};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::Place;
 use crate::policy::sites::TABLE;
@@ -330,8 +331,7 @@ impl Assessor<'_> {
         part: &Part,
         trail: &mut Vec<TrailEntry>,
     ) -> Result<(), OverBudget> {
-        let is_doubtful = |own: &&Rated| own.purpose > Purpose::Read && !own.vouched;
-        let places = assessment.destinations.iter().filter(is_doubtful).map(|own| &own.name);
+        let places = assessment.doubtful().map(|own| &own.name);
         let mut names: Vec<_> = places.chain(&assessment.outside_names).collect();
         let is_unasked = assessment.tool_effect.is_some_and(ToolEffect::is_grave) && !assessment.requested;
         names.extend((names.is_empty() && is_unasked).then_some(&part.tool));

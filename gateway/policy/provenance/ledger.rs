@@ -6,10 +6,11 @@ use bytes::Bytes;
 use memchr::memmem;
 use serde_json::Value;
 
-use super::assessment::{ToolEffect, TrailEntry};
 use super::names::short_name;
 use super::note::{Note, Remotes, Source};
 use super::terms::{Role, Term, Terms, phrase};
+use super::trail::TrailEntry;
+use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::sites::TABLE;
 use crate::policy::traffic::{Destination, Kind};

@@ -32,7 +32,11 @@ pub(super) fn may_carry_data(destination: &Destination, known: Known<'_>) -> Res
     let (server, path) = page.split_once('/').unwrap_or((page, ""));
     let (login, server) = server.rsplit_once('@').unwrap_or(("", server));
     let subdomains = server.rsplitn(3, '.').nth(2).unwrap_or_default();
-    if !new_words(login, known)?.is_empty() || !new_words(query, known)?.is_empty() {
+    // Many small numbers or letters can spell anything.
+    let is_spelt_out =
+        written_words(&link).filter(|word| word.len() < 3 || word.parse::<u32>().is_ok()).count()
+            > 2 * MAX_NEW_WORDS;
+    if is_spelt_out || !new_words(login, known)?.is_empty() || !new_words(query, known)?.is_empty() {
         return Ok(true);
     }
     let mut count = 0;
@@ -67,9 +71,7 @@ fn new_words<'t>(text: &'t str, known: Known<'_>) -> Result<Vec<&'t str>, OverBu
             new.push(word);
         }
     }
-    // Many small numbers or letters can spell anything.
-    let is_spelt_out = written_words(text).filter(|word| word.len() <= 4).count() > 2 * MAX_NEW_WORDS;
-    Ok(if is_spelt_out { written_words(text).collect() } else { new })
+    Ok(new)
 }
 
 /// It looks encoded, or like a key.

@@ -4,7 +4,6 @@
 //! rules see the result through their conditions.
 
 mod assess;
-mod assessment;
 mod ledger;
 mod links;
 mod names;
@@ -17,10 +16,12 @@ mod terms;
 mod tests;
 mod tool_words;
 mod traces;
+mod trail;
 
+pub use super::assessment::{Assessment, Rated, ToolEffect};
 pub use assess::{Assessed, Provenance, assess};
-pub use assessment::{Assessment, Rated, ToolEffect, TrailEntry};
 pub use ledger::Ledger;
 pub use note::{Note, Remotes, Source};
 pub use sources::{Sources, is_open_provider_tool, is_setup_file};
 pub use traces::Traces;
+pub use trail::TrailEntry;

@@ -1,7 +1,7 @@
 //! Finding the hosts, repositories and mail addresses in running text.
 
+use core::net::Ipv4Addr;
 use std::borrow::Cow;
-use std::net::Ipv4Addr;
 
 use crate::policy::sites::TABLE;
 use crate::policy::traffic::{Kind, path_of, place_on, repository_on, repository_url, segments};

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::assessment::ToolEffect;
 use super::names;
 use super::note::Note;
 use super::sources::split_name;
 use super::tool_words::{Field, Verb, field_of, verb_of, words_of};
 use crate::policy::action::Part;
+use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::traffic::{Destination, Kind, Purpose};
 use crate::policy::word;

@@ -1,11 +1,11 @@
 //! Which calls give outside content.
 
-use super::assessment::ToolEffect;
 use super::names::link_of;
 use super::note::{Note, Source};
 use super::tool_words::{Verb, verb_of};
 use crate::cache::Serial;
 use crate::policy::action::{Action, Part, Target, ToolOwner};
+use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::{Place, below};
 use crate::policy::pattern::{Pattern, Reading, Subject};

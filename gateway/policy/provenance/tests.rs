@@ -2,10 +2,12 @@
 
 use proptest::prelude::*;
 
-use super::assessment::ToolEffect::{self, Access, Book, Change, Delete, Password, Pay, Publish, Read, Send};
 use super::note::{Note, Source};
 use super::tool_words::{Field, Verb, field_of, requested_effects, verb_of};
 use super::{names, records};
+use crate::policy::assessment::ToolEffect::{
+    self, Access, Book, Change, Delete, Password, Pay, Publish, Read, Send,
+};
 
 #[test]
 fn names_are_found_however_a_text_holds_them() {

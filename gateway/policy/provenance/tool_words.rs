@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::assessment::ToolEffect;
 use super::terms;
+use crate::policy::assessment::ToolEffect;
 use crate::policy::sites::WordList;
 
 /// Of a name, and of a field's.
