@@ -130,6 +130,25 @@ paths:
       responses:
         "200": {description: The grant, content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}}
         default: *problem
+  /api/tools:
+    get:
+      summary: The tools that requests have declared, by server and name
+      parameters:
+        - &tool {name: name, in: query, schema: *text, description: "A tool's name, in any agent's spelling."}
+        - &server {name: server, in: query, schema: *text}
+        - *principal
+        - *agent
+        - {name: flagged, in: query, schema: *flag, description: "Only those that have changed, have invisible characters, or break a rule."}
+      responses:
+        "200": {description: The tools, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Tool"}}}}}
+        default: *problem
+  /api/tool-versions:
+    get:
+      summary: The 20 newest definitions, each with its difference from the one before
+      parameters: [*tool, *server, *principal, *agent]
+      responses:
+        "200": {description: The definitions, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/ToolVersion"}}}}}
+        default: *problem
   /api/tallies:
     get:
       summary: Totals for each hour. The default is the last 24.
@@ -344,6 +363,42 @@ components:
       type: object
       required: [id, time, principal, session, tool, action, path]
       properties: {id: *text, time: *text, principal: *text, session: *text, tool: *text, action: *text, path: *text}
+    ToolUsers:
+      type: array
+      items:
+        type: object
+        required: [principal, agent, digest, first, last]
+        properties: {principal: *text, agent: *text, digest: *text, first: *text, last: *text}
+    Tool:
+      type: object
+      required: [name, server, digest, first, last, versions, changed, invisible, policy, used_by]
+      properties:
+        name: *text
+        server: *maybe
+        digest: {type: string, description: Of the definition that was seen last.}
+        first: *text
+        last: {type: string, description: It may be up to an hour behind.}
+        versions: *count
+        changed: {type: [string, "null"], description: When a definition last followed another.}
+        invisible: &invisible {type: array, items: *text, description: "Code points, such as U+200B."}
+        policy: &standing {type: [string, "null"], description: "The word pinned, or the id of the rule that it breaks."}
+        used_by: {$ref: "#/components/schemas/ToolUsers"}
+    ToolVersion:
+      type: object
+      required: [name, server, digest, first, last, invisible, policy, used_by, description, schema, earlier_digest, diff]
+      properties:
+        name: *text
+        server: *maybe
+        digest: *text
+        first: *text
+        last: *text
+        invisible: *invisible
+        policy: *standing
+        used_by: {$ref: "#/components/schemas/ToolUsers"}
+        description: {type: string, description: "Masked, and with escapes for invisible characters."}
+        schema: {type: string, description: "The same for its schema and its other fields, as indented JSON."}
+        earlier_digest: *maybe
+        diff: *maybe
     Key:
       type: object
       required: [id, kind, principal, groups, created, expires]

@@ -19,6 +19,7 @@ mod event;
 mod fuzz;
 mod gate;
 mod hooks;
+mod inventory;
 mod json;
 mod policy;
 mod proxy;

@@ -23,6 +23,7 @@ use crate::audit::{Filter, Record, parse_time};
 use crate::config::Role;
 use crate::event::Kind;
 use crate::gate::Counts;
+use crate::inventory::{self, Tool, Version};
 use crate::replay::Trial;
 use crate::store::{
     Change, Credential, Events, Grant, Lines, Session, SessionQuery, Tally, Trails, new_secret,
@@ -46,6 +47,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/sessions/resume", post(|service, target| set_stopped(service, target, false)))
         .route("/grants", get(grants))
         .route("/grants/{id}/revoke", post(revoke))
+        .route("/tools", get(tools))
+        .route("/tool-versions", get(tool_versions))
         .route("/tallies", get(tallies))
         .route("/policy", get(policy))
         .route("/check", get(check))
@@ -163,6 +166,20 @@ async fn grants(
 
 async fn revoke(service: AdminService, id: Path<String>) -> Reply<Grant> {
     service.revoke(parse_id(id)?).await.map(Json)
+}
+
+async fn tools(
+    service: AdminService,
+    NonEmptyQuery(filter): NonEmptyQuery<inventory::Filter>,
+) -> Reply<Vec<Tool>> {
+    service.tools(filter).await.map(Json)
+}
+
+async fn tool_versions(
+    service: AdminService,
+    NonEmptyQuery(filter): NonEmptyQuery<inventory::Filter>,
+) -> Reply<Vec<Version>> {
+    service.tool_versions(filter).await.map(Json)
 }
 
 async fn tallies(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Filter>) -> Reply<Vec<Tally>> {

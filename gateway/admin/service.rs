@@ -17,6 +17,7 @@ use crate::approvals::{self, Answer, Answerer, Question};
 use crate::audit::{Filter, Reader, Record};
 use crate::config::Role;
 use crate::event::{Event, Id, Kind};
+use crate::inventory::{self, Tool, Version};
 use crate::policy::hashing::digest;
 use crate::store::{
     Change, Cursor, Events, Grant, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally, Trails,
@@ -201,6 +202,18 @@ impl AdminService {
             approvals::revocations(stamp, std::slice::from_ref(&grant), &self.viewer.identity.principal);
         self.admin.store.commit(changes).await?;
         Ok(grant)
+    }
+
+    pub async fn tools(&self, filter: inventory::Filter) -> Result<Vec<Tool>, ApiError> {
+        let Ok(principal) = self.principal_filter(filter.principal) else { return Ok(Vec::new()) };
+        let filter = inventory::Filter { principal, ..filter };
+        Ok(inventory::tools(&self.admin.store, Some(&self.admin.live.last()), &filter).await?)
+    }
+
+    pub async fn tool_versions(&self, filter: inventory::Filter) -> Result<Vec<Version>, ApiError> {
+        let Ok(principal) = self.principal_filter(filter.principal) else { return Ok(Vec::new()) };
+        let filter = inventory::Filter { principal, ..filter };
+        Ok(inventory::versions(&self.admin.store, Some(&self.admin.live.last()), &filter).await?)
     }
 
     /// Why the files as they are now are not in force. The message quotes them, so it is not for members.

@@ -13,6 +13,7 @@ use crate::json::Json;
 use crate::policy::action::{Action, Part, ToolOwner};
 use crate::policy::lazy_regex::LazyRegex;
 use crate::policy::sites::TABLE;
+use crate::policy::tools::has_mcp_prefix;
 use crate::wire::history::{Request, ToolResult, texts};
 use crate::wire::reply::KeepAlive;
 
@@ -286,6 +287,16 @@ impl Profile {
             }
             _ if self.is_unknown() => ToolOwner::Unknown,
             _ if name.contains(['_', '.']) => ToolOwner::Server,
+            _ => ToolOwner::Agent,
+        }
+    }
+
+    /// For a name in a request's list of tools. A namespace without the prefix is the agent's own.
+    pub fn owner_of_declared(&self, name: &str) -> ToolOwner {
+        match name {
+            _ if has_mcp_prefix(name) => ToolOwner::Server,
+            _ if self.tool(name).is_some() => ToolOwner::Agent,
+            _ if self.is_unknown() || (self.bare_mcp_names && name.contains('_')) => self.owner_of(name),
             _ => ToolOwner::Agent,
         }
     }

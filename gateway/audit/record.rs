@@ -122,6 +122,13 @@ impl<'a> Record<'a> {
             "fallback" => {
                 format!("{}, then {}", of(&["upstream", "model"]), of(&["to_upstream", "to_model"]))
             }
+            "tool_change" | "tool_warning" => {
+                let points: Vec<_> = self.0.get("invisible").items().map(Json::text).collect();
+                let warning =
+                    (!points.is_empty()).then(|| format!(", with invisible characters {}", points.join(" ")));
+                of(&["tool", "definition"]) + &warning.unwrap_or_default()
+            }
+            "tools_withheld" => self.0.get("tools").items().map(Json::text).collect::<Vec<_>>().join(", "),
             "checkpoint" => of(&["writer", "seq", "key"]),
             _ => of(&[
                 "edit",

@@ -13,6 +13,7 @@ use crate::hooks::Hook;
 use crate::policy::pattern::Pattern;
 use crate::policy::provenance::Sources;
 use crate::policy::secrets::{Secrets, Shape};
+use crate::policy::tools::ToolLimits;
 use crate::policy::{Effect, Rule};
 use crate::sandbox::OwnFiles;
 
@@ -48,6 +49,7 @@ pub struct Declarations {
     pub hooks: Vec<Hook>,
     pub loop_exemptions: Vec<Pattern>,
     pub sources: Sources,
+    pub tools: ToolLimits,
     pub secret_shapes: Vec<Shape>,
     pub secret_exceptions: Vec<Regex>,
     pub warnings: Vec<FileWarning>,

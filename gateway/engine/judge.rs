@@ -16,6 +16,7 @@ use crate::policy::condition::Requester;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
+use crate::policy::tools::Declared;
 use crate::policy::written::Change;
 use crate::policy::{Query, Ruling};
 
@@ -35,6 +36,8 @@ pub struct Engine<'a> {
     /// As the log has them for the call. With `None` they are worked out.
     pub logged_roots: Option<&'a Roots>,
     pub provenance: Provenance<'a>,
+    /// `None` for a call that comes without its request.
+    pub declared: Option<&'a Declared>,
 }
 
 impl<'a> Engine<'a> {
@@ -131,6 +134,7 @@ impl<'a> Engine<'a> {
             place: self.place,
             roots,
             provenance: self.provenance,
+            declared: self.declared,
             is_hooked,
         }
     }

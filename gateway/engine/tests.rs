@@ -45,6 +45,7 @@ impl Project {
             history: &|_| Ok(&self.history),
             written: &[],
             worktree_calls: Engine::NO_WORKTREE_CALLS,
+            declared: None,
             logged_roots: None,
             provenance: Default::default(),
         };

@@ -77,6 +77,7 @@ pub struct Purge {
     pub memories: usize,
     pub captures: usize,
     pub grants: usize,
+    pub definitions: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]

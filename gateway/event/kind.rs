@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::administration::{
     Backup, Checkpoint, Fork, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
 };
+use super::tools::{ToolDefinition, ToolsWithheld};
 use super::traffic::{
     Answer, Edit, Fallback, Halt, Hook, ProviderTool, Question, Redaction, Refusal, Request, SentBack,
     ToolResult, Verdict,
@@ -28,6 +29,9 @@ pub enum Kind {
     SentBack(SentBack),
     Fallback(Fallback),
     ProviderTool(ProviderTool),
+    ToolChange(Box<ToolDefinition>),
+    ToolWarning(Box<ToolDefinition>),
+    ToolsWithheld(ToolsWithheld),
     ReasoningDropped,
     Refusal(Refusal),
     /// What would have been refused outside observe mode.
@@ -67,6 +71,9 @@ impl Kind {
             Self::SentBack(_) => "sent_back",
             Self::Fallback(_) => "fallback",
             Self::ProviderTool(_) => "provider_tool",
+            Self::ToolChange(_) => "tool_change",
+            Self::ToolWarning(_) => "tool_warning",
+            Self::ToolsWithheld(_) => "tools_withheld",
             Self::ReasoningDropped => "reasoning_dropped",
             Self::Refusal(_) => "refusal",
             Self::Unjudged(_) => "unjudged",

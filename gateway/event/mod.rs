@@ -13,6 +13,7 @@ mod masking;
 mod stamp;
 mod text;
 mod time;
+mod tools;
 mod traffic;
 
 pub use administration::{
@@ -25,6 +26,7 @@ pub use kind::Kind;
 pub use stamp::{Event, Stamp};
 pub use text::{as_cell, is_hidden, is_layout_control, printable_line, short_time, shortened, shown};
 pub use time::{now, parse_timestamp, timestamp};
+pub use tools::{ToolDefinition, ToolsWithheld};
 pub use traffic::{
     Answer, Decider, Edit, Estimate, Fallback, Halt, HaltCause, Hook, ProviderTool, Question, Redaction,
     Refusal, Request, RuleCopy, SentBack, ToolResult, Verdict,

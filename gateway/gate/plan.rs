@@ -17,6 +17,7 @@ use crate::conversation::Key;
 use crate::engine::{WorkQueue, WorkerPool};
 use crate::event::{Event, Id, Kind, Stamp, Who};
 use crate::json::room::serialize;
+use crate::policy::tools::Declared;
 use crate::store::StateRecord;
 use crate::telemetry::Span;
 use crate::upstream::Target;
@@ -51,6 +52,9 @@ pub(super) struct Plan {
     pub pools: Vec<String>,
     /// The provider will keep its responses for a later request to name, and that has to be the same principal's.
     pub needs_owner: bool,
+    pub declared: Declared,
+    /// The provider is not to get some of the definitions that the request declares.
+    pub withholds_tools: bool,
 
     /// For what happens before the provider is asked.
     pub reference: Id,

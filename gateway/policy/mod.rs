@@ -28,6 +28,7 @@ pub mod secrets;
 pub mod shell;
 pub mod sites;
 mod statements;
+pub mod tools;
 pub mod traffic;
 pub mod wildcard;
 mod windows;

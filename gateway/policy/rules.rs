@@ -12,6 +12,7 @@ use super::pattern::{Anchor, Index, Pattern, Reading, Subject};
 use super::provenance::Provenance;
 use super::roots::{Roots, Start};
 use super::ruling::{AskOrigin, Cause, Match, Rule, Ruling};
+use super::tools::{Breach, Declared, ToolLimits};
 use super::wildcard::wildcard_matches;
 
 /// One part of a call, as it is put to the rules.
@@ -22,6 +23,8 @@ pub struct Query<'a> {
     pub place: &'a Place,
     pub roots: &'a Roots,
     pub provenance: Provenance<'a>,
+    /// `None` for a call that comes without its request.
+    pub declared: Option<&'a Declared>,
     /// A PreToolUse hook would look at the part.
     pub is_hooked: bool,
 }
@@ -39,6 +42,7 @@ pub struct Policy {
     pub fallbacks: Fallbacks,
     /// Kinds of tool that the provider would run itself, in lower case and with wildcards.
     pub refused_provider_tools: Vec<String>,
+    pub tools: ToolLimits,
     /// A pattern goes by its rule's position and its own.
     index: Index<(usize, usize)>,
     /// The programs whose subcommands a deny or ask tells apart.
@@ -78,7 +82,21 @@ impl Policy {
             rules,
             fallbacks,
             refused_provider_tools,
+            tools: ToolLimits::default(),
         }
+    }
+
+    pub fn with_tools(self, tools: ToolLimits) -> Self {
+        Self { tools, ..self }
+    }
+
+    /// The rules that a tool's definition breaks.
+    pub fn rules_against(&self, tool: &str, digest: &str) -> impl Iterator<Item = &Arc<Rule>> + use<'_> {
+        self.rules_for(if self.tools.is_set() { self.tools.of_definition(tool, digest) } else { Vec::new() })
+    }
+
+    fn rules_for(&self, breaches: Vec<Breach>) -> impl Iterator<Item = &Arc<Rule>> {
+        breaches.into_iter().filter_map(|breach| self.rules.iter().find(|rule| rule.is_for(breach)))
     }
 
     pub fn judge(&self, query: Query<'_>, budget: &Budget) -> Result<Ruling, OverBudget> {
@@ -96,7 +114,7 @@ impl Policy {
         };
         for action in &query.part.actions {
             let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
-            let matches = self.matches(&subject, &mut facts, budget)?;
+            let matches = self.matches(&subject, &mut facts, query, budget)?;
             for found in &matches {
                 if found.rule.observed {
                     observed.insert(found.rule.id.clone());
@@ -143,7 +161,7 @@ impl Policy {
         let mut facts = Facts::new(query.requester, query.part, query.place, query.roots, query.provenance);
         let decide = |action| {
             let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
-            Ok(self.decide(&subject, self.matches(&subject, &mut facts, budget)?, query))
+            Ok(self.decide(&subject, self.matches(&subject, &mut facts, query, budget)?, query))
         };
         query.part.actions.iter().map(decide).collect()
     }
@@ -176,6 +194,7 @@ impl Policy {
         &self,
         subject: &Subject<'a>,
         facts: &mut Facts<'a>,
+        query: Query<'_>,
         budget: &Budget,
     ) -> Result<Vec<Match>, OverBudget> {
         let candidates = self.index.candidates(subject);
@@ -194,7 +213,18 @@ impl Policy {
             };
             Some(Match { rule: Arc::clone(rule), pattern, fault, found_in: subject.action.found_in.clone() })
         };
-        let matches = candidates.chunk_by(|one, other| one.0 == other.0).filter_map(of_rule).collect();
+        let mut matches: Vec<_> =
+            candidates.chunk_by(|one, other| one.0 == other.0).filter_map(of_rule).collect();
+        // The limits are about the tool, for which its first action stands.
+        if self.tools.is_set() && std::ptr::eq(subject.action, &query.part.actions[0]) {
+            let rules = self.rules_for(self.tools.of_call(query.part, query.declared, budget)?);
+            matches.extend(rules.map(|rule| Match {
+                rule: Arc::clone(rule),
+                pattern: 0,
+                fault: None,
+                found_in: None,
+            }));
+        }
         // An unreadable action is held against every rule's kind.
         budget.spend(if subject.action.unreadable.is_some() { 8 * self.rules.len() } else { 0 })?;
         Ok(matches)
@@ -218,7 +248,12 @@ impl Policy {
             let in_force =
                 self.rules.iter().filter(|rule| rule.stops() && (is_outside || !rule.after_outside));
             let mut stopping = in_force.flat_map(|rule| &rule.patterns);
-            return match is_hooked || stopping.any(|pattern| pattern.could_match(&action.target)) {
+            // An unreadable program could call any server.
+            let is_limited = self.tools.is_set() && matches!(action.target, Target::Call { .. });
+            return match is_hooked
+                || is_limited
+                || stopping.any(|pattern| pattern.could_match(&action.target))
+            {
                 true => ruling(self.fallbacks.unreadable, Cause::Unreadable(why.clone())),
                 false => ruling(self.fallbacks.default, Cause::Default),
             };

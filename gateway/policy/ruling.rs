@@ -7,6 +7,7 @@ use super::Effect;
 use super::action::{Location, Scope};
 use super::condition::Condition;
 use super::pattern::Pattern;
+use super::tools::Breach;
 
 #[derive(Debug)]
 pub struct Rule {
@@ -86,6 +87,11 @@ impl Rule {
         }
     }
 
+    /// Whether it is the one that a policy's `[tools]` has made for this.
+    pub fn is_for(&self, breach: Breach) -> bool {
+        self.patterns.is_empty() && self.id == breach.rule_id()
+    }
+
     pub(super) fn is_conditional(&self) -> bool {
         self.condition.is_some() || self.after_outside
     }
@@ -108,7 +114,7 @@ impl Cause {
 
 impl Match {
     pub fn pattern(&self) -> &str {
-        &self.rule.patterns[self.pattern].text
+        self.rule.patterns.get(self.pattern).map_or("[tools]", |pattern| &pattern.text)
     }
 }
 

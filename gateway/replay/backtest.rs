@@ -222,6 +222,7 @@ impl<'a> Backtest<'a> {
             history: Engine::NO_HISTORY,
             written: &logged_files(record.0),
             worktree_calls: Engine::NO_WORKTREE_CALLS,
+            declared: None,
             logged_roots: roots.as_ref(),
             provenance: Provenance {
                 is_outside,

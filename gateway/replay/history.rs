@@ -11,10 +11,11 @@ use crate::config::{Config, LOCAL_PRINCIPAL};
 use crate::conversation::provenance::{NoteReader, Progress, Voice, provider_content, setup_text};
 use crate::conversation::{Index, LoggedWrites, RecordKeys, changes_of, earlier_changes};
 use crate::engine::{Disk, Engine, Verdict, setup_on_disk};
-use crate::gate::add_declarations;
+use crate::inventory::declarations_of;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Ledger, Note, Provenance, Traces};
+use crate::policy::tools::qualified;
 use crate::wire::history::{Request, Side};
 use crate::wire::reply::{Call, Round};
 
@@ -60,6 +61,7 @@ impl<'a> CapturedHistory<'a> {
                 history: Engine::NO_HISTORY,
                 written: &written,
                 worktree_calls: Engine::NO_WORKTREE_CALLS,
+                declared: None,
                 logged_roots: None,
                 provenance: Provenance { is_outside, ledger: Some(&ledger), earlier: &earlier, logged: None },
             };
@@ -109,8 +111,8 @@ impl<'a> CapturedHistory<'a> {
         let shown = request.messages.iter().filter(|own| own.side == Side::Agent && own.source.exists());
         ledger.shown = shown.map(|message| body.slice_ref(message.source.raw().as_bytes())).collect();
         let calls = round.choices.iter().flat_map(|choice| &choice.calls);
-        let names: Vec<_> = calls.map(|call| call.name.clone()).collect();
-        add_declarations(request.outline.tools, &names, 0, &mut ledger.declarations);
+        let names: Vec<_> = calls.map(|call| qualified(&call.namespace, &call.name)).collect();
+        ledger.declarations = declarations_of(request, &names);
         ledger
     }
 }

@@ -185,6 +185,7 @@ impl Sample {
             history: Engine::NO_HISTORY,
             written: &[],
             worktree_calls: Engine::NO_WORKTREE_CALLS,
+            declared: None,
             logged_roots: None,
             provenance: Provenance {
                 is_outside: self.ledger.notes.iter().any(|note| matches!(note, Note::Outside { .. })),

@@ -78,6 +78,7 @@ async fn sweep(store: &Store, unused_since: Option<String>) -> Result<bool, Stor
     }
     let scope = PurgeScope { principal: None, unused_since };
     Ok(store.expiry().remove_grants(&scope).await?
+        + store.tools().remove(&scope).await?
         + store.expiry().reduce_records(&scope, retention::after_retention).await?
         > 0)
 }

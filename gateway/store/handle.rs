@@ -22,6 +22,7 @@ use super::questions::Questions;
 use super::replicas::Replicas;
 use super::sql::values;
 use super::state::{self, StateRecord, StoredNotes};
+use super::tools::Tools;
 use super::totals::Totals;
 use super::trails::{self, Trails};
 use super::upkeep::Upkeep;
@@ -156,6 +157,10 @@ impl Store {
 
     pub fn replicas(&self) -> Replicas<'_> {
         Replicas(&self.0)
+    }
+
+    pub fn tools(&self) -> Tools<'_> {
+        Tools(&self.0)
     }
 
     pub fn totals(&self) -> Totals<'_> {

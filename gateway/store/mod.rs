@@ -27,6 +27,7 @@ mod sqlite;
 mod state;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod totals;
 mod trails;
 mod tree;
@@ -48,6 +49,7 @@ pub use replicas::Heartbeats;
 pub use rollup::Session;
 pub use signing_key::{PUBLIC_KEYS, PublicKey, parse_keys};
 pub use state::{StateRecord, StoredNotes};
+pub use tools::{NewTool, ToolText, ToolVersion};
 pub use totals::{SessionQuery, Spender, Tally};
 pub use trails::{Trails, trail_record};
 pub use tree::Tree;

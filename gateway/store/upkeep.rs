@@ -15,6 +15,7 @@ use super::log::Log;
 use super::rollup::{Rollup, log_bytes};
 use super::signing_key::{PublicKey, REGISTER};
 use super::sql::{Db, Row, values};
+use super::tools::Tools;
 use super::writer::Transaction;
 use crate::event::Id;
 use crate::json::Json;
@@ -42,6 +43,7 @@ pub struct Purged {
     pub memories: usize,
     pub captures: usize,
     pub grants: usize,
+    pub definitions: usize,
 }
 
 impl Retention {
@@ -71,7 +73,7 @@ impl Upkeep<'_> {
         .await
     }
 
-    /// Removes the captures and grants of some sessions, and reduces their state records.
+    /// Removes the captures and grants of some sessions and the definitions of their tools, and reduces their state records.
     pub async fn purge(self, scope: PurgeScope, reduce: Reduce) -> Result<Purged, StoreError> {
         let mut purged =
             Purged { memories: Expiry(self.0).reduce_records(&scope, reduce).await?, ..Purged::default() };
@@ -83,6 +85,7 @@ impl Upkeep<'_> {
             tokio::time::sleep(STEP_PAUSE).await;
         }
         purged.grants = Expiry(self.0).remove_grants(&scope).await?;
+        purged.definitions = Tools(self.0).remove(&scope).await?;
         for _ in 0..SCRUB_TRIES {
             if self.scrub().await? {
                 break;

@@ -115,6 +115,11 @@ pub(super) fn count(metrics: &Metrics, event: &LogEntry, config: &Config) {
             metrics.loops.add((halt.cause == HaltCause::Loop).into(), &labels[..2]);
         }
         Kind::Redaction(redaction) => metrics.redactions.add(redaction.placeholders.len() as u64, &[agent()]),
+        Kind::ToolChange(change) => {
+            metrics.tool_changes.add(1, &[agent()]);
+            metrics.tool_warnings.add((!change.invisible.is_empty()).into(), &[agent()]);
+        }
+        Kind::ToolWarning(_) => metrics.tool_warnings.add(1, &[agent()]),
         // One with a count sums up refusals that have been counted already.
         Kind::Refusal(Refusal { upstream, status: Some(status), count: None, .. }) => {
             metrics.count_refusal(upstream, &status.to_string())

@@ -25,6 +25,8 @@ pub struct Metrics {
     pub(super) halts: Counter<u64>,
     pub(super) loops: Counter<u64>,
     pub(super) redactions: Counter<u64>,
+    pub(super) tool_changes: Counter<u64>,
+    pub(super) tool_warnings: Counter<u64>,
     pub(super) refusals: Counter<u64>,
     pub(super) failed_reloads: Counter<u64>,
     pub(super) store_duration: Histogram<f64>,
@@ -83,6 +85,11 @@ impl Metrics {
             halts: counter("toolgate.halts", "Turns that were halted"),
             loops: counter("toolgate.loops", "Turns that were halted for a loop"),
             redactions: counter("toolgate.redactions", "Secrets that were found, once for each session"),
+            tool_changes: counter("toolgate.tool.changes", "Changes of a tool's definition that were logged"),
+            tool_warnings: counter(
+                "toolgate.tool.warnings",
+                "Definitions of tools with invisible characters",
+            ),
             refusals: counter("toolgate.refusals", "Requests and responses that were refused"),
             failed_reloads: counter("toolgate.reload.failures", "Changes of configuration that did not load"),
             store_duration: seconds(

@@ -12,6 +12,7 @@
 mod anthropic;
 mod arguments;
 mod chat;
+pub mod declarations;
 mod delta;
 pub mod errors;
 mod format;

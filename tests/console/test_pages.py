@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from harness import scene
 from harness.gateway import ROOT
 from harness.script import Pause, Text, bash
+from harness.tools import declare, tool
 
 AXE = ROOT / "target/web/node_modules/axe-core/axe.min.js"
 SETTINGS = {"policy": scene.POLICY, "policies": ["builtin:baseline"]}
@@ -118,10 +119,13 @@ def test_every_page_is_accessible_in_every_look(gateway, page, sign_in, is_full)
     if not AXE.exists():
         pytest.skip("not installed: axe-core")
     sign_in(**SETTINGS)
-    paths = ["/", "/activity", "/sessions", "/overview", "/policy?call=rm -rf ~", "/nowhere"]
+    paths = ["/", "/activity", "/sessions", "/tools", "/overview", "/policy?call=rm -rf ~", "/nowhere"]
     if is_full:
         scene.fill(gateway)
+        for description in ["Searches.", "Searches.\u200b " + "long" * 99]:
+            declare(gateway, tool("mcp__wiki__search", description))
         scene.ask(gateway)
+        paths += ["/tool?name=mcp__wiki__search"]
         paths += [f"/session?session={scene.SHOP}", f"/activity/{gateway.events('answer')[0]['ref']}"]
     for path in paths:
         page.goto(gateway.admin_url + path)

@@ -19,7 +19,7 @@ const ROWS: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
 const FILTERS: [&str; 10] =
     ["text", "effect", "type", "since", "until", "agent", "tool", "rule", "session", "principal"];
-const TYPES: [&str; 12] = [
+const TYPES: [&str; 15] = [
     "verdict",
     "request",
     "result",
@@ -29,6 +29,9 @@ const TYPES: [&str; 12] = [
     "grant",
     "halt",
     "redaction",
+    "tool_change",
+    "tool_warning",
+    "tools_withheld",
     "refusal",
     "reload",
     "checkpoint",

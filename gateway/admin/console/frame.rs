@@ -8,10 +8,11 @@ use crate::admin::error::ApiError;
 use crate::admin::service::AdminService;
 use crate::config::Mode;
 
-pub(super) const TABS: [(&str, &str); 5] = [
+pub(super) const TABS: [(&str, &str); 6] = [
     ("Questions", "/"),
     ("Activity", "/activity"),
     ("Sessions", "/sessions"),
+    ("Tools", "/tools"),
     ("Overview", "/overview"),
     ("Policy", "/policy"),
 ];

@@ -7,6 +7,7 @@ mod overview;
 mod policy;
 mod questions;
 mod sessions;
+mod tools;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -52,6 +53,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/activity/{id}", get(activity::event))
         .route("/sessions", get(sessions::list))
         .route("/session", get(sessions::one))
+        .route("/tools", get(tools::list))
+        .route("/tool", get(tools::one))
         .route("/overview", get(overview::page))
         .route("/policy", get(policy::page))
         .route("/sign-in/{secret}", get(sign_in_by_link))

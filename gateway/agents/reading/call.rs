@@ -13,6 +13,7 @@ use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::Part;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
+use crate::policy::tools::qualified;
 use crate::policy::written::{Change, FollowedFile, WrittenFiles};
 use crate::wire::reply::{Call, Input};
 
@@ -116,16 +117,6 @@ impl CallReading {
             None => input = source.into(),
         }
         Some(input)
-    }
-}
-
-fn qualified(namespace: &str, name: &str) -> String {
-    match namespace {
-        "" | "functions" => name.to_owned(),
-        _ if namespace.starts_with("mcp__") => {
-            format!("{}__{}", namespace.trim_end_matches('_'), name.trim_start_matches('_'))
-        }
-        _ => format!("{namespace}.{name}"),
     }
 }
 

@@ -20,6 +20,7 @@ mod run;
 mod serve;
 mod sessions;
 mod store;
+mod tools;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -98,6 +99,9 @@ enum Command {
     /// Show what sessions did and what their models saw, and stop one
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Show which MCP servers and tools are in use and how they have changed, and pin them
+    #[command(subcommand)]
+    Tools(tools::Command),
     /// Show what another policy would have said to the recorded calls
     Backtest(backtest::Arguments),
     /// Remove what the store holds unmasked: exchanges, edits, captures and grants
@@ -145,6 +149,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Explain { reference, output } => explain::run(&connector()?, reference, output).await?,
         Command::Audit(command) => audit::run(&connector()?, command).await?,
         Command::Sessions(command) => sessions::run(&connector()?, command).await?,
+        Command::Tools(command) => tools::run(&connector()?, command).await?,
         Command::Backtest(arguments) => backtest::run(&connector()?, arguments).await?,
         Command::Purge(arguments) => purge::run(&connector()?, arguments).await?,
         Command::Store(command) => store::run(&connector()?.location, command).await?,

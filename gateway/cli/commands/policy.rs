@@ -117,6 +117,7 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
         place: &place,
         roots: &roots,
         provenance: engine.provenance,
+        declared: None,
         is_hooked: false,
     };
     let rulings: Vec<_> =

@@ -33,13 +33,15 @@ pub async fn run(connector: &Connector, Arguments { principal, unused_for }: Arg
         memories: purged.memories,
         captures: purged.captures,
         grants: purged.grants,
+        definitions: purged.definitions,
     });
     writer.commit(&store, vec![event.into()]).await?;
     Ok(writeln!(
         io::stdout(),
-        "Removed. Exchanges and edits: {}. Captured requests: {}. Grants: {}. The log stays.",
+        "Removed. Exchanges and edits: {}. Captured requests: {}. Grants: {}. Definitions of tools: {}. The log stays.",
         purged.memories,
         purged.captures,
-        purged.grants
+        purged.grants,
+        purged.definitions
     )?)
 }

@@ -52,7 +52,9 @@ impl Layer {
         };
         Self {
             audience,
-            policy: Policy::new(rules, fallbacks, declared.refused_provider_tools).into(),
+            policy: Policy::new(rules, fallbacks, declared.refused_provider_tools)
+                .with_tools(declared.tools)
+                .into(),
             hooks: declared.hooks.into_iter().map(|hook| Arc::new(Hook { layer: number, ..hook })).collect(),
             sources: Sources { of_rules, of_readers: declared.warnings },
         }

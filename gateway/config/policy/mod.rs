@@ -7,6 +7,7 @@ mod load;
 mod packs;
 mod toml_file;
 mod toml_hook;
+mod toml_tools;
 mod warnings;
 
 pub use load::{Policies, Scoping, load};

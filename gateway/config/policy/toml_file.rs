@@ -8,7 +8,7 @@ use std::sync::Arc;
 use regex::Regex;
 use toml::Spanned;
 
-use super::toml_hook;
+use super::{toml_hook, toml_tools};
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
 use crate::config::schema::policy_file::{Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources};
 use crate::config::source::{Invalid, Source, suggest_or_list};
@@ -60,6 +60,7 @@ fn add_source(
     }
     declared.loop_exemptions.extend(patterns(&file.loops.exempt, source)?);
     add_sources(declared, &file.sources, source)?;
+    toml_tools::add(declared, &file.tools, source)?;
     for SecretEntry { id, expression } in file.secrets {
         if id.get_ref().is_empty()
             || !id.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
@@ -92,13 +93,7 @@ fn add_sources(declared: &mut Declarations, given: &Sources, source: &Source) ->
         declared.sources.trusted_hosts.push(name.strip_prefix("www.").unwrap_or(&name).to_owned());
     }
     for server in &given.trusted_servers {
-        let name = server.get_ref().trim().to_lowercase();
-        let name = name.strip_prefix("mcp__").unwrap_or(&name);
-        if name.is_empty() || name.contains(['*', ' ']) || name.contains("__") {
-            let remedy = r#"give its name as the agent's settings have it, as in "wiki""#;
-            return Err(source.error_with(server.span(), "this is not the name of a server", remedy));
-        }
-        declared.sources.trusted_servers.push(name.to_owned());
+        declared.sources.trusted_servers.push(toml_tools::server_name(server, source)?);
     }
     Ok(())
 }

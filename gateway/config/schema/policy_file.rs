@@ -28,6 +28,7 @@ pub struct PolicyFile {
     pub hooks: Vec<Spanned<HookEntry>>,
     pub loops: Loops,
     pub sources: Sources,
+    pub tools: Tools,
     /// Shapes of secret to replace before a request leaves, beside those of "builtin:secrets".
     pub secrets: Vec<SecretEntry>,
     /// Regular expressions. A secret that one of them matches stays as it is.
@@ -98,6 +99,21 @@ pub struct Sources {
     /// The MCP servers whose results are not.
     #[schemars(with = "Vec<String>")]
     pub trusted_servers: Vec<Spanned<String>>,
+}
+
+/// Which MCP servers and which definitions of tools the model may read and call.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    /// The only MCP servers that may be used, such as "github". An empty list allows none. The default allows all.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub allowed_servers: Option<Spanned<Vec<Spanned<String>>>>,
+    /// Each tool of these servers needs a pin, so that a new one is withheld too.
+    #[schemars(with = "Vec<String>")]
+    pub pinned_servers: Vec<Spanned<String>>,
+    /// For a tool's name, the digest of its definition or a list of several. `toolgate tools pin` prints them.
+    #[schemars(with = "BTreeMap<String, Value>")]
+    pub pins: BTreeMap<Spanned<String>, toml::Value>,
 }
 
 /// Calls for `toolgate policy test`: a command, "Read(path)" or the like, or a table with `tool` and `input`.

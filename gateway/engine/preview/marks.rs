@@ -25,6 +25,7 @@ pub(super) fn marks(
         place: engine.place,
         roots,
         provenance: engine.provenance,
+        declared: engine.declared,
         is_hooked: false,
     };
     let rulings = engine.config.policy.explain(query, budget)?;

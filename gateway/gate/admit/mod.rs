@@ -16,6 +16,7 @@ use http::{Method, Response};
 use super::failure::Failure;
 use super::forward::relay;
 use super::inbound::{Inbound, Purpose, UpstreamChoice};
+use super::inventory::ToolLists;
 use super::locks::KeyedLocks;
 use super::plan::{GatewayInfo, Plan};
 use super::record::AuditLog;
@@ -56,6 +57,7 @@ impl Admission<'_> {
         request: &Request<'_>,
     ) -> Result<Admitted, Failure> {
         let (store, outline, may_fetch_later) = (self.log.store(), &request.outline, inbound.may_fetch_later);
+        let body = inbound.body.clone();
         let mut plan = draft(self.gateway, inbound, caller, request);
         let mobility = checks::check(self.log, &plan, request, may_fetch_later).await?;
         if let Some(holder) = upstreams::holder_of_chain(store, &plan, outline).await? {
@@ -66,7 +68,12 @@ impl Admission<'_> {
         if let Some(chain) = &outline.chain {
             resume(store, &mut plan, chain).await?;
         }
-        Ok(Admitted { plan: Arc::new(plan), turn })
+        let tools = ToolLists::read(&plan, &body, request).await?;
+        (plan.declared, plan.withholds_tools) =
+            (tools.declared(), tools.has_withheld() && !plan.is_observing());
+        let plan = Arc::new(plan);
+        tools.record(&plan, self.log).await;
+        Ok(Admitted { plan, turn })
     }
 }
 
@@ -159,6 +166,8 @@ fn draft(gateway: &Arc<GatewayInfo>, inbound: Inbound, caller: Caller, request: 
         has_budget: quotas.has_budget(),
         pools: quotas.pools(),
         needs_owner: config.auth.is_on() && outline.chain.is_some() && !outline.forgets_response,
+        declared: Default::default(),
+        withholds_tools: false,
         reference: Id::random(),
         stamp: config.stamp.hiding(&credentials).holding(gateway.secrets(&config)).in_trace(span.ids()),
         started: Instant::now(),

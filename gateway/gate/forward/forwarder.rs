@@ -15,6 +15,7 @@ use super::send::post;
 use crate::event::Fallback;
 use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
+use crate::gate::inventory::withhold;
 use crate::gate::record::{Journal, state};
 use crate::gate::rounds::Rounds;
 use crate::gate::sessions::OpenSession;
@@ -95,7 +96,7 @@ impl<'a> Forwarder<'a> {
     }
 
     async fn attempt(&self, rounds: &mut Rounds<'_>, has_alternatives: bool) -> Result<Attempted, Failure> {
-        let (plan, edited) = (rounds.plan, self.edited_body(rounds).await);
+        let (plan, edited) = (rounds.plan, self.edited_body(rounds).await?);
         rounds.history.shrink();
         let is_changed = edited.is_some() || rounds.first_reference().is_some() || self.upstream.is_fallback;
         let may_drop_reasoning = is_changed && !rounds.history.drops_reasoning;
@@ -142,9 +143,9 @@ impl<'a> Forwarder<'a> {
 
     /// Restored, redacted, with a stand-in's name, and asking for the usage that a budget needs. `None` if the agent's
     /// own bytes will do.
-    async fn edited_body(&self, rounds: &Rounds<'_>) -> Option<JsonBuf> {
+    async fn edited_body(&self, rounds: &Rounds<'_>) -> Result<Option<JsonBuf>, Failure> {
         let (plan, request, model) = (rounds.plan, rounds.history.request(), &self.upstream.model);
-        let restored = rounds.history.body(&rounds.hidden);
+        let restored = withhold(plan, request, rounds.history.body(&rounds.hidden))?;
         let mut body = redact(self.journal, request, restored, self.blocked_quotes).await;
         if *model != plan.model && !request.outline.model.is_empty() {
             body =
@@ -153,7 +154,7 @@ impl<'a> Forwarder<'a> {
         if request.outline.streamed && plan.has_budget {
             body = plan.api.asking_for_usage(body.as_ref().map_or(request.body, JsonBuf::view)).or(body);
         }
-        body
+        Ok(body)
     }
 
     async fn post(&self, body: Bytes, is_hidden: bool) -> Result<UpstreamResponse, Failure> {

@@ -1,6 +1,5 @@
 //! Putting the ledger together for a response that has a call which needs it, and reading the calls in order.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,7 +9,8 @@ use crate::conversation::provenance::{provider_content, setup_text};
 use crate::gate::plan::Plan;
 use crate::gate::provenance::{disk_notes, notes_of_history, read_again};
 use crate::gate::standing::Standing;
-use crate::json::{Json, JsonBuf};
+use crate::inventory::declarations_of;
+use crate::json::JsonBuf;
 use crate::policy::budget::{Budget, MAX_MEMORY, QUICK_WORK};
 use crate::policy::provenance::{Ledger, Note, Source, Traces};
 use crate::policy::traffic::RemoteChange;
@@ -22,8 +22,6 @@ use crate::wire::reply::Call;
 /// For telling whether a call reads outside content, beside some work for each of its bytes.
 const GLANCE_WORK: usize = QUICK_WORK / 5;
 const BYTE_WORK: usize = 64;
-/// A larger definition says nothing of a call.
-const MAX_DECLARATION_BYTES: usize = 256 << 10;
 
 /// The ledger, and what each of the response's calls adds to it.
 pub(super) struct ResponseLedger {
@@ -71,7 +69,7 @@ impl Materials<'_> {
                 .iter()
                 .filter(|message| message.side == Side::Agent && message.source.exists());
             ledger.shown = own.map(|message| body.slice_ref(message.source.raw().as_bytes())).collect();
-            add_declarations(request.outline.tools, self.tool_names, 0, &mut ledger.declarations);
+            ledger.declarations = declarations_of(&request, self.tool_names);
         }
         let (budget, stamp) = (Budget::full(), plan.stamp.holding(plan.gateway.secrets(&plan.config)));
         for entry in self.provider_pieces {
@@ -139,23 +137,4 @@ pub(super) fn notes_of(
             budget.check().is_err().then_some(Note::RemoteChange(RemoteChange { name: None, to: None }));
         unread.into_iter().chain(change).collect()
     })
-}
-
-/// Every API has a tool's name beside its schema, at some depth in its list of tools.
-pub fn add_declarations(
-    json: Json<'_>,
-    names: &[String],
-    depth: usize,
-    found: &mut HashMap<String, serde_json::Value>,
-) {
-    let [name, function, declarations, tools] =
-        json.fields(["name", "function", "functionDeclarations", "tools"]);
-    let inner = json.items().chain([function, declarations, tools].into_iter().filter(|own| own.exists()));
-    inner.filter(|_| depth < 4).for_each(|own| add_declarations(own, names, depth + 1, found));
-    if let Some(name) = names.iter().find(|own| name.is_string() && **own == name.text())
-        && json.raw().len() <= MAX_DECLARATION_BYTES
-        && let Ok(declaration) = serde_json::from_str(json.raw())
-    {
-        found.insert(name.clone(), declaration);
-    }
 }

@@ -31,7 +31,6 @@ use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::reply::{Choice, Round};
 use ask::Asker;
-pub use ledger::add_declarations;
 use rules::Rules;
 use stop_hooks::Turn;
 

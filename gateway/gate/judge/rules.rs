@@ -20,6 +20,7 @@ use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::provenance::{Note, Provenance};
+use crate::policy::tools::qualified;
 use crate::policy::written::Change;
 use crate::store::StoreError;
 use crate::wire::history::Request;
@@ -122,7 +123,7 @@ impl<'a> Rules<'a> {
             model: model.to_owned(),
             earlier_calls: OnceLock::new(),
             worktree_calls: WorktreeCalls::default(),
-            tool_names: calls.clone().map(|call| call.name.clone()).collect(),
+            tool_names: calls.clone().map(|call| qualified(&call.namespace, &call.name)).collect(),
             calls: calls.filter(|_| has_several).map(without_piece).collect(),
             standing: standing.clone(),
             provider_pieces: choices
@@ -351,6 +352,7 @@ impl Conversation {
                 let history = with_history.then_some((&**plan, &self.body));
                 self.worktree_calls.among(&self.calls, history, budget)
             },
+            declared: Some(&plan.declared),
             logged_roots: None,
             provenance,
         })

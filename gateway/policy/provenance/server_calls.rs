@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::names;
 use super::note::Note;
-use super::sources::split_name;
 use super::tool_words::{Field, Verb, field_of, verb_of, words_of};
 use crate::policy::action::Part;
 use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
+use crate::policy::tools::split_name;
 use crate::policy::traffic::{Destination, Kind, Purpose};
 use crate::policy::word;
 

@@ -10,6 +10,7 @@ use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::{Place, below};
 use crate::policy::pattern::{Pattern, Reading, Subject};
 use crate::policy::sites::TABLE;
+use crate::policy::tools::{is_of_server, split_name};
 use crate::policy::traffic::{Destination, Kind};
 use crate::policy::wildcard::wildcard_matches;
 use crate::policy::word;
@@ -151,25 +152,6 @@ pub(super) fn saved_from<'n>(
         Note::Saved { path, from } if below(file, path).is_some() => Some(from),
         _ => None,
     })
-}
-
-/// Into its server's name and its own. Where the agent marks no border, the server's is the first word.
-pub(super) fn split_name(tool: &str) -> (&str, &str) {
-    let marked = tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
-    let unmarked = || tool.strip_prefix("mcp_")?.split_once('_');
-    marked.or_else(unmarked).or_else(|| tool.rsplit_once('.')).unwrap_or(("tools", tool))
-}
-
-fn is_of_server(tool: &str, server: &str) -> bool {
-    let tool = tool.to_lowercase();
-    match tool.strip_prefix("mcp__") {
-        Some(rest) => rest.split_once("__").is_some_and(|(own, _)| own == server),
-        None => tool
-            .strip_prefix("mcp_")
-            .unwrap_or(&tool)
-            .strip_prefix(server)
-            .is_some_and(|rest| rest.starts_with(['_', '.'])),
-    }
 }
 
 fn labelled(what: &str, name: &str) -> String {
