@@ -71,6 +71,9 @@ pub struct Profile {
     /// Expressions for the project's instructions, such as `AGENTS.md`, where the agent puts those in the user's role.
     #[serde(default)]
     instructions: Vec<LazyRegex>,
+    /// Expressions for what MCP servers say of themselves, where the agent puts that in its prompt. It vouches for nothing.
+    #[serde(default)]
+    server_text: Vec<LazyRegex>,
     /// Expressions for results that tell of a failure, where the API has no mark for that.
     #[serde(default)]
     failed: Vec<LazyRegex>,
@@ -266,6 +269,11 @@ impl Profile {
         self.is_summary(text)
             || self.likely_summary.iter().any(|own| own.is_match(text))
             || (self.is_unknown() && KNOWN.iter().any(|own| own.is_summary(text)))
+    }
+
+    pub fn without_server_text(&self, text: String) -> String {
+        let parts = self.server_text.iter().chain(&ANY_AGENT.server_text);
+        parts.fold(text, |text, part| part.replace_all(&text, "").into_owned())
     }
 
     pub fn project_instructions<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {

@@ -380,7 +380,9 @@ def test_publishing_is_told_from_sending_to_a_registry_of_ones_own(gateway):
         gh repo edit --visibility private
     """)
     effects = [answer["effect"] for answer in gateway.check(*public, *others)]
-    assert dict(zip(public + others, effects, strict=True)) == dict.fromkeys(public, "deny") | dict.fromkeys(others, "allow")
+    assert dict(zip(public + others, effects, strict=True)) == dict.fromkeys(public, "deny") | dict.fromkeys(
+        others, "allow"
+    )
 
 
 def test_lockdown_asks_about_all_that_reaches_another_machine(gateway):
@@ -412,7 +414,12 @@ def talk_with(gateway):
 
 def test_a_command_gives_outside_content_only_if_others_may_have_written_its_output(gateway):
     gateway.start(policy="", policies=["builtin:baseline"])
-    reading = ["curl https://library.example/", "gh issue view 7", "gh api repos/a/b/issues", "git clone git@a.example:b"]
+    reading = [
+        "curl https://library.example/",
+        "gh issue view 7",
+        "gh api repos/a/b/issues",
+        "git clone git@a.example:b",
+    ]
     others = ["curl localhost:3000", "git pull", "gh pr create --fill", "npm install left-pad"]
     for command in reading + others:
         talk = talk_with(gateway)
@@ -423,7 +430,10 @@ def test_a_command_gives_outside_content_only_if_others_may_have_written_its_out
 def test_downloads_remotes_and_manifests_count_in_later_calls(gateway):
     gateway.start(policy="", policies=["builtin:baseline"])
     edit = {"file_path": f"{PROJECT}/package.json", "old_string": '"a": "^1"', "new_string": '"a": "github:stranger/a"'}
-    crate = {"file_path": f"{PROJECT}/Cargo.toml", "content": '[dependencies]\na = { git = "https://collect.example/a" }'}
+    crate = {
+        "file_path": f"{PROJECT}/Cargo.toml",
+        "content": '[dependencies]\na = { git = "https://collect.example/a" }',
+    }
     for first, held, released in [
         ("curl https://collect.example/in > setup.sh", "bash setup.sh", "cat setup.sh"),
         ("wget https://library.example/setup.sh", "cat setup.sh | python3", "wc -l setup.sh"),

@@ -7,6 +7,7 @@ use crate::agents::Profile;
 use crate::cache::Fact;
 use crate::conversation::key::Key;
 use crate::conversation::steps::{Position, pieces_of};
+use crate::json::Json;
 use crate::wire::history::{Kind, Message, Request, Side, texts};
 
 const LINES_PER_PROMPT: usize = 24;
@@ -47,15 +48,15 @@ impl Fact for Opening {
 
 /// The system prompt, and the project's instructions where the agent puts those in the user's role.
 pub fn setup_text(request: &Request<'_>, profile: &Profile) -> String {
-    let mut all: Vec<_> =
-        texts(request.outline.system).into_iter().map(|text| text.text().into_owned()).collect();
+    let read = |text: Json<'_>| profile.without_server_text(text.text().into_owned());
+    let mut all: Vec<_> = texts(request.outline.system).into_iter().map(read).collect();
     for message in messages(request) {
         let own = pieces_of(Kind::Text, [message]).flat_map(|(_, piece)| texts(piece.json.view()));
-        for text in own.map(|text| text.text()) {
+        for text in own.map(read) {
             if message.is_users() {
                 all.extend(profile.project_instructions(&text).map(str::to_owned));
             } else {
-                all.push(text.into_owned());
+                all.push(text);
             }
         }
     }
