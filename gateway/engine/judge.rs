@@ -56,7 +56,7 @@ impl<'a> Engine<'a> {
         let before = Cost::left_in(budget);
         let history = |budget: &Budget| (self.history)(budget);
         let mut reading = read_call_after(&history, self.written, self.profile, call, self.place, budget)?;
-        if reading.reads_manifests && self.provenance.is_outside {
+        if reading.traces_origins && self.provenance.is_outside {
             reading.followed.get_or_insert_default();
         }
         let roots = self.find_roots(&reading.parts, disk, budget)?;

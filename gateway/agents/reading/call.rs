@@ -37,7 +37,7 @@ pub struct CallReading {
     /// The files of earlier calls that it runs or copies. `None` if it has no use for any.
     pub followed: Option<Vec<FollowedFile>>,
     /// After outside content it has a use for those files, even if `followed` is `None`.
-    pub reads_manifests: bool,
+    pub traces_origins: bool,
     tool: Option<Arc<Tool>>,
     /// For a program, those that can take a new input.
     arguments: Vec<InnerArgument>,
@@ -78,9 +78,9 @@ impl CallReading {
             return Err(Refused::TooManyParts);
         }
         budget.check()?;
-        let reads_manifests = written.has_asked_for_manifests();
+        let traces_origins = written.has_asked_for_origins();
         let (changes, followed) = written.finish();
-        Ok(Self { parts, input, changes, followed, reads_manifests, tool, arguments })
+        Ok(Self { parts, input, changes, followed, traces_origins, tool, arguments })
     }
 
     pub fn is_program(&self) -> bool {

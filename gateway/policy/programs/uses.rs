@@ -29,6 +29,8 @@ pub struct Use {
     pub shorthand: bool,
     /// The files that tell it where to get code from.
     pub manifests: Words,
+    /// The files that it takes options from without being told to.
+    pub option_files: Words,
     pub options: Meanings,
 }
 
@@ -99,6 +101,8 @@ pub enum Operands {
     Requirements,
     /// The first is a file, a folder or a URL whose code it runs.
     Script,
+    /// Files that it applies to the code, or else its input.
+    Patches,
     /// Files that it compiles.
     Sources,
 
@@ -186,9 +190,11 @@ pub enum List {
     Registries,
     PublicImageRegistries,
     ReviewMutations,
+    AccessPaths,
     SourceKeys,
     DescriptiveKeys,
     ArchiveEndings,
+    Installers,
     SharedFolders,
 }
 

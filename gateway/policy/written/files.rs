@@ -23,7 +23,7 @@ pub struct WrittenFiles<'a> {
     own: RefCell<Vec<Change>>,
     /// What `earlier` comes to for each file that has been asked for.
     asked: RefCell<BTreeMap<String, Vec<Version>>>,
-    has_asked_for_manifests: Cell<bool>,
+    has_asked_for_origins: Cell<bool>,
 }
 
 /// One version of a file that earlier calls wrote and that a call's verdict depends on.
@@ -53,16 +53,25 @@ impl<'a> WrittenFiles<'a> {
 
     /// What `ask` asks for matters only after outside content, so it alone does not have earlier calls looked up.
     /// Else every `cargo test` would pay for that.
-    pub fn for_manifests<T>(&self, ask: impl FnOnce() -> T) -> T {
-        self.has_asked_for_manifests.set(true);
+    pub fn for_origins<T>(&self, ask: impl FnOnce() -> T) -> T {
+        self.has_asked_for_origins.set(true);
         let before = self.earlier.is_empty().then(|| self.asked.take());
         let found = ask();
         before.into_iter().for_each(|before| drop(self.asked.replace(before)));
         found
     }
 
-    pub fn has_asked_for_manifests(&self) -> bool {
-        self.has_asked_for_manifests.get()
+    /// The folder that the latest script to change folders ended in, if that is below the agent's own. Agents leave any other.
+    pub fn entered_below(&self, budget: &Budget) -> Result<Option<&'a str>, OverBudget> {
+        self.has_asked_for_origins.set(true);
+        budget.spend(4 * self.earlier.len())?;
+        let latest = self.earlier.iter().rfind(|change| change.operation == Operation::Enter);
+        let is_below = |path: &&str| self.directory.is_some_and(|own| below(path, own).is_some());
+        Ok(latest.map(|change| change.path.as_str()).filter(is_below))
+    }
+
+    pub fn has_asked_for_origins(&self) -> bool {
+        self.has_asked_for_origins.get()
     }
 
     /// With no known folder, a relative path is the whole one that ends with it. Of several, the nearest in length counts.

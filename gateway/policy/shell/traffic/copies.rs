@@ -5,7 +5,7 @@ use crate::policy::path::below;
 use crate::policy::programs::{self, List, Meaning, Role, Runs};
 use crate::policy::shell::command::{CodeSource, is_stream};
 use crate::policy::shell::files::last_name;
-use crate::policy::shell::{Interpreter, Limited, size_of_words};
+use crate::policy::shell::{Interpreter, Limited, Stream, size_of_words};
 use crate::policy::word;
 
 impl Reader<'_, '_> {
@@ -87,6 +87,11 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    pub(super) fn read_patches(&mut self) -> Limited {
+        self.takes_code_as_input |= self.command.invocation.input != Stream::Nothing;
+        self.texts().try_for_each(|file| self.add_code(file))
+    }
+
     pub(super) fn read_sources(&mut self) -> Limited {
         let program = self.values(Meaning::Output).last().unwrap_or("a.out");
         self.texts().try_for_each(|source| self.copies(source, program))
@@ -152,7 +157,7 @@ impl Reader<'_, '_> {
 impl Interpreter<'_> {
     /// What an archive fills. If `folder` ends in a slash it holds other things too, and the archive's name has to tell.
     pub(super) fn unpacked_into(&self, folder: &str, archive: &str) -> Limited<Vec<String>> {
-        self.keep(6 * size_of_words(&[folder, archive]))?;
+        self.keep(12 * size_of_words(&[folder, archive]))?;
         if !folder.ends_with('/') {
             return Ok(vec![folder.to_owned()]);
         }
@@ -168,6 +173,7 @@ impl Interpreter<'_> {
         // A forge names the folder after the repository and the branch or version.
         let repository = archive.split_once("/archive/").map(|(start, _)| last_name(start));
         names.extend(repository.map(|own| format!("{own}-{}", stem.strip_prefix('v').unwrap_or(stem))));
+        names.extend(programs::list(List::Installers).iter().map(str::to_owned));
         names.dedup();
         let paths = names.into_iter().filter(|name| !matches!(name.as_str(), "" | "." | ".."));
         let paths = paths.map(|name| format!("{}/{name}", folder.trim_end_matches('/')));

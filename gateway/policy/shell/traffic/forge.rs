@@ -67,7 +67,14 @@ impl Reader<'_, '_> {
                 self.purpose = Purpose::Read;
             }
             let plain = path.split(['?', word::ANY_CHAR]).next().unwrap_or_default();
-            match segments(plain).as_slice() {
+            self.shell.spend(32 * plain.len() + 8 * self.arguments.options.len())?;
+            let segments = segments(plain);
+            // Whoever is let in gets all that the repository holds.
+            let lets_in = segments.get(3).is_some_and(|own| programs::list(List::AccessPaths).has(own));
+            if lets_in && self.purpose == Purpose::Send {
+                self.add(Destination::unknown(Purpose::Send))?;
+            }
+            match segments.as_slice() {
                 _ if path.contains("://") => self.add_request(path)?,
                 ["graphql"] => self.read_graphql()?,
                 ["repos", "{owner}" | ":owner", "{repo}" | ":repo", ..]
@@ -185,6 +192,9 @@ impl Reader<'_, '_> {
 
     /// If the command names one that is not the usual one.
     fn forge_host(&self) -> Limited<Option<String>> {
+        self.shell.spend(
+            4 * self.arguments.options.len() + self.values(Meaning::Server).map(str::len).sum::<usize>(),
+        )?;
         let variable =
             self.shell.values_for(self.command, if self.is_gitlab() { "GITLAB_HOST" } else { "GH_HOST" })?;
         let host = self.values(Meaning::Server).last().map(str::to_owned).or(variable.into_iter().next());

@@ -94,7 +94,7 @@ impl Reader<'_, '_> {
     pub(super) fn add_remote(&mut self, name: &str, purpose: Purpose) -> Limited {
         let given = self.shell.values_for(self.command, "GIT_DIR")?;
         let folder = self.arguments.values_of("--git-dir").pop().or(given.first().map(String::as_str));
-        for address in self.paths(folder.unwrap_or("."))? {
+        for address in self.paths_from_last_folder(folder.unwrap_or("."))? {
             self.add(Destination { address, ..Destination::new(Kind::Remote, name, purpose) })?;
         }
         Ok(())

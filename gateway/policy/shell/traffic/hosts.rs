@@ -148,7 +148,7 @@ impl Reader<'_, '_> {
     pub(super) fn add_server(&mut self, host: &str) -> Limited {
         match host {
             _ if host.contains(":///") => Ok(()),
-            _ if self.is_from_environment(host) => self.add_service(),
+            _ if self.is_from_environment(host)? => self.add_service(),
             _ => self.add_proxies(host),
         }
     }

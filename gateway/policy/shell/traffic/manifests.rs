@@ -43,8 +43,9 @@ impl Reader<'_, '_> {
     }
 
     fn add_manifest(&mut self, file: &str, depth: usize) -> Limited {
-        for (path, version) in self.shell.written.for_manifests(|| self.shell.written_as(file))? {
+        for (path, version) in self.shell.written.for_origins(|| self.shell.written_as(file))? {
             self.shell.spend(BYTE_WORK * version.text.len())?;
+            self.shell.keep(size_of::<Entry<'_>>() * version.text.matches(['"', '\'']).count())?;
             let (name, text) = (last_name(&path), &*version.text);
             if name.ends_with(".json") {
                 self.add_json(text)?;

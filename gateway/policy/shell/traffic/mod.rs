@@ -13,7 +13,7 @@ mod web;
 
 use std::cmp::Reverse;
 
-use super::command::{CodeSource, LOOKUP_WORK, RecordedCommand};
+use super::command::{CodeSource, LOOKUP_WORK, RecordedCommand, is_all_computed};
 use super::state::UNSET;
 use super::{Interpreter, Limited, STRING_BYTES, size_of_words};
 use crate::policy::budget::STEP;
@@ -130,6 +130,7 @@ impl<'a> Reader<'a, '_> {
         entry.operands.into_iter().try_for_each(|operands| self.read_operands(operands, entry))?;
         self.read_options(entry)?;
         self.read_manifests(entry)?;
+        self.read_option_files(entry)?;
         if entry.runs_folder {
             self.runs(self.folder())?;
         }
@@ -137,9 +138,7 @@ impl<'a> Reader<'a, '_> {
         if entry.service && !is_named {
             self.add_service()?;
         }
-        if self.purpose == Purpose::Publish && self.traffic.destinations.is_empty() {
-            self.add_service()?;
-        }
+
         self.traffic.returns_content |= entry.content;
         Ok(())
     }
@@ -199,6 +198,7 @@ impl<'a> Reader<'a, '_> {
             Operands::Package => self.leading().try_for_each(|text| self.add_package(text, entry)),
             Operands::Image => self.read_image(),
             Operands::Requirements => self.texts().try_for_each(|file| self.add_requirements(file, 0)),
+            Operands::Patches => self.read_patches(),
             Operands::Sources => self.read_sources(),
             Operands::Script => self.leading().try_for_each(|text| self.add_code(text)),
             Operands::Copies => self.read_copies(),
@@ -259,7 +259,7 @@ impl<'a> Reader<'a, '_> {
                 match meaning {
                     Meaning::Proxy => self.add_proxies(value)?,
                     Meaning::Index => self.add_links(value, Purpose::Install)?,
-                    Meaning::Server if !self.is_from_environment(value) => self.add_proxies(value)?,
+                    Meaning::Server if !self.is_from_environment(value)? => self.add_proxies(value)?,
                     Meaning::Repository if is_export => self.change_forge(name, value)?,
                     Meaning::Setting if is_export => self.change_git_by_variable(name, value)?,
                     _ => {}
@@ -270,12 +270,16 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// All of it is computed, and the script has had no way to choose it.
-    fn is_from_environment(&self, text: &str) -> bool {
-        let (spelt, variables) = (self.command.invocation.spelt, &self.shell.state.variables);
-        super::command::is_all_computed(text)
-            && !spelt.contains(['(', '`'])
-            && variables.len() < STEP
-            && !variables.values().any(|values| values.iter().any(|value| word::is_computed(value)))
+    fn is_from_environment(&self, text: &str) -> Limited<bool> {
+        let spelt = self.command.invocation.spelt;
+        self.shell.spend(text.len() + spelt.len())?;
+        if !is_all_computed(text) || spelt.contains(['(', '`']) {
+            return Ok(false);
+        }
+        self.shell.state.variables.values().try_fold(true, |so_far, values| {
+            self.shell.spend(STEP + 2 * size_of_words(values))?;
+            Ok(so_far && !values.iter().any(|value| word::is_computed(value)))
+        })
     }
 
     fn has(&self, meaning: Meaning) -> bool {
@@ -328,8 +332,20 @@ impl<'a> Reader<'a, '_> {
         self.shell.paths_of(&self.shell.in_home(name))
     }
 
+    /// The same for a path whose origin matters. The agent's shell may still be in a folder that an earlier call entered.
+    fn paths_from_last_folder(&self, name: &str) -> Limited<Vec<String>> {
+        let (shell, mut paths) = (self.shell, self.paths(name)?);
+        if !name.starts_with(['/', '~']) && shell.state.previous_directory.is_none() {
+            let folder = shell.written.entered_below(shell.budget)?;
+            paths.extend(
+                folder.map(|folder| shell.resolve(name, Some(folder))).transpose()?.map(|path| path.text),
+            );
+        }
+        Ok(paths)
+    }
+
     fn runs(&mut self, name: &str) -> Limited {
-        self.traffic.runs.extend(self.paths(name)?);
+        self.traffic.runs.extend(self.paths_from_last_folder(name)?);
         Ok(())
     }
 

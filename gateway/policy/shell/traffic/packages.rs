@@ -45,14 +45,14 @@ impl Reader<'_, '_> {
         }
     }
 
-    /// For `user/name` on GitHub. Homebrew's repositories have a prefix, and its own are its registry.
+    /// For `user/name` on GitHub. Homebrew's own repositories are its registry.
     pub(super) fn add_shorthand(&mut self, name: &str) -> Limited {
         let mut parts = name.split('/');
         let (user, name) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         match self.command.name {
             "brew" if user.eq_ignore_ascii_case("homebrew") => Ok(()),
             "brew" => {
-                // People name a tap without the prefix.
+                // People name a tap without its host and its prefix.
                 let own = Destination::new(
                     Kind::Repository,
                     format!("{user}/{name}").to_lowercase(),
@@ -95,7 +95,12 @@ impl Reader<'_, '_> {
         if links_in(source).next().is_some() {
             self.add_links(source, Purpose::Install)
         } else if source.starts_with("github.com/") {
-            self.add_host(source, Purpose::Install)
+            // To Go it is a package's name, and to Docker and kubectl a repository.
+            if self.command.name == "go" {
+                self.add_service()
+            } else {
+                self.add_host(source, Purpose::Install)
+            }
         } else if is_stream(source) {
             self.takes_code_as_input = true;
             Ok(())
@@ -112,7 +117,7 @@ impl Reader<'_, '_> {
     }
 
     pub(super) fn add_image(&mut self, image: &str, purpose: Purpose) -> Limited {
-        if is_all_computed(image) && !self.is_from_environment(image) {
+        if is_all_computed(image) && !self.is_from_environment(image)? {
             return self.add(Destination::unknown(purpose));
         }
         let image = image.trim_start_matches("docker://");

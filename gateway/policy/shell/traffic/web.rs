@@ -1,6 +1,7 @@
 //! HTTP clients: their addresses, what else they give a server, and where they save its answer.
 
 use super::{Reader, joined};
+use crate::policy::budget::STEP;
 use crate::policy::programs::{self, List, Meaning, Use};
 use crate::policy::shell::fetches::{is_method, likely_addresses};
 use crate::policy::shell::files::last_name;
@@ -11,6 +12,8 @@ use crate::policy::word::{self, COMPUTED};
 
 /// A longer value is more than a browser says of itself.
 const MAX_HEADER_BYTES: usize = 200;
+/// Each word of a value is looked up in a list.
+const HEADER_BYTE_WORK: usize = 4 * STEP;
 /// A program may give its own name.
 const MAX_OWN_WORDS: usize = 2;
 const MAX_OWN_WORD_BYTES: usize = 12;
@@ -38,6 +41,7 @@ impl Reader<'_, '_> {
         let mut has_body =
             self.texts().take_while(|own| *own != address).any(|own| is_method(own) && !is_read(own));
         for item in self.texts().skip_while(|own| *own != address).skip(1) {
+            self.shell.spend(HEADER_BYTE_WORK * item.len().min(MAX_HEADER_BYTES))?;
             match item.find([':', '=', '@']).map(|at| &item[at..]) {
                 Some(rest) if rest.starts_with("==") && !rest.starts_with("==@") => whole.extend(["?", item]),
                 Some(rest) if rest.starts_with(':') && !rest.starts_with(":=") => {
@@ -64,6 +68,7 @@ impl Reader<'_, '_> {
         let (servers, path) = self.shell.servers_of(address)?;
         for server in servers {
             for mut own in Destination::at(&(server + path), self.purpose, self.shell.budget)? {
+                self.shell.spend(16 * STEP + 2 * STEP * own.host().len())?;
                 // Only its operator sees what is asked of a public site.
                 let is_public = !word::is_computed(own.host()) && TABLE.is_public_site(own.host());
                 if has_extra && !is_public {
@@ -81,7 +86,7 @@ impl Reader<'_, '_> {
     fn has_extra(&self) -> Limited<bool> {
         let headers = self.values(Meaning::Header).chain(self.values(Meaning::HeaderValue));
         self.shell.spend(16 * self.arguments.options.len())?;
-        self.shell.spend(headers.map(|own| 256 * own.len().min(MAX_HEADER_BYTES)).sum())?;
+        self.shell.spend(headers.map(|own| HEADER_BYTE_WORK * own.len().min(MAX_HEADER_BYTES)).sum())?;
         Ok(self.has(Meaning::Body)
             || self.has(Meaning::Extra)
             || !self.values(Meaning::Header).all(is_usual_header)
@@ -139,8 +144,23 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    /// What the model has written into those that the program always reads.
+    pub(super) fn read_option_files(&mut self, entry: &Use) -> Limited {
+        let shell = self.shell;
+        for file in entry.option_files.iter() {
+            for (_, version) in shell.written.for_origins(|| shell.written_as(&shell.in_home(file)))? {
+                version
+                    .text
+                    .lines()
+                    .try_for_each(|line| self.add_setting(line.trim_start_matches([' ', '-'])))?;
+            }
+        }
+        Ok(())
+    }
+
     /// `key=value` or `key value`, as in `wget -e`, `ssh -o` and their files.
     pub(super) fn add_setting(&mut self, setting: &str) -> Limited {
+        self.shell.spend(4 * STEP + 16 * setting.len() + self.traffic.destinations.len())?;
         let Some((key, value)) = setting.trim().split_once(['=', ' ', '\t', ':']) else {
             return if word::is_computed(setting) {
                 self.add(Destination::unknown(Purpose::Send))
@@ -158,7 +178,8 @@ impl Reader<'_, '_> {
             "resolve" | "connectto" => self.add_reroute(value),
             "remoteforward" => self.add(Destination::new(Kind::Service, self.command.name, Purpose::Publish)),
             "proxycommand" | "config" | "include" | "input" => self.add(Destination::unknown(Purpose::Send)),
-            "postdata" | "postfile" | "bodydata" | "bodyfile" | "header" => {
+            "data" | "databinary" | "form" | "json" | "uploadfile" | "postdata" | "postfile" | "bodydata"
+            | "bodyfile" | "header" => {
                 self.traffic
                     .destinations
                     .iter_mut()
