@@ -33,13 +33,14 @@ impl Reader<'_> {
             Node::Default(parts) => {
                 let value = match value {
                     Value::Nothing | Value::Unset => self.evaluate(&parts[1])?,
-                    Value::Unknown => self.evaluate(&parts[1]).and_then(|own| self.either(&[own, value]))?,
+                    Value::Unknown | Value::Setting => self.evaluate(&parts[1]).and_then(|own| self.either(&[own, value]))?,
                     given => given,
                 };
                 self.assign(&parts[0], value, binding)
             }
             Node::Member(parts) => {
                 let (object, key) = (self.evaluate(&parts[0])?, self.evaluate(&parts[1])?);
+                self.set_url_member(&parts[0], &object, &key.to_text(), &value)?;
                 self.for_each(&object, |reader, object| reader.set_member(object, &key, &value)).map(drop)
             }
             Node::List(targets) => targets.iter().zip(0..).try_for_each(|(target, position)| {
@@ -82,8 +83,13 @@ impl Reader<'_> {
                     None => self.extend_list(*list, None, vec![value.clone()], false)?,
                 }
             }
-            // As in `socket.onmessage = handle`.
-            _ => self.hand_over(std::slice::from_ref(value))?,
+            (Value::Peer(own), _) => self.set_peer_member(own, &key.to_text(), value)?,
+            (Value::External(name), _) => self.set_external(name, &key.to_text(), value)?,
+            _ => {}
+        }
+        // As in `socket.onmessage = handle`.
+        if !matches!(object, Value::Table(_) | Value::List(_)) {
+            self.hand_over(std::slice::from_ref(value))?;
         }
         Ok(Value::Nothing)
     }

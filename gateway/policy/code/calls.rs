@@ -51,6 +51,7 @@ impl Reader<'_> {
             Lines::From(first) => Some(first + call.line),
             Lines::At(line) => line,
         };
+        self.note_query_change(&call.callee, &arguments)?;
         match key {
             Some(key) => self.for_each_combination(&[callee, key], |reader, parts| {
                 reader.call_method(&parts[0], &parts[1].to_text(), &arguments)
@@ -69,6 +70,7 @@ impl Reader<'_> {
             Value::Function(closure, this) => self.run(*closure, *this, arguments),
             Value::Builtin(meaning) => self.call_builtin(*meaning, arguments),
             Value::External(name) => self.call_external(name, arguments),
+            Value::Peer(own) => self.nested(|reader| reader.call_peer(own, arguments)),
             Value::Partial(bound) => {
                 let positional = [&bound.positional[..], &arguments.positional].concat();
                 let named = [&arguments.named[..], &bound.named].concat();
@@ -80,7 +82,7 @@ impl Reader<'_> {
             Value::Table(object) if self.field(*object, "__call__")?.is_some() => {
                 self.call_method(callee, &"__call__".into(), arguments)
             }
-            _ => self.call_unknown(arguments),
+            _ => self.guess_request("\0", arguments).and_then(|()| self.call_unknown(arguments)),
         }
     }
 
@@ -95,6 +97,8 @@ impl Reader<'_> {
             self.spend(STEP)?;
             match value {
                 Value::List(list) => self.lists[*list].is_exact = false,
+                Value::Peer(own) => self.hand_over_peer(own)?,
+                Value::Output(output) => self.write_unknown(*output)?,
                 Value::Function(..) | Value::Partial(_) => {
                     self.hold(STEP)?;
                     self.callbacks.push(value.clone());
@@ -154,6 +158,7 @@ impl Reader<'_> {
         let Closure { function, scope, class, source } = self.closures[closure].clone();
         let (usage, is_coarse, start) = (function.usage.get(), !self.is_thorough(), self.steps);
         if usage.open_calls == MAX_OPEN_CALLS || (usage.is_read_coarsely && usage.steps > CHEAP_STEPS) {
+            self.has_skipped |= usage.open_calls < MAX_OPEN_CALLS;
             return Ok(Value::Unknown);
         }
         let open_calls = usage.open_calls + 1;

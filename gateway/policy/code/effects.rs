@@ -13,8 +13,8 @@ use crate::policy::written::{Operation, Version};
 /// What reporting an effect counts as, so that a loop does not report more than can be judged.
 const EFFECT_STEPS: usize = 60;
 const COMMAND_NAMES: [&str; 3] = ["args", "cmd", "command"];
-const URL_NAMES: [&str; 7] = ["url", "uri", "base_url", "baseURL", "baseUrl", "prefixUrl", "href"];
-const HOST_NAMES: [&str; 5] = ["hostname", "host", "address", "PeerAddr", "PeerHost"];
+/// They run their input or their last word as code.
+const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "python3", "node", "perl", "ruby"];
 
 /// A file that is open for writing.
 pub struct Output {
@@ -45,6 +45,9 @@ impl Reader<'_> {
                 self.use_files(usage, std::slice::from_ref(path))?;
             }
             Meaning::Transfer(kind) => self.transfer(kind, path, arguments.get(1, &["dst", "target"]))?,
+            Meaning::Open if is_url(&path.to_text()) && self.language == Language::Ruby => {
+                return self.send_request(None, "GET", arguments).map(Some);
+            }
             Meaning::Open => {
                 let mode =
                     self.option(arguments, &["mode", "flags"])?.filter(|mode| mode.as_text().is_some());
@@ -60,7 +63,12 @@ impl Reader<'_> {
                 }
                 return Ok(Some(output));
             }
-            Meaning::Fetch | Meaning::Download | Meaning::Connect => self.reach(meaning, arguments)?,
+            Meaning::Network(network) => return self.call_network(network, arguments).map(Some),
+            Meaning::Unpack(position, name) => {
+                let folder = arguments.get(position, &[name]).cloned();
+                self.use_files(FileUse::Modify, folder.as_slice())?;
+                self.unpack(if position == 0 { &Value::Unknown } else { path }, folder.as_slice())?;
+            }
             _ => return Ok(None),
         }
         Ok(Some(Value::Unknown))
@@ -95,7 +103,7 @@ impl Reader<'_> {
         Ok(paths)
     }
 
-    fn use_files(&mut self, usage: FileUse, values: &[Value]) -> Read {
+    pub(super) fn use_files(&mut self, usage: FileUse, values: &[Value]) -> Read {
         self.paths(values)?.into_iter().try_for_each(|path| {
             let bytes = path.len();
             self.report(Effect::File(usage, path), bytes)
@@ -111,6 +119,19 @@ impl Reader<'_> {
                 Effect::Transfer { kind, from: from.clone(), to: to.clone() },
                 from.len() + to.len(),
             )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn unpack(&mut self, archive: &Value, folders: &[Value]) -> Read {
+        let archives = self.paths(std::slice::from_ref(archive))?;
+        if archives.is_empty() {
+            return self.note_saved(folders);
+        }
+        for to in self.paths(folders)? {
+            for from in &archives {
+                self.report(Effect::Unpack { from: from.clone(), to: to.clone() }, from.len() + to.len())?;
+            }
         }
         Ok(())
     }
@@ -146,6 +167,12 @@ impl Reader<'_> {
             let bytes = values.iter().map(|value| STEP + value.weight()).sum();
             reader.hold(bytes)?;
             let words: Vec<_> = words.iter().map(|word| reader.spelt(word)).collect();
+            let program = words.first().and_then(|own| own.rsplit('/').next()).unwrap_or_default();
+            let has_unknown_code = words.last().is_some_and(|own| is_unknown(own))
+                || (*input != Value::Nothing && input.as_literal().is_none());
+            if has_unknown_code && (is_unknown(program) || INTERPRETERS.contains(&program)) {
+                reader.note_unknown_code()?;
+            }
             let (directory, input) = (reader.spelt(directory), input.as_text().map(|text| text.to_string()));
             if !words.iter().all(|word| is_unknown(word)) {
                 let effect = match is_script {
@@ -175,53 +202,13 @@ impl Reader<'_> {
         self.report(effect, bytes + earlier + text.len())
     }
 
-    fn reach(&mut self, meaning: Meaning, arguments: &Arguments) -> Read {
-        let is_url = |value: &Value| value.as_text().is_some_and(|text| text.contains("://"));
-        let (given, _) = self.flattened(&arguments.positional)?;
-        // A method such as `GET`, or a port, may come first. What follows the address is data.
-        let is_method = |text: &str| text.len() < 8 && text.bytes().all(|letter| letter.is_ascii_uppercase());
-        let is_before = |value: &&Value| {
-            matches!(value, Value::Number(_)) || value.as_text().is_some_and(|text| is_method(text))
-        };
-        // Perl has its named arguments among the others.
-        let is_key = |value: &Value| {
-            value.as_text().is_some_and(|text| text.starts_with("Peer") && HOST_NAMES.contains(&&**text))
-        };
-        let first = given
-            .iter()
-            .position(is_key)
-            .map_or(given.iter().find(|value| !is_before(value)), |at| given.get(at + 1));
-        let first = first.map_or(&[][..], Value::alternatives);
-        let mut addresses: Vec<_> =
-            first.iter().filter(|value| meaning == Meaning::Connect || is_url(value)).cloned().collect();
-        if addresses.iter().all(|address| address.as_text().is_none()) {
-            addresses.extend(
-                self.option(arguments, &URL_NAMES)?.filter(|own| own.alternatives().iter().any(is_url)),
-            );
-            addresses.extend(self.option(arguments, &HOST_NAMES)?);
-        }
-        for address in addresses.iter().flat_map(Value::alternatives) {
-            match address.as_text() {
-                Some(text) if text.starts_with("file://") => {
-                    self.use_files(FileUse::Read, std::slice::from_ref(address))?
-                }
-                Some(text) if !is_unknown(text) && !text.starts_with('/') => {
-                    self.report(Effect::Fetch(text.to_string()), text.len())?
-                }
-                _ => {}
-            }
-        }
-        let saved = arguments.get(1, &["filename"]).filter(|_| meaning == Meaning::Download);
-        self.use_files(FileUse::Overwrite, saved.cloned().as_slice())
-    }
-
     fn open(&mut self, path: &Value, mode: &str) -> Read<Value> {
         let text = path.to_text();
         if let Some(script) = text.strip_prefix('|').filter(|_| self.language == Language::Ruby) {
             return self.call_builtin(Meaning::Shell, &Arguments::of(vec![Value::text(script)]));
         }
-        if text.contains("://") && !text.starts_with("file://") {
-            return self.call_builtin(Meaning::Fetch, &Arguments::of(vec![path.clone()]));
+        if is_url(&text) {
+            return self.call_builtin(Meaning::request("GET"), &Arguments::of(vec![path.clone()]));
         }
         let (paths, mode) = (std::slice::from_ref(path), mode.split(':').next().unwrap_or_default());
         // Anything longer is something else, such as an encoding.
@@ -282,8 +269,22 @@ impl Reader<'_> {
         self.call_unknown(arguments).map(Some)
     }
 
+    pub(super) fn write_unknown(&mut self, output: usize) -> Read {
+        // The path is where it was when the file was opened.
+        for path in self.outputs[output].path.clone().alternatives() {
+            let path = path.to_text();
+            if self.has_fetched && !is_unknown(&path) {
+                self.report_path(Effect::Save, path.to_string())?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn write(&mut self, output: usize, value: &Value) -> Read {
         for value in value.alternatives() {
+            if !matches!(value, Value::Content(_) | Value::Number(_)) && value.as_literal().is_none() {
+                self.write_unknown(output)?;
+            }
             if let Value::Content(content) = value {
                 self.change(output, Operation::Copy(content.path.clone()), content.path.len())?;
                 for (old, new) in &content.replaced {
@@ -330,6 +331,10 @@ impl Reader<'_> {
         }
         Ok(())
     }
+}
+
+fn is_url(text: &str) -> bool {
+    text.contains("://") && !text.starts_with("file://")
 }
 
 fn is_unknown(text: &str) -> bool {

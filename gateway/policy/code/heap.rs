@@ -138,6 +138,9 @@ impl Reader<'_> {
 
     /// Takes over the fields of `other`.
     pub(super) fn update_fields(&mut self, table: usize, other: &Value) -> Read {
+        if !matches!(other, Value::Table(own) if *own != ENVIRONMENT) && *other != Value::Nothing {
+            self.set_field(table, &Value::Unknown.to_text(), Value::Unknown)?;
+        }
         let Value::Table(other) = other else { return self.doubt_fields(table) };
         self.fields(*other)?.into_iter().try_for_each(|(name, value)| self.set_field(table, &name, value))
     }

@@ -14,6 +14,8 @@ pub struct Program<'a> {
     pub arguments: &'a [String],
     /// Modules that the command line has it import first.
     pub preloaded: &'a [&'a str],
+    /// A runner of tests loads it, and calls its tests.
+    pub is_test: bool,
 }
 
 /// The reading is past a limit. The budget or the host knows which.
@@ -47,10 +49,38 @@ pub enum Effect {
     },
     /// What is known of a file's new content.
     Change(String, Operation),
-    /// A URL or a bare host.
-    Fetch(String),
-    /// The program evaluates what it has fetched.
+    /// A command that would do the same. It is not run.
+    Like(Vec<String>),
+    Reach {
+        contact: Contact,
+        /// A URL or a bare host.
+        address: String,
+        /// Rules for `WebFetch` are to see its host.
+        is_fetch: bool,
+    },
+    /// A message goes to this address.
+    Mail(String),
+    /// The file may get what the program has fetched.
+    Save(String),
+    Unpack {
+        from: String,
+        to: String,
+    },
+    /// All that it runs or imports, if they exist.
+    RunFiles(Vec<String>),
+    /// It runs code that may be what it has fetched.
+    RunAnswer,
+    /// It certainly does.
     RunDownload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Contact {
+    /// The name of a host is resolved.
+    LookUp,
+    Read,
+    Install,
+    Send,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +115,7 @@ pub trait Host {
     fn report(&mut self, effect: &Effect, site: Site<'_>) -> Result<(), Stopped>;
     /// Each text that the model may have written there, with the file's whole path.
     fn written(&mut self, path: &str) -> Result<Vec<(String, Version)>, Stopped>;
-    /// The values that a variable of the environment may have. None if that is not known.
-    fn variable(&mut self, name: &str) -> Result<Vec<String>, Stopped>;
+    /// The values that a variable of the environment may have. `None` is the one that the user has given it.
+    fn variable(&mut self, name: &str) -> Result<Vec<Option<String>>, Stopped>;
     fn absolute(&mut self, path: &str) -> Result<String, Stopped>;
 }

@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use super::arguments::Arguments;
 use super::heap::{self, DIRECTORY};
 use super::meaning::{Language, Meaning};
+use super::network::ANSWER;
 use super::texts::{quoted, split_words};
 use super::tree::{Jump, dedent};
 use super::value::{Partial, Value};
@@ -21,6 +22,7 @@ impl Reader<'_> {
     pub(super) fn meaning(&mut self, name: &str) -> Read<Option<Meaning>> {
         self.spend(2 * STEP + 4 * name.len())?;
         Ok(match self.language {
+            _ if name.starts_with(ANSWER) => None,
             Language::Python => python::meaning(name),
             Language::JavaScript => javascript::meaning(name),
             Language::Perl => perl_ruby::perl_meaning(name),
@@ -51,7 +53,7 @@ impl Reader<'_> {
     pub(super) fn call_external(&mut self, name: &str, arguments: &Arguments) -> Read<Value> {
         let result = match self.meaning(name)? {
             Some(meaning) => self.call_builtin(meaning, arguments)?,
-            None => self.call_unknown(arguments)?,
+            None => self.guess_request(name, arguments).and_then(|()| self.call_unknown(arguments))?,
         };
         if result == Value::Unknown { self.external(&format!("{name}()")) } else { Ok(result) }
     }
@@ -152,6 +154,9 @@ impl Reader<'_> {
             Meaning::Exit => {
                 self.jump = Some(Jump::Exit);
                 Ok(Value::Unknown)
+            }
+            Meaning::RunTests if !std::mem::replace(&mut self.is_test, true) => {
+                self.run_tests().map(|()| Value::Unknown)
             }
             Meaning::FileTest => Ok(Value::FileTest),
 

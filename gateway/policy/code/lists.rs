@@ -61,7 +61,7 @@ impl Reader<'_> {
         for value in values {
             let is_list = value.alternatives().iter().any(|own| matches!(own, Value::List(_)));
             let (more, is_all) = if is_list { self.items(value)? } else { (vec![value.clone()], true) };
-            is_exact &= is_all && *value != Value::Unknown && items.len() + more.len() <= MAX_ITEMS;
+            is_exact &= is_all && !value.is_unknown() && items.len() + more.len() <= MAX_ITEMS;
             items.extend(more.into_iter().take(MAX_ITEMS.saturating_sub(items.len())));
         }
         Ok((items, is_exact))

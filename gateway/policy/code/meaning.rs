@@ -58,12 +58,9 @@ pub enum Meaning {
     },
     /// It takes a text, and then an open file.
     Print,
-    /// An argument is a URL, or has a field with one.
-    Fetch,
-    /// As `Fetch`, with a file for the response after the URL.
-    Download,
-    /// An argument is a host, or has a field with one.
-    Connect,
+    Network(Network),
+    /// It unpacks an archive into the folder at that position, or under that name.
+    Unpack(usize, &'static str),
 
     Home,
     ExpandUser,
@@ -84,6 +81,8 @@ pub enum Meaning {
     Parent,
     BaseName,
     Url,
+    /// It takes the base first.
+    JoinUrl,
     FileOfUrl,
     ListNames,
     ListPaths,
@@ -116,6 +115,9 @@ pub enum Meaning {
     ImportBeside,
     AddModuleFolder,
     RunFile,
+    /// It takes a name, and then the file of a module.
+    LoadFile,
+    RunTests,
     Evaluate,
     Attribute,
     /// The method of the base class that its first argument names.
@@ -138,4 +140,51 @@ pub enum Meaning {
     },
     DeclareSubcommand,
     ParseArguments,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// With its method of HTTP, which is empty where the arguments may name one.
+    Request(&'static str),
+    /// It takes a URL, and a file for the answer.
+    Download,
+    /// It makes an object, which may be a request with that method.
+    Object(PeerKind, &'static str),
+    /// It makes a client, and its arguments are no part of any request.
+    Opener,
+    /// It opens a connection that can carry anything.
+    Socket,
+    /// Its last argument is the address.
+    Datagram,
+    LookUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeerKind {
+    /// It makes requests, and may have a base for their addresses.
+    Client,
+    /// The same, to one host.
+    Connection,
+    /// A request that something else sends.
+    Prepared,
+    /// A request that is under way, and can still be written to.
+    Started,
+    Mail,
+    /// With the name of its client on the command line.
+    Database(&'static str),
+    Repository,
+}
+
+impl Meaning {
+    pub const SOCKET: Self = Self::Network(Network::Socket);
+    pub const LOOK_UP: Self = Self::Network(Network::LookUp);
+    pub const DOWNLOAD: Self = Self::Network(Network::Download);
+
+    pub fn request(method: &'static str) -> Self {
+        Self::Network(Network::Request(method))
+    }
+
+    pub fn object(kind: PeerKind) -> Self {
+        Self::Network(Network::Object(kind, ""))
+    }
 }

@@ -58,6 +58,7 @@ impl Reader<'_> {
             match &parts[0] {
                 Value::Table(table) => Ok(reader.table_member(*table, &name)?.unwrap_or(Value::Unknown)),
                 Value::List(list) => reader.list_member(*list, &parts[1]),
+                Value::Peer(own) => reader.peer_member(own, &name),
                 Value::Path(path) => reader.path_member(path, &name),
                 // The entries of a folder are followed as their names.
                 text @ Value::Text(_) if matches!(&*name, "name" | "path") => Ok(text.clone()),
@@ -99,16 +100,19 @@ impl Reader<'_> {
             return Ok(value);
         }
         let values = self.host.variable(name)?;
-        self.hold(values.iter().map(|value| STEP + value.len()).sum())?;
-        let known =
-            |text: &String| if text.chars().eq([COMPUTED]) { Value::Unknown } else { Value::text(text) };
+        self.hold(values.iter().flatten().map(|value| STEP + value.len()).sum())?;
+        let known = |text: &Option<String>| match text {
+            None => Value::Setting,
+            Some(text) if text.chars().eq([COMPUTED]) => Value::Unknown,
+            Some(text) => Value::text(text),
+        };
         self.either(&values.iter().map(known).collect::<Vec<_>>())
     }
 
     /// The value, or else the default.
     pub(super) fn or_else(&mut self, value: Value, default: Option<&Value>) -> Read<Value> {
         match default {
-            Some(default) if value.alternatives().contains(&Value::Unknown) => {
+            Some(default) if value.alternatives().iter().any(Value::is_unknown) => {
                 self.either(&[default.clone(), value])
             }
             _ => Ok(value),
@@ -149,7 +153,7 @@ impl Reader<'_> {
             "bind" if is_function => {
                 self.call_builtin(Meaning::Partial, &Arguments::of(arguments.from(1).to_vec()).after(object))
             }
-            "send" | "public_send" | "__send__" if is_ruby => self.nested(|reader| {
+            "send" | "public_send" | "__send__" if is_ruby && !matches!(object, Value::Peer(_)) => self.nested(|reader| {
                 reader.call_method(
                     object,
                     &arguments.at(0).to_text(),
@@ -160,19 +164,19 @@ impl Reader<'_> {
                 Ok(Value::FileTest)
             }
             // Only a path has these.
-            "joinpath" if *object == Value::Unknown => {
+            "joinpath" if object.is_unknown() => {
                 self.call_builtin(Meaning::MakePath, &arguments.after(object))
             }
-            _ if matches!(object, Value::External(_)) => self
+            _ if matches!(object, Value::External(_) | Value::Peer(_)) => self
                 .member(object, &Value::Text(Rc::clone(name)))
                 .and_then(|own| self.call_member(own, arguments)),
-            _ => self.call_unknown(arguments),
+            _ => self.guess_request(name, arguments).and_then(|()| self.call_unknown(arguments)),
         }
     }
 
     /// Ruby has no way to name a field but to call it.
     fn call_member(&mut self, member: Value, arguments: &Arguments) -> Read<Value> {
-        let is_data = !member.is_callable() && !matches!(member, Value::External(_));
+        let is_data = !member.is_callable() && !matches!(member, Value::External(_) | Value::Peer(_));
         if self.language == Language::Ruby && is_data && arguments.positional.is_empty() {
             return Ok(member);
         }
@@ -226,6 +230,10 @@ impl Reader<'_> {
         name: &str,
         arguments: &Arguments,
     ) -> Read<Option<Value>> {
+        if matches!(name, "extractall" | "extract") {
+            let folder = arguments.get(usize::from(name == "extract"), &["path"]).cloned();
+            self.unpack(&Value::text(&content.path), folder.as_slice())?;
+        }
         Ok(match (name, arguments.at(0).as_text(), arguments.at(1).as_text()) {
             ("read" | "decode" | "encode" | "toString" | "to_s" | "strip" | "trim", ..) => {
                 Some(Value::Content(Rc::clone(content)))

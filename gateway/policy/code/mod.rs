@@ -12,6 +12,8 @@ mod arguments;
 mod assignments;
 mod calls;
 mod command_line;
+mod downloads;
+mod drivers;
 mod effects;
 mod flow;
 mod heap;
@@ -22,26 +24,33 @@ mod lists;
 mod meaning;
 mod members;
 mod modules;
+mod network;
 mod operators;
 mod paths;
+mod peers;
 mod perl_ruby;
 mod python;
+mod requests;
+mod test_functions;
 #[cfg(test)]
 mod tests;
 mod texts;
 mod tree;
+mod urls;
 mod value;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::budget::{Budget, Reservation, STEP};
 use command_line::Declared;
 use effects::Output;
 use heap::{Closure, Kind, List, Table};
-pub use host::{Effect, FileUse, Host, Program, Site, Stopped, Transfer};
+pub use host::{Contact, Effect, FileUse, Host, Program, Site, Stopped, Transfer};
 pub use meaning::Language;
 use modules::{Lines, Source};
+use peers::Peer;
+use requests::Request;
 use tree::{Jump, Name, Node};
 use value::Value;
 
@@ -101,6 +110,19 @@ struct Reader<'a> {
     unflushed: Vec<usize>,
     reported: HashSet<(Effect, Option<usize>)>,
     last_started: Option<Effect>,
+
+    peers: Vec<Peer>,
+    /// What a library adds to each request that has no client.
+    defaults: Request,
+    /// Those that messages have been addressed to.
+    recipients: Vec<Value>,
+    has_fetched: bool,
+    files_run: BTreeSet<String>,
+    /// Of the main program, only a part is known.
+    is_partial: bool,
+    is_test: bool,
+    /// Some code has been left unread, for its depth or its cost.
+    has_skipped: bool,
 }
 
 /// Tells the host what the program does, in the order in which it would.
@@ -136,6 +158,14 @@ pub fn read_code(program: &Program<'_>, host: &mut dyn Host, budget: &Budget) ->
         unflushed: Vec::new(),
         reported: HashSet::new(),
         last_started: None,
+        peers: Vec::new(),
+        defaults: Request::default(),
+        recipients: Vec::new(),
+        has_fetched: false,
+        files_run: BTreeSet::new(),
+        is_partial: program.first_line.is_none(),
+        is_test: program.is_test,
+        has_skipped: false,
     };
     stacker::maybe_grow(STACK_BYTES, STACK_BYTES + (8 << 20), move || reader.main(program))
 }
@@ -179,6 +209,7 @@ impl Reader<'_> {
     fn nested(&mut self, read: impl FnOnce(&mut Self) -> Read<Value>) -> Read<Value> {
         self.spend(BYTES_PER_STEP)?;
         if self.nesting == MAX_NESTING {
+            self.has_skipped = true;
             return Ok(Value::Unknown);
         }
         self.nesting += 1;

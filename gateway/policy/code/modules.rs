@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::arguments::Arguments;
 use super::heap::{self, Kind};
-use super::host::{Effect, Program};
-use super::meaning::{Language, Meaning};
+use super::host::{Contact, Effect, Program};
+use super::meaning::{Language, Meaning, PeerKind};
+use super::network::ANSWER;
 use super::paths::parent;
-use super::tree::{Binding, Input, Name, Node, PLACEHOLDER, THIS};
+use super::tree::{Binding, Depth, Input, Name, Node, PLACEHOLDER, THIS};
 use super::value::Value;
 use super::{Read, Reader, STEP, javascript, perl_ruby, python};
 use crate::policy::word::{self, COMPUTED};
@@ -47,11 +48,14 @@ impl Reader<'_> {
         self.command_line = self.new_list(words, is_exact)?;
         self.module_folders.push(program.path.map_or(".", parent).into());
         self.modules.extend(program.path.map(|path| (path.into(), Value::Table(heap::MAIN))));
-        self.prepare_module("__main__")?;
+        self.prepare_module(if program.is_test { "test" } else { "__main__" })?;
         for module in program.preloaded {
             self.import(module, false)?;
         }
         self.run_source(program.text, program.first_line.is_none())?;
+        if program.is_test {
+            self.run_tests()?;
+        }
         // The rest of the file may call what a part of it defines.
         let defined = if program.first_line.is_none() { self.closures.len() } else { 0 };
         for closure in 0..defined {
@@ -61,6 +65,14 @@ impl Reader<'_> {
         }
         for callback in std::mem::take(&mut self.callbacks) {
             self.perhaps(|reader| reader.apply(&callback, &Arguments::open(Vec::new())))?;
+        }
+        if self.has_skipped {
+            self.scan_for_addresses(program.text)?;
+        }
+        let files: Vec<_> = std::mem::take(&mut self.files_run).into_iter().collect();
+        if !files.is_empty() {
+            let bytes = files.iter().map(|path| STEP + path.len()).sum();
+            self.report(Effect::RunFiles(files), bytes)?;
         }
         self.flush()
     }
@@ -111,11 +123,14 @@ impl Reader<'_> {
 
     fn run_source(&mut self, text: &str, is_partial: bool) -> Read<Value> {
         if text.len() > MAX_SOURCE_BYTES {
-            return Ok(Value::Unknown);
+            return self.scan_for_addresses(text).map(|()| Value::Unknown);
         }
         // A long program is not yet a reason to read it coarsely.
         let steps = self.steps;
-        let (tree, tokens) = self.parse(text, is_partial)?;
+        let (tree, tokens, is_cut) = self.parse(text, is_partial)?;
+        if is_cut {
+            self.scan_for_addresses(text)?;
+        }
         self.hold(2 * (text.len() + STEP * tokens))?;
         self.steps = steps + 1;
         let value = self.evaluate(&tree)?;
@@ -123,22 +138,23 @@ impl Reader<'_> {
         Ok(value)
     }
 
-    fn parse(&self, text: &str, is_partial: bool) -> Read<(Node, usize)> {
-        let (budget, tokens) = (self.budget, Cell::new(0));
+    /// Also gives the number of tokens, and whether something is left out.
+    fn parse(&self, text: &str, is_partial: bool) -> Read<(Node, usize, bool)> {
+        let (budget, tokens, depth) = (self.budget, Cell::new(0), Depth::default());
         budget.spend(16 * STEP + 24 * text.len())?;
         let tree = budget.temporarily(|| {
             budget.keep(12 * text.len())?;
             let has_gaps = is_partial || word::is_computed(text);
             let text = word::without_globs(text.trim_start_matches('\u{feff}')).replace("\r\n", "\n");
             let text = text.replace(COMPUTED, &PLACEHOLDER.to_string());
-            let input = Input { text: &text, has_gaps, budget, tokens: &tokens };
+            let input = Input { text: &text, has_gaps, budget, tokens: &tokens, depth: &depth };
             match self.language {
                 Language::Python => python::parse(input),
                 Language::JavaScript => javascript::parse(input),
                 Language::Perl | Language::Ruby => perl_ruby::parse(input, self.language),
             }
         })?;
-        Ok((tree, tokens.get()))
+        Ok((tree, tokens.get(), depth.is_cut()))
     }
 
     pub(super) fn call_loader(&mut self, meaning: Meaning, arguments: &Arguments) -> Read<Value> {
@@ -156,16 +172,22 @@ impl Reader<'_> {
                 Ok(Value::Nothing)
             }
             (Meaning::Evaluate, Value::Content(content)) => self.include(&content.path),
-            (Meaning::Evaluate, Value::External(name)) => {
-                for (end, _) in name.match_indices("()") {
-                    if matches!(self.meaning(&name[..end])?, Some(Meaning::Fetch | Meaning::Connect)) {
-                        self.report(Effect::RunDownload, 0)?;
-                    }
+            (Meaning::Evaluate, _) if first.as_text().is_none() => {
+                if self.is_answer(first)? {
+                    self.report(Effect::RunDownload, 0)?;
                 }
+                self.note_unknown_code().map(|()| Value::Unknown)
+            }
+            (Meaning::LoadFile, _) => {
+                let file = arguments.get(1, &["location", "path"]).unwrap_or(&Value::Unknown);
+                self.paths(std::slice::from_ref(file))?.iter().try_for_each(|path| self.note_run(path))?;
                 Ok(Value::Unknown)
             }
-            (_, Value::Unknown | Value::External(_)) => Ok(Value::Unknown),
+            (_, Value::Unknown | Value::Setting | Value::External(_)) => Ok(Value::Unknown),
             (Meaning::Evaluate, _) => {
+                if word::is_computed(&text) {
+                    self.note_unknown_code()?;
+                }
                 let source = Source { path: self.source.path.clone(), lines: Lines::At(self.line) };
                 self.in_source(source, |reader| reader.run_source(&text, false))
             }
@@ -185,6 +207,17 @@ impl Reader<'_> {
         }
     }
 
+    fn is_answer(&mut self, value: &Value) -> Read<bool> {
+        let name = match value {
+            Value::External(name) => name,
+            Value::Peer(own) => return Ok(self.peers[own.peer].kind == PeerKind::Started),
+            _ => return Ok(false),
+        };
+        name.match_indices("()").try_fold(name.starts_with(ANSWER), |so_far, (end, _)| {
+            Ok(so_far || self.meaning(&name[..end])? == Some(Meaning::SOCKET))
+        })
+    }
+
     fn in_source(&mut self, source: Source, read: impl FnOnce(&mut Self) -> Read<Value>) -> Read<Value> {
         self.hold(STEP + source.path.as_deref().map_or(0, str::len))?;
         let outer = (std::mem::replace(&mut self.source, Rc::new(source)), self.line);
@@ -196,6 +229,7 @@ impl Reader<'_> {
     /// Reads a written file in the current scope.
     fn include(&mut self, path: &str) -> Read<Value> {
         self.flush()?;
+        self.note_run(path)?;
         for (path, version) in self.host.written(path)? {
             if self.source.path.as_deref() != Some(&path) {
                 let lines = if version.is_partial { Lines::At(None) } else { Lines::From(1) };
@@ -211,9 +245,15 @@ impl Reader<'_> {
         if let Some(module) = self.modules.get(name).filter(|_| !name.starts_with('.')) {
             return Ok(module.clone());
         }
+        if name.starts_with("https://") || name.starts_with("http://") {
+            return self.reach(Contact::Install, name, false).map(|()| Value::Unknown);
+        }
         self.flush()?;
         self.hold(2 * MAX_PLACES * name.len())?;
         for path in self.module_paths(name, is_beside) {
+            if self.language != Language::Python || !python::is_common_module(name) {
+                self.note_run(&path)?;
+            }
             if let Some(module) = self.load(&path, name)? {
                 if self.language == Language::Python {
                     self.modules.insert(name.into(), module.clone());

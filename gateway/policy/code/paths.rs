@@ -124,14 +124,11 @@ impl Reader<'_> {
             }
             Meaning::Parent => self.joined(&[parent(&text)])?,
             Meaning::BaseName => self.joined(&[base_name(&text)])?,
-            Meaning::Url => match arguments.positional.get(1).map(Value::to_text) {
-                Some(base) if !text.contains("://") => {
-                    let host_end = base.find("://").and_then(|at| Some(at + 3 + base[at + 3..].find('/')?));
-                    let end = if text.starts_with('/') { host_end } else { host_end.and(base.rfind('/')) };
-                    self.joined(&[&base[..end.unwrap_or(base.len())], "/", text.trim_start_matches('/')])?
-                }
-                _ => first.clone(),
+            Meaning::Url => match arguments.positional.get(1) {
+                Some(base) => self.join_url(base, first)?,
+                None => first.clone(),
             },
+            Meaning::JoinUrl => self.join_url(first, arguments.at(1))?,
             Meaning::FileOfUrl => self.joined(&[text.strip_prefix("file://").unwrap_or(&text)])?,
             Meaning::Which => self.joined(&["\0/", &text])?,
             Meaning::ListNames => self.new_list(vec![Value::text("\u{2}")], false)?,
@@ -170,18 +167,6 @@ impl Reader<'_> {
             items.push(if let Value::Path(_) = folder { path.into_path() } else { path });
         }
         self.new_list(items, false)
-    }
-
-    /// A URL is followed as its text.
-    pub(super) fn url_member(&mut self, url: &str, name: &str) -> Read<Value> {
-        let Some((_, rest)) = url.split_once("://") else { return Ok(Value::Unknown) };
-        let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        match name {
-            "href" => self.joined(&[url]),
-            "host" | "hostname" | "netloc" => self.joined(&[host]),
-            "pathname" => self.joined(&[path]),
-            _ => Ok(Value::Unknown),
-        }
     }
 
     pub(super) fn path_member(&mut self, path: &Name, name: &str) -> Read<Value> {

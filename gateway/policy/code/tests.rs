@@ -22,8 +22,8 @@ impl Host for Recorder {
         Ok(Vec::new())
     }
 
-    fn variable(&mut self, _: &str) -> Result<Vec<String>, Stopped> {
-        Ok(Vec::new())
+    fn variable(&mut self, _: &str) -> Result<Vec<Option<String>>, Stopped> {
+        Ok(vec![None])
     }
 
     fn absolute(&mut self, path: &str) -> Result<String, Stopped> {
@@ -33,7 +33,7 @@ impl Host for Recorder {
 
 fn effects(language: Language, text: &str, first_line: Option<usize>) -> Result<Vec<Effect>, Stopped> {
     let mut recorder = Recorder::default();
-    let program = Program { language, text, path: None, first_line, arguments: &[], preloaded: &[] };
+    let program = Program { language, text, path: None, first_line, arguments: &[], preloaded: &[], is_test: false };
     read_code(&program, &mut recorder, &Budget::full()).map(|()| recorder.0)
 }
 

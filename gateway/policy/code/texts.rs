@@ -117,6 +117,10 @@ impl Reader<'_> {
             "unpack1" if arguments.at(0).to_text().starts_with('m') => Some(Meaning::Base64),
             _ => None,
         };
+        // Ruby's open-uri.
+        if matches!(name, "open" | "read") && text.contains("://") {
+            return self.call_builtin(Meaning::request("GET"), &arguments.after(&own)).map(Some);
+        }
         if let Some(meaning) = meaning {
             return self.call_builtin(meaning, &Arguments::of(vec![own])).map(Some);
         }
@@ -140,7 +144,7 @@ impl Reader<'_> {
                 | "valueOf",
                 _,
             ) => Ok(own),
-            ("host" | "hostname", _) => self.url_member(text, name),
+            ("host" | "hostname" | "request_uri" | "path", _) => self.url_member(text, name),
             ("join", _) if text.is_empty() && arguments.at(0).as_text().is_some() => {
                 Ok(arguments.at(0).clone())
             }

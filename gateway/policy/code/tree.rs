@@ -10,7 +10,7 @@ use crate::policy::word::COMPUTED;
 /// Stands for an unknown value in source text. Each language takes it for a letter of a name.
 pub const PLACEHOLDER: char = '\u{a66e}';
 /// Bounds the depth of a tree. What lies deeper is an unknown value.
-pub const MAX_DEPTH: usize = 96;
+const MAX_DEPTH: usize = 96;
 /// The variable that holds a method's object.
 pub const THIS: &str = "this";
 /// The variable that holds the subject of a `switch`.
@@ -84,6 +84,8 @@ pub struct Function {
     pub body: Node,
     /// Naming it calls it.
     pub is_getter: bool,
+    /// It is a fixture that a runner of tests calls unasked.
+    pub runs_with_each_test: bool,
     pub usage: Cell<Usage>,
 }
 
@@ -147,6 +149,36 @@ pub struct Input<'a> {
     pub budget: &'a Budget,
     /// Counts the tokens, for the size of the tree.
     pub tokens: &'a Cell<usize>,
+    pub depth: &'a Depth,
+}
+
+/// How deep a parser is, and whether it has left something out.
+#[derive(Default)]
+pub struct Depth {
+    level: Cell<usize>,
+    is_cut: Cell<bool>,
+}
+
+impl Depth {
+    /// `None` at the limit.
+    pub fn nested(&self, make: impl FnOnce() -> Node) -> Option<Node> {
+        if self.level.get() == MAX_DEPTH {
+            self.cut();
+            return None;
+        }
+        self.level.update(|level| level + 1);
+        let node = make();
+        self.level.update(|level| level - 1);
+        Some(node)
+    }
+
+    pub fn cut(&self) {
+        self.is_cut.set(true);
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.is_cut.get()
+    }
 }
 
 impl Input<'_> {

@@ -15,6 +15,8 @@ const MAX_COMBINATIONS: usize = 64;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Unknown,
+    /// The unknown value of a variable of the environment that the call has not set.
+    Setting,
     /// Of a variable whose assignment has not run.
     Unset,
     Nothing,
@@ -38,6 +40,7 @@ pub enum Value {
     /// A file that is open for writing.
     Output(usize),
     Content(Rc<Content>),
+    Peer(Rc<PeerMember>),
     Either(Rc<[Value]>),
 }
 
@@ -47,6 +50,14 @@ pub struct Partial {
     pub function: Value,
     pub positional: Vec<Value>,
     pub named: Vec<(Name, Value)>,
+}
+
+/// An object that talks to a server, or something in it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PeerMember {
+    pub peer: usize,
+    /// Such as `.headers.update`. It is empty for the object itself.
+    pub path: String,
 }
 
 /// What a file holds, with each text replaced by the one beside it.
@@ -80,6 +91,10 @@ impl Value {
             Self::Number(number) => number.to_string().into(),
             _ => COMPUTED.to_string().into(),
         }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown | Self::Setting)
     }
 
     pub fn is_callable(&self) -> bool {
@@ -131,6 +146,12 @@ impl Reader<'_> {
                 kept.push(value.clone());
             }
         }
+        // The user's setting stands for the same server as its default. The mark keeps it from being equal to that.
+        if let Some(at) = kept.iter().position(|value| *value == Value::Setting)
+            && let Some(default) = kept.iter().filter_map(Value::as_text).find(|text| is_address(text))
+        {
+            kept[at] = self.joined(&[&Rc::clone(default), "#\0"])?;
+        }
         if kept.len() < 2 {
             return Ok(kept.pop().unwrap_or(if values.is_empty() { Value::Unknown } else { Value::Unset }));
         }
@@ -179,4 +200,9 @@ impl Reader<'_> {
         }
         self.merge(outcomes)
     }
+}
+
+fn is_address(text: &str) -> bool {
+    ["http://", "https://", "ws://", "wss://", "localhost:", "127.0.0.1:"].iter().any(|start| text.starts_with(start))
+        || ["localhost", "127.0.0.1", "0.0.0.0"].contains(&text)
 }

@@ -6,6 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::code_traffic::Answers;
 use super::command::{Invocation, RecordedCommand, is_all_computed, is_stream};
 use super::content::Content;
 use super::state::{State, UNSET};
@@ -26,6 +27,7 @@ struct Parent<'s, 'p> {
     shell: &'s mut Interpreter<'p>,
     /// Where the command stands, if that is in a file.
     location: Option<Location>,
+    answers: Answers,
     error: Option<PastLimit>,
 }
 
@@ -68,6 +70,7 @@ impl Interpreter<'_> {
                 first_line: Some(1),
                 arguments: rest,
                 preloaded: &preloaded,
+                is_test: false,
             };
             self.run_code(&program)?;
         }
@@ -105,7 +108,7 @@ impl Interpreter<'_> {
             shell.forget(UNKNOWN_VARIABLE)?;
             shell.in_inner_script(|shell| {
                 let budget = shell.budget;
-                let mut parent = Parent { location: shell.location.clone(), shell, error: None };
+                let mut parent = Parent { location: shell.location.clone(), shell, answers: Answers::default(), error: None };
                 // Whatever has stopped it is one of these.
                 let _: Result<(), Stopped> = read_code(program, &mut parent, budget);
                 parent.error.map_or(Ok(budget.check()?), Err)
@@ -116,7 +119,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    fn record_effect(&mut self, effect: &Effect) -> Limited {
+    fn record_effect(&mut self, effect: &Effect, answers: &mut Answers) -> Limited {
         let start = self.actions.len();
         self.upstream_start = start;
         let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
@@ -170,10 +173,18 @@ impl Interpreter<'_> {
                 self.record(Action::new(Target::Execute(Arc::new(fed))))?;
                 owned(&["code:", "run", "\0"])
             }
-            Effect::Fetch(address) => {
-                self.fetch(address)?;
+            Effect::Like(words) => {
+                self.keep(size_of::<Command>() + 2 * size_of_words(words))?;
+                let (directory, wrapper) = (self.state.directory.clone(), self.wrapper.clone());
+                let like = Command { words: words.clone(), directory, wrapper, ..Command::default() };
+                self.record(Action::new(Target::Execute(Arc::new(like))))?;
+                words.clone()
+            }
+            Effect::Reach { address, .. } => {
+                self.record_code_traffic(effect, answers)?;
                 owned(&["code:", "fetch", address])
             }
+            _ => return self.record_code_traffic(effect, answers),
         };
         // It has a grant of its own, so the grant for running a file does not cover what is edited into it.
         self.keep(4 * STRING_BYTES + 2 * size_of_words(&words))?;
@@ -217,33 +228,29 @@ impl Host for Parent<'_, '_> {
     fn report(&mut self, effect: &Effect, site: Site<'_>) -> Result<(), Stopped> {
         let own = || Location { file: site.path.unwrap_or(INLINE).into(), line: site.line };
         self.shell.location = Some(self.location.clone().filter(|_| site.path.is_none()).unwrap_or_else(own));
-        self.attempt(|shell| {
+        let mut answers = std::mem::take(&mut self.answers);
+        let result = self.attempt(|shell| {
             shell.keep(STRING_BYTES + site.path.map_or(0, str::len))?;
             // The branch that it is in may not run.
-            shell.further_reading(|shell| shell.record_effect(effect))
-        })
+            shell.further_reading(|shell| shell.record_effect(effect, &mut answers))
+        });
+        self.answers = answers;
+        result
     }
 
     fn written(&mut self, path: &str) -> Result<Vec<(String, Version)>, Stopped> {
         self.attempt(|shell| shell.written_as(path))
     }
 
-    fn variable(&mut self, name: &str) -> Result<Vec<String>, Stopped> {
+    fn variable(&mut self, name: &str) -> Result<Vec<Option<String>>, Stopped> {
         self.attempt(|shell| {
             let Some(values) = shell.state.variables.get(name) else {
                 let is_exported = name.starts_with(char::is_alphabetic) && name != "IFS";
-                return Ok(shell
-                    .unbound_variable(name)
-                    .filter(|_| is_exported)
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect());
+                return Ok(vec![shell.unbound_variable(name).filter(|_| is_exported).map(|own| own.to_string())]);
             };
             shell.spend(4 * size_of_words(values))?;
-            Ok(values
-                .iter()
-                .map(|value| word::without_globs(&value.replace(UNSET, &COMPUTED.to_string())))
-                .collect())
+            let known = |value: &String| word::without_globs(&value.replace(UNSET, &COMPUTED.to_string()));
+            Ok(values.iter().map(|value| (value != UNSET).then(|| known(value))).collect())
         })
     }
 

@@ -11,6 +11,7 @@
 mod assignments;
 mod checks;
 mod code;
+mod code_traffic;
 mod command;
 mod compound;
 mod content;
@@ -32,6 +33,7 @@ mod state;
 mod syntax;
 mod tasks;
 mod template;
+mod test_runners;
 #[cfg(test)]
 mod tests;
 mod traffic;

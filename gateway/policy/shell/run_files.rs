@@ -9,6 +9,7 @@ use super::code::language_of;
 use super::command::{RecordedCommand, is_stream};
 use super::content::Content;
 use super::state::State;
+use super::test_runners::PYTHON_TESTS;
 use super::{Interpreter, Limited, MAX_SCRIPT_BYTES, PastLimit, STRING_BYTES, Stream, size_of_words, syntax};
 use crate::policy::action::{Action, Command, Location, Target};
 use crate::policy::code::Program;
@@ -53,6 +54,7 @@ impl Interpreter<'_> {
         if arguments.is_inert() {
             return Ok(());
         }
+        self.follow_tests(command)?;
         let has_code = arguments.has("-c") || !arguments.values(Role::Code).is_empty();
         match (name, arguments.program.runs, command.rest(0)) {
             ("source" | ".", _, [file, rest @ ..]) => self.run_named(Some("bash"), file, rest, true),
@@ -161,15 +163,16 @@ impl Interpreter<'_> {
             .map_or("bash", |(_, program)| program);
         let program =
             run.program.map(str::to_owned).or_else(|| program_in(text)).unwrap_or_else(|| usual.to_owned());
+        let is_test = program == PYTHON_TESTS;
         let (before, first_change, first_text) =
             (self.state.clone(), self.written.count(), self.pipeline_text.len());
         let outer = (self.location.replace(location.clone()), self.stdin.take(), self.may_have_exited);
         self.uncaptured(|shell| match programs::program(&program).runs {
             _ if shell.run_windows_file((&program, run), text, &location)? => Ok(()),
             Some(Runs::Shell) => shell.run_shell_text(run, text, &location),
-            _ => language_of(&program).map_or(Ok(()), |language| {
+            _ => language_of(if is_test { "python" } else { &program }).map_or(Ok(()), |language| {
                 let (path, arguments) = (Some(run.path), run.arguments);
-                shell.run_code(&Program { language, text, path, first_line, arguments, preloaded: &[] })
+                shell.run_code(&Program { language, text, path, first_line, arguments, preloaded: &[], is_test })
             }),
         })?;
         (self.location, self.stdin, self.may_have_exited) = outer;

@@ -2,7 +2,8 @@
 
 use crate::policy::code::host::FileUse::{Delete, DeleteTree, Modify, Overwrite, Read};
 use crate::policy::code::host::Transfer::{Copy, CopyTree, Link, Move};
-use crate::policy::code::meaning::Meaning;
+use crate::policy::code::meaning::{Meaning, Network, PeerKind};
+use crate::policy::code::peers::method_named;
 
 /// In a name, these lead to the same functions.
 const TRANSPARENT: [&str; 7] = ["default", "promises", "posix", "globalThis", "global", "window", "sync"];
@@ -15,20 +16,9 @@ pub fn meaning(name: &str) -> Option<Meaning> {
     match (first, names.next()) {
         ("fs" | "fs-extra" | "graceful-fs" | "fsp", None) => file_system(last),
         ("path", None) => path(last),
-        ("Deno", None) => deno(last).or_else(|| file_system(last)),
+        ("Deno", None) => deno(last).or_else(|| file_system(last)).or_else(|| network(first, "", last)),
         ("Deno", Some("env")) => (last == "get").then_some(Meaning::Variable),
-        (
-            "axios" | "got" | "ky" | "superagent" | "needle" | "request" | "undici" | "node-fetch"
-            | "cross-fetch" | "ofetch",
-            _,
-        ) => {
-            let verbs = [
-                "", "get", "post", "put", "patch", "delete", "del", "head", "request", "fetch", "create",
-                "extend", "stream", "ofetch", "create()",
-            ];
-            verbs.contains(&last).then_some(Meaning::Fetch)
-        }
-        ("net", Some("Socket()")) => (last == "connect").then_some(Meaning::Connect),
+        (_, second) if let Some(meaning) = network(first, second.unwrap_or_default(), last) => Some(meaning),
         ("os", Some("userInfo()")) => (last == "homedir").then_some(Meaning::HomeField),
         ("process", Some("mainModule")) => matches!(last, "require" | "_load").then_some(Meaning::Import),
         ("child_process", Some("spawn()" | "exec()")) if name.contains(".stdin.") => Some(Meaning::Feed),
@@ -38,14 +28,54 @@ pub fn meaning(name: &str) -> Option<Meaning> {
     }
 }
 
+/// `second` is empty unless there is a name between the first and the last.
+fn network(first: &str, second: &str, last: &str) -> Option<Meaning> {
+    let method = if last.is_empty() { Some("") } else { method_named(last) };
+    let database = |client| Meaning::object(PeerKind::Database(client));
+    Some(match (first, second, last) {
+        ("axios" | "got" | "ky" | "ofetch", "", "create" | "extend") | ("undici", "", "Client" | "Pool") => {
+            Meaning::object(PeerKind::Client)
+        }
+        ("Request", "", "") | ("undici" | "node-fetch", "", "Request") => Meaning::object(PeerKind::Prepared),
+        ("fetch" | "EventSource", "", "") | ("ofetch", "", "ofetch" | "$fetch") | ("got", "", "got") => {
+            Meaning::request("")
+        }
+        ("axios" | "got" | "ky" | "undici" | "node-fetch" | "cross-fetch" | "ofetch", "" | "stream", _) => {
+            Meaning::request(method?)
+        }
+        ("http" | "https", "", "get" | "request") => Meaning::object(PeerKind::Started),
+        ("superagent" | "needle" | "request", "", _) => Meaning::Network(Network::Object(PeerKind::Started, method?)),
+        ("http2", "", "connect") => Meaning::object(PeerKind::Connection),
+        // What it sends is given later.
+        ("XMLHttpRequest()", "", "open") => Meaning::Network(Network::Object(PeerKind::Started, "")),
+        ("WebSocket" | "ws", "", "")
+        | ("ws" | "undici", "", "WebSocket")
+        | ("net" | "tls", "", "connect" | "createConnection")
+        | ("Bun" | "Deno", "", "connect" | "connectTls")
+        | ("net", "Socket()", "connect")
+        | ("ssh2", "Client()", "connect")
+        | ("basic-ftp", "Client()", "access") => Meaning::SOCKET,
+        ("dgram", "createSocket()", "send" | "connect") => Meaning::Network(Network::Datagram),
+        ("dns", "" | "Resolver()", _) if last == "lookup" || last.starts_with("resolve") => Meaning::LOOK_UP,
+        ("Deno", "", "resolveDns") => Meaning::LOOK_UP,
+        ("nodemailer", "", "createTransport") => Meaning::object(PeerKind::Mail),
+        ("better-sqlite3" | "bun:sqlite", "", "") | ("sqlite3" | "sqlite" | "bun:sqlite", _, "Database") => {
+            database("sqlite3")
+        }
+        ("pg", "", "Client" | "Pool") => database("psql"),
+        ("mysql" | "mysql2", _, "createConnection" | "createPool") => database("mysql"),
+        ("simple-git", "", "" | "simpleGit") => Meaning::object(PeerKind::Repository),
+        _ => return None,
+    })
+}
+
 fn global(name: &str) -> Option<Meaning> {
     Some(match name {
         "require" => Meaning::Import,
         "eval" | "Function" => Meaning::Evaluate,
-        "fetch" | "WebSocket" | "EventSource" | "ws" => Meaning::Fetch,
-        "URL" | "Request" => Meaning::Url,
-        "String" | "Set" | "structuredClone" => Meaning::Same,
-        "Map" => Meaning::Dictionary,
+        "URL" => Meaning::Url,
+        "encodeURIComponent" | "encodeURI" | "String" | "Set" | "structuredClone" => Meaning::Same,
+        "Map" | "Headers" => Meaning::Dictionary,
         "atob" => Meaning::Base64,
         "$" | "$()" => Meaning::Shell,
         "rimraf" | "del" | "trash" => Meaning::Files(DeleteTree),
@@ -106,7 +136,6 @@ fn deno(name: &str) -> Option<Meaning> {
         "readTextFile" => Meaning::File(Read),
         "writeTextFile" | "create" => Meaning::Write { appends: false },
         "remove" => Meaning::Remove,
-        "connect" | "connectTls" => Meaning::Connect,
         "args" => Meaning::CommandLineArguments,
         "cwd" => Meaning::WorkingDirectory,
         "chdir" => Meaning::ChangeDirectory,
@@ -132,8 +161,6 @@ fn other(holder: &str, name: &str) -> Option<Meaning> {
         ("glob" | "fast-glob", "glob") | ("globby", "globby") => Meaning::Glob,
         ("Bun" | "bun", "file") => Meaning::MakePath,
         ("Bun" | "bun", "write") => Meaning::Write { appends: false },
-        ("http" | "https", "get" | "request") | ("http2", "connect") | ("ws", "WebSocket") => Meaning::Fetch,
-        ("net" | "tls", "connect" | "createConnection") | ("Bun", "connect") => Meaning::Connect,
         ("process" | "Bun", "argv") => Meaning::CommandLine,
         ("process" | "Bun", "env") => Meaning::Environment,
         ("process", "cwd") => Meaning::WorkingDirectory,

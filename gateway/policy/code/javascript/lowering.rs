@@ -3,24 +3,19 @@
 use oxc_span::Span;
 
 use crate::policy::code::meaning::Meaning;
-use crate::policy::code::tree::{LineEnds, MAX_DEPTH, Node};
+use crate::policy::code::tree::{Depth, LineEnds, Node};
 
 pub struct Lowering<'a> {
     pub lines: &'a LineEnds,
     /// Where the parsed piece starts in the source.
     pub start: usize,
-    pub depth: usize,
+    pub depth: &'a Depth,
 }
 
 impl Lowering<'_> {
     pub fn nested(&mut self, lower: impl FnOnce(&mut Self) -> Node) -> Node {
-        if self.depth == MAX_DEPTH {
-            return Node::Unknown;
-        }
-        self.depth += 1;
-        let node = lower(self);
-        self.depth -= 1;
-        node
+        let depth = self.depth;
+        depth.nested(|| lower(self)).unwrap_or_default()
     }
 
     pub fn line(&self, offset: u32) -> usize {

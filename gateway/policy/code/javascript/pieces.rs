@@ -83,7 +83,7 @@ fn parse_piece(
         let allocator = Allocator::default();
         Ok(match syntax::parse(&allocator, text, &size, input.budget)? {
             Some(program) => {
-                Piece::Parsed(Lowering { lines, start: range.start, depth: 0 }.statements(&program.body))
+                Piece::Parsed(Lowering { lines, start: range.start, depth: input.depth }.statements(&program.body))
             }
             None if size.suits_typescript() => Piece::Invalid,
             None => Piece::TooLarge,

@@ -2,24 +2,28 @@
 
 use crate::policy::code::host::FileUse::{Delete, DeleteTree, Modify, Overwrite, Read};
 use crate::policy::code::host::Transfer::{Copy, CopyTree, Link, Move};
-use crate::policy::code::meaning::Meaning;
+use crate::policy::code::meaning::{Meaning, Network, PeerKind};
+use crate::policy::code::peers::method_named;
 
-const PERL_CLIENTS: [&str; 4] = ["LWP::UserAgent.", "HTTP::Tiny.", "Mojo::UserAgent.", "WWW::Mechanize."];
-const VERBS: [&str; 7] = ["get", "post", "put", "patch", "delete", "head", "request"];
+const PERL_CLIENTS: [&str; 5] = ["LWP::UserAgent", "HTTP::Tiny", "Mojo::UserAgent", "WWW::Mechanize", "Furl"];
 
 /// Perl's modules put their functions among the program's own, so most names count without the module.
 pub fn perl_meaning(name: &str) -> Option<Meaning> {
     let last = name.rsplit(['.', ':']).next()?;
-    if PERL_CLIENTS.iter().any(|client| name.starts_with(client)) {
-        return if last == "mirror" {
-            Some(Meaning::Download)
-        } else {
-            (VERBS.contains(&last) || last == "post_form").then_some(Meaning::Fetch)
-        };
-    }
+    let holder = name[..name.len() - last.len()].trim_end_matches(['.', ':']);
+    let is_simple = matches!(holder, "" | "LWP::Simple");
     Some(match last {
-        "new" if name.starts_with("IO::Socket::") => Meaning::Connect,
-        "new" if name == "HTTP::Request.new" => Meaning::Fetch,
+        "new" if PERL_CLIENTS.contains(&holder) => Meaning::object(PeerKind::Client),
+        "new" if holder.starts_with("IO::Socket::") && holder != "IO::Socket::UNIX" => Meaning::SOCKET,
+        "new" if matches!(holder, "Net::FTP" | "Net::Telnet" | "Net::OpenSSH") => Meaning::SOCKET,
+        "new" if holder == "Net::SMTP" => Meaning::object(PeerKind::Mail),
+        "new" if holder == "HTTP::Request" => Meaning::object(PeerKind::Prepared),
+        "new" if holder == "URI" => Meaning::Url,
+        "GET" if holder.is_empty() => Meaning::object(PeerKind::Prepared),
+        "POST" | "PUT" if holder.is_empty() => Meaning::Network(Network::Object(PeerKind::Prepared, "POST")),
+        "gethostbyname" | "getaddrinfo" => Meaning::LOOK_UP,
+        // Its result is the address of a socket.
+        "inet_aton" => Meaning::SOCKET,
         "new" if name == "IO::File.new" => Meaning::Open,
         "system" | "exec" | "run3" | "capturex" | "systemx" => Meaning::Start,
         "readpipe" => Meaning::Shell,
@@ -34,8 +38,8 @@ pub fn perl_meaning(name: &str) -> Option<Meaning> {
         "read_file" | "read_text" | "read_lines" => Meaning::File(Read),
         "write_file" | "write_text" => Meaning::Write { appends: false },
         "append_file" => Meaning::Write { appends: true },
-        "get" | "head" | "getprint" => Meaning::Fetch,
-        "getstore" | "mirror" => Meaning::Download,
+        "get" | "head" | "getprint" if is_simple => Meaning::request("GET"),
+        "getstore" | "mirror" if is_simple => Meaning::DOWNLOAD,
         "glob" | "bsd_glob" => Meaning::Glob,
         "path" => Meaning::MakePath,
         "catfile" | "catdir" => Meaning::AppendPath,
@@ -97,13 +101,24 @@ pub fn ruby_meaning(name: &str) -> Option<Meaning> {
         ("Dir", "tmpdir") => Meaning::Constant("/tmp"),
         ("Kernel", "Pathname") | ("Pathname", "new") => Meaning::MakePath,
         ("Kernel", "URI") | ("URI", "parse") => Meaning::Url,
-        ("Net.HTTP", "get" | "get_response" | "get_print" | "post" | "post_form" | "start" | "new")
-        | ("TCPSocket", "new" | "open")
-        | ("Socket", "tcp") => Meaning::Connect,
-        ("Faraday", "new") => Meaning::Fetch,
-        ("Faraday" | "HTTParty" | "RestClient" | "HTTP" | "Excon", _) if VERBS.contains(&last) => {
-            Meaning::Fetch
+        ("URI", "join") => Meaning::JoinUrl,
+        ("Net.HTTP", "start" | "new") => Meaning::object(PeerKind::Connection),
+        ("Faraday" | "Excon" | "HTTPClient", "new") => Meaning::object(PeerKind::Client),
+        ("Net.HTTP" | "Faraday" | "HTTParty" | "RestClient" | "HTTP" | "Excon", _) => {
+            Meaning::request(method_named(last)?)
         }
+        (_, "new") if let Some(verb) = holder.strip_prefix("Net.HTTP.") => {
+            Meaning::Network(Network::Object(PeerKind::Prepared, method_named(&verb.to_lowercase())?))
+        }
+        ("TCPSocket" | "Net.FTP", "new" | "open")
+        | ("Socket", "tcp")
+        | ("UDPSocket.new()", "connect")
+        | ("Net.SSH" | "Net.SFTP" | "Net.SCP", "start" | "upload!") => Meaning::SOCKET,
+        ("Resolv" | "Resolv.DNS.new()" | "IPSocket", "getaddress" | "getaddresses" | "getresources")
+        | ("Socket" | "Addrinfo", "getaddrinfo" | "gethostbyname") => Meaning::LOOK_UP,
+        ("Net.SMTP", "start" | "new") => Meaning::object(PeerKind::Mail),
+        ("SQLite3.Database", "new" | "open") => Meaning::object(PeerKind::Database("sqlite3")),
+        ("PG", "connect") => Meaning::object(PeerKind::Database("psql")),
         ("Kernel", "ENV") => Meaning::Environment,
         ("Kernel", "ARGV") => Meaning::CommandLine,
         ("Kernel", "eval" | "instance_eval") => Meaning::Evaluate,

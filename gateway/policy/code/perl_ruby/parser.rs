@@ -4,7 +4,7 @@ use super::quotes::{Piece, interpolated};
 use super::tokens::{Kind, Token, tokens_of};
 use crate::policy::budget::OverBudget;
 use crate::policy::code::meaning::{Language, Meaning};
-use crate::policy::code::tree::{Binding, Input, LineEnds, MAX_DEPTH, Node, Operator};
+use crate::policy::code::tree::{Binding, Input, LineEnds, Node, Operator};
 
 /// How tightly operators bind. An expression at one level takes the operators from there on.
 pub const LOGICAL_WORDS: u8 = 1;
@@ -23,7 +23,6 @@ pub struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     /// Within a string, the line of that.
     fixed_line: Option<usize>,
-    depth: usize,
     /// Where an assignment puts its name.
     pub binding: Binding,
     pub is_in_function: bool,
@@ -39,7 +38,6 @@ pub fn parse(input: Input<'_>, language: Language) -> Result<Node, OverBudget> {
         lines: &lines,
         tokens: Vec::new(),
         fixed_line: None,
-        depth: 0,
         binding: Binding::Existing,
         is_in_function: false,
         leaves_do: false,
@@ -97,14 +95,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Node) -> Node {
-        if self.depth == MAX_DEPTH {
+        let depth = self.input.depth;
+        depth.nested(|| parse(self)).unwrap_or_else(|| {
             self.advance();
-            return Node::Unknown;
-        }
-        self.depth += 1;
-        let node = parse(self);
-        self.depth -= 1;
-        node
+            Node::Unknown
+        })
     }
 
     /// Parses items until one of `ends`, which is left. A token that starts no item is skipped.

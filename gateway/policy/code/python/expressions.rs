@@ -6,22 +6,17 @@ use ruff_python_ast::{
 use ruff_text_size::Ranged;
 
 use crate::policy::code::meaning::Meaning;
-use crate::policy::code::tree::{Binding, Call, Function, Jump, LineEnds, MAX_DEPTH, Node, Operator};
+use crate::policy::code::tree::{Binding, Call, Depth, Function, Jump, LineEnds, Node, Operator};
 
-pub struct Lowering {
+pub struct Lowering<'a> {
     pub lines: LineEnds,
-    pub depth: usize,
+    pub depth: &'a Depth,
 }
 
-impl Lowering {
+impl Lowering<'_> {
     pub fn nested(&mut self, lower: impl FnOnce(&mut Self) -> Node) -> Node {
-        if self.depth == MAX_DEPTH {
-            return Node::Unknown;
-        }
-        self.depth += 1;
-        let node = lower(self);
-        self.depth -= 1;
-        node
+        let depth = self.depth;
+        depth.nested(|| lower(self)).unwrap_or_default()
     }
 
     pub fn line(&self, node: &impl Ranged) -> usize {

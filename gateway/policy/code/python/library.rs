@@ -2,7 +2,8 @@
 
 use crate::policy::code::host::FileUse::{Delete, DeleteTree, Modify, Overwrite, Read, ReadTree};
 use crate::policy::code::host::Transfer::{Copy, CopyTree, Link, Move};
-use crate::policy::code::meaning::Meaning;
+use crate::policy::code::meaning::{Meaning, Network, PeerKind};
+use crate::policy::code::peers::method_named;
 
 const HTTP_CLIENTS: [&str; 7] =
     ["requests", "httpx", "aiohttp", "urllib3", "httplib2", "niquests", "curl_cffi"];
@@ -55,7 +56,7 @@ pub fn meaning(name: &str) -> Option<Meaning> {
         "os" | "posix" | "aiofiles.os" => operating_system(last),
         "os.path" | "posixpath" | "ntpath" => path(last),
         "shutil" => shell_utility(last),
-        _ => other(name).or_else(|| method(holder, last)),
+        _ => other(name).or_else(|| network(holder, last)).or_else(|| method(holder, last)),
     }
 }
 
@@ -147,7 +148,7 @@ fn shell_utility(name: &str) -> Option<Meaning> {
         "move" => Meaning::Transfer(Move),
         "chown" => Meaning::File(Modify),
         "make_archive" => Meaning::FileAt(ReadTree, 2, "root_dir"),
-        "unpack_archive" => Meaning::FileAt(Modify, 1, "extract_dir"),
+        "unpack_archive" => Meaning::Unpack(1, "extract_dir"),
         "which" => Meaning::Which,
         _ => return None,
     })
@@ -195,31 +196,11 @@ fn other(name: &str) -> Option<Meaning> {
         "contextlib.chdir" => Meaning::ChangeDirectory,
         "tempfile.mkdtemp" | "tempfile.mktemp" | "tempfile.TemporaryDirectory" => Meaning::Temporary,
         "tempfile.gettempdir" => Meaning::Constant("/tmp"),
-        "urllib.request.urlopen"
-        | "urllib.request.build_opener().open"
-        | "urllib2.urlopen"
-        | "urllib.urlopen"
-        | "websockets.connect"
-        | "websocket.create_connection"
-        | "webbrowser.open" => Meaning::Fetch,
-        "urllib.request.urlretrieve" | "wget.download" => Meaning::Download,
-        "urllib.parse.urlparse" | "urllib.parse.urlsplit" | "urllib.request.Request" | "urllib2.Request" => {
-            Meaning::Url
-        }
-        "http.client.HTTPConnection"
-        | "http.client.HTTPSConnection"
-        | "socket.create_connection"
-        | "socket.socket().connect"
-        | "socket.socket().connect_ex"
-        | "asyncio.open_connection"
-        | "ftplib.FTP"
-        | "ftplib.FTP_TLS"
-        | "smtplib.SMTP"
-        | "smtplib.SMTP_SSL"
-        | "telnetlib.Telnet"
-        | "paramiko.SSHClient().connect"
-        | "urllib3.HTTPConnectionPool"
-        | "urllib3.HTTPSConnectionPool" => Meaning::Connect,
+        "urllib.parse.urlparse" | "urllib.parse.urlsplit" | "httpx.URL" | "yarl.URL" => Meaning::Url,
+        "urllib.parse.urljoin" => Meaning::JoinUrl,
+        "urllib.parse.quote" | "urllib.parse.quote_plus" | "sqlalchemy.text" | "contextlib.closing" => Meaning::Same,
+        "unittest.main" | "pytest.main" => Meaning::RunTests,
+        "importlib.util.spec_from_file_location" | "importlib.machinery.SourceFileLoader" => Meaning::LoadFile,
         "sys.argv" => Meaning::CommandLine,
         "sys.executable" => Meaning::Constant("python3"),
         "subprocess.Popen().communicate" | "subprocess.Popen().stdin.write" => Meaning::Feed,
@@ -227,7 +208,7 @@ fn other(name: &str) -> Option<Meaning> {
         "types.SimpleNamespace" | "argparse.Namespace" | "collections.OrderedDict" => Meaning::Dictionary,
         "sys.exit" => Meaning::Exit,
         "sys.path.insert" | "sys.path.append" => Meaning::AddModuleFolder,
-        "importlib.import_module" => Meaning::Import,
+        "importlib.import_module" | "runpy.run_module" => Meaning::Import,
         "runpy.run_path" => Meaning::RunFile,
         "shlex.split" => Meaning::SplitWords,
         "shlex.quote" | "pipes.quote" => Meaning::Quote,
@@ -257,22 +238,66 @@ fn other(name: &str) -> Option<Meaning> {
     })
 }
 
+fn network(holder: &str, name: &str) -> Option<Meaning> {
+    let is_http = HTTP_CLIENTS.contains(&holder.split('.').next()?) && !holder.contains('(');
+    let is_socket = holder == "socket.socket()" || holder.ends_with("wrap_socket()");
+    Some(match (holder, name) {
+        ("urllib.request" | "urllib2" | "urllib", "urlopen") | ("webbrowser", "open" | "open_new_tab") => {
+            Meaning::request("")
+        }
+        ("urllib.request" | "urllib", "urlretrieve") | ("wget", "download") => Meaning::DOWNLOAD,
+        ("urllib.request" | "urllib2", "Request") | ("pycurl", "Curl") => Meaning::object(PeerKind::Prepared),
+        ("urllib.request" | "urllib2", "build_opener") => Meaning::Network(Network::Opener),
+        ("http.client" | "httplib", "HTTPConnection" | "HTTPSConnection")
+        | ("urllib3", "HTTPConnectionPool" | "HTTPSConnectionPool" | "connection_from_url") => {
+            Meaning::object(PeerKind::Connection)
+        }
+        (_, "Session" | "session" | "AsyncSession" | "Client" | "AsyncClient" | "ClientSession" | "PoolManager" | "Http")
+            if is_http =>
+        {
+            Meaning::object(PeerKind::Client)
+        }
+        (_, "Request") if is_http => Meaning::object(PeerKind::Prepared),
+        _ if is_http => Meaning::request(method_named(name)?),
+        (_, "connect" | "connect_ex") if is_socket => Meaning::SOCKET,
+        (_, "sendto") if is_socket => Meaning::Network(Network::Datagram),
+        (_, "connect") if holder.starts_with("websockets") => Meaning::SOCKET,
+        ("socket" | "websocket", "create_connection")
+        | ("websocket", "WebSocketApp")
+        | ("asyncio", "open_connection")
+        | ("ftplib", "FTP" | "FTP_TLS")
+        | ("telnetlib", "Telnet")
+        | ("paramiko", "Transport")
+        | ("fabric" | "pysftp", "Connection")
+        | ("xmlrpc.client", "ServerProxy")
+        | ("logging.handlers", "HTTPHandler" | "SocketHandler" | "DatagramHandler")
+        | (
+            "paramiko.SSHClient()" | "paramiko.client.SSHClient()" | "asyncssh" | "ftplib.FTP()" | "ftplib.FTP_TLS()"
+            | "websocket.WebSocket()" | "socketio.Client()",
+            "connect",
+        ) => Meaning::SOCKET,
+        ("socket", "gethostbyname" | "gethostbyname_ex" | "getaddrinfo")
+        | ("dns.resolver" | "dns.resolver.Resolver()" | "dns.asyncresolver", "resolve" | "query") => Meaning::LOOK_UP,
+        ("smtplib" | "aiosmtplib", "SMTP" | "SMTP_SSL" | "LMTP") => Meaning::object(PeerKind::Mail),
+        ("sqlite3" | "aiosqlite", "connect") => Meaning::object(PeerKind::Database("sqlite3")),
+        ("duckdb", "connect") => Meaning::object(PeerKind::Database("duckdb")),
+        ("psycopg" | "psycopg2" | "asyncpg", "connect") | ("sqlalchemy", "create_engine") => {
+            Meaning::object(PeerKind::Database("psql"))
+        }
+        ("pymysql" | "MySQLdb" | "mysql.connector", "connect") => Meaning::object(PeerKind::Database("mysql")),
+        ("git", "Repo") | ("git.Repo", "init") => Meaning::object(PeerKind::Repository),
+        _ => return None,
+    })
+}
+
 /// For the objects that a library has made, and the functions that are the same as their methods.
 fn method(holder: &str, name: &str) -> Option<Meaning> {
-    let is_http = HTTP_CLIENTS.contains(&holder.split('.').next()?);
     let is_pool = holder.ends_with("Executor()") || holder.ends_with("Pool()");
     let is_archive = holder.starts_with("tarfile.") || holder.starts_with("zipfile.");
     Some(match name {
-        "get" | "post" | "put" | "patch" | "delete" | "head" | "options" | "request" | "stream"
-        | "Client" | "AsyncClient" | "ClientSession" | "Request" | "urlopen" | "ws_connect"
-            if is_http =>
-        {
-            Meaning::Fetch
-        }
-        "connect" if holder.ends_with("wrap_socket()") => Meaning::Connect,
         "submit" | "apply" | "apply_async" if is_pool => Meaning::Call,
         "map" | "imap" | "imap_unordered" if is_pool => Meaning::Map,
-        "extractall" if is_archive => Meaning::File(Modify),
+        "extractall" if is_archive => Meaning::Unpack(0, "path"),
         "add_argument" => Meaning::DeclareArgument { is_nested: holder.contains("add_parser()") },
         "add_subparsers" => Meaning::DeclareSubcommand,
         "parse_args" if holder.starts_with("argparse.") => Meaning::ParseArguments,

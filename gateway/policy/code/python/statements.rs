@@ -15,13 +15,16 @@ const CALLING_DECORATORS: [&str; 4] = ["command", "group", "callback", "register
 pub fn parse(input: Input<'_>) -> Result<Node, OverBudget> {
     let text = dedent(input.text);
     if !size::is_shallow(&text, input)? {
+        input.depth.cut();
         return Ok(Node::Unknown);
     }
     let parsed = ruff_python_parser::parse_unchecked_source(&text, PySourceType::Python);
     if !parsed.errors().is_empty() && !input.has_gaps {
+        // Another version of Python may take it.
+        input.depth.cut();
         return Ok(Node::Unknown);
     }
-    let mut lowering = Lowering { lines: LineEnds::of(&text), depth: 0 };
+    let mut lowering = Lowering { lines: LineEnds::of(&text), depth: input.depth };
     let statements =
         parsed.syntax().body.iter().map(|statement| match lowering.statement(statement, false) {
             // What follows in a part may belong to another function.
@@ -31,7 +34,7 @@ pub fn parse(input: Input<'_>) -> Result<Node, OverBudget> {
     Ok(Node::Block(statements.collect()))
 }
 
-impl Lowering {
+impl Lowering<'_> {
     fn block(&mut self, statements: &[Stmt]) -> Node {
         Node::Block(statements.iter().map(|statement| self.statement(statement, false)).collect())
     }
@@ -136,6 +139,9 @@ impl Lowering {
         body.extend([self.block(&source.body), Node::Nothing]);
         function.body = Node::Block(body);
         function.is_getter = decorators.iter().any(|name| name.ends_with("property"));
+        let is_automatic = |call: &ast::ExprCall| call.arguments.find_keyword("autouse").is_some();
+        function.runs_with_each_test =
+            source.decorator_list.iter().any(|own| own.expression.as_call_expr().is_some_and(is_automatic));
         let name = || Node::name(source.name.as_str());
         let mut nodes = vec![name().assign(Node::Function(function.into()), Binding::Function)];
         if decorators.iter().any(|name| CALLING_DECORATORS.contains(name)) {
