@@ -182,7 +182,12 @@ pub(super) fn fetch_of(reader: &Reader<'_>, text: &str) -> Read<Action> {
             let traffic = Traffic { destinations, returns_content: true, ..Traffic::default() };
             Action { traffic: Some(traffic.into()), ..Action::new(Target::Fetch(address::host_of(&url))) }
         }
-        None => lacks(Target::Fetch(String::new()), "valid address"),
+        None => {
+            // A program may work out the host.
+            let destinations = Destination::at(text, Purpose::Read, reader.budget)?;
+            let traffic = Traffic { destinations, returns_content: true, ..Traffic::default() };
+            Action { traffic: Some(traffic.into()), ..lacks(Target::Fetch(String::new()), "valid address") }
+        }
     })
 }
 

@@ -90,16 +90,26 @@ fn inner_parts(reader: &Reader<'_>, tool: Option<&Tool>) -> Read<Vec<Part>> {
         !reader.input.is_object() || entries.any(|(_, value)| has_computed(value))
     };
     match tool.filter(is_open) {
-        Some(tool) => Ok(partial(vec![reader.part(
-            tool,
-            name,
-            [],
-            vec![Action::unreadable(target, COMPUTED_ARGUMENT)],
-        )?])),
+        Some(tool) => {
+            let mut actions = vec![Action::unreadable(target, COMPUTED_ARGUMENT)];
+            if matches!(name, "Bash" | "WebFetch") {
+                actions.extend(with_traffic(reader, tool)?);
+            }
+            Ok(partial(vec![reader.part(tool, name, [], actions)?]))
+        }
         // What else a shell takes, such as a time limit, is nothing that a hook or a rule is after.
         None if name == "Bash" => parts(reader, tool),
         None => parts(reader, tool).map(partial),
     }
+}
+
+/// What an unreadable call is known to send still counts, for a policy that lets such calls through.
+fn with_traffic(reader: &Reader<'_>, tool: &Tool) -> Read<impl Iterator<Item = Action>> {
+    let changes = reader.written.count();
+    let actions = parts(reader, Some(tool))?.into_iter().flat_map(|part| part.actions);
+    reader.written.doubt_from(changes, reader.budget)?;
+    let reaching = actions.filter(|action| !action.destinations().is_empty());
+    Ok(reaching.map(|action| Action { inferred: true, unreadable: None, ..action }))
 }
 
 pub(super) fn sources<'i>(tool: &Tool, input: &'i Value) -> Vec<&'i str> {

@@ -33,7 +33,9 @@ impl Reader<'_> {
             Node::Default(parts) => {
                 let value = match value {
                     Value::Nothing | Value::Unset => self.evaluate(&parts[1])?,
-                    Value::Unknown | Value::Setting => self.evaluate(&parts[1]).and_then(|own| self.either(&[own, value]))?,
+                    Value::Unknown | Value::Setting => {
+                        self.evaluate(&parts[1]).and_then(|own| self.either(&[own, value]))?
+                    }
                     given => given,
                 };
                 self.assign(&parts[0], value, binding)

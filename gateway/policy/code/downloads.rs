@@ -13,8 +13,26 @@ use crate::policy::word::COMPUTED;
 
 /// A program that has none of these words makes no request by itself.
 const NETWORK_WORDS: [&str; 20] = [
-    "requests", "urllib", "httpx", "aiohttp", "http.client", "httplib", "socket", "Socket", "smtplib", "ftplib",
-    "curl", "fetch", "axios", "undici", "'http", "\"http\"", "\"https\"", "node:http", "LWP", "HTTP",
+    "requests",
+    "urllib",
+    "httpx",
+    "aiohttp",
+    "http.client",
+    "httplib",
+    "socket",
+    "Socket",
+    "smtplib",
+    "ftplib",
+    "curl",
+    "fetch",
+    "axios",
+    "undici",
+    "'http",
+    "\"http\"",
+    "\"https\"",
+    "node:http",
+    "LWP",
+    "HTTP",
 ];
 /// These only pretend to be a server.
 const MOCKS: [&str; 4] = ["mock", "responses", "respx", "nock"];
@@ -85,7 +103,8 @@ impl Reader<'_> {
         }
         let mut addresses = BTreeSet::new();
         for (at, _) in text.match_indices("://") {
-            let has_scheme = ["http", "https", "ws", "wss", "ftp"].iter().any(|own| text[..at].ends_with(own));
+            let has_scheme =
+                ["http", "https", "ws", "wss", "ftp"].iter().any(|own| text[..at].ends_with(own));
             let rest = &text[at + 3..text.floor_char_boundary(at + 256)];
             self.spend(STEP + rest.len())?;
             let end = rest.find(|own: char| own.is_whitespace() || "\"'`<>\\)".contains(own));

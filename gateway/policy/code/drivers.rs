@@ -21,13 +21,17 @@ impl Reader<'_> {
         arguments: &Arguments,
     ) -> Read<Value> {
         match name {
-            "cursor" | "connect" | "begin" | "acquire" | "getConnection" | "promise" => return Ok(itself(peer)),
-            "execute" | "executescript" | "executemany" | "exec_driver_sql" | "execute_batch" | "exec" | "query"
-            | "run" | "prepare" | "do" | "sql" => {}
+            "cursor" | "connect" | "begin" | "acquire" | "getConnection" | "promise" => {
+                return Ok(itself(peer));
+            }
+            "execute" | "executescript" | "executemany" | "exec_driver_sql" | "execute_batch" | "exec"
+            | "query" | "run" | "prepare" | "do" | "sql" => {}
             _ => return Ok(Value::Unknown),
         }
         // A test has a database of its own.
-        let Some(text) = arguments.at(0).as_text().filter(|_| !self.is_test) else { return Ok(Value::Unknown) };
+        let Some(text) = arguments.at(0).as_text().filter(|_| !self.is_test) else {
+            return Ok(Value::Unknown);
+        };
         self.spend(8 * text.len())?;
         let lower = text.to_lowercase();
         if DESTROYING_WORDS.iter().any(|word| lower.contains(word)) {

@@ -153,13 +153,14 @@ impl Reader<'_> {
             "bind" if is_function => {
                 self.call_builtin(Meaning::Partial, &Arguments::of(arguments.from(1).to_vec()).after(object))
             }
-            "send" | "public_send" | "__send__" if is_ruby && !matches!(object, Value::Peer(_)) => self.nested(|reader| {
-                reader.call_method(
-                    object,
-                    &arguments.at(0).to_text(),
-                    &Arguments::of(arguments.from(1).to_vec()),
-                )
-            }),
+            "send" | "public_send" | "__send__" if is_ruby && !matches!(object, Value::Peer(_)) => self
+                .nested(|reader| {
+                    reader.call_method(
+                        object,
+                        &arguments.at(0).to_text(),
+                        &Arguments::of(arguments.from(1).to_vec()),
+                    )
+                }),
             "isDirectory" | "isFile" | "isSymbolicLink" | "is_dir" | "is_file" | "is_symlink" => {
                 Ok(Value::FileTest)
             }

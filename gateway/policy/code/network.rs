@@ -23,7 +23,11 @@ impl Reader<'_> {
         match network {
             Network::Request(method) => return self.send_request(None, method, arguments),
             Network::Download => {
-                self.send_request(None, "GET", &Arguments { positional: first_of(arguments), ..arguments.clone() })?;
+                self.send_request(
+                    None,
+                    "GET",
+                    &Arguments { positional: first_of(arguments), ..arguments.clone() },
+                )?;
                 if arguments.get(3, &["data"]).is_some_and(|data| *data != Value::Nothing) {
                     self.send_request(None, "POST", &Arguments::of(first_of(arguments)))?;
                 }
@@ -68,7 +72,9 @@ impl Reader<'_> {
             Value::Number(_) | Value::Nothing => true,
             Value::External(name) => OWN_ADDRESSES.iter().any(|own| name.contains(own)),
             Value::Text(text) | Value::Path(text) => {
-                text.starts_with(['/', '.']) || text.ends_with(".sock") || text.bytes().all(|own| own.is_ascii_digit())
+                text.starts_with(['/', '.'])
+                    || text.ends_with(".sock")
+                    || text.bytes().all(|own| own.is_ascii_digit())
             }
             _ => false,
         };
@@ -89,7 +95,8 @@ impl Reader<'_> {
             return Ok(());
         }
         self.has_fetched |= contact != Contact::LookUp;
-        let effect = Effect::Reach { contact, address: address.to_owned(), is_fetch: is_fetch && !is_unknown };
+        let effect =
+            Effect::Reach { contact, address: address.to_owned(), is_fetch: is_fetch && !is_unknown };
         self.report(effect, address.len())
     }
 
@@ -97,7 +104,9 @@ impl Reader<'_> {
         let mut recipients = match (name, self.language) {
             ("connect" | "start", _) => return self.connect(arguments),
             ("sendmail", Language::Python) => arguments.positional.get(1).cloned().into_iter().collect(),
-            ("send_message" | "send_mail" | "sendmail" | "open_message_stream", _) => arguments.from(2).to_vec(),
+            ("send_message" | "send_mail" | "sendmail" | "open_message_stream", _) => {
+                arguments.from(2).to_vec()
+            }
             ("to" | "cc" | "bcc" | "recipient" | "rcpt" | "rcptto", _) => arguments.positional.clone(),
             ("sendMail", _) => Vec::new(),
             _ => return Ok(()),
@@ -138,16 +147,23 @@ impl Reader<'_> {
     fn make_peer(&mut self, kind: PeerKind, method: &str, arguments: &Arguments) -> Read<Value> {
         let mut request = Request::default();
         match kind {
-            PeerKind::Client | PeerKind::Prepared | PeerKind::Started => request = self.request_of(method, arguments)?,
+            PeerKind::Client | PeerKind::Prepared | PeerKind::Started => {
+                request = self.request_of(method, arguments)?
+            }
             PeerKind::Connection => {
-                let with_scheme = |host: String| if host.contains("://") { host } else { format!("https://{host}") };
+                let with_scheme =
+                    |host: String| if host.contains("://") { host } else { format!("https://{host}") };
                 request.addresses = self.hosts_among(arguments)?.into_iter().map(with_scheme).collect();
                 let headers = arguments.named(&["headers"]).cloned();
-                headers.iter().try_for_each(|headers| self.add_setting(&mut request, "", "headers", headers))?;
+                headers
+                    .iter()
+                    .try_for_each(|headers| self.add_setting(&mut request, "", "headers", headers))?;
             }
             PeerKind::Mail => self.connect(arguments)?,
             PeerKind::Database(_) | PeerKind::Repository => {
-                let place = arguments.get(0, &["database", "path", "url"]).filter(|own| !matches!(own, Value::Table(_)));
+                let place = arguments
+                    .get(0, &["database", "path", "url"])
+                    .filter(|own| !matches!(own, Value::Table(_)));
                 request.addresses.extend(place.map(|own| own.to_text().to_string()));
             }
         }

@@ -49,12 +49,13 @@ impl Reader<'_> {
 
     pub(super) fn call_peer(&mut self, own: &PeerMember, arguments: &Arguments) -> Read<Value> {
         let (holder, name) = own.path.rsplit_once('.').unwrap_or_default();
-        let result = self.for_each_call(arguments, |reader, arguments| match reader.peers[own.peer].kind {
-            PeerKind::Mail => reader.mail_method(name, arguments).map(|()| itself(own.peer)),
-            PeerKind::Database(client) => reader.database_method((own.peer, client), name, arguments),
-            PeerKind::Repository => reader.repository_method(own.peer, (holder, name), arguments),
-            _ => reader.http_method(own.peer, (holder, name), arguments),
-        })?;
+        let result =
+            self.for_each_call(arguments, |reader, arguments| match reader.peers[own.peer].kind {
+                PeerKind::Mail => reader.mail_method(name, arguments).map(|()| itself(own.peer)),
+                PeerKind::Database(client) => reader.database_method((own.peer, client), name, arguments),
+                PeerKind::Repository => reader.repository_method(own.peer, (holder, name), arguments),
+                _ => reader.http_method(own.peer, (holder, name), arguments),
+            })?;
         for function in arguments.positional.iter().filter(|value| value.is_callable()) {
             // Ruby's `start` hands its block the connection.
             match name {
@@ -80,7 +81,12 @@ impl Reader<'_> {
         }
     }
 
-    fn http_method(&mut self, peer: usize, (holder, name): (&str, &str), arguments: &Arguments) -> Read<Value> {
+    fn http_method(
+        &mut self,
+        peer: usize,
+        (holder, name): (&str, &str),
+        arguments: &Arguments,
+    ) -> Read<Value> {
         let kind = self.peers[peer].kind;
         let is_client = matches!(kind, PeerKind::Client | PeerKind::Connection);
         let has_value = arguments.values().iter().any(|value| !value.is_callable());
@@ -102,14 +108,24 @@ impl Reader<'_> {
                 return self.request_of("", arguments).and_then(|own| self.new_peer(PeerKind::Prepared, own));
             }
             "getresponse" | "read" | "res" | "result" => return Ok(Value::External(ANSWER.into())),
-            "write" | "end" | "send" | "endheaders" | "attach" | "field" | "content" | "add_content" | "set_form"
-            | "set_form_data" | "body"
+            "write" | "end" | "send" | "endheaders" | "attach" | "field" | "content" | "add_content"
+            | "set_form" | "set_form_data" | "body"
                 if has_value =>
             {
                 self.add_data(peer)?;
             }
-            "add_header" | "add_unredirected_header" | "putheader" | "setHeader" | "setRequestHeader" | "header"
-            | "default_header" | "add_field" | "basic_auth" | "set" | "append" | "setdefault"
+            "add_header"
+            | "add_unredirected_header"
+            | "putheader"
+            | "setHeader"
+            | "setRequestHeader"
+            | "header"
+            | "default_header"
+            | "add_field"
+            | "basic_auth"
+            | "set"
+            | "append"
+            | "setdefault"
                 if arguments.positional.len() > 1 =>
             {
                 self.change_request(peer, |reader, request| {
@@ -118,7 +134,8 @@ impl Reader<'_> {
                     Ok(())
                 })?;
             }
-            "update" | "merge!" | "set" | "query" | "headers" | "auth" | "proxy" | "set_proxy" | "extend" | "create"
+            "update" | "merge!" | "set" | "query" | "headers" | "auth" | "proxy" | "set_proxy" | "extend"
+            | "create"
                 if has_value =>
             {
                 let key = match name {
@@ -155,7 +172,9 @@ impl Reader<'_> {
                     other => other,
                 };
                 self.hand_over(arguments.from(1))?;
-                self.change_request(peer, |reader, request| reader.add_setting(request, "", key, arguments.at(1)))?;
+                self.change_request(peer, |reader, request| {
+                    reader.add_setting(request, "", key, arguments.at(1))
+                })?;
             }
             "perform" => self.hand_over_peer(&PeerMember { peer, path: String::new() })?,
             "pipe" => self.hand_over(&arguments.positional)?,

@@ -47,7 +47,10 @@ pub struct Request {
 impl Request {
     pub fn size(&self) -> usize {
         let texts = self.addresses.iter().chain(&self.bases).chain(&self.proxies);
-        size_of::<Self>() + self.method.len() + self.query.len() + texts.map(|own| STEP + own.len()).sum::<usize>()
+        size_of::<Self>()
+            + self.method.len()
+            + self.query.len()
+            + texts.map(|own| STEP + own.len()).sum::<usize>()
     }
 
     pub fn with_query(&self, address: &str) -> String {
@@ -72,7 +75,12 @@ impl Request {
 
 impl Reader<'_> {
     /// `method` is empty where the arguments may name one.
-    pub(super) fn send_request(&mut self, client: Option<usize>, method: &str, arguments: &Arguments) -> Read<Value> {
+    pub(super) fn send_request(
+        &mut self,
+        client: Option<usize>,
+        method: &str,
+        arguments: &Arguments,
+    ) -> Read<Value> {
         let request = self.request_of(method, arguments)?;
         self.send(client, &request)?;
         Ok(Value::External(ANSWER.into()))
@@ -89,7 +97,8 @@ impl Reader<'_> {
         {
             (request.method, rest) = (first.to_text().to_uppercase(), others);
         }
-        let is_perl_option = |text: &str| self.language == Language::Perl && rest.len() > 1 && !text.contains(['/', COMPUTED]);
+        let is_perl_option =
+            |text: &str| self.language == Language::Perl && rest.len() > 1 && !text.contains(['/', COMPUTED]);
         match rest.first() {
             Some(Value::Peer(own)) if self.peers[own.peer].kind == PeerKind::Prepared => {
                 self.hold(self.peers[own.peer].request.size())?;
@@ -135,7 +144,13 @@ impl Reader<'_> {
     }
 
     /// `holder` is the way from the request or its client to the object that gets the field.
-    pub(super) fn add_setting(&mut self, request: &mut Request, holder: &str, key: &str, value: &Value) -> Read {
+    pub(super) fn add_setting(
+        &mut self,
+        request: &mut Request,
+        holder: &str,
+        key: &str,
+        value: &Value,
+    ) -> Read {
         self.hold(2 * STEP + 2 * (key.len() + value.weight()))?;
         if *value == Value::Nothing {
             return Ok(());
@@ -148,18 +163,21 @@ impl Reader<'_> {
             _ if holder.contains("prox") => add_texts(&mut request.proxies, value),
             "method" => {
                 let names = value.alternatives().iter().map(|own| own.to_text().to_uppercase());
-                let rank = |name: &String| METHODS.iter().position(|own| own == name).unwrap_or(METHODS.len());
+                let rank =
+                    |name: &String| METHODS.iter().position(|own| own == name).unwrap_or(METHODS.len());
                 request.method = names.max_by_key(rank).unwrap_or_default();
             }
-            "url" | "uri" | "href" | "fullurl" | "path" | "pathname" => add_texts(&mut request.addresses, value),
+            "url" | "uri" | "href" | "fullurl" | "path" | "pathname" => {
+                add_texts(&mut request.addresses, value)
+            }
             "baseurl" | "baseuri" | "prefixurl" | "origin" => add_texts(&mut request.bases, value),
             "hostname" | "host" if !key.starts_with('H') => {
                 for host in value.alternatives() {
                     add_texts(&mut request.bases, &Value::text(&format!("https://{}", host.to_text())));
                 }
             }
-            "data" | "json" | "body" | "files" | "content" | "form" | "formdata" | "payload" | "multipart"
-            | "bodystream" | "postfields" => request.has_data = true,
+            "data" | "json" | "body" | "files" | "content" | "form" | "formdata" | "payload"
+            | "multipart" | "bodystream" | "postfields" => request.has_data = true,
             "params" | "query" | "searchparams" | "qs" | "fields" | "search" => {
                 for (key, value) in self.pairs_of(value)? {
                     add_parameter(request, &key, &value);
@@ -234,7 +252,8 @@ impl Reader<'_> {
                 self.hold(STEP + base.len() + path.len())?;
                 targets.push(format!("{}/{path}", base.trim_end_matches('/')));
             }
-            let has_host = address.split('/').next().is_some_and(|own| own.contains(['.', COMPUTED, word::SPLITS]));
+            let has_host =
+                address.split('/').next().is_some_and(|own| own.contains(['.', COMPUTED, word::SPLITS]));
             targets.extend((is_whole || (bases.is_empty() && has_host)).then(|| address.clone()));
             for target in targets {
                 let is_url = target.contains("://");
@@ -254,7 +273,9 @@ impl Reader<'_> {
 /// As the first argument of `request(method, url)`.
 fn is_method(first: &Value, others: &[&Value]) -> bool {
     match first {
-        Value::Text(text) if !word::is_computed(text) => METHODS.iter().any(|own| own.eq_ignore_ascii_case(text)),
+        Value::Text(text) if !word::is_computed(text) => {
+            METHODS.iter().any(|own| own.eq_ignore_ascii_case(text))
+        }
         Value::Table(_) | Value::Peer(_) => false,
         _ => others.first().and_then(|next| next.as_text()).is_some_and(|next| {
             (next.contains("://") || next.starts_with('/')) && !first.to_text().contains(['/', '.'])
@@ -283,7 +304,8 @@ fn add_parameter(request: &mut Request, key: &str, value: &Value) {
 }
 
 pub fn add_header(request: &mut Request, name: &str, value: &Value) {
-    let is_constant = |own: &Value| own.as_literal().is_some() || matches!(own, Value::Number(_) | Value::Nothing);
+    let is_constant =
+        |own: &Value| own.as_literal().is_some() || matches!(own, Value::Number(_) | Value::Nothing);
     if word::is_computed(name) || !value.alternatives().iter().all(is_constant) {
         request.has_data = true;
     } else if !USUAL_HEADERS.iter().any(|own| own.eq_ignore_ascii_case(name)) {

@@ -40,7 +40,8 @@ impl Reader<'_> {
     /// A parameter gets what the fixture of its name returns or yields.
     fn run_test(&mut self, test: &Value, depth: usize) -> Read<Value> {
         let Value::Function(closure, _) = test else { return Ok(Value::Unknown) };
-        let (function, mut arguments) = (self.closures[*closure].function.clone(), Arguments::open(Vec::new()));
+        let (function, mut arguments) =
+            (self.closures[*closure].function.clone(), Arguments::open(Vec::new()));
         for parameter in function.parameters.iter().filter(|_| depth < MAX_FIXTURE_DEPTH) {
             let Node::Name(name) = parameter else { continue };
             let value = match self.field(heap::MAIN, name)? {

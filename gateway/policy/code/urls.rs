@@ -48,9 +48,11 @@ impl Reader<'_> {
                     reader.joined(&["https://", &text, &rest.to_text()])
                 }
                 "path" | "pathname" => reader.join_url(&both[0], &both[1]),
-                "search" | "query" | "username" | "password" | "user" | "userinfo" => {
-                    reader.joined(&[&url, if url.contains('?') { "&" } else { "?" }, text.trim_start_matches('?')])
-                }
+                "search" | "query" | "username" | "password" | "user" | "userinfo" => reader.joined(&[
+                    &*url,
+                    if url.contains('?') { "&" } else { "?" },
+                    text.trim_start_matches('?'),
+                ]),
                 _ => Ok(both[0].clone()),
             }
         })?;
@@ -61,7 +63,9 @@ impl Reader<'_> {
     pub(super) fn note_query_change(&mut self, callee: &Node, arguments: &Arguments) -> Read {
         let holder = match member_of(callee) {
             Some((holder, "query_form" | "query_param")) => holder,
-            Some((inner, "set" | "append")) if let Some((holder, "searchParams")) = member_of(inner) => holder,
+            Some((inner, "set" | "append")) if let Some((holder, "searchParams")) = member_of(inner) => {
+                holder
+            }
             _ => return Ok(()),
         };
         let list = self.new_list(arguments.positional.clone(), true)?;

@@ -203,6 +203,8 @@ impl Reader<'_> {
 }
 
 fn is_address(text: &str) -> bool {
-    ["http://", "https://", "ws://", "wss://", "localhost:", "127.0.0.1:"].iter().any(|start| text.starts_with(start))
+    ["http://", "https://", "ws://", "wss://", "localhost:", "127.0.0.1:"]
+        .iter()
+        .any(|start| text.starts_with(start))
         || ["localhost", "127.0.0.1", "0.0.0.0"].contains(&text)
 }

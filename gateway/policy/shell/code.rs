@@ -108,7 +108,12 @@ impl Interpreter<'_> {
             shell.forget(UNKNOWN_VARIABLE)?;
             shell.in_inner_script(|shell| {
                 let budget = shell.budget;
-                let mut parent = Parent { location: shell.location.clone(), shell, answers: Answers::default(), error: None };
+                let mut parent = Parent {
+                    location: shell.location.clone(),
+                    shell,
+                    answers: Answers::default(),
+                    error: None,
+                };
                 // Whatever has stopped it is one of these.
                 let _: Result<(), Stopped> = read_code(program, &mut parent, budget);
                 parent.error.map_or(Ok(budget.check()?), Err)
@@ -246,7 +251,9 @@ impl Host for Parent<'_, '_> {
         self.attempt(|shell| {
             let Some(values) = shell.state.variables.get(name) else {
                 let is_exported = name.starts_with(char::is_alphabetic) && name != "IFS";
-                return Ok(vec![shell.unbound_variable(name).filter(|_| is_exported).map(|own| own.to_string())]);
+                return Ok(vec![
+                    shell.unbound_variable(name).filter(|_| is_exported).map(|own| own.to_string()),
+                ]);
             };
             shell.spend(4 * size_of_words(values))?;
             let known = |value: &String| word::without_globs(&value.replace(UNSET, &COMPUTED.to_string()));

@@ -25,7 +25,9 @@ impl Interpreter<'_> {
     /// It records an action only for a host that rules for `WebFetch` are to see.
     pub(super) fn record_code_traffic(&mut self, effect: &Effect, answers: &mut Answers) -> Limited {
         match effect {
-            Effect::Reach { contact, address, is_fetch } => self.record_reach(*contact, address, *is_fetch, answers)?,
+            Effect::Reach { contact, address, is_fetch } => {
+                self.record_reach(*contact, address, *is_fetch, answers)?
+            }
             Effect::Mail(address) => {
                 self.keep(2 * STRING_BYTES + address.len())?;
                 let to = Destination::new(Kind::Mail, address, Purpose::Send);
@@ -42,7 +44,9 @@ impl Interpreter<'_> {
             }
             Effect::Unpack { from, to } => {
                 let (from, to) = (self.paths_of(&self.in_home(from))?, self.paths_of(&self.in_home(to))?);
-                self.own_traffic()?.into_iter().for_each(|own| own.copies.extend(from.iter().cloned().zip(to.clone())));
+                self.own_traffic()?
+                    .into_iter()
+                    .for_each(|own| own.copies.extend(from.iter().cloned().zip(to.clone())));
             }
             Effect::RunFiles(names) => {
                 let mut paths = Vec::new();
@@ -60,7 +64,13 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    fn record_reach(&mut self, contact: Contact, address: &str, is_fetch: bool, answers: &mut Answers) -> Limited {
+    fn record_reach(
+        &mut self,
+        contact: Contact,
+        address: &str,
+        is_fetch: bool,
+        answers: &mut Answers,
+    ) -> Limited {
         let purpose = match contact {
             Contact::Read | Contact::LookUp => Purpose::Read,
             Contact::Install => Purpose::Install,
@@ -69,7 +79,11 @@ impl Interpreter<'_> {
         let hosts = if is_fetch { address::hosts(address, self.budget)? } else { Vec::new() };
         let position = if hosts.is_empty() { self.own_action()? } else { Some(self.actions.len()) };
         for host in hosts {
-            self.record(Action { inferred: true, origin: self.wrapper.clone(), ..Action::new(Target::Fetch(host)) })?;
+            self.record(Action {
+                inferred: true,
+                origin: self.wrapper.clone(),
+                ..Action::new(Target::Fetch(host))
+            })?;
         }
         let Some(position) = position else { return Ok(()) };
         self.add_destinations(position, address, purpose)?;
@@ -103,10 +117,13 @@ impl Interpreter<'_> {
     pub(super) fn mark_installed(&mut self, positions: impl Iterator<Item = usize>) -> Limited {
         for position in positions {
             self.spend(STEP)?;
-            let Some(traffic) = self.actions[position].traffic.as_ref().filter(|own| own.returns_content) else {
+            let Some(traffic) = self.actions[position].traffic.as_ref().filter(|own| own.returns_content)
+            else {
                 continue;
             };
-            self.keep(traffic.destinations.iter().map(|own| 2 * STEP + own.name.len() + own.address.len()).sum())?;
+            self.keep(
+                traffic.destinations.iter().map(|own| 2 * STEP + own.name.len() + own.address.len()).sum(),
+            )?;
             for from in traffic.destinations.clone() {
                 self.add_destination_once(position, Destination { purpose: Purpose::Install, ..from })?;
             }
@@ -117,7 +134,8 @@ impl Interpreter<'_> {
     /// The position of the action of the command that is being followed.
     pub(super) fn own_action(&self) -> Limited<Option<usize>> {
         let Some(own) = &self.wrapper else { return Ok(None) };
-        let is_own = |action: &Action| matches!(&action.target, Target::Execute(command) if Arc::ptr_eq(command, own));
+        let is_own =
+            |action: &Action| matches!(&action.target, Target::Execute(command) if Arc::ptr_eq(command, own));
         let position = self.actions.iter().rposition(is_own);
         self.spend(8 * (self.actions.len() - position.unwrap_or(0)))?;
         Ok(position)

@@ -172,7 +172,15 @@ impl Interpreter<'_> {
             Some(Runs::Shell) => shell.run_shell_text(run, text, &location),
             _ => language_of(if is_test { "python" } else { &program }).map_or(Ok(()), |language| {
                 let (path, arguments) = (Some(run.path), run.arguments);
-                shell.run_code(&Program { language, text, path, first_line, arguments, preloaded: &[], is_test })
+                shell.run_code(&Program {
+                    language,
+                    text,
+                    path,
+                    first_line,
+                    arguments,
+                    preloaded: &[],
+                    is_test,
+                })
             }),
         })?;
         (self.location, self.stdin, self.may_have_exited) = outer;

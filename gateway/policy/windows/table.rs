@@ -31,6 +31,16 @@ pub struct Entry {
     pub like: Vec<String>,
     /// The command that does the same to a key of the registry.
     pub registry: Option<String>,
+    /// The parameters that name a host or an address which gets data.
+    pub sends_to: String,
+    /// The parameter that names a folder, which may be a share, for use as a drive.
+    pub mounts: String,
+    pub mails_to: String,
+    pub installs_from: String,
+    /// With one of these, a request sends data to its `Uri`.
+    pub bodies: String,
+    /// The same, unless its value is constant.
+    pub headers: String,
     pub does: Option<Does>,
     /// It only works out a value or steers the script, and so needs no allow.
     pub pure: bool,
@@ -53,6 +63,8 @@ pub enum Does {
     Item,
     /// The same for a new file, which may have a `Name` inside its `Path`.
     Create,
+    /// Gives its `Uri`, which stands for the request or the address that it makes.
+    Address,
     TestPath,
     JoinPath,
     SplitPath,
@@ -176,7 +188,10 @@ mod tests {
         let parameter = regex::Regex::new(r"[<?](\w+)").unwrap();
         for (_, Known { name, entry }) in all_names() {
             let in_forms = entry.like.iter().flat_map(|form| parameter.captures_iter(form));
-            for used in in_forms.map(|found| found[1].to_owned()).chain(entry.content.clone()) {
+            let lists =
+                [&entry.sends_to, &entry.mails_to, &entry.installs_from, &entry.bodies, &entry.headers];
+            let listed = lists.into_iter().flat_map(|list| list.split_whitespace().map(str::to_owned));
+            for used in in_forms.map(|found| found[1].to_owned()).chain(entry.content.clone()).chain(listed) {
                 assert_eq!(entry.parameter(&used).map(|(own, _)| own), Some(&*used), "{name}");
             }
         }

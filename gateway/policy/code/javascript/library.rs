@@ -36,6 +36,7 @@ fn network(first: &str, second: &str, last: &str) -> Option<Meaning> {
         ("axios" | "got" | "ky" | "ofetch", "", "create" | "extend") | ("undici", "", "Client" | "Pool") => {
             Meaning::object(PeerKind::Client)
         }
+        ("ws" | "undici", "", "WebSocket") => Meaning::SOCKET,
         ("Request", "", "") | ("undici" | "node-fetch", "", "Request") => Meaning::object(PeerKind::Prepared),
         ("fetch" | "EventSource", "", "") | ("ofetch", "", "ofetch" | "$fetch") | ("got", "", "got") => {
             Meaning::request("")
@@ -44,12 +45,13 @@ fn network(first: &str, second: &str, last: &str) -> Option<Meaning> {
             Meaning::request(method?)
         }
         ("http" | "https", "", "get" | "request") => Meaning::object(PeerKind::Started),
-        ("superagent" | "needle" | "request", "", _) => Meaning::Network(Network::Object(PeerKind::Started, method?)),
+        ("superagent" | "needle" | "request", "", _) => {
+            Meaning::Network(Network::Object(PeerKind::Started, method?))
+        }
         ("http2", "", "connect") => Meaning::object(PeerKind::Connection),
         // What it sends is given later.
         ("XMLHttpRequest()", "", "open") => Meaning::Network(Network::Object(PeerKind::Started, "")),
         ("WebSocket" | "ws", "", "")
-        | ("ws" | "undici", "", "WebSocket")
         | ("net" | "tls", "", "connect" | "createConnection")
         | ("Bun" | "Deno", "", "connect" | "connectTls")
         | ("net", "Socket()", "connect")

@@ -26,7 +26,10 @@ pub fn parse(input: Input<'_>) -> Result<Node, OverBudget> {
     let (input, ends) = (Input { text, ..input }, LineEnds::of(text));
     match parse_piece(input, 0..text.len(), &ends)? {
         Piece::Parsed(statements) => return Ok(hoisted(statements)),
-        Piece::Invalid if !input.has_gaps => return Ok(Node::Unknown),
+        Piece::Invalid if !input.has_gaps => {
+            input.depth.cut();
+            return Ok(Node::Unknown);
+        }
         Piece::Invalid | Piece::TooLarge => {}
     }
     let (mut lines, mut offset) = (Vec::new(), 0);
@@ -53,7 +56,10 @@ pub fn parse(input: Input<'_>) -> Result<Node, OverBudget> {
                     break;
                 }
                 Piece::Invalid => {}
-                Piece::TooLarge => break,
+                Piece::TooLarge => {
+                    input.depth.cut();
+                    break;
+                }
             }
         }
         first = after;
@@ -82,9 +88,9 @@ fn parse_piece(
         input.charge(size.tokens)?;
         let allocator = Allocator::default();
         Ok(match syntax::parse(&allocator, text, &size, input.budget)? {
-            Some(program) => {
-                Piece::Parsed(Lowering { lines, start: range.start, depth: input.depth }.statements(&program.body))
-            }
+            Some(program) => Piece::Parsed(
+                Lowering { lines, start: range.start, depth: input.depth }.statements(&program.body),
+            ),
             None if size.suits_typescript() => Piece::Invalid,
             None => Piece::TooLarge,
         })

@@ -198,9 +198,13 @@ fn other(name: &str) -> Option<Meaning> {
         "tempfile.gettempdir" => Meaning::Constant("/tmp"),
         "urllib.parse.urlparse" | "urllib.parse.urlsplit" | "httpx.URL" | "yarl.URL" => Meaning::Url,
         "urllib.parse.urljoin" => Meaning::JoinUrl,
-        "urllib.parse.quote" | "urllib.parse.quote_plus" | "sqlalchemy.text" | "contextlib.closing" => Meaning::Same,
+        "urllib.parse.quote" | "urllib.parse.quote_plus" | "sqlalchemy.text" | "contextlib.closing" => {
+            Meaning::Same
+        }
         "unittest.main" | "pytest.main" => Meaning::RunTests,
-        "importlib.util.spec_from_file_location" | "importlib.machinery.SourceFileLoader" => Meaning::LoadFile,
+        "importlib.util.spec_from_file_location" | "importlib.machinery.SourceFileLoader" => {
+            Meaning::LoadFile
+        }
         "sys.argv" => Meaning::CommandLine,
         "sys.executable" => Meaning::Constant("python3"),
         "subprocess.Popen().communicate" | "subprocess.Popen().stdin.write" => Meaning::Feed,
@@ -252,11 +256,11 @@ fn network(holder: &str, name: &str) -> Option<Meaning> {
         | ("urllib3", "HTTPConnectionPool" | "HTTPSConnectionPool" | "connection_from_url") => {
             Meaning::object(PeerKind::Connection)
         }
-        (_, "Session" | "session" | "AsyncSession" | "Client" | "AsyncClient" | "ClientSession" | "PoolManager" | "Http")
-            if is_http =>
-        {
-            Meaning::object(PeerKind::Client)
-        }
+        (
+            _,
+            "Session" | "session" | "AsyncSession" | "Client" | "AsyncClient" | "ClientSession"
+            | "PoolManager" | "Http",
+        ) if is_http => Meaning::object(PeerKind::Client),
         (_, "Request") if is_http => Meaning::object(PeerKind::Prepared),
         _ if is_http => Meaning::request(method_named(name)?),
         (_, "connect" | "connect_ex") if is_socket => Meaning::SOCKET,
@@ -272,19 +276,28 @@ fn network(holder: &str, name: &str) -> Option<Meaning> {
         | ("xmlrpc.client", "ServerProxy")
         | ("logging.handlers", "HTTPHandler" | "SocketHandler" | "DatagramHandler")
         | (
-            "paramiko.SSHClient()" | "paramiko.client.SSHClient()" | "asyncssh" | "ftplib.FTP()" | "ftplib.FTP_TLS()"
-            | "websocket.WebSocket()" | "socketio.Client()",
+            "paramiko.SSHClient()"
+            | "paramiko.client.SSHClient()"
+            | "asyncssh"
+            | "ftplib.FTP()"
+            | "ftplib.FTP_TLS()"
+            | "websocket.WebSocket()"
+            | "socketio.Client()",
             "connect",
         ) => Meaning::SOCKET,
         ("socket", "gethostbyname" | "gethostbyname_ex" | "getaddrinfo")
-        | ("dns.resolver" | "dns.resolver.Resolver()" | "dns.asyncresolver", "resolve" | "query") => Meaning::LOOK_UP,
+        | ("dns.resolver" | "dns.resolver.Resolver()" | "dns.asyncresolver", "resolve" | "query") => {
+            Meaning::LOOK_UP
+        }
         ("smtplib" | "aiosmtplib", "SMTP" | "SMTP_SSL" | "LMTP") => Meaning::object(PeerKind::Mail),
         ("sqlite3" | "aiosqlite", "connect") => Meaning::object(PeerKind::Database("sqlite3")),
         ("duckdb", "connect") => Meaning::object(PeerKind::Database("duckdb")),
         ("psycopg" | "psycopg2" | "asyncpg", "connect") | ("sqlalchemy", "create_engine") => {
             Meaning::object(PeerKind::Database("psql"))
         }
-        ("pymysql" | "MySQLdb" | "mysql.connector", "connect") => Meaning::object(PeerKind::Database("mysql")),
+        ("pymysql" | "MySQLdb" | "mysql.connector", "connect") => {
+            Meaning::object(PeerKind::Database("mysql"))
+        }
         ("git", "Repo") | ("git.Repo", "init") => Meaning::object(PeerKind::Repository),
         _ => return None,
     })

@@ -11,6 +11,7 @@ use super::members::{parent, property};
 use super::session::PowerShell;
 use super::value::{Datum, Value};
 use crate::policy::shell::{Limited, STRING_BYTES, Stream};
+use crate::policy::traffic::Purpose;
 use crate::policy::windows::table::Does;
 use crate::policy::windows::{command_line, powershell};
 use crate::policy::word::{COMPUTED, SPLITS, without_globs};
@@ -28,6 +29,14 @@ impl PowerShell<'_, '_> {
         let stream = input.map_or(Stream::Nothing, |input| lines(&input.texts()));
         self.shell
             .record_builtin((words, spelt), !entry.pure, |shell| shell.run_equivalent(bound, &stream))?;
+        let has_data = match bound.known.name.starts_with('.') {
+            true => self.has_computed_header,
+            // What is piped into a request is its body.
+            false => input.is_some() && !entry.bodies.is_empty(),
+        };
+        for address in bound.texts("Uri").iter().filter(|_| has_data) {
+            self.shell.add_destinations(position, address, Purpose::Send)?;
+        }
         if !matches!(entry.does, Some(Does::ForEach | Does::Where | Does::SetVariable)) {
             let arguments: Vec<_> = bound.items("ArgumentList").cloned().map(Given::plain).collect();
             self.read_blocks(given, &arguments, input)?;
@@ -53,6 +62,7 @@ impl PowerShell<'_, '_> {
                 self.checks.tested_file = self.shell.resolved(&name)?;
                 Ok(Value::unknown())
             }
+            Does::Address => Ok(Datum::of(&bound.text("Uri").unwrap_or_default()).into()),
             Does::Pass => Ok(objects().into()),
             _ => self.objects_of(does, bound).map(|items| Datum::of_items(items).into()),
         }

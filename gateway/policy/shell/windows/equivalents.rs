@@ -7,13 +7,13 @@ use super::environment::{split_name, with_wildcards};
 use crate::policy::action::{Action, Command, Target};
 use crate::policy::budget::STEP;
 use crate::policy::path::Extent;
-use crate::policy::programs::Access;
+use crate::policy::programs::{Access, name_of};
 use crate::policy::shell::command::{Invocation, is_all_computed};
 use crate::policy::shell::content::Content;
 use crate::policy::shell::syntax::is_name;
 use crate::policy::shell::writes::Output;
 use crate::policy::shell::{Interpreter, Limited, STRING_BYTES, Stream, size_of_words};
-use crate::policy::windows::table::{Does, TABLE};
+use crate::policy::windows::table::{self, Does, Section, TABLE};
 use crate::policy::word::{self, ANY_TEXT, COMPUTED};
 
 /// The ends that a shell adds to the name of a script.
@@ -44,6 +44,7 @@ impl Interpreter<'_> {
     /// The command at this position runs code that cannot be told, which may be what came before it.
     pub(super) fn runs_unknown_code(&mut self, position: usize, why: &str) -> Limited {
         self.actions[position].unreadable = Some(why.to_owned());
+        self.mark_installed(self.upstream_start.min(position)..position)?;
         self.set_code_sources(position, self.upstream_programs()?)
     }
 
@@ -68,6 +69,8 @@ impl Interpreter<'_> {
         let assigned = words.iter().take(words.len().saturating_sub(1)).map_while(setting);
         let assigned: Vec<_> = assigned.take_while(|(name, _)| is_name(name)).collect();
         words.drain(..assigned.len());
+        self.keep(size_of_words(&words))?;
+        let (spelt_words, position) = (words.clone(), self.actions.len());
         let Some(first) = words.first_mut() else { return Ok(Stream::Unknown) };
         if first.contains(['\\', '/']) {
             *first = self.file_name(first)?.unwrap_or_else(|| COMPUTED.to_string());
@@ -76,6 +79,9 @@ impl Interpreter<'_> {
         let invocation = Invocation { words: words.clone(), spelt, assigned, input: input.clone() };
         let output = self.with_input(input, |shell| shell.invoke(invocation))?;
         let (name, arguments) = (&words[0], &words[1..]);
+        if table::find(Section::Programs, &name_of(name)).is_none() {
+            self.note_shares_among(&spelt_words, position)?;
+        }
         if !split_name(name).1.contains('.') {
             SCRIPT_ENDS
                 .iter()
@@ -109,8 +115,10 @@ impl Interpreter<'_> {
         let Some(name) = self.file_name(target)? else { return Ok(()) };
         self.pipeline_text.push(format!("{} {}", if appends { ">>" } else { ">" }, self.quoted(&[&name])?));
         let outer = std::mem::replace(&mut self.wrapper, self.last_command.clone());
+        let position = self.actions.len();
         self.file(&name, if appends { Access::Write } else { Access::Replace }, Extent::Untouched, false)?;
         self.wrapper = outer;
+        self.note_share(target, position)?;
         self.note_writers(start)?;
         let Some(text) = text else { return Ok(()) };
         self.keep(2 * text.len())?;
@@ -140,6 +148,12 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn run_equivalent(&mut self, bound: &Bound, input: &Stream) -> Limited {
+        let start = self.actions.len();
+        self.run_form(bound, input)?;
+        if bound.is_dry_run() { Ok(()) } else { self.note_parameters(bound, start) }
+    }
+
+    fn run_form(&mut self, bound: &Bound, input: &Stream) -> Limited {
         let entry = bound.known.entry;
         // Each word of a form goes over the arguments.
         self.spend(bound.size() * (1 + entry.like.iter().map(String::len).sum::<usize>() / 8))?;

@@ -6,6 +6,7 @@ use super::session::PowerShell;
 use super::value::{Datum, Value};
 use crate::policy::shell::destinations::SUBSTITUTED;
 use crate::policy::shell::{Limited, STRING_BYTES};
+use crate::policy::traffic::Purpose;
 use crate::policy::windows::powershell::{Expression, Statement, Step};
 use crate::policy::word::COMPUTED;
 
@@ -156,6 +157,7 @@ impl PowerShell<'_, '_> {
             [self.access(owner, before)?, self.expression(key)?, value],
             matches!(steps.last(), Some(Step::Property(_))),
         );
+        self.note_header(steps, &values[2..]);
         let is_harmless =
             matches!(owner, Expression::Type(name) if name == "console" || name == "net.servicepointmanager");
         let changed = self.for_each_of(&values, |this, data| match data[0] {
@@ -164,7 +166,13 @@ impl PowerShell<'_, '_> {
             // A property such as `IsReadOnly` changes something outside the script.
             _ => {
                 let words = vec![format!(".{}=", data[1].text()), data[2].text()];
-                this.shell.record_builtin((words, ""), true, |_| Ok(data[0].clone().into()))
+                this.shell.record_builtin((words, ""), true, |shell| {
+                    // What a client sends to an address without a host goes there.
+                    if data[1].text().eq_ignore_ascii_case("BaseAddress") {
+                        shell.note_address(&data[2].text(), Purpose::Send)?;
+                    }
+                    Ok(data[0].clone().into())
+                })
             }
         })?;
         match owner {

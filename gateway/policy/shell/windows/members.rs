@@ -24,6 +24,8 @@ const PATH_PROPERTIES: [&str; 10] = [
     "filename",
 ];
 
+const HEADER_PROPERTIES: [&str; 3] = ["Headers", "DefaultRequestHeaders", "QueryString"];
+
 impl PowerShell<'_, '_> {
     pub fn access(&mut self, owner: &Expression, steps: &[Step]) -> Limited<Value> {
         let mut value = self.expression(owner)?;
@@ -34,6 +36,7 @@ impl PowerShell<'_, '_> {
                 Step::Method(key, arguments) => (key, arguments.as_slice()),
             };
             let values = [vec![value, self.expression(key)?], self.expressions(arguments)?].concat();
+            self.note_header(&steps[..=position], &values[2..]);
             value = self.for_each_of(&values, |this, data| {
                 let (name, arguments) = (data[1].text(), &data[2..]);
                 match (step, owner) {
@@ -57,6 +60,19 @@ impl PowerShell<'_, '_> {
             })?;
         }
         Ok(value)
+    }
+
+    /// As in `$client.Headers.Add(…)`. Which client gets the value is not followed.
+    pub fn note_header(&mut self, steps: &[Step], values: &[Value]) {
+        let is_headers = |step: &Step| match step {
+            Step::Property(Expression::Text(name)) => {
+                HEADER_PROPERTIES.iter().any(|own| own.eq_ignore_ascii_case(name))
+            }
+            _ => false,
+        };
+        let mut given = values.iter().flat_map(Value::alternatives);
+        self.has_computed_header |=
+            steps.iter().rev().take(2).any(is_headers) && given.any(|own| is_computed(&own.text()));
     }
 
     fn index(&mut self, owner: &Datum, key: &str) -> Limited<Value> {

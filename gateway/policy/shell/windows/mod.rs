@@ -21,6 +21,7 @@ mod percents;
 mod pipelines;
 mod session;
 mod statements;
+mod traffic;
 mod value;
 
 pub(super) use session::Scope;

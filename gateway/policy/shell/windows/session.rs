@@ -38,6 +38,8 @@ pub struct PowerShell<'i, 'p> {
     /// The process's own input, which its programs inherit.
     pub input: Stream,
     pub checks: Checks,
+    /// A client of .NET has been given one.
+    pub has_computed_header: bool,
 }
 
 /// What the script makes sure of before it acts.
@@ -65,6 +67,7 @@ impl<'i, 'p> PowerShell<'i, 'p> {
             may_have_jumped: false,
             input,
             checks: Checks::default(),
+            has_computed_header: false,
         }
     }
 
