@@ -97,6 +97,13 @@ impl Reader<'_> {
             self.spend(STEP)?;
             match value {
                 Value::List(list) => self.lists[*list].is_exact = false,
+                // As in `serve({ fetch() { … } })`.
+                Value::Table(table) if self.is_options(*table) => {
+                    let functions =
+                        self.fields(*table)?.into_iter().map(|(_, own)| own).filter(Value::is_callable);
+                    let functions: Vec<_> = functions.collect();
+                    self.hand_over(&functions)?;
+                }
                 Value::Peer(own) => self.hand_over_peer(own)?,
                 Value::Output(output) => self.write_unknown(*output)?,
                 Value::Function(..) | Value::Partial(_) => {
@@ -108,6 +115,12 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An object of JavaScript that has no class.
+    fn is_options(&self, table: usize) -> bool {
+        let own = &self.tables[table];
+        self.language == Language::JavaScript && own.kind == Kind::Object && own.base.is_none()
     }
 
     pub(super) fn call_back(&mut self, function: &Value, known: Vec<Value>) -> Read<Value> {

@@ -12,7 +12,7 @@ use super::{Read, Reader, STEP};
 use crate::policy::word::COMPUTED;
 
 /// A program that has none of these words makes no request by itself.
-const NETWORK_WORDS: [&str; 20] = [
+const NETWORK_WORDS: [&str; 21] = [
     "requests",
     "urllib",
     "httpx",
@@ -27,7 +27,8 @@ const NETWORK_WORDS: [&str; 20] = [
     "fetch",
     "axios",
     "undici",
-    "'http",
+    "'http'",
+    "'https'",
     "\"http\"",
     "\"https\"",
     "node:http",
@@ -80,7 +81,9 @@ impl Reader<'_> {
             _ if MOCKS.iter().any(|own| name.to_lowercase().contains(own)) => None,
             "goto" | "navigate" | "download" | "read_html" | "read_parquet" | "read_excel" => Some("GET"),
             "open" => Some(""),
-            "\0" => Some("POST"),
+            "getattr()" => Some("POST"),
+            // With an address alone, it is more likely a callback such as `resolve`.
+            "\0" => (arguments.values().len() > 1).then_some("POST"),
             last => method_named(last),
         };
         let Some(method) = method else { return Ok(()) };

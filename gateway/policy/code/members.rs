@@ -192,6 +192,10 @@ impl Reader<'_> {
             return self.call_member(member, arguments).map(Some);
         }
         Ok(Some(match &**name {
+            // A thread or a process of Python.
+            "start" if self.field(table, "run")?.is_some() => {
+                self.call_method(&object, &"run".into(), &Arguments::default())?
+            }
             "new" if kind == Kind::Class => self.construct(table, arguments)?,
             "get" | "fetch" | "pop" | "dig" => self
                 .member(&object, arguments.at(0))

@@ -19,6 +19,8 @@ const FORBIDDEN_MEMBERS: [&str; 4] = ["constructor", "prototype", "caller", "cal
 const FORBIDDEN_FIELDS: [&str; 3] = ["__proto__", "toJSON", "then"];
 const INHERITED: [&str; 6] =
     ["toString", "toLocaleString", "valueOf", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable"];
+/// Of a longer text with unknown parts, nothing is kept. An address or a command is shorter.
+const MAX_MARKED_BYTES: usize = 2048;
 const UNSUPPORTED: &str = "the program has `this`, a class, a generator, an import or the like";
 
 impl<'a> Reader<'a> {
@@ -332,14 +334,22 @@ impl<'a> Reader<'a> {
         use BinaryOperator::{
             Addition, GreaterEqualThan, GreaterThan, LessEqualThan, LessThan, Multiplication, Subtraction,
         };
-        use Value::{Number, SomeNumber, Text, Truth, Unknown};
+        use Value::{Number, SomeNumber, SomeText, Text, Truth, Unknown};
         self.only_shown(left).and_then(|()| self.only_shown(right))?;
         let work_out = |reader: &mut Self, left: &Value<'a>, right: &Value<'a>| {
             Ok(match (operator, left, right) {
-                (Addition, Text(_), _) | (Addition, _, Text(_)) => {
+                (Addition, Text(_) | SomeText(_), _) | (Addition, _, Text(_) | SomeText(_)) => {
                     match left.to_text().zip(right.to_text()) {
                         Some((left, right)) => reader.text(&[left, right].concat())?,
-                        None => Unknown,
+                        None => {
+                            let parts = [left.to_marked_text(), right.to_marked_text()];
+                            let length = parts[0].len() + parts[1].len();
+                            if length > MAX_MARKED_BYTES {
+                                return Ok(Unknown);
+                            }
+                            reader.spend(length)?;
+                            SomeText(parts.concat().into())
+                        }
                     }
                 }
                 (Addition, Number(left), Number(right)) => Number(left + right),

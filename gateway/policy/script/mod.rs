@@ -59,7 +59,7 @@ pub struct ProgramReading {
 pub struct InnerCall {
     /// The names after `tools`.
     pub path: Vec<String>,
-    /// What is not known is the text [`super::word::COMPUTED`].
+    /// What is not known, of a value or within a text, is [`super::word::COMPUTED`].
     pub input: serde_json::Value,
     /// Where the argument stands, if it gives this one input and nothing else.
     pub argument: Option<Range<usize>>,

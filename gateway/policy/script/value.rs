@@ -32,6 +32,8 @@ pub(super) enum Value<'a> {
     /// One of these.
     Either(Rc<[Value<'a>]>),
     SomeNumber,
+    /// A text with the mark for each part that is not known. Only a tool's input shows the other parts.
+    SomeText(Rc<str>),
     /// Not known, but neither `tools` nor a way to run text as code.
     Unknown,
     /// Read by a computed key, so it may be a constructor, which runs text as code.
@@ -82,13 +84,21 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The same, with marks for what is not known.
+    pub fn to_marked_text(&self) -> Rc<str> {
+        match self {
+            Self::SomeText(text) => Rc::clone(text),
+            other => other.to_text().unwrap_or_else(|| COMPUTED.to_string().into()),
+        }
+    }
+
     pub fn truth(&self) -> Option<bool> {
         match self {
             Self::Undefined | Self::Null => Some(false),
             Self::Truth(holds) => Some(*holds),
             Self::Number(number) => Some(*number != 0.0 && !number.is_nan()),
             Self::Text(text) => Some(!text.is_empty()),
-            Self::Either(_) | Self::SomeNumber | Self::Unknown | Self::Suspect => None,
+            Self::Either(_) | Self::SomeNumber | Self::SomeText(_) | Self::Unknown | Self::Suspect => None,
             _ => Some(true),
         }
     }
@@ -208,7 +218,7 @@ impl<'a> Reader<'a> {
             Value::Undefined | Value::Null => Json::Null,
             Value::Truth(holds) => (*holds).into(),
             Value::Number(_) => value.to_text().and_then(|text| text.parse().ok()).unwrap_or_default(),
-            Value::Text(text) => self.spend(text.len()).map(|()| (**text).into())?,
+            Value::Text(text) | Value::SomeText(text) => self.spend(text.len()).map(|()| (**text).into())?,
             Value::List(list) if list.is_exact => {
                 return Ok(self.combinations(list.items.iter())?.into_iter().map(Json::Array).collect());
             }

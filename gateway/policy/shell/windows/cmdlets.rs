@@ -54,7 +54,7 @@ impl PowerShell<'_, '_> {
             Does::Construct => self.construct(bound, position),
             Does::Environment => self.environment(&bound.text("Name").unwrap_or_else(|| "TEMP".to_owned())),
             Does::SetAlias | Does::SetVariable | Does::Import => {
-                self.define(does, bound).map(|()| Value::null())
+                self.define(does, bound, position).map(|()| Value::null())
             }
             Does::Select => Ok(selected(bound, &objects()).into()),
             Does::TestPath => {
@@ -197,7 +197,7 @@ impl PowerShell<'_, '_> {
         self.static_method(name.strip_prefix("system.").unwrap_or(&name), "new", &arguments)
     }
 
-    fn define(&mut self, does: Does, bound: &Bound) -> Limited {
+    fn define(&mut self, does: Does, bound: &Bound, position: usize) -> Limited {
         let value = Datum::of_items(bound.items("Value").cloned().collect());
         for name in bound.texts("Name") {
             self.shell.keep(3 * STRING_BYTES + name.len() + value.size())?;
@@ -208,6 +208,7 @@ impl PowerShell<'_, '_> {
                 }
                 _ => {
                     let file = self.shell.file_name(&name)?.unwrap_or_default();
+                    self.shell.note_script(position, &file)?;
                     self.source(|this| this.shell.run_named(Some("pwsh"), &file, &[], true))?;
                 }
             }

@@ -82,6 +82,12 @@ impl Interpreter<'_> {
         if table::find(Section::Programs, &name_of(name)).is_none() {
             self.note_shares_among(&spelt_words, position)?;
         }
+        // `cmd` runs a file of the working directory by its bare name.
+        if SCRIPT_ENDS.iter().chain(&[".exe"]).any(|end| name.to_lowercase().ends_with(end))
+            && !name.contains('/')
+        {
+            self.note_script(position, name)?;
+        }
         if !split_name(name).1.contains('.') {
             SCRIPT_ENDS
                 .iter()

@@ -130,6 +130,7 @@ impl Interpreter<'_> {
         let Some(file) = self.file_name(file)? else { return Ok(()) };
         self.file(&file, Access::Read, Extent::Untouched, true)?;
         let path = self.resolve(&file, self.state.directory.as_deref())?;
+        self.note_script(command.action, &file)?;
         if let Some(writers) = self.written_by.get(path.text()) {
             self.keep(size_of_words(writers))?;
             self.set_code_sources(command.action, writers.clone())?;

@@ -7,7 +7,7 @@ use crate::policy::budget::STEP;
 use crate::policy::path::below;
 use crate::policy::programs::name_of;
 use crate::policy::shell::{Interpreter, Limited, STRING_BYTES};
-use crate::policy::traffic::{Destination, Kind, Purpose};
+use crate::policy::traffic::{Destination, Kind, Purpose, Traffic};
 use crate::policy::windows::table::TABLE;
 use crate::policy::word::is_computed;
 
@@ -81,6 +81,16 @@ impl Interpreter<'_> {
         let traffic = self.actions[start].traffic.get_or_insert_default();
         traffic.returns_content = true;
         traffic.saves.extend(saves);
+        Ok(())
+    }
+
+    /// The action at `position` runs the file, whose name is as bash would have it.
+    pub(super) fn note_script(&mut self, position: usize, file: &str) -> Limited {
+        let paths = self.paths_of(file)?;
+        self.keep(size_of::<Traffic>())?;
+        if let Some(action) = self.actions.get_mut(position).filter(|_| file.contains('.')) {
+            action.traffic.get_or_insert_default().runs.extend(paths);
+        }
         Ok(())
     }
 
