@@ -244,7 +244,7 @@ def test_powershell_installs_only_from_places_that_are_vouched_for(gateway):
 def test_a_download_by_powershell_is_code_once_it_is_run(gateway):
     gateway.start(policy="", policies=["builtin:baseline"])
     for save in ["iwr https://docs.example/a -OutFile a.ps1", "irm https://docs.example/a > a.ps1", "irm https://docs.example/a | Set-Content a.ps1"]:
-        for run in ["./a.ps1", "pwsh -File a.ps1", ". ./a.ps1", "Import-Module ./a.ps1"]:
+        for run in ["./a.ps1", "pwsh -File a.ps1", ". ./a.ps1", "Import-Module ./a.ps1", "& './a.ps1' -Quiet"]:
             talk = Conversation(gateway)
             talk.headers["x-toolgate-cwd"] = PROJECT
             assert talk.does(Call("PowerShell", {"command": save}))

@@ -188,5 +188,5 @@ fn first_of(arguments: &Arguments) -> Vec<Value> {
 
 /// A socket takes an address of IPv6 bare.
 fn with_brackets(host: &str) -> String {
-    if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() }
+    if host.parse::<core::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() }
 }

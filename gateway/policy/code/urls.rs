@@ -68,6 +68,10 @@ impl Reader<'_> {
             }
             _ => return Ok(()),
         };
+        // Reading anything but a variable or its field again could repeat calls.
+        if !matches!(member_of(holder).map_or(holder, |(owner, _)| owner), Node::Name(_)) {
+            return Ok(());
+        }
         let list = self.new_list(arguments.positional.clone(), true)?;
         let (url, pair) = (self.evaluate(holder)?, self.join_items(&list, &"=".into())?);
         self.set_url_member(holder, &url, "query", &pair)

@@ -55,11 +55,11 @@ impl Interpreter<'_> {
                     paths.extend(self.paths_of(&self.in_home(name))?);
                 }
                 if paths.iter().any(|path| answers.saved.iter().any(|saved| below(path, saved).is_some())) {
-                    self.mark_installed(answers.actions.iter().copied())?;
+                    self.mark_installed(answers)?;
                 }
                 self.own_traffic()?.into_iter().for_each(|own| own.runs.append(&mut paths));
             }
-            _ => self.mark_installed(answers.actions.iter().copied())?,
+            _ => self.mark_installed(answers)?,
         }
         Ok(())
     }
@@ -113,9 +113,9 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// What the actions at these positions have got is run as code.
-    pub(super) fn mark_installed(&mut self, positions: impl Iterator<Item = usize>) -> Limited {
-        for position in positions {
+    /// What the program has got is run as code.
+    fn mark_installed(&mut self, answers: &Answers) -> Limited {
+        for &position in &answers.actions {
             self.spend(STEP)?;
             let Some(traffic) = self.actions[position].traffic.as_ref().filter(|own| own.returns_content)
             else {

@@ -24,7 +24,7 @@ impl Interpreter<'_> {
     }
 
     /// The action runs the output of the commands before it.
-    pub(super) fn note_run_output(&mut self, action: usize) -> Limited {
+    pub(in crate::policy::shell) fn note_run_output(&mut self, action: usize) -> Limited {
         let mut sources: Vec<_> = self.piped()?.filter(|at| *at < action).collect();
         if sources.is_empty() {
             // As in `code=$(curl …); python -c "$code"`.

@@ -44,7 +44,7 @@ impl Interpreter<'_> {
     /// The command at this position runs code that cannot be told, which may be what came before it.
     pub(super) fn runs_unknown_code(&mut self, position: usize, why: &str) -> Limited {
         self.actions[position].unreadable = Some(why.to_owned());
-        self.mark_installed(self.upstream_start.min(position)..position)?;
+        self.note_run_output(position)?;
         self.set_code_sources(position, self.upstream_programs()?)
     }
 
@@ -126,6 +126,7 @@ impl Interpreter<'_> {
         self.wrapper = outer;
         self.note_share(target, position)?;
         self.note_writers(start)?;
+        self.note_saved(&self.paths_of(&name)?)?;
         let Some(text) = text else { return Ok(()) };
         self.keep(2 * text.len())?;
         self.write_output(&Output { paths: self.paths_of(&name)?, appends }, &[Content::text(text)])
