@@ -69,8 +69,10 @@ pub enum Operands {
 
     /// A git remote, by its name or its URL.
     Remote,
-    /// Any number of them.
-    Remotes,
+    /// The same, and what to get from it.
+    Fetch,
+    /// Commits whose files it puts into the working tree.
+    Revisions,
     /// A repository, and the folder for its copy.
     Clone,
     /// The name of a remote, and its URL.

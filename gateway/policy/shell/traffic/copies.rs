@@ -1,6 +1,7 @@
 //! The files that a command runs, and those that it copies or unpacks. A download stays one under its new name.
 
-use super::{Filled, Reader, flow, joined};
+use super::flow::{self, Filled};
+use super::reader::{Reader, joined};
 use crate::policy::path::below;
 use crate::policy::programs::{self, List, Meaning, Role, Runs};
 use crate::policy::shell::command::{CodeSource, is_stream};

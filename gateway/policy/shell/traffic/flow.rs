@@ -2,13 +2,19 @@
 
 use std::ops::Range;
 
-use super::Filled;
 use crate::policy::action::{Action, Target};
 use crate::policy::budget::STEP;
 use crate::policy::path::Extent;
 use crate::policy::shell::command::MAX_UPSTREAM_ACTIONS;
 use crate::policy::shell::{Interpreter, Limited, size_of_words};
 use crate::policy::traffic::{Destination, Purpose, Traffic, path_of};
+
+/// What gets a command's input.
+pub(super) enum Filled {
+    File(String),
+    /// An archive is unpacked there. See `unpacked_into`.
+    Folder(String),
+}
 
 impl Interpreter<'_> {
     /// The files get the output of the current pipeline.

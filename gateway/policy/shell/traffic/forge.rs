@@ -1,6 +1,6 @@
 //! `gh` and `glab`: which repository a command is about, and whether a call of the API changes anything.
 
-use super::{Reader, joined};
+use super::reader::{Reader, joined};
 use crate::policy::programs::{self, List, Meaning, Operands};
 use crate::policy::shell::Limited;
 use crate::policy::shell::command::is_all_computed;

@@ -1,6 +1,6 @@
 //! git: the remotes that a command uses, and the ways in which a remote comes to lead elsewhere.
 
-use super::{Reader, joined};
+use super::reader::{Reader, joined};
 use crate::policy::programs::{Meaning, Operands};
 use crate::policy::shell::Limited;
 use crate::policy::shell::files::last_name;
@@ -32,6 +32,19 @@ impl Reader<'_, '_> {
             }
         }
         self.read_own_settings()
+    }
+
+    /// What it gets counts as a download under the names that a later command would check out.
+    pub(super) fn read_fetch(&mut self) -> Limited {
+        self.read_remotes(if self.arguments.has("--multiple") { usize::MAX } else { 1 })?;
+        let Some(remote) = self.texts().next().filter(|own| *own != "origin") else { return Ok(()) };
+        let branches = self.texts().skip(1).filter_map(|own| Some(own.split_once(':')?.1));
+        let names = branches.chain(["FETCH_HEAD"]).chain(repository_url(remote).is_none().then_some(remote));
+        names.filter_map(revision_path).try_for_each(|path| self.saves(&path))
+    }
+
+    pub(super) fn read_revisions(&mut self) -> Limited {
+        self.texts().filter_map(revision_path).try_for_each(|path| self.runs(&path))
     }
 
     pub(super) fn read_clone(&mut self) -> Limited {
@@ -208,6 +221,14 @@ impl Reader<'_, '_> {
     pub(super) fn save_clone(&mut self, source: &str, folder: Option<&str>) -> Limited {
         self.saves(&joined(self.folder(), folder.unwrap_or_else(|| clone_name(source))))
     }
+}
+
+/// It stands for a revision among the paths of downloads. No such file need exist.
+fn revision_path(revision: &str) -> Option<String> {
+    let name = revision.rsplit("..").next()?.split(['~', '^']).next()?;
+    let name =
+        ["refs/", "remotes/", "heads/"].iter().fold(name, |name, start| name.trim_start_matches(start));
+    (!name.is_empty() && !name.starts_with(['.', '/'])).then(|| format!(".git/refs/{name}"))
 }
 
 fn known(name: &str) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Programs that take a host and no URL: logins, transfers, sockets, look-ups, mail and databases.
 
-use super::{Reader, joined};
+use super::reader::{Reader, joined};
 use crate::policy::programs::{self, List, Meaning, Operands};
 use crate::policy::shell::command::is_all_computed;
 use crate::policy::shell::fetches::{likely_addresses, looks_like_address, socket};

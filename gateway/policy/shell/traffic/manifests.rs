@@ -3,7 +3,7 @@
 //! Often only a part of the file is known, so nothing here needs it to parse.
 
 use super::packages::{links_in, short_repository};
-use super::{Reader, joined};
+use super::reader::{Reader, joined};
 use crate::policy::programs::{self, List, Use};
 use crate::policy::shell::Limited;
 use crate::policy::shell::command::is_stream;

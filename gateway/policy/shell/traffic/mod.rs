@@ -1,6 +1,7 @@
 //! Where a command sends things and gets them from, by the `traffic` entries of `policies/baseline`.
 //!
-//! This file finds a command's entries and reads its options. The others are one `Reader`, split by what operands are.
+//! This file finds a command's entries and reads its options. `flow` follows output down a pipeline, and the
+//! others are one `Reader`, split by what operands are.
 
 mod copies;
 mod flow;
@@ -9,38 +10,19 @@ mod git;
 mod hosts;
 mod manifests;
 mod packages;
+mod reader;
 mod web;
 
 use std::cmp::Reverse;
 
-use super::command::{CodeSource, LOOKUP_WORK, RecordedCommand, is_all_computed};
+use super::command::{CodeSource, LOOKUP_WORK, RecordedCommand};
 use super::state::UNSET;
-use super::{Interpreter, Limited, STRING_BYTES, size_of_words};
+use super::{Interpreter, Limited, size_of_words};
 use crate::policy::budget::STEP;
-use crate::policy::programs::{self, Arguments, Meaning, Operand, Operands, Use};
+use crate::policy::programs::{self, Arguments, Meaning, Operands, Use};
 use crate::policy::traffic::{Destination, Kind, Purpose, Traffic};
 use crate::policy::word;
-
-/// Reads the traffic of one command.
-struct Reader<'a, 'p> {
-    shell: &'a Interpreter<'p>,
-    command: &'a RecordedCommand<'a>,
-    /// With the options that the command's entries know.
-    arguments: &'a Arguments<'a>,
-    /// Those after the subcommand.
-    operands: &'a [Operand<'a>],
-    purpose: Purpose,
-    traffic: Traffic,
-    /// The files and folders that get its input.
-    filled: Vec<Filled>,
-    takes_code_as_input: bool,
-}
-
-enum Filled {
-    File(String),
-    /// An archive is unpacked there.
-    Folder(String),
-}
+use reader::Reader;
 
 impl Interpreter<'_> {
     pub(super) fn note_traffic(
@@ -120,7 +102,7 @@ impl Interpreter<'_> {
     }
 }
 
-impl<'a> Reader<'a, '_> {
+impl Reader<'_, '_> {
     fn read(&mut self, entry: &Use) -> Limited {
         let Some(depth) = self.arguments.depth_of(entry) else { return Ok(()) };
         if self.has(Meaning::Inert) {
@@ -181,9 +163,8 @@ impl<'a> Reader<'a, '_> {
             Operands::Database => self.read_database(),
             Operands::Unknown => self.add(Destination::unknown(self.purpose)),
             Operands::Remote => self.read_remotes(1),
-            Operands::Remotes => {
-                self.read_remotes(if self.arguments.has("--multiple") { usize::MAX } else { 1 })
-            }
+            Operands::Fetch => self.read_fetch(),
+            Operands::Revisions => self.read_revisions(),
             Operands::Clone => self.read_clone(),
             Operands::RemoteUrl | Operands::RemoteNames => self.read_remote_change(operands),
             Operands::GitSetting => self.read_git_setting(),
@@ -268,95 +249,4 @@ impl<'a> Reader<'a, '_> {
         }
         Ok(())
     }
-
-    /// All of it is computed, and the script has had no way to choose it.
-    fn is_from_environment(&self, text: &str) -> Limited<bool> {
-        let spelt = self.command.invocation.spelt;
-        self.shell.spend(text.len() + spelt.len())?;
-        if !is_all_computed(text) || spelt.contains(['(', '`']) {
-            return Ok(false);
-        }
-        self.shell.state.variables.values().try_fold(true, |so_far, values| {
-            self.shell.spend(STEP + 2 * size_of_words(values))?;
-            Ok(so_far && !values.iter().any(|value| word::is_computed(value)))
-        })
-    }
-
-    fn has(&self, meaning: Meaning) -> bool {
-        self.arguments.options.iter().any(|flag| flag.meaning == Some(meaning))
-    }
-
-    fn values(&self, meaning: Meaning) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.arguments
-            .options
-            .iter()
-            .filter(move |flag| flag.meaning == Some(meaning))
-            .filter_map(|flag| flag.value)
-    }
-
-    fn texts(&self) -> impl DoubleEndedIterator<Item = &'a str> + Clone + use<'a> {
-        self.operands.iter().map(|operand| operand.text)
-    }
-
-    /// Each that may be the first operand, since those before it may be the values of unknown options.
-    fn leading(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.texts().take(1 + self.operands.iter().take_while(|operand| operand.may_be_value).count())
-    }
-
-    fn folder(&self) -> &'a str {
-        self.values(Meaning::Folder).last().unwrap_or(".")
-    }
-
-    fn add(&mut self, destination: Destination) -> Limited {
-        self.shell.keep(2 * size_of::<Destination>() + destination.name.len() + destination.address.len())?;
-        self.traffic.destinations.push(destination);
-        Ok(())
-    }
-
-    fn add_service(&mut self) -> Limited {
-        // What is installed by name is the registry's to vouch for.
-        let purpose = if self.purpose == Purpose::Install { Purpose::Read } else { self.purpose };
-        let words = self.arguments.operands.iter().map(|operand| operand.text);
-        // An answer about one way of publishing should not cover the program's others.
-        let subcommand = words.take(self.arguments.operands.len() - self.operands.len());
-        let name: Vec<_> = [self.command.name]
-            .into_iter()
-            .chain(subcommand.filter(|_| purpose == Purpose::Publish))
-            .collect();
-        self.add(Destination::new(Kind::Service, name.join(" "), purpose))
-    }
-
-    /// One for each folder that the script may be in.
-    fn paths(&self, name: &str) -> Limited<Vec<String>> {
-        self.shell.keep(STRING_BYTES + name.len())?;
-        self.shell.paths_of(&self.shell.in_home(name))
-    }
-
-    /// The same for a path whose origin matters. The agent's shell may still be in a folder that an earlier call entered.
-    fn paths_from_last_folder(&self, name: &str) -> Limited<Vec<String>> {
-        let (shell, mut paths) = (self.shell, self.paths(name)?);
-        if !name.starts_with(['/', '~']) && shell.state.previous_directory.is_none() {
-            let folder = shell.written.entered_below(shell.budget)?;
-            paths.extend(
-                folder.map(|folder| shell.resolve(name, Some(folder))).transpose()?.map(|path| path.text),
-            );
-        }
-        Ok(paths)
-    }
-
-    fn runs(&mut self, name: &str) -> Limited {
-        self.traffic.runs.extend(self.paths_from_last_folder(name)?);
-        Ok(())
-    }
-
-    fn saves(&mut self, name: &str) -> Limited {
-        let paths = self.paths(name)?;
-        flow::save(&mut self.traffic, &paths);
-        Ok(())
-    }
-}
-
-/// `name` in `folder`, unless it is absolute.
-fn joined(folder: &str, name: &str) -> String {
-    if name.starts_with('/') || folder == "." { name.to_owned() } else { format!("{folder}/{name}") }
 }

@@ -1,6 +1,6 @@
 //! Where packages and images come from, if that is not the usual registry.
 
-use super::Reader;
+use super::reader::Reader;
 use crate::policy::programs::{self, List, Use};
 use crate::policy::shell::Limited;
 use crate::policy::shell::command::{is_all_computed, is_stream};
@@ -146,7 +146,7 @@ pub(super) fn links_in(text: &str) -> impl Iterator<Item = String> {
             if let Some(start) = word.find("git@").filter(|start| word[*start..].contains(':')) {
                 return Some(word[start..].to_owned());
             }
-            let source = word.rsplit_once('@').map_or(word, |(_, own)| own);
+            let source = word.rsplit_once(['@', '=']).map_or(word, |(_, own)| own);
             return [word, source].into_iter().find_map(|own| {
                 SHORT_FORMS
                     .iter()

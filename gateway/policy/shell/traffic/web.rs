@@ -1,6 +1,6 @@
 //! HTTP clients: their addresses, what else they give a server, and where they save its answer.
 
-use super::{Reader, joined};
+use super::reader::{Reader, joined};
 use crate::policy::budget::STEP;
 use crate::policy::programs::{self, List, Meaning, Use};
 use crate::policy::shell::fetches::{is_method, likely_addresses};
