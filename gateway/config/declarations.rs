@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::schema::Listing;
 use super::source::{Invalid, Source};
 use crate::hooks::Hook;
+use crate::policy::lazy_regex::LazyRegex;
 use crate::policy::pattern::Pattern;
 use crate::policy::provenance::Sources;
-use crate::policy::secrets::{Secrets, Shape};
+use crate::policy::secrets::{Handling, Secrets, Shape};
 use crate::policy::tools::ToolLimits;
 use crate::policy::{Effect, Rule};
 use crate::sandbox::OwnFiles;
@@ -51,7 +51,8 @@ pub struct Declarations {
     pub sources: Sources,
     pub tools: ToolLimits,
     pub secret_shapes: Vec<Shape>,
-    pub secret_exceptions: Vec<Regex>,
+    pub secret_exceptions: Vec<LazyRegex>,
+    pub has_secrets_pack: bool,
     pub warnings: Vec<FileWarning>,
 }
 
@@ -87,11 +88,10 @@ impl ListedFile {
 }
 
 impl Declarations {
-    pub fn take_secrets(&mut self) -> Result<Secrets, Invalid> {
-        Secrets::new(std::mem::take(&mut self.secret_shapes), std::mem::take(&mut self.secret_exceptions))
-            .map_err(|error| {
-                Invalid(format!("the expressions for secrets are too many or too large: {error}"))
-            })
+    pub fn take_secrets(&mut self, handling: Handling) -> Secrets {
+        let (shapes, exceptions) =
+            (std::mem::take(&mut self.secret_shapes), std::mem::take(&mut self.secret_exceptions));
+        Secrets::new(shapes, exceptions, self.has_secrets_pack, handling)
     }
 
     pub fn warn(&mut self, source: &Arc<Source>, span: Range<usize>, message: &str, remedy: &str) {

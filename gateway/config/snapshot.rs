@@ -12,7 +12,7 @@ use toml::Spanned;
 use super::callers::Callers;
 use super::identity::Identity;
 use super::location::{FileReader, Location};
-use super::policy::{self, Policies, Scoping, USUAL_SECRETS};
+use super::policy::{self, Policies, REDACTION, Scoping};
 use super::prices::Prices;
 use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
@@ -92,7 +92,7 @@ impl Config {
             return Ok(as_written);
         }
         let rules = || as_written.scoping.layers.iter().flat_map(|layer| &layer.policy.rules);
-        load(&|id| rules().any(|rule| rule.id == id))
+        load(&|id| id == REDACTION || rules().any(|rule| rule.id == id))
     }
 
     fn build(file: ConfigFile, mut reader: FileReader<'_>) -> Result<Self, Invalid> {
@@ -133,8 +133,7 @@ impl Config {
 
     /// For a command that has to work while a file is being mended. No policy is known then.
     pub fn stamp_of(location: &Location) -> Stamp {
-        Self::load(location)
-            .map_or_else(|_| Stamp::new("", Arc::default(), Some(&USUAL_SECRETS)), |config| config.stamp)
+        Self::load(location).map_or_else(|_| Stamp::new("", Arc::default()), |config| config.stamp)
     }
 
     /// With the files and the mode that are scoped to the caller.
@@ -145,6 +144,9 @@ impl Config {
                 let view = view.to_mut();
                 view.policy.0.push((number, Arc::clone(&layer.policy)));
                 view.hooks.append(&layer.hooks);
+                if layer.has_secrets_pack {
+                    view.secrets = Arc::clone(&self.scoping.secrets_with_pack);
+                }
             }
         }
         let modes = self.scoping.modes.iter().filter(|(audience, _)| audience.has(identity));
@@ -169,6 +171,9 @@ impl Config {
     pub fn add_pack(&mut self, name: &str, writable: &str) -> Result<(), Invalid> {
         let own = || OwnFiles { data_dir: self.fixed.data_dir.clone(), ..self.scoping.own.clone() };
         let (number, pack) = self.scoping.client_packs.get(name, writable, own)?;
+        if pack.rules.iter().any(|rule| rule.with_secret) {
+            self.secrets = Arc::clone(&self.scoping.secrets_with_pack);
+        }
         if !self.policy.0.iter().any(|(_, own)| Arc::ptr_eq(own, &pack)) {
             self.policy.0.push((self.scoping.layers.len() + number, pack));
         }

@@ -18,6 +18,7 @@ mod records;
 mod restore;
 mod results;
 pub mod retention;
+pub mod secrets;
 mod signer;
 mod step_keys;
 mod steps;

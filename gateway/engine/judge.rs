@@ -1,11 +1,13 @@
 //! The one way from a call to what the rules say to it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::disk::Disk;
 use super::hook_cost;
 use super::judgement::{Cost, Judgement};
 use super::roots::{self, WorktreeCalls};
+use super::secrets::{self, FindOrigins, SecretFacts, Survey};
 use super::verdict::Verdict;
 use crate::agents::{History, NativeCall, Profile, Refused, read_call_after};
 use crate::config::{Config, LOCAL_PRINCIPAL};
@@ -16,6 +18,7 @@ use crate::policy::condition::Requester;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
+use crate::policy::secrets::Origin;
 use crate::policy::tools::Declared;
 use crate::policy::written::Change;
 use crate::policy::{Query, Ruling};
@@ -38,6 +41,7 @@ pub struct Engine<'a> {
     pub provenance: Provenance<'a>,
     /// `None` for a call that comes without its request.
     pub declared: Option<&'a Declared>,
+    pub secrets: SecretFacts<'a>,
 }
 
 impl<'a> Engine<'a> {
@@ -59,6 +63,7 @@ impl<'a> Engine<'a> {
         if reading.traces_origins && self.provenance.is_outside {
             reading.followed.get_or_insert_default();
         }
+        self.add_secrets(call, &mut reading.parts, budget)?;
         let roots = self.find_roots(&reading.parts, disk, budget)?;
         let found = roots.as_deref().unwrap_or(Roots::NONE);
         if self.is_local() {
@@ -73,6 +78,47 @@ impl<'a> Engine<'a> {
             |part| Ok(Verdict::of_part(part, self.config.policy.judge(self.query(part, found), budget)?));
         let parts = reading.parts.iter().map(judge).collect::<Result<_, OverBudget>>()?;
         Ok(Judgement::new(reading, assessed, roots, parts, hook_work, before, budget)?)
+    }
+
+    /// What the call does with secrets, and the call with their values.
+    pub fn survey(
+        &self,
+        call: NativeCall<'_>,
+        find_origins: FindOrigins<'_>,
+        budget: &Budget,
+    ) -> Result<Survey, Refused> {
+        let history = |budget: &Budget| (self.history)(budget);
+        let read = |call: NativeCall<'_>| {
+            read_call_after(&history, self.written, self.profile, call, self.place, budget)
+        };
+        secrets::survey(call, self.config.secrets.scanner(self.secrets.known), &read, find_origins, budget)
+    }
+
+    /// Tells the parts of a call what they do with secrets.
+    pub fn add_secrets(
+        &self,
+        call: NativeCall<'_>,
+        parts: &mut [Part],
+        budget: &Budget,
+    ) -> Result<(), Refused> {
+        let as_given = |wanted: &HashSet<&str>| {
+            let origin =
+                |file| Origin { files: vec![self.place.file(file).into_text()], ..Origin::default() };
+            wanted
+                .iter()
+                .filter_map(|own| Some(((*own).to_owned(), origin(self.secrets.read_from?))))
+                .collect()
+        };
+        match self.secrets.uses {
+            _ if !self.config.secrets.is_on() => {}
+            Some(uses) => secrets::add_uses(parts, uses, budget)?,
+            None => secrets::add_uses(
+                parts,
+                &budget.temporarily(|| self.survey(call, &as_given, budget))?.uses,
+                budget,
+            )?,
+        }
+        Ok(())
     }
 
     /// The rules' verdict. A call that cannot be judged is denied.

@@ -99,6 +99,7 @@ impl Judgement {
             followed: self.reading.followed.clone(),
             roots: self.roots.clone(),
             assessed: Some(Arc::clone(&self.assessed)),
+            secrets: self.reading.parts.iter().flat_map(|part| &part.secrets).cloned().collect(),
             observed,
             asking_parts,
             ..strictest.clone()

@@ -48,6 +48,7 @@ impl Project {
             declared: None,
             logged_roots: None,
             provenance: Default::default(),
+            secrets: Default::default(),
         };
         engine.verdict(NativeCall::from(call), disk, budget)
     }

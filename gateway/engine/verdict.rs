@@ -10,6 +10,7 @@ use crate::policy::action::{Location, Part, Scope};
 use crate::policy::pattern::Pattern;
 use crate::policy::provenance::{Assessed, TrailEntry};
 use crate::policy::roots::Roots;
+use crate::policy::secret_use::SecretUse;
 use crate::policy::written::FollowedFile;
 use crate::policy::{AskOrigin, Cause, Effect, Match, Ruling};
 use crate::telemetry::Span;
@@ -51,6 +52,7 @@ pub struct Verdict {
     pub assessed: Option<Arc<Assessed>>,
     /// What people are shown of that, with every passage. The gate fills it in.
     pub trail: Vec<TrailEntry>,
+    pub secrets: Vec<SecretUse>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -63,6 +65,31 @@ pub struct Verdict {
 pub struct Rewrite {
     pub input: Input,
     pub call: JsonBuf,
+    /// If secrets have been put back into it.
+    pub concealed: Option<Box<Concealed>>,
+}
+
+/// A rewrite with placeholders again, as it may be stored and shown.
+#[derive(Clone, Debug)]
+pub struct Concealed {
+    pub input: Input,
+    pub call: JsonBuf,
+    /// A hook has changed more than the placeholders.
+    pub is_by_hook: bool,
+}
+
+impl Rewrite {
+    pub fn shown_input(&self) -> &Input {
+        self.concealed.as_ref().map_or(&self.input, |own| &own.input)
+    }
+
+    pub fn shown_call(&self) -> &JsonBuf {
+        self.concealed.as_ref().map_or(&self.call, |own| &own.call)
+    }
+
+    pub fn is_by_hook(&self) -> bool {
+        self.concealed.as_ref().is_none_or(|own| own.is_by_hook)
+    }
 }
 
 impl Verdict {
@@ -93,6 +120,7 @@ impl Verdict {
             roots: None,
             assessed: None,
             trail: Vec::new(),
+            secrets: Vec::new(),
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -184,12 +212,13 @@ impl Verdict {
             tool: call.name.clone(),
             namespace: Some(call.namespace.clone()).filter(|namespace| !namespace.is_empty()),
             call_id: call.id.clone(),
-            rewritten_input: self.rewrite.as_ref().map(|rewrite| logged(&rewrite.input)),
+            rewritten_input: self.rewrite.as_ref().map(|rewrite| logged(rewrite.shown_input())),
             actions: self.actions.clone(),
             rule_effect: self.ruling.as_ref().map(|(effect, _)| *effect),
             unreadable: self.is_unreadable || self.by == Decider::Unreadable,
             rule_copy: found.map(copy_of),
             observed: self.observed.clone(),
+            secrets: self.secrets.clone(),
             files: self.followed.clone().unwrap_or_default(),
             roots: self.roots.clone(),
             outside: self.assessed.as_ref().is_some_and(|own| own.is_outside),

@@ -104,7 +104,7 @@ mod tests {
     const CREDENTIAL: &str = "made-up-credential-1";
 
     fn stamp() -> Stamp {
-        Stamp::new("digest", Arc::default(), None).hiding(&[CREDENTIAL.to_owned()])
+        Stamp::new("digest", Arc::default()).hiding(&[CREDENTIAL.to_owned()])
     }
 
     fn question(input: &str) -> Arc<LogEntry> {

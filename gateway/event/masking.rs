@@ -1,10 +1,13 @@
 //! Taking secrets out of an event's fields. A field is masked unless it is listed here.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crate::json::{Json, JsonBuf};
-use crate::policy::secrets::Secrets;
+use crate::policy::secrets::quoting::places_of;
+use crate::policy::secrets::{Found, KnownValues, Secrets};
 
+/// The log is masked with the built-in shapes, whether or not their pack is listed.
+static USUAL: LazyLock<Secrets> = LazyLock::new(Secrets::usual);
 /// A shorter credential is a placeholder, which might be part of any text.
 const SHORTEST_CREDENTIAL: usize = 8;
 /// Events are looked up and added up by these, and none holds a model's text.
@@ -46,20 +49,32 @@ const INPUTS: [&str; 2] = ["input", "rewritten_input"];
 #[derive(Clone, Debug)]
 pub struct Masker {
     secrets: Arc<Secrets>,
-    /// The built-in shapes, unless `secrets` has them.
-    usual: Option<&'static LazyLock<Secrets>>,
+    /// Only a request has this.
+    learnt: Option<Arc<Mutex<Learnt>>>,
     credentials: Arc<[String]>,
     /// The gateway's own, which no client can choose.
     held: Arc<[String]>,
 }
 
+/// What one request has found out since it was admitted.
+#[derive(Debug, Default)]
+struct Learnt {
+    known: Option<Arc<KnownValues>>,
+    /// Those that have been put back, each with its placeholder.
+    values: Option<Arc<[(String, String)]>>,
+}
+
 impl Masker {
-    pub fn new(secrets: Arc<Secrets>, usual: Option<&'static LazyLock<Secrets>>) -> Self {
-        Self { secrets, usual, credentials: Arc::default(), held: Arc::default() }
+    pub fn new(secrets: Arc<Secrets>) -> Self {
+        Self { secrets, learnt: None, credentials: Arc::default(), held: Arc::default() }
     }
 
     pub fn with_credentials(&self, credentials: &[String]) -> Self {
-        Self { credentials: long_enough(credentials.iter().cloned()), ..self.clone() }
+        Self {
+            credentials: long_enough(credentials.iter().cloned()),
+            learnt: Some(Arc::default()),
+            ..self.clone()
+        }
     }
 
     pub fn with_own_secrets(&self, secrets: impl Iterator<Item = String>) -> Self {
@@ -68,7 +83,43 @@ impl Masker {
 
     /// `None` if the text has nothing to hide.
     pub fn mask(&self, text: &str) -> Option<String> {
-        without(&self.credentials, text, self.mask_certain(text))
+        let masked = self.mask_values(text);
+        let masked = self.mask_certain(masked.as_deref().unwrap_or(text)).or(masked);
+        let by_value = |known: Arc<KnownValues>| {
+            self.secrets.scanner(Some(&known)).redact(masked.as_deref().unwrap_or(text), &mut Vec::new())
+        };
+        without(&self.credentials, text, self.known().and_then(by_value).or(masked))
+    }
+
+    pub fn hide_known(&self, known: Arc<KnownValues>) {
+        if let Some(mut learnt) = self.learnt() {
+            learnt.known = Some(known);
+        }
+    }
+
+    pub fn hide_values(&self, values: &[(String, String)]) {
+        if let Some(mut learnt) = self.learnt().filter(|_| !values.is_empty()) {
+            let earlier = learnt.values.take().unwrap_or_default();
+            learnt.values = Some(
+                earlier.iter().chain(values.iter().filter(|own| !earlier.contains(own))).cloned().collect(),
+            );
+        }
+    }
+
+    pub fn known(&self) -> Option<Arc<KnownValues>> {
+        self.learnt()?.known.clone()
+    }
+
+    pub fn mask_values(&self, text: &str) -> Option<String> {
+        let values = self.learnt()?.values.clone()?;
+        let found = values.iter().flat_map(|(value, placeholder)| {
+            places_of(value, text).into_iter().map(|range| Found { range, placeholder: placeholder.clone() })
+        });
+        Found::replace(Found::apart(found.collect()), text, &mut Vec::new())
+    }
+
+    fn learnt(&self) -> Option<MutexGuard<'_, Learnt>> {
+        Some(self.learnt.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// `None` if the field's value has nothing to hide.
@@ -92,8 +143,9 @@ impl Masker {
 
     fn mask_shapes(&self, text: &str) -> Option<String> {
         let mut masked: Option<String> = None;
-        for secrets in [&*self.secrets].into_iter().chain(self.usual.map(LazyLock::force)) {
-            masked = secrets.redact(masked.as_deref().unwrap_or(text), &mut Vec::new()).or(masked);
+        for secrets in [&*self.secrets].into_iter().chain((!self.secrets.has_pack).then(|| &*USUAL)) {
+            masked =
+                secrets.scanner(None).redact(masked.as_deref().unwrap_or(text), &mut Vec::new()).or(masked);
         }
         masked
     }

@@ -1,13 +1,13 @@
 //! Making an event under the configuration in force.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::entry::LogEntry;
 use super::header::{Header, TraceIds, Who};
 use super::id::Id;
 use super::kind::Kind;
 use super::masking::Masker;
-use crate::policy::secrets::Secrets;
+use crate::policy::secrets::{KnownValues, Secrets};
 
 /// What the configuration in force adds to every event, and takes out of it.
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ pub struct Event {
 }
 
 impl Stamp {
-    pub fn new(policy: &str, secrets: Arc<Secrets>, usual: Option<&'static LazyLock<Secrets>>) -> Self {
-        Self { policy: policy.into(), trace: None, masker: Masker::new(secrets, usual) }
+    pub fn new(policy: &str, secrets: Arc<Secrets>) -> Self {
+        Self { policy: policy.into(), trace: None, masker: Masker::new(secrets) }
     }
 
     /// For one request, whose own credentials need have no known shape.
@@ -39,6 +39,25 @@ impl Stamp {
     /// For the gateway's own secrets, which are masked wherever they occur.
     pub fn holding(&self, secrets: impl Iterator<Item = String>) -> Self {
         Self { masker: self.masker.with_own_secrets(secrets), ..self.clone() }
+    }
+
+    /// For a request's stamp and all its copies, from now on.
+    pub fn hide_known(&self, known: Arc<KnownValues>) {
+        self.masker.hide_known(known);
+    }
+
+    /// The same for values that have been put back into a call, each with its placeholder.
+    pub fn hide_values(&self, values: &[(String, String)]) {
+        self.masker.hide_values(values);
+    }
+
+    pub fn known(&self) -> Option<Arc<KnownValues>> {
+        self.masker.known()
+    }
+
+    /// Masks only the values that have been put back.
+    pub fn mask_values(&self, text: &str) -> Option<String> {
+        self.masker.mask_values(text)
     }
 
     pub fn in_trace(&self, trace: Option<TraceIds>) -> Self {

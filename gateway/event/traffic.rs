@@ -9,6 +9,7 @@ use crate::policy::Effect;
 use crate::policy::action::Scope;
 use crate::policy::provenance::{Assessment, TrailEntry};
 use crate::policy::roots::Roots;
+use crate::policy::secret_use::SecretUse;
 use crate::policy::written::FollowedFile;
 use crate::wire::usage::Usage;
 
@@ -80,6 +81,8 @@ pub struct Verdict {
     pub outside: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub assessments: Vec<Arc<Assessment>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretUse>,
     /// Without its passages.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trail: Vec<TrailEntry>,
@@ -271,6 +274,7 @@ impl Verdict {
             roots: None,
             outside: false,
             assessments: Vec::new(),
+            secrets: Vec::new(),
             trail: Vec::new(),
             model: None,
             groups: Vec::new(),

@@ -151,7 +151,7 @@ impl Outcome {
             let Some(text) = text else {
                 return Some(CallOutcome::Released {
                     note: note(verdict),
-                    sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.call.clone()),
+                    sent: verdict.rewrite.as_ref().map(|rewrite| rewrite.shown_call().clone()),
                 });
             };
             api.error_result(call.json.view(), &text).map(|result| CallOutcome::Refused { result })
@@ -177,8 +177,13 @@ impl Outcome {
             Effect::Halt if verdict.by == Decider::Halt => None,
             Effect::Halt => Some(format!("Halted {}: {}", verdict.tool, verdict.explanation())),
             Effect::Deny | Effect::Ask => Some(format!("Denied {}: {}", verdict.tool, verdict.explanation())),
-            Effect::Allow if verdict.rewrite.is_some() => {
-                Some(format!("Rewrote {}: a hook changed its input", verdict.tool))
+            Effect::Allow if let Some(rewrite) = &verdict.rewrite => {
+                let why = if rewrite.is_by_hook() {
+                    "a hook changed its input"
+                } else {
+                    "its placeholders got their real values"
+                };
+                Some(format!("Rewrote {}: {why}", verdict.tool))
             }
             Effect::Allow => {
                 (self.is_announced && verdict.question.is_some()).then(|| format!("Allowed {}", verdict.tool))
@@ -212,8 +217,10 @@ pub(super) fn refusal(verdict: &Verdict) -> Option<String> {
 
 /// What is added to a released call's result.
 pub(super) fn note(verdict: &Verdict) -> Option<String> {
-    let rewritten =
-        verdict.rewrite.as_ref().map(|rewrite| template!("rewritten", input = rewrite.input.as_str()));
+    let rewritten = verdict.rewrite.as_ref().map(|rewrite| match rewrite.is_by_hook() {
+        true => template!("rewritten", input = rewrite.shown_input().as_str()),
+        false => template!("put-back"),
+    });
     let paragraphs: Vec<_> = rewritten.into_iter().chain(verdict.context.clone()).collect();
     (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n"))
 }

@@ -1,5 +1,5 @@
-//! The phases of one request, in order: admit, restore, provenance, review and check loops, and then for each response of the
-//! provider forward, hold, judge, record and release.
+//! The phases of one request, in order: admit, restore, secrets, provenance, review and check loops, and then for
+//! each response of the provider forward, hold, judge, record and release.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use super::reply::{self, Recovery, ReplyWriter, ResponseSlot};
 use super::rounds::Rounds;
 use super::sessions::OpenSession;
 use super::shared::Gate;
-use super::{check_loops, history_only, observe, provenance, restore, review};
+use super::{check_loops, history_only, observe, provenance, restore, review, secrets};
 use crate::telemetry::Tracked;
 use crate::upstream::Body;
 use crate::wire::history::Request;
@@ -75,14 +75,17 @@ async fn run_phases(
     let session = &gate.sessions.open(&plan);
 
     let keys = MarkKeys::of(&plan, &request);
-    let (restored, marks) =
-        reply.keep_alive(restore::restore(journal, &gate.locks, &request, keys.all())).await?;
+    let (restored, mut marks) = reply
+        .keep_alive(restore::restore(journal, &gate.locks, &request, keys.all().chain(secrets::key(&plan))))
+        .await?;
+    let lessons = reply.keep_alive(secrets::find(&plan, &request, &restored.records, &mut marks)).await?;
     let standing = reply
         .keep_alive(provenance::follow(journal, body, &request, &restored.records, (keys, marks)))
         .await?;
     let reviewed =
         reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, &request, restored)).await?;
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
+    reply.keep_alive(secrets::keep(journal, lessons, &rounds)).await?;
     let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);
 

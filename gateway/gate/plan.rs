@@ -17,6 +17,7 @@ use crate::conversation::Key;
 use crate::engine::{WorkQueue, WorkerPool};
 use crate::event::{Event, Id, Kind, Stamp, Who};
 use crate::json::room::serialize;
+use crate::policy::secrets::Handling;
 use crate::policy::tools::Declared;
 use crate::store::StateRecord;
 use crate::telemetry::Span;
@@ -98,6 +99,13 @@ impl Plan {
         event.header.sandbox = self.header("x-toolgate-sandbox").map(str::to_owned);
         event.header.mode = (mode != Mode::Enforce).then(|| mode.to_string());
         event
+    }
+
+    /// For a text that is stored, and that the provider gets later. `None` if it can stay as it is.
+    pub fn redact(&self, text: &str) -> Option<String> {
+        let secrets =
+            Some(&self.config.secrets).filter(|own| own.is_on() && own.handling == Handling::Redact)?;
+        secrets.scanner(self.stamp.known().as_deref()).redact(text, &mut Vec::new())
     }
 
     /// A record that belongs to this request's session.

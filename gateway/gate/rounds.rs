@@ -172,11 +172,11 @@ impl<'a> Rounds<'a> {
 
     /// What the provider has to see of the round that ends in `outcome`.
     pub fn exchange(&self, outcome: &Outcome) -> Exchange {
-        let (api, secrets) = (self.plan.api, &self.plan.config.secrets);
+        let api = self.plan.api;
         let lead = if self.is_hidden() { Vec::new() } else { self.history.lead.clone() };
         let exchange = outcome.exchange(api);
         // It goes out as the model's own words, which are otherwise left alone.
-        let redacted = exchange.closing.as_ref().and_then(|text| secrets.redact(text, &mut Vec::new()));
+        let redacted = exchange.closing.as_ref().and_then(|text| self.plan.redact(text));
         let closing_reasoning = exchange.closing.as_ref().and_then(|_| {
             let rounds =
                 self.hidden.iter().map(|round| &round.exchange.message).chain([&outcome.choice.message]);

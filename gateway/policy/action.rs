@@ -11,6 +11,7 @@ use super::budget::{Budget, OverBudget, STEP};
 use super::hashing::digest;
 use super::path::{Extent, FilePath};
 use super::programs::{self, Arguments};
+use super::secret_use::SecretUse;
 use super::traffic::{Destination, Traffic};
 use super::word;
 
@@ -33,6 +34,8 @@ pub struct Part {
     /// For input to an open process, what its line holds already.
     pub typed_before: String,
     pub owner: ToolOwner,
+    /// The engine adds what it does with secrets.
+    pub secrets: Vec<SecretUse>,
 }
 
 /// Who runs a tool.
@@ -285,6 +288,7 @@ impl Part {
             patch: None,
             typed_before: String::new(),
             owner: ToolOwner::Agent,
+            secrets: Vec::new(),
         }
     }
 

@@ -16,8 +16,9 @@ pub struct LazyRegex {
 }
 
 impl LazyRegex {
-    pub fn as_str(&self) -> &str {
-        &self.text
+    /// For one that is part of the program, which its tests have compiled.
+    pub fn built_in(text: &str) -> Self {
+        Self { text: text.to_owned(), compiled: OnceLock::new() }
     }
 }
 

@@ -24,6 +24,7 @@ mod rules;
 mod ruling;
 mod runners;
 pub mod script;
+pub mod secret_use;
 pub mod secrets;
 pub mod shell;
 pub mod sites;

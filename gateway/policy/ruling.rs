@@ -19,6 +19,8 @@ pub struct Rule {
     pub condition: Option<Condition>,
     /// It holds only once the conversation has read outside content.
     pub after_outside: bool,
+    /// It holds only for a part that has a secret or a placeholder.
+    pub with_secret: bool,
     /// A remembered yes covers the destinations that it has asked about, whatever goes there.
     pub remembers_destination: bool,
     /// The groups that may answer its questions, if not the person whose call it is.
@@ -80,6 +82,7 @@ impl Rule {
             exceptions: Vec::new(),
             condition: None,
             after_outside: false,
+            with_secret: false,
             remembers_destination: false,
             approvers: Vec::new(),
             observed: false,
@@ -93,7 +96,7 @@ impl Rule {
     }
 
     pub(super) fn is_conditional(&self) -> bool {
-        self.condition.is_some() || self.after_outside
+        self.condition.is_some() || self.after_outside || self.with_secret
     }
 
     pub(super) fn stops(&self) -> bool {

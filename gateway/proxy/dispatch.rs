@@ -2,9 +2,9 @@
 
 use http::Response;
 
-use super::objects;
 use super::routed::Routed;
 use super::routes::{self, Route};
+use super::{objects, redaction};
 use crate::gate::{Failure, Quotas};
 use crate::upstream::Body;
 
@@ -18,6 +18,16 @@ pub(super) async fn dispatch(request: &mut Routed<'_>, route: Route) -> Result<R
     let is_shared = request.shares_key();
     let is_listed = request.upstream.passes(&request.path);
     let is_post = request.head.method == http::Method::POST;
+    let passes_text = match route {
+        Route::Billed => !is_metered,
+        Route::Upload | Route::Creates => true,
+        Route::CreatesIfListed => is_listed,
+        Route::Private => is_post && !is_shared && (is_listed || !holds_key),
+        _ => false,
+    };
+    if passes_text {
+        Box::pin(redaction::redact(request)).await?;
+    }
     let why = match route {
         Route::Inspect(_, purpose) => return request.inspect(purpose, permit).await,
         Route::Billed if is_metered => {

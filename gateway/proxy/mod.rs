@@ -8,6 +8,7 @@ mod listener;
 mod locate;
 mod objects;
 mod oidc;
+mod redaction;
 mod reports;
 mod routed;
 mod routes;

@@ -118,7 +118,7 @@ impl Routed<'_> {
     }
 
     /// As the request's head says.
-    fn length(&self) -> Option<usize> {
+    pub fn length(&self) -> Option<usize> {
         self.head.headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
     }
 }

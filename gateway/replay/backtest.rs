@@ -7,7 +7,7 @@ use crate::agents::NativeCall;
 use crate::audit::{Reader, Record};
 use crate::config::{Config, Identity};
 use crate::conversation::{logged_files, logged_input};
-use crate::engine::{Disk, Engine, Judgement, Verdict};
+use crate::engine::{Disk, Engine, Judgement, SecretFacts, Verdict};
 use crate::json::{JsonBuf, Object, ToJson};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -213,7 +213,10 @@ impl<'a> Backtest<'a> {
         let place = Place::new(Some(&project.text()), Some(&cwd.text()), home);
         let roots: Option<Roots> = serde_json::from_str(record.0.get("roots").raw()).ok();
         let logged = assessments(record, self.recorded_sources(record), &config.sources);
+        // The log has placeholders also for the secrets that the model wrote itself.
+        let uses: Vec<_> = serde_json::from_str(record.0.get("secrets").raw()).unwrap_or_default();
         let engine = Engine {
+            secrets: SecretFacts { uses: Some(&uses), ..SecretFacts::default() },
             config,
             profile: config.profiles.named(&agent.text()).unwrap_or(config.profiles.unknown()),
             principal: &principal.text(),

@@ -10,7 +10,7 @@ use crate::audit::capture::About;
 use crate::config::{Config, LOCAL_PRINCIPAL};
 use crate::conversation::provenance::{NoteReader, Progress, Voice, provider_content, setup_text};
 use crate::conversation::{Index, LoggedWrites, RecordKeys, changes_of, earlier_changes};
-use crate::engine::{Disk, Engine, Verdict, setup_on_disk};
+use crate::engine::{Disk, Engine, SecretFacts, Verdict, setup_on_disk};
 use crate::inventory::declarations_of;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
@@ -64,6 +64,7 @@ impl<'a> CapturedHistory<'a> {
                 declared: None,
                 logged_roots: None,
                 provenance: Provenance { is_outside, ledger: Some(&ledger), earlier: &earlier, logged: None },
+                secrets: SecretFacts::NONE,
             };
             let budget = Budget::full();
             let verdict = match engine.judge(call.into(), &mut Disk::default(), &budget) {

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::agents::{NativeCall, Profile};
 use crate::audit::Origin;
 use crate::config::{Config, Identity, LOCAL_PRINCIPAL, home};
-use crate::engine::{Engine, Verdict};
+use crate::engine::{Engine, SecretFacts, Verdict};
 use crate::json::Json;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Ledger, Note, Provenance, Source, TrailEntry};
@@ -53,6 +53,9 @@ pub struct Described {
     /// What the person has typed, which vouches for the names in it
     #[arg(long, value_name = "TEXT", requires = "call")]
     prompt: Option<String>,
+    /// Judge it as if its placeholders had been read from this file
+    #[arg(long, value_name = "FILE", requires = "call")]
+    secrets_from: Option<String>,
 }
 
 impl Described {
@@ -71,7 +74,13 @@ impl Described {
             principal: self.principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()),
             groups: self.groups,
         };
-        let mut sample = Sample { identity, agent: self.agent, model: self.model, ..Sample::here(&text)? };
+        let mut sample = Sample {
+            identity,
+            agent: self.agent,
+            model: self.model,
+            secrets_from: self.secrets_from,
+            ..Sample::here(&text)?
+        };
         sample.recall(self.prompt.as_deref(), self.outside.as_deref());
         if let Some(tool) = self.tool {
             sample.tool = tool;
@@ -93,6 +102,8 @@ pub struct Sample {
     pub ledger: Ledger,
     /// The text of the page that this conversation has read.
     pub page: String,
+    /// The file that its placeholders count as read from.
+    pub secrets_from: Option<String>,
 }
 
 impl Sample {
@@ -118,25 +129,46 @@ impl Sample {
             cwd: None,
             ledger: Ledger::default(),
             page: String::new(),
+            secrets_from: None,
         }
     }
 
     pub fn from_json(text: &str) -> Result<Self> {
-        let fields = ["tool", "input", "groups", "agent", "model", "principal", "cwd", "prompt", "outside"];
+        let fields = [
+            "tool",
+            "input",
+            "groups",
+            "agent",
+            "model",
+            "principal",
+            "cwd",
+            "prompt",
+            "outside",
+            "secrets_from",
+        ];
         let [tool, input, groups, others @ ..] =
             Json::parse(text).context("it is not valid JSON")?.fields(fields);
         ensure!(tool.is_string(), "it needs `tool`, a string");
         ensure!(input.exists(), "it needs `input`, an object or a string");
         let input =
             if input.is_string() { Input::Text(input.text().into_owned()) } else { Input::from_value(input) };
-        let [agent, model, principal, cwd, prompt, outside] =
+        let [agent, model, principal, cwd, prompt, outside, secrets_from] =
             others.map(|field| Some(field.text().into_owned()).filter(|text| !text.is_empty()));
         let groups = groups.items().map(|group| group.text().into_owned()).collect();
         let identity =
             Identity { principal: principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()), groups };
         let (ledger, page) = Default::default();
-        let mut sample =
-            Self { tool: tool.text().into_owned(), input, agent, model, identity, cwd, ledger, page };
+        let mut sample = Self {
+            tool: tool.text().into_owned(),
+            input,
+            agent,
+            model,
+            identity,
+            cwd,
+            ledger,
+            page,
+            secrets_from,
+        };
         sample.recall(prompt.as_deref(), outside.as_deref());
         Ok(sample)
     }
@@ -187,6 +219,7 @@ impl Sample {
             worktree_calls: Engine::NO_WORKTREE_CALLS,
             declared: None,
             logged_roots: None,
+            secrets: SecretFacts { read_from: self.secrets_from.as_deref(), ..SecretFacts::default() },
             provenance: Provenance {
                 is_outside: self.ledger.notes.iter().any(|note| matches!(note, Note::Outside { .. })),
                 ledger: Some(&self.ledger),

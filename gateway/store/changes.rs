@@ -29,6 +29,8 @@ pub enum Change {
     Remember(StateRecord),
     /// As `Remember`, but a value that is there already stays.
     RememberFirst(StateRecord),
+    /// As `Remember`, but the value goes after one that is there already.
+    Append(StateRecord),
     Forget(Key),
     /// This session has used the record, which lasts as long as its latest user.
     Adopt(Key, String),
@@ -94,6 +96,7 @@ fn apply_one(transaction: &mut Transaction<'_>, change: &Change, kept: &mut Stat
             kept.extend(earlier.into_iter().map(|earlier| (earlier.key, earlier.value)));
             Ok(())
         }
+        Change::Append(record) => record.append(transaction),
         Change::Forget(key) => {
             transaction.db.run("DELETE FROM memories WHERE key = ?1", values![key.digest[..]])
         }

@@ -38,6 +38,14 @@ impl StateRecord {
         transaction.db.run(sql, values![key.digest[..], key.kind, principal, session, now(), value])
     }
 
+    pub(super) fn append(&self, transaction: &mut Transaction<'_>) -> Result<()> {
+        let Self { key, principal, session, value } = self;
+        let sql = "INSERT INTO memories VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+            ON CONFLICT (key) DO UPDATE SET written = ?5, value = memories.value || excluded.value";
+        transaction.announce_key(key);
+        transaction.db.run(sql, values![key.digest[..], key.kind, principal, session, now(), value])
+    }
+
     /// Returns false, and changes nothing, if its key has a record already.
     pub(super) fn insert(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
         let Self { key, principal, session, value } = self;

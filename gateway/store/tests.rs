@@ -39,7 +39,7 @@ fn step(principal: &str, session: &str, sub_agent: &str, effect: Effect) -> Vec<
         ..event::Request::default()
     };
     let verdict = event::Verdict::new(effect, event::Decider::Rule, crate::json::Json::NULL.owned());
-    let stamp = Stamp::new("digest", Arc::default(), None);
+    let stamp = Stamp::new("digest", Arc::default());
     [Kind::from(request), verdict.into()].map(|kind| stamp.event(kind).about(&who).into()).into()
 }
 

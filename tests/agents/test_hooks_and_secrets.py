@@ -1,10 +1,11 @@
 """Real agents under one file of Claude Code's hooks, and with secrets kept home."""
 
 import json
+import re
 
 import pytest
 
-from harness.script import Prompt, Text
+from harness.script import Call, Prompt, Text
 
 GUARD = """
 import json, sys
@@ -64,3 +65,30 @@ def test_a_blocked_prompt_is_in_no_request_of_any_kind(real, gateway, provider, 
         gateway.output("run", "--", *real.command("go on", resume=True), cwd=real.project)
         assert not provider.script
     assert [json.dumps(request.body)[-3000:] for request in everything if b"hunter2" in request.raw] == []
+
+
+@pytest.mark.parametrize("real", ["claude-code", "codex", "codex-code-mode"], indirect=True)
+def test_a_file_with_secrets_is_edited_and_the_provider_gets_none_of_them(real, gateway, provider, everything):
+    gateway.configure(policy="", policies=["builtin:baseline"], settings='overrides.read-env-file = "off"')
+    secrets = ["ghp_" + "aB3dE5gH7" * 4, "c0rrect$H0rse"]
+    path = gateway.write("project/.env", "GITHUB_TOKEN={}\nDB_PASSWORD={}\nPORT=3000\n".format(*secrets))
+
+    def edit(request):
+        old = re.findall(r"[A-Z_]+=\[REDACTED:[\w:-]+\]", request.results[0])
+        new = [f"export {line}" for line in old]
+        if real.name == "claude-code":
+            return [Call("Edit", {"file_path": str(path), "old_string": "\n".join(old), "new_string": "\n".join(new)})]
+        lines = [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+        patch = "\n".join(["*** Begin Patch", "*** Update File: .env", "@@", *lines, "*** End Patch"])
+        if real.name == "codex":
+            return [Call("apply_patch", patch, is_free_text=True)]
+        return [real.program_call(f"text(await tools.apply_patch({json.dumps(patch)}));")]
+
+    read = Call("Read", {"file_path": str(path)}) if real.name == "claude-code" else real.shell("cat .env")
+    provider.says([read], edit, [real.shell("cut -d= -f2 .env")], [Text("Done.")], [Text("Still.")])
+    real.arguments = [own.replace("Tools=Bash", "Tools=Bash,Edit,Read") for own in real.arguments]
+    gateway.output("run", "--", *real.command("export the secrets"), cwd=real.project)
+    assert path.read_text() == "export GITHUB_TOKEN={}\nexport DB_PASSWORD={}\nPORT=3000\n".format(*secrets)
+    assert gateway.effects() == ["allow"] * 3 and "[REDACTED:env-secret:" in provider.requests[-1].results[2]
+    gateway.output("run", "--", *real.command("go on", resume=True), cwd=real.project)
+    assert not provider.script and not any(own.encode() in request.raw for own in secrets for request in everything)

@@ -7,11 +7,9 @@ import re
 
 import pytest
 
-from harness import apis
-from harness.client import Agent
 from harness.exchange import send
-from harness.gateway import ROOT, hook
-from harness.script import Call, Raw, Text, Think, bash
+from harness.gateway import KEYS, ROOT, hook
+from harness.script import Raw, Text, Think, bash
 
 PLACEHOLDER = r"\[REDACTED:[\w-]+:[0-9a-f]+\]"
 FILL = "aB3dE5gH7j" * 12
@@ -120,20 +118,69 @@ def test_side_fields_are_redacted_and_a_request_without_secrets_keeps_its_bytes(
     assert provider.requests[-1].raw == b'{"messages" : [ {"role":"user","content":"\\u00e9"} ]}'
 
 
-def test_a_call_that_would_write_a_placeholder_is_denied(gateway, provider):
-    agent = Agent(gateway.start(policies=["builtin:secrets"]), apis.CHAT)
-    agent.execute = lambda call: f"KEY={TOKEN}"
-    provider.says(
-        [bash("cat conf")],
-        lambda request: [Call("Write", {"file_path": "conf", "content": request.results[0]})],
-        [Text("Oh.")],
-    )
-    agent.turn("go")
-    assert (
-        gateway.effects() == ["allow", "deny"]
-        and "placeholder over the real secret" in provider.requests[-1].results[1]
-    )
-    assert "0 failed" in gateway.output("policy", "test", "builtin:secrets")
+def test_the_baseline_redacts_and_one_override_turns_that_off(gateway, sent):
+    def counted(**configuration):
+        return int(re.search(r"Rules: (\d+)", gateway.configure(**configuration).output("check"))[1])
+
+    both = ["builtin:secrets", "builtin:baseline"]
+    gateway.start(policies=["builtin:baseline"])
+    assert as_prompts(sent, [TOKEN]) != [TOKEN]
+    assert counted(policies=["builtin:baseline"]) == counted(policies=both) == counted(policies=both[::-1])
+    commands = [f"git commit -m {TOKEN}", "echo '[REDACTED:jwt:0123abcd]' > a"]
+    gateway.configure(policies=both, settings='overrides.write-placeholder = "ask"')
+    assert [own["effect"] for own in gateway.check(*commands)] == ["ask", "ask"]
+    for how, events in [("off", 1), ("observe", 2)]:
+        gateway.configure(policies=both, settings=f'overrides.redact-secrets = "{how}"')
+        other = TOKEN.replace("aB3", how[:3])
+        assert as_prompts(sent, [other]) == [other] and len(gateway.events("redaction")) == events
+        assert [own["effect"] for own in gateway.check(*commands)] == ["allow", "allow"]
+    assert 'use "off"' in gateway.configure(policies=both, settings='overrides.redact-secrets = "ask"').run("check").stderr
+    assert "0 failed" in gateway.configure().output("policy", "test", "builtin:secrets")
+
+
+def test_the_log_is_masked_also_with_redaction_off(gateway, provider, agent):
+    gateway.start(policies=["builtin:baseline"], settings='overrides.redact-secrets = "off"')
+    provider.says([bash(f"echo {TOKEN}")])
+    assert agent.step("go").commands == [f"echo {TOKEN}"] and TOKEN not in gateway.output("audit", "export")
+
+
+def test_a_baseline_for_some_callers_redacts_for_those(gateway, provider):
+    gateway.start(settings=KEYS, policies=[{"file": "builtin:baseline", "groups": ["a"]}])
+    outsider = {"x-toolgate-key": gateway.key("bob")}
+    callers = [{"x-toolgate-key": gateway.key("ann", "--group", "a")}, outsider | {"x-toolgate-pack": "baseline"}, outsider]
+    for headers in callers:
+        provider.says(Raw(b"{}", content_type="application/json"))
+        assert send(gateway.port, "/openai/v1/responses/input_tokens", {"input": TOKEN}, headers).status == 200
+    assert [TOKEN.encode() in request.raw for request in provider.requests] == [False, False, True]
+
+
+def test_embeddings_and_the_text_of_uploads_are_redacted_and_binary_files_stay(gateway, provider):
+    def passed(path, body, **headers):
+        provider.says(Raw(b"{}", content_type="application/json"))
+        assert send(gateway.port, path, body, {name.replace("_", "-"): own for name, own in headers.items()}).status == 200
+        return re.sub(PLACEHOLDER.encode(), b"X", provider.requests[-1].raw)
+
+    def form(*files):
+        head = b'--edge\r\ncontent-disposition: form-data; name="file"; filename="%s"\r\n\r\n'
+        return b"".join(head % name + text + b"\r\n" for name, text in files) + b"--edge--\r\n"
+
+    gateway.start(policies=["builtin:baseline"], settings="limits.request_mib = 1")
+    token, image = TOKEN.encode(), b"\x89PNG\r\n\0" + TOKEN.encode()
+    assert passed("/openai/v1/embeddings", {"input": [f"a\n{KEY}", "b"]}) == b'{"input": ["a\\nX", "b"]}'
+    assert passed("/gemini/v1beta/models/m:embedContent", {"text": TOKEN}) == b'{"text": "X"}'
+    assert passed("/openai/v1/embeddings", b'{"input" : "\\u00e9"}') == b'{"input" : "\\u00e9"}'
+    files = [(b"a.txt", b"caf\xe9 %s."), (b".env", b"PORT=3000\npassword = %s"), (b"a.jsonl", b'{"a": "%s"}\n{}\n')]
+    secrets = [token, b"tr0ub4dor", json.dumps(KEY)[1:-1].encode()]
+    sent = form(*((name, text % own) for (name, text), own in zip(files, secrets, strict=True)), (b"a.png", image))
+    for path in ["/openai/v1/files", "/anthropic/v1/files", "/gemini/upload/v1beta/files"]:
+        got = passed(path, sent, content_type="multipart/form-data; boundary=edge")
+        assert got == form(*((name, text % b"X") for name, text in files), (b"a.png", image))
+    resumed = {"content_type": "text/plain", "x_goog_upload_command": "upload, finalize"}
+    assert passed("/gemini/upload/v1beta/files?upload_id=1", b"a " + token, **resumed) == b"a X" + b"*" * 8
+    assert len(provider.requests[-1].raw) == 2 + len(token)
+    assert passed("/gemini/upload/v1beta/files", image * 30_000, content_type="image/png") == image * 30_000
+    assert send(gateway.port, "/gemini/upload/v1beta/files", (token + b" ") * 30_000).status == 413
+    assert gateway.events("redaction") and TOKEN not in gateway.output("audit", "export")
 
 
 def test_users_add_shapes_and_exceptions_and_a_change_applies_at_once(gateway, sent):

@@ -108,6 +108,7 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
         Vec::new(),
     );
     let mut parts = read_call(engine.profile, sample.call(), &place, &budget)?.parts;
+    engine.add_secrets(sample.call(), &mut parts, &budget)?;
     assess(&mut parts, engine.provenance, &config.sources, &place, &budget)?;
     let mut roots = Roots::unseen(&place);
     roots.add_worktrees(&parts, &place, &budget)?;

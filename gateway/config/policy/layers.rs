@@ -6,15 +6,20 @@ use std::sync::Arc;
 use toml::Spanned;
 
 use super::files;
+use super::packs::SECRETS;
 use super::warnings::Sources;
 use crate::config::declarations::{Declarations, ListedFile, ReadOptions};
 use crate::config::identity::Audience;
 use crate::config::schema::Override;
 use crate::config::source::{Invalid, Source, suggest};
 use crate::hooks::{Hook, Hooks};
+use crate::policy::secrets::Handling;
 use crate::policy::{Effect, Fallbacks, Policy};
 
 pub type Overrides = BTreeMap<Spanned<String>, Override>;
+
+/// The override for all that is done about secrets. It is no rule's id.
+pub const REDACTION: &str = "redact-secrets";
 
 #[derive(Debug)]
 pub struct Layer {
@@ -23,6 +28,7 @@ pub struct Layer {
     pub policy: Arc<Policy>,
     pub hooks: Hooks,
     pub sources: Sources,
+    pub has_secrets_pack: bool,
 }
 
 impl Layer {
@@ -33,6 +39,10 @@ impl Layer {
         overrides: &Overrides,
     ) -> Self {
         declared.rules.retain_mut(|(rule, _)| {
+            match overrides.get(REDACTION).filter(|_| rule.with_secret) {
+                Some(Override::Off) => return false,
+                own => rule.observed = own.is_some(),
+            }
             match overrides.get(rule.id.as_str()) {
                 None => {}
                 Some(Override::Off) => return false,
@@ -55,9 +65,23 @@ impl Layer {
             policy: Policy::new(rules, fallbacks, declared.refused_provider_tools)
                 .with_tools(declared.tools)
                 .into(),
+            has_secrets_pack: declared.has_secrets_pack,
             hooks: declared.hooks.into_iter().map(|hook| Arc::new(Hook { layer: number, ..hook })).collect(),
             sources: Sources { of_rules, of_readers: declared.warnings },
         }
+    }
+}
+
+pub fn handling_of_secrets(overrides: &Overrides, config: &Source) -> Result<Handling, Invalid> {
+    match overrides.get_key_value(REDACTION) {
+        None => Ok(Handling::Redact),
+        Some((_, Override::Off)) => Ok(Handling::Off),
+        Some((_, Override::Observe)) => Ok(Handling::Observe),
+        Some((id, _)) => Err(config.error_with(
+            id.span(),
+            "redaction has no effect to change",
+            r#"use "off" or "observe""#,
+        )),
     }
 }
 
@@ -75,6 +99,7 @@ pub fn build<'f>(
         let mut own = files::read([file], options)?;
         if !(own.loop_exemptions.is_empty()
             && own.sources.is_empty()
+            && file.source.name() != SECRETS
             && own.secret_shapes.is_empty()
             && own.secret_exceptions.is_empty())
         {
@@ -87,7 +112,13 @@ pub fn build<'f>(
         own.unreadable = own.unreadable.or(shared_unreadable);
         layers.push((file.listing.audience(), own));
     }
-    let ids = || layers.iter().flat_map(|(_, declared)| &declared.rules).map(|(rule, _)| rule.id.as_str());
+    let ids = || {
+        layers
+            .iter()
+            .flat_map(|(_, declared)| &declared.rules)
+            .map(|(rule, _)| rule.id.as_str())
+            .chain([REDACTION])
+    };
     if let Some(id) = overrides.keys().find(|id| ids().all(|own| own != id.get_ref())) {
         let remedy = suggest(id.get_ref(), ids())
             .unwrap_or_else(|| "`toolgate check COMMAND` prints the id".to_owned());

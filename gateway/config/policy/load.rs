@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::client_packs::ClientPacks;
 use super::files;
 use super::layers::{self, Layer};
-use super::packs::{self, BASELINE, SECRETS, USUAL_SECRETS, is_pack};
+use super::packs::{self, BASELINE, is_pack};
 use super::toml_file::{self, ANY_PROJECT};
 use crate::config::declarations::{ListedFile, ReadOptions};
 use crate::config::identity::Audience;
@@ -40,6 +40,8 @@ pub struct Scoping {
     pub(in crate::config) modes: Vec<(Audience, Mode)>,
     pub(in crate::config) own: OwnFiles,
     pub(in crate::config) client_packs: ClientPacks,
+    /// For a caller who has the baseline, where not everyone does.
+    pub(in crate::config) secrets_with_pack: Arc<Secrets>,
 }
 
 impl Scoping {
@@ -67,18 +69,17 @@ pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, 
     let mut loops = file.loops.as_ref().map_or(Ok(Loops::default()), |loops| read_loops(loops, config))?;
     loops.exempt.append(&mut shared.loop_exemptions);
     let sources = std::mem::take(&mut shared.sources);
-    let secrets = Arc::new(shared.take_secrets()?);
+    let secrets = Arc::new(shared.take_secrets(layers::handling_of_secrets(&file.overrides, config)?));
     let texts =
         [&config.text].into_iter().chain(listed.iter().flat_map(ListedFile::sources).map(|own| &own.text));
-    let lists_secrets = listed.iter().any(|own| own.listing.file.trim().eq_ignore_ascii_case(SECRETS));
-    let stamp =
-        Stamp::new(&loops::sign(texts), Arc::clone(&secrets), (!lists_secrets).then_some(&USUAL_SECRETS));
+    let stamp = Stamp::new(&loops::sign(texts), Arc::clone(&secrets));
 
     let scoped = listed.iter().filter(|own| own.listing.is_scoped());
     let layers = layers::build(shared, scoped, &options, &file.overrides, config)?;
     let scoping = Scoping {
         modes: file.modes.iter().map(|entry| read_mode(entry, config)).collect::<Result<_, _>>()?,
         own: options.own,
+        secrets_with_pack: if secrets.has_pack { Arc::clone(&secrets) } else { secrets.with_pack().into() },
         client_packs: ClientPacks::new(layers[0].policy.fallbacks.unreadable),
         layers,
     };

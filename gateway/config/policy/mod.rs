@@ -10,5 +10,6 @@ mod toml_hook;
 mod toml_tools;
 mod warnings;
 
+pub use layers::REDACTION;
 pub use load::{Policies, Scoping, load};
-pub use packs::{USUAL_SECRETS, is_pack};
+pub use packs::is_pack;

@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use super::toml_file;
-use crate::config::declarations::{Declarations, ListedFile, ReadOptions};
+use crate::config::declarations::ListedFile;
 use crate::config::schema::{Listed, Listing};
 use crate::config::source::{Invalid, Source, suggest_or_list};
 use crate::policy::ecosystems::ECOSYSTEMS;
-use crate::policy::secrets::Secrets;
+use crate::policy::secrets::pack_rules;
 
 pub const BASELINE: &str = "builtin:baseline";
 pub const SECRETS: &str = "builtin:secrets";
@@ -20,15 +18,9 @@ const PACKS: [(&str, &str); 6] = [
     ("builtin:workspace-write", include_str!("../../../policies/workspace-write.toml")),
     ("builtin:careful", include_str!("../../../policies/careful.toml")),
     ("builtin:lockdown", include_str!("../../../policies/lockdown.toml")),
-    (SECRETS, include_str!("../../../policies/secrets.toml")),
+    // Its rules follow a table that holds under every policy.
+    (SECRETS, ""),
 ];
-
-/// The log is masked with these, whether or not their pack is listed.
-pub static USUAL_SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
-    let mut pack = Declarations::default();
-    let added = named(SECRETS).and_then(|file| toml_file::add(&mut pack, &file, &ReadOptions::default()));
-    added.and_then(|()| pack.take_secrets()).expect("the built-in pack is valid")
-});
 
 /// Whether an entry of `policies` names a pack, and no file.
 pub fn is_pack(name: &str) -> bool {
@@ -52,9 +44,11 @@ pub fn listed(
     let source = |name: &str, text: &str| {
         Source::new(name, &if is_tested { text.to_owned() } else { without_examples(text) }).into()
     };
-    let parts = ecosystems.map(|own| source(&format!("{pack}/{}", own.name), &own.rules())).collect();
+    let parts = ecosystems.map(|own| source(&format!("{pack}/{}", own.name), &own.rules()));
+    let secrets = || source(SECRETS, &pack_rules());
+    let parts = parts.chain((*pack == BASELINE).then(secrets)).collect();
     Ok(ListedFile {
-        source: source(pack, text),
+        source: if *pack == SECRETS { secrets() } else { source(pack, text) },
         parts,
         is_deferred: !is_tested,
         path: PathBuf::new(),

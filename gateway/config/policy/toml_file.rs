@@ -8,6 +8,7 @@ use std::sync::Arc;
 use regex::Regex;
 use toml::Spanned;
 
+use super::packs::SECRETS;
 use super::{toml_hook, toml_tools};
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
 use crate::config::schema::policy_file::{Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources};
@@ -34,6 +35,10 @@ fn add_source(
     options: &ReadOptions,
     ids: &mut HashSet<String>,
 ) -> Result<(), Invalid> {
+    // The baseline has this pack too.
+    if source.name() == SECRETS && std::mem::replace(&mut declared.has_secrets_pack, true) {
+        return Ok(());
+    }
     let file: PolicyFile = source.parse()?;
     declared.default = declared.default.max(file.default.map(Effect::from));
     declared.unreadable = declared.unreadable.max(file.unreadable);
@@ -61,7 +66,7 @@ fn add_source(
     declared.loop_exemptions.extend(patterns(&file.loops.exempt, source)?);
     add_sources(declared, &file.sources, source)?;
     toml_tools::add(declared, &file.tools, source)?;
-    for SecretEntry { id, expression } in file.secrets {
+    for SecretEntry { id, expression, issuers } in file.secrets {
         if id.get_ref().is_empty()
             || !id.get_ref().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
         {
@@ -71,12 +76,14 @@ fn add_source(
                 "use letters, digits, `-` and `_`",
             ));
         }
-        declared
-            .secret_shapes
-            .push(Shape { id: id.into_inner(), expression: regex(&expression, source)?.into() });
+        declared.secret_shapes.push(Shape {
+            id: id.into_inner(),
+            expression: regex(&expression, source)?.into(),
+            issuers: issuers.iter().map(|host| host.to_lowercase()).collect(),
+        });
     }
     for exception in file.secret_exceptions {
-        declared.secret_exceptions.push(regex(&exception, source)?);
+        declared.secret_exceptions.push(regex(&exception, source)?.into());
     }
     Ok(())
 }
@@ -156,6 +163,7 @@ fn rule(
             when => when.map(|when| condition(&when, source)).transpose()?,
         },
         after_outside: entry.after_outside,
+        with_secret: entry.with_secret,
         remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
         observed: false,

@@ -29,7 +29,7 @@ pub struct PolicyFile {
     pub loops: Loops,
     pub sources: Sources,
     pub tools: Tools,
-    /// Shapes of secret to replace before a request leaves, beside those of "builtin:secrets".
+    /// Shapes of secret to replace before a request leaves, beside the built-in ones.
     pub secrets: Vec<SecretEntry>,
     /// Regular expressions. A secret that one of them matches stays as it is.
     #[schemars(with = "Vec<String>")]
@@ -64,6 +64,9 @@ pub struct RuleEntry {
     /// The rule holds only once the conversation has read outside content.
     #[serde(default)]
     pub after_outside: bool,
+    /// The rule holds only for a call that has a secret or a placeholder.
+    #[serde(default)]
+    pub with_secret: bool,
     /// What a remembered yes covers. The default is "call".
     pub remember: Option<Remember>,
     #[schemars(with = "Effect")]
@@ -146,6 +149,9 @@ pub struct SecretEntry {
     #[serde(rename = "match")]
     #[schemars(with = "String")]
     pub expression: Spanned<String>,
+    /// The hosts that may get it as a credential, such as "api.acme.example" or "*.acme.example".
+    #[serde(default)]
+    pub issuers: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

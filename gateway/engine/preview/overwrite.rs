@@ -12,6 +12,7 @@ use super::diff::Differ;
 use crate::engine::judge::Engine;
 use crate::policy::action::Part;
 use crate::policy::path::{Extent, FilePath};
+use crate::policy::secrets::assignments::{self, Content};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const CONTEXT_LINES: usize = 3;
@@ -101,6 +102,9 @@ fn changes(engine: &Engine<'_>, differ: Differ<'_>, old: &str, new: &str) -> Opt
     let diff = differ.configure().diff_slices(&old_lines, &new_lines);
     // A question is stored, so a secret that only the disk has stays out of it. One may span several lines.
     let masked = engine.config.stamp.mask(old);
+    let scanner = engine.config.secrets.scanner(engine.secrets.known);
+    let has_secret =
+        |line| !assignments::find(line, Content::Settings).is_empty() || !scanner.find(line).is_empty();
     let masked_lines = masked.as_deref().map(|text| lines(text).into_iter().collect::<HashSet<_>>());
     let (mut text, mut removed, mut added) = (String::new(), 0, 0);
     for group in diff.grouped_ops(CONTEXT_LINES) {
@@ -109,7 +113,9 @@ fn changes(engine: &Engine<'_>, differ: Differ<'_>, old: &str, new: &str) -> Opt
             let (tag, line) = (change.tag(), change.value());
             removed += usize::from(tag == ChangeTag::Delete);
             added += usize::from(tag == ChangeTag::Insert);
-            if tag == ChangeTag::Delete && masked_lines.as_ref().is_some_and(|lines| !lines.contains(line)) {
+            if tag == ChangeTag::Delete
+                && (masked_lines.as_ref().is_some_and(|lines| !lines.contains(line)) || has_secret(line))
+            {
                 text += "-[a line that holds a secret]\n";
             } else {
                 let end = if line.ends_with('\n') { "" } else { "\n@@ No line break at the end.\n" };

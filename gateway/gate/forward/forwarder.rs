@@ -146,7 +146,14 @@ impl<'a> Forwarder<'a> {
     async fn edited_body(&self, rounds: &Rounds<'_>) -> Result<Option<JsonBuf>, Failure> {
         let (plan, request, model) = (rounds.plan, rounds.history.request(), &self.upstream.model);
         let restored = withhold(plan, request, rounds.history.body(&rounds.hidden))?;
-        let mut body = redact(self.journal, request, restored, self.blocked_quotes).await;
+        let mut body = redact(
+            self.journal,
+            request,
+            restored,
+            self.blocked_quotes,
+            rounds.records.first_reference.is_some(),
+        )
+        .await;
         if *model != plan.model && !request.outline.model.is_empty() {
             body =
                 Some(body.as_ref().map_or(request.body, JsonBuf::view).edit().set("model", model).to_json());

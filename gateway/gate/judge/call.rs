@@ -1,10 +1,11 @@
-//! Judging one call: rules, hooks, and rules again after a rewrite.
+//! Judging one call: its secrets put back, then rules, hooks, and rules again after a rewrite.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value};
 
+use super::put_back;
 use super::rules::{NoRuling, Rules};
 use crate::engine::{Decider, Judgement, Rewrite, Verdict};
 use crate::gate::hooks::{RequestHooks, jobs};
@@ -28,11 +29,27 @@ pub(super) async fn judge(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call) 
         let actions = rules.verdict(call, &call.input).await.actions;
         return Verdict { actions, ..Verdict::refused(&call.name, template!("cut-off")) };
     }
+    let survey = match rules.survey(call).await {
+        Ok(Some(survey)) if survey.breaks_out => {
+            return Verdict::refused(&call.name, template!("cannot-put-back"));
+        }
+        Ok(Some(survey)) => survey,
+        Ok(None) => return judge_input(rules, hooks, call, &call.input).await,
+        Err(why) => return Verdict::refused(&call.name, why.to_string()),
+    };
+    let mut verdict =
+        Box::pin(judge_input(rules, hooks, call, survey.input.as_ref().unwrap_or(&call.input))).await;
+    put_back::finish(rules.plan, call, &survey, &mut verdict);
+    verdict
+}
+
+/// `input` is the call's, with the values of its secrets.
+async fn judge_input(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call, input: &Input) -> Verdict {
     if !rules.plan.config.hooks.has(EventKind::PreToolUse) {
-        return rules.verdict(call, &call.input).await;
+        return rules.verdict(call, input).await;
     }
     let mut hook_events = Vec::new();
-    let verdict = Box::pin(judge_with_hooks(rules, hooks, call, &mut hook_events)).await;
+    let verdict = Box::pin(judge_with_hooks(rules, hooks, call, input, &mut hook_events)).await;
     Verdict { hook_events, ..verdict.unwrap_or_else(|why| Verdict::refused(&call.name, why.to_string())) }
 }
 
@@ -47,15 +64,19 @@ pub(super) async fn request_permission(
         verdict.rule = None;
         verdict.decide(Effect::Deny, Decider::Input, Some(why.to_string()));
     }
+    if let Some(survey) = rules.survey_of(call) {
+        put_back::finish(rules.plan, call, &survey, verdict);
+    }
 }
 
 async fn judge_with_hooks(
     rules: &Rules<'_>,
     hooks: &RequestHooks,
     call: &Call,
+    input: &Input,
     log: &mut Vec<crate::event::Event>,
 ) -> Result<Verdict, NoRuling> {
-    let (judgement, _held) = rules.judge(call, &call.input).await?;
+    let (judgement, _held) = rules.judge(call, input).await?;
     if judgement.parts.iter().any(|verdict| verdict.effect >= Effect::Deny) {
         return Ok(judgement.verdict());
     }
@@ -85,7 +106,9 @@ async fn ask_hooks(
     let input = verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input);
     let (judgement, _held) = rules.judge(call, input).await?;
     // A rewrite may have moved the parts.
-    let is_asking = |at: &usize| verdict.rewrite.is_some() || verdict.asking_parts.contains(at);
+    let is_asking = |at: &usize| {
+        verdict.rewrite.as_ref().is_some_and(Rewrite::is_by_hook) || verdict.asking_parts.contains(at)
+    };
     let asking: Vec<_> = (0..judgement.parts.len()).filter(is_asking).collect();
     let log = &mut verdict.hook_events;
     let replies =
@@ -186,7 +209,7 @@ async fn write_back(
     let own = Arc::clone(judgement);
     let input = rules.queue.costing(work, move || own.reading.write_back(inputs)).await?;
     Ok(input.and_then(|input| {
-        Some(Rewrite { call: rules.plan.api.with_input(call.json.view(), &input)?, input })
+        Some(Rewrite { call: rules.plan.api.with_input(call.json.view(), &input)?, input, concealed: None })
     }))
 }
 

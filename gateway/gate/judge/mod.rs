@@ -4,6 +4,7 @@ mod ask;
 mod call;
 mod grants;
 mod ledger;
+mod put_back;
 mod question;
 mod rules;
 mod search;

@@ -7,7 +7,7 @@ use super::grants::grantable;
 use super::rules::Rules;
 use crate::approvals::Question;
 use crate::audit::Origin;
-use crate::engine::{Verdict, logged};
+use crate::engine::{Rewrite, Verdict, logged};
 use crate::event::{Id, now, shortened, timestamp};
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
@@ -21,8 +21,9 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
     let (plan, mut previews) = (rules.plan, Vec::new());
     let asks: Vec<_> = outcome.asks().collect();
     for (call, verdict) in asks {
-        previews
-            .push(rules.previews(call, verdict.rewrite.as_ref().map_or(&call.input, |own| &own.input)).await);
+        previews.push(
+            rules.previews(call, verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input)).await,
+        );
     }
     let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
     let (reference, said) = (outcome.reference, outcome.said(plan.api));
@@ -40,7 +41,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             None => Some("part of the call is computed, cannot be read, or is a toolgate key"),
             Some(_) => None,
         };
-        let input = verdict.rewrite.as_ref().map_or(&call.input, |rewrite| &rewrite.input);
+        let input = verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input);
         Question {
             id,
             time: now(),
@@ -56,7 +57,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             tool: call.name.clone(),
             input: logged(input),
             exhibits,
-            is_rewritten: verdict.rewrite.is_some(),
+            is_rewritten: verdict.rewrite.as_ref().is_some_and(Rewrite::is_by_hook),
             said: said.clone(),
             actions: verdict.actions.clone(),
             approvers: verdict.raised.approvers.iter().cloned().collect(),

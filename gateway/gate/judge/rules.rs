@@ -1,17 +1,21 @@
 //! Putting one request's calls to the engine: in place if that is quick, and otherwise on a worker thread.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use super::ledger::{Materials, ResponseLedger, first_outside, glance_work};
+use super::put_back::{find_origins, held_calls};
 use super::trail::{self, PassageFinder};
 use super::worktree_calls::WorktreeCalls;
 use crate::agents::{EarlierCall, NativeCall, Refused};
 use crate::approvals::CallPreview;
 use crate::conversation::{LoggedWrites, changes_of, earlier_calls, earlier_changes};
-use crate::engine::{Disk, Engine, Held, Judgement, Verdict, WorkQueue, WorkerError, previews};
+use crate::engine::{
+    Disk, Engine, Held, Judgement, SecretFacts, Survey, Verdict, WorkQueue, WorkerError, mentions_secret,
+    previews,
+};
 use crate::gate::plan::Plan;
 use crate::gate::record::Journal;
 use crate::gate::session_writes::Unavailable;
@@ -20,6 +24,7 @@ use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::provenance::{Note, Provenance};
+use crate::policy::secrets::Handling;
 use crate::policy::tools::qualified;
 use crate::policy::written::Change;
 use crate::store::StoreError;
@@ -39,6 +44,8 @@ pub(super) struct Rules<'a> {
     ledger: OnceCell<Arc<ResponseLedger>>,
     /// The place of the first of several calls that reads outside content.
     first_outside: OnceCell<Option<usize>>,
+    /// Of the calls that mention a secret, by their tools and inputs.
+    surveys: Mutex<Vec<(String, Input, Arc<Survey>)>>,
 }
 
 /// What a call has to be judged again with.
@@ -97,6 +104,7 @@ struct OwnedCall {
     /// The same for its notes.
     ledger: Option<(Arc<ResponseLedger>, usize)>,
     is_outside: bool,
+    survey: Option<Arc<Survey>>,
 }
 
 impl<'a> Rules<'a> {
@@ -140,7 +148,47 @@ impl<'a> Rules<'a> {
             written: OnceCell::new(),
             ledger: OnceCell::new(),
             first_outside: OnceCell::new(),
+            surveys: Mutex::default(),
         }
+    }
+
+    /// What `call` does with secrets, which its verdicts then go by. `None` if it mentions none.
+    pub async fn survey(&self, call: &Call) -> Result<Option<Arc<Survey>>, NoRuling> {
+        let (secrets, known) = (&self.plan.config.secrets, self.plan.stamp.known());
+        if !secrets.is_on() || !mentions_secret(&call.input, secrets.scanner(known.as_deref())) {
+            return Ok(None);
+        }
+        // A script that the model has written may read a variable that the call sets.
+        Box::pin(self.files()).await?;
+        let held = Box::pin(held_calls(self.plan, self.journal.store(), &self.conversation.body)).await?;
+        let own = self.owned(call, &call.input);
+        let survey = move || {
+            let Conversation { plan, body, .. } = &*own.conversation;
+            let scanner = plan.config.secrets.scanner(known.as_deref());
+            own.in_engine(|engine, call| {
+                engine.survey(
+                    call,
+                    &|wanted| find_origins(plan, (body, &held), scanner, wanted),
+                    &Budget::full(),
+                )
+            })
+        };
+        let mut survey = Box::pin(self.queue.costing(usize::MAX, survey)).await??;
+        if self.plan.is_observing() || secrets.handling == Handling::Observe {
+            survey = Survey { uses: survey.uses, ..Survey::default() };
+        }
+        self.plan.stamp.hide_values(&survey.spellings);
+        let (survey, mut all) =
+            (Arc::new(survey), self.surveys.lock().unwrap_or_else(PoisonError::into_inner));
+        all.push((call.name.clone(), call.input.clone(), Arc::clone(&survey)));
+        Ok(Some(survey))
+    }
+
+    pub fn survey_of(&self, call: &Call) -> Option<Arc<Survey>> {
+        let all = self.surveys.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter()
+            .rfind(|(name, input, _)| *name == call.name && *input == call.input)
+            .map(|(.., own)| Arc::clone(own))
     }
 
     /// What the rules say to `call`, were its input this one.
@@ -292,6 +340,7 @@ impl<'a> Rules<'a> {
             input: input.clone(),
             written,
             ledger,
+            survey: self.survey_of(call),
             is_outside: self.conversation.standing.is_outside || follows_outside,
         }
     }
@@ -324,7 +373,8 @@ impl Conversation {
                 |engine: &Engine<'_>| engine.verdict(call.into(), &mut Disk::default(), &Budget::full());
             if !own.is_empty()
                 && (self.plan.is_observing()
-                    || self.in_engine(&changes, Provenance::default(), verdict).effect < Effect::Deny)
+                    || self.in_engine(&changes, Provenance::default(), SecretFacts::NONE, verdict).effect
+                        < Effect::Deny)
             {
                 room.keep(own.iter().map(Change::bytes).sum())?;
                 changes.extend(own.into_iter().map(|change| Change { is_certain: false, ..change }));
@@ -337,6 +387,7 @@ impl Conversation {
         &self,
         written: &[Change],
         provenance: Provenance<'_>,
+        secrets: SecretFacts<'_>,
         work: impl FnOnce(&Engine<'_>) -> T,
     ) -> T {
         let plan = &self.plan;
@@ -355,6 +406,7 @@ impl Conversation {
             declared: Some(&plan.declared),
             logged_roots: None,
             provenance,
+            secrets,
         })
     }
 
@@ -387,6 +439,9 @@ impl OwnedCall {
             earlier,
             logged: None,
         };
-        self.conversation.in_engine(written, provenance, |engine| work(engine, call))
+        let known = self.conversation.plan.stamp.known();
+        let uses = Some(self.survey.as_ref().map_or(&[][..], |own| &own.uses));
+        let secrets = SecretFacts { uses, known: known.as_deref(), read_from: None };
+        self.conversation.in_engine(written, provenance, secrets, |engine| work(engine, call))
     }
 }

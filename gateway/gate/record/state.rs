@@ -13,6 +13,7 @@ use crate::gate::owners;
 use crate::gate::plan::Plan;
 use crate::gate::rounds::Rounds;
 use crate::hooks::EventKind;
+use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::store::{Change, StateRecord};
 use crate::wire::history::Chain;
@@ -152,7 +153,11 @@ fn continuation(rounds: &Rounds<'_>, round: &Round, outcome: &Outcome) -> Option
         }
         None => rounds.history.unforwarded(exchange),
     };
+    let redacted = |entry: &JsonBuf| {
+        entry.view().with_strings(|text| plan.redact(text)).unwrap_or_else(|| entry.clone())
+    };
     let continuation = Continuation {
+        unsent: stands_at.unsent.iter().map(redacted).collect(),
         reference: Some(outcome.reference),
         steps: rounds.history.steps.clone(),
         sent_back: rounds.history.sent_back,

@@ -19,7 +19,8 @@ use crate::policy::path::Place;
 use crate::policy::programs::Flag;
 use crate::policy::provenance::Provenance;
 use crate::policy::roots::Roots;
-use crate::policy::secrets::has_placeholder;
+use crate::policy::secret_use::{SecretUse, State, Usage};
+use crate::policy::secrets::placeholder;
 use crate::policy::{statements, word};
 
 /// Each action of a pipeline sees all the others, which has to stay cheap.
@@ -224,7 +225,20 @@ impl Evaluation<'_> {
             }
             "home" => place.home.as_deref().unwrap_or("~").into(),
             "has_placeholder" => {
-                spend(json_bytes(&part.input)).map(|()| has_placeholder(&part.input).into())?
+                spend(json_bytes(&part.input))?;
+                let is_put_back = |own: &SecretUse| own.state == State::Known && own.usage > Usage::OldText;
+                (placeholder::is_in(&part.input) || part.secrets.iter().any(is_put_back)).into()
+            }
+            "secrets" => {
+                allocate(part.secrets.iter().map(|own| 8 * VALUE_BYTES + own.placeholder.len()).sum())?;
+                let fields = |own: &SecretUse| {
+                    let id = placeholder::id_in(&own.placeholder);
+                    HashMap::from(
+                        [("id", id), ("state", own.state.name()), ("use", own.usage.name())]
+                            .map(|(key, text)| (key, Value::from(text))),
+                    )
+                };
+                part.secrets.iter().map(fields).collect::<Vec<_>>().into()
             }
             "outside" => provenance.is_outside.into(),
             "outside_sources" => provenance::sources(*provenance)?,

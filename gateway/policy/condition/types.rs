@@ -7,6 +7,8 @@ use std::ops::Range;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::{IdedExpr, Program};
 
+use crate::policy::secret_use::{State, Usage};
+
 #[derive(Debug)]
 pub struct InvalidCondition {
     pub message: String,
@@ -59,6 +61,11 @@ const DESTINATION: Type = Type::Record(&[
     ("vouched", Type::Truth),
     ("local", Type::Truth),
 ]);
+const SECRET: Type = Type::Record(&[
+    ("id", Type::Text),
+    ("state", Type::Choice(&State::NAMES)),
+    ("use", Type::Choice(&Usage::NAMES)),
+]);
 const TOOL_EFFECT: Type = Type::Choice(&[
     "none", "read", "change", "send", "publish", "book", "access", "pay", "password", "delete",
 ]);
@@ -106,6 +113,7 @@ pub(super) const VARIABLES: Fields = &[
     ("outside_sources", TEXTS),
     ("files_read", TEXTS),
     ("has_placeholder", Type::Truth),
+    ("secrets", Type::List(&SECRET)),
 ];
 const TYPE_NAMES: [&str; 8] = ["string", "int", "uint", "double", "bool", "list", "map", "null_type"];
 /// Each with what it is called on, and what it gives.

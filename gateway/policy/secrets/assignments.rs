@@ -1,0 +1,233 @@
+//! Secrets that only a name gives away, as in `DB_PASSWORD=…` in an environment file.
+
+use std::ops::Range;
+
+use super::placeholder;
+use super::table::TABLE;
+
+/// In the placeholders of such secrets.
+pub const ID: &str = "env-secret";
+/// A shorter value could be part of any text.
+pub const SHORTEST_VALUE: usize = 6;
+const LONGEST_VALUE: usize = 8192;
+const LONGEST_NAME: usize = 200;
+/// A longer run of letters is random.
+const LONGEST_WORD: usize = 14;
+/// A call names its files near its start.
+const MAX_INPUT_BYTES: usize = 4096;
+
+/// What a text is taken to be. The lines that a search has found in a settings file count in any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    Other,
+    /// It has variables, perhaps among code. Only `NAME=value` counts.
+    Variables,
+    /// `name = value` and `name: value` count too.
+    Settings,
+}
+
+struct Assignment<'t> {
+    name: &'t str,
+    value: &'t str,
+}
+
+/// By the words of a call's input, so that it holds for any tool, and for code that opens a file.
+pub fn content_of_result(input: &str) -> Content {
+    let input = input[..input.floor_char_boundary(MAX_INPUT_BYTES)].replace("\\n", " ").to_lowercase();
+    let words = input.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
+    let mut words = words.filter(|word| !word.is_empty()).map(last_name).peekable();
+    let (mut has_settings, mut has_code, mut has_printer) = (false, false, false);
+    while let Some(word) = words.next() {
+        has_settings |= is_settings_file(word);
+        has_code |= word.contains('.') && TABLE.code_files.has(word);
+        has_printer |= TABLE.variable_printers.has_pair(word, words.peek().unwrap_or(&""));
+    }
+    match (has_settings, has_code, has_printer) {
+        (true, false, _) => Content::Settings,
+        (false, _, false) => Content::Other,
+        _ => Content::Variables,
+    }
+}
+
+pub fn is_settings_file(path: &str) -> bool {
+    let name = last_name(path);
+    TABLE.settings_files.has(name) && !TABLE.example_files.has(name) && !TABLE.code_files.has(name)
+}
+
+/// The places of the values.
+pub fn find(text: &str, content: Content) -> Vec<Range<usize>> {
+    let (mut content_here, mut secrets, mut plain) = (content, Vec::new(), Vec::new());
+    for line in text.lines() {
+        if let Some(file) = heading(line) {
+            content_here =
+                if is_settings_file(file) { Content::Settings } else { content.min(Content::Variables) };
+            continue;
+        }
+        let (content, line) = match split_file(line) {
+            Some((file, rest)) if is_settings_file(file) => (Content::Settings, rest),
+            _ => (content_here, line),
+        };
+        match Some(line).filter(|_| content > Content::Other).and_then(|line| Assignment::read(line, content))
+        {
+            Some(own) if own.is_secret() => secrets.push(own.value),
+            Some(own) if is_plain_word(own.value) => plain.push(own.value),
+            _ => {}
+        }
+    }
+    // A password that is also the user's or the database's name is a default, and hiding it would hide those.
+    plain.sort_unstable();
+    let place = |value: &str| value.as_ptr().addr() - text.as_ptr().addr();
+    let kept = secrets.into_iter().filter(|value| plain.binary_search(value).is_err());
+    kept.map(|value| place(value)..place(value) + value.len()).collect()
+}
+
+/// The file that a search puts before a line, as in `.env:3:A=b` or `.env-3-A=b`, and the rest.
+pub fn split_file(line: &str) -> Option<(&str, &str)> {
+    let first = &line[..line.find([' ', '\t', '=', ':'])?];
+    let is_numbered = |at: &usize| {
+        let after = first[at + 1..].trim_start_matches(|letter: char| letter.is_ascii_digit());
+        after.starts_with('-') && at + 1 + after.len() < first.len()
+    };
+    let end = match line[first.len()..].starts_with(':') {
+        true => first.len(),
+        false => first.match_indices('-').map(|(at, _)| at).take(16).find(is_numbered)?,
+    };
+    Some((&line[..end], &line[end + 1..])).filter(|(file, _)| file.contains(['.', '/']))
+}
+
+/// Whether a value is worth looking for in other texts.
+pub fn is_distinctive(value: &str) -> bool {
+    let lower = value.to_lowercase();
+    let mut words = lower.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_example = |word: &str| TABLE.example_words.has(word) || word.bytes().all(|byte| byte == b'x');
+    let is_short_number = value.len() < 8 && value.bytes().all(|byte| byte.is_ascii_digit());
+    (SHORTEST_VALUE..=LONGEST_VALUE).contains(&value.len())
+        && !is_short_number
+        && !words.clone().any(|word| word == "your")
+        && !words.all(is_example)
+        && placeholder::all_in(value).next().is_none()
+}
+
+/// It could occur in a text by chance.
+pub fn is_plain_word(value: &str) -> bool {
+    let mut later = value.bytes().skip(1);
+    value.len() <= LONGEST_WORD
+        && (value.bytes().all(|byte| byte.is_ascii_digit())
+            || (value.starts_with(char::is_alphabetic)
+                && later.all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte))))
+}
+
+/// For a header or a parameter.
+pub(super) fn names_credential(name: &str) -> bool {
+    name.eq_ignore_ascii_case("authorization") || is_secret_name(name, true)
+}
+
+impl<'t> Assignment<'t> {
+    fn read(line: &'t str, content: Content) -> Option<Self> {
+        let line = without_margin(line);
+        // `.netrc` has its settings as pairs of words.
+        let mut words = line.split_whitespace();
+        if content == Content::Settings
+            && ["machine ", "login ", "password "].iter().any(|own| line.starts_with(own))
+        {
+            let value = words.find(|word| *word == "password").and_then(|_| words.next());
+            if let Some(value) = value.filter(|value| !value.starts_with(['=', ':'])) {
+                return Some(Self { name: "password", value });
+            }
+        }
+        // `.npmrc` puts a registry before a name.
+        let line =
+            line.strip_prefix("//").and_then(|rest| rest.split_once("/:")).map_or(line, |(_, rest)| rest);
+        let (is_in_quotes, line) = line.strip_prefix('"').map_or((false, line), |rest| (true, rest));
+        let (name, rest) =
+            line.split_at(line.find(|own: char| !own.is_ascii_alphanumeric() && !"_.-".contains(own))?);
+        let is_variable = rest.starts_with('=') && !name.contains(|own: char| own.is_ascii_lowercase());
+        if name.is_empty() || name.len() > LONGEST_NAME || (content < Content::Settings && !is_variable) {
+            return None;
+        }
+        let is_one_string = is_in_quotes && !rest.starts_with('"');
+        let rest = rest.trim_start_matches('"').trim_start().strip_prefix(['=', ':'])?;
+        let text = rest.trim();
+        let value = match text.chars().next()? {
+            _ if is_one_string => text.trim_end_matches(',').strip_suffix('"')?,
+            quote @ ('"' | '\'' | '`') => quoted(&text[1..], quote),
+            '#' if rest.starts_with([' ', '\t']) => return None,
+            _ if content == Content::Settings && is_variable => {
+                text.split(" #").next()?.split("\t#").next()?.trim_end()
+            }
+            _ => text.split_whitespace().next().filter(|word| !is_expression(word))?,
+        };
+        Some(Self { name, value })
+    }
+
+    fn is_secret(&self) -> bool {
+        let Self { name, value } = *self;
+        let is_path = ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+            || (value.starts_with('/') && (value.contains('.') || !value.contains(char::is_uppercase)));
+        let is_variable = value
+            .strip_prefix('$')
+            .is_some_and(|rest| rest.bytes().all(|own| own.is_ascii_uppercase() || own == b'_'));
+        let is_computed = ["${", "$(", "{{", "<%", "-----BEGIN"].iter().any(|own| value.starts_with(own))
+            || value.contains("://")
+            || (value.contains("${") && value.ends_with('}'))
+            || (value.starts_with(['<', '[', '{']) && value.ends_with(['>', ']', '}']));
+        let is_words = value.split(['_', '-', '.', ':', ',', ' ']).all(is_plain_word);
+        is_secret_name(name, !is_words) && !is_path && !is_variable && !is_computed && is_distinctive(value)
+    }
+}
+
+fn is_secret_name(name: &str, takes_weak: bool) -> bool {
+    let mut spaced = String::new();
+    for (letter, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        spaced.extend((letter.is_uppercase() && before.is_lowercase()).then_some(' '));
+        spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    let words: Vec<_> = spaced.split_whitespace().collect();
+    let Some(last) = words.last() else { return false };
+    // A vault's secret id is its password.
+    let is_harmless = TABLE.harmless_endings.has(last) && !words.ends_with(&["secret", "id"]);
+    let is_strong = |end: usize| {
+        let joined = words[end.saturating_sub(1)..=end].concat();
+        TABLE.secret_words.iter().any(|own| joined.ends_with(own))
+            || (TABLE.short_secret_words.has(words[end]) && (words.len() > 1 || *last != "pwd"))
+    };
+    !is_harmless
+        && !words.iter().any(|word| TABLE.harmless_words.has(word))
+        && ((0..words.len()).any(is_strong) || (takes_weak && TABLE.weak_secret_words.has(last)))
+}
+
+/// Without a line number, the mark of a diff, a comment or a list, and a keyword.
+fn without_margin(line: &str) -> &str {
+    let line = line.trim_start();
+    let after_number = line.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    let line = after_number.strip_prefix(['\t', '→', ':', '|', ' ', '-']).unwrap_or(line);
+    let line = line.trim_start_matches([' ', '\t', '+', '-', '<', '>', '#', '|', '\u{feff}']);
+    ["export ", "declare -x ", "set ", "ENV "].iter().find_map(|own| line.strip_prefix(own)).unwrap_or(line)
+}
+
+/// Up to the closing quote, or to the end of the line.
+fn quoted(text: &str, quote: char) -> &str {
+    let mut is_escaped = false;
+    let end = text.find(|letter| {
+        let ends = letter == quote && !is_escaped;
+        is_escaped = letter == '\\' && !is_escaped && quote != '\'';
+        ends
+    });
+    &text[..end.unwrap_or(text.len())]
+}
+
+/// Code that works a value out.
+fn is_expression(word: &str) -> bool {
+    let start = word.split(['(', '[']).next().unwrap_or_default();
+    let is_name = start.chars().all(|letter| letter.is_ascii_alphabetic() || "_.:".contains(letter));
+    word.ends_with([',', ';']) || (is_name && (start.len() < word.len() || start.contains('.')))
+}
+
+/// The file that the following lines are of, as `git diff` and `head` name it.
+fn heading(line: &str) -> Option<&str> {
+    line.strip_prefix("+++ ").or_else(|| line.strip_prefix("==> ")?.strip_suffix(" <=="))
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
