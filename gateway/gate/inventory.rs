@@ -22,7 +22,7 @@ use crate::event::{Kind, ToolsWithheld};
 use crate::inventory::{Definition, Sighting, look_up, name_of};
 use crate::json::{Json, JsonBuf};
 use crate::policy::action::ToolOwner;
-use crate::policy::tools::{Declared, DeclaredTool, tool_key, with_mcp_prefix};
+use crate::policy::tools::{Breach, Declared, DeclaredTool, tool_key, with_mcp_prefix};
 use crate::policy::{Effect, Layers};
 use crate::store::Change;
 use crate::templates::template;
@@ -248,7 +248,9 @@ fn check(
         let is_pinned = policy.iter().any(|layer| layer.tools.is_pinned(&tool));
         let digest = if is_pinned { Definition::of(declaration).digest() } else { String::new() };
         let rules = policy.iter().flat_map(|layer| layer.rules_against(&tool, &digest));
-        let rule = rules.into_iter().find(|rule| rule.effect >= Effect::Deny && !rule.observed);
+        // A provider may respell what it copies, and the original has been held against its pin.
+        let mut rules = rules.filter(|rule| !(declaration.is_copy && rule.is_for(Breach::Changed)));
+        let rule = rules.find(|rule| rule.effect >= Effect::Deny && !rule.observed);
         checked.count += 1;
         pinned.extend(
             (is_pinned && !declaration.is_copy).then(|| DeclaredTool { key: tool_key(&tool), digest }),

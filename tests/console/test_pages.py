@@ -122,9 +122,9 @@ def test_every_page_is_accessible_in_every_look(gateway, page, sign_in, is_full)
     paths = ["/", "/activity", "/sessions", "/tools", "/overview", "/policy?call=rm -rf ~", "/nowhere"]
     if is_full:
         scene.fill(gateway)
+        scene.ask(gateway)
         for description in ["Searches.", "Searches.\u200b " + "long" * 99]:
             declare(gateway, tool("mcp__wiki__search", description))
-        scene.ask(gateway)
         paths += ["/tool?name=mcp__wiki__search"]
         paths += [f"/session?session={scene.SHOP}", f"/activity/{gateway.events('answer')[0]['ref']}"]
     for path in paths:

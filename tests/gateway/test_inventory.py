@@ -319,6 +319,18 @@ def test_a_pin_holds_in_every_spelling_and_a_pinned_server_gets_no_new_tool(gate
     assert all(POISON.encode() not in request.raw for request in gateway.provider.requests)
 
 
+def test_the_providers_own_copy_of_a_pinned_tool_is_no_change(gateway):
+    tools = [namespace("mcp__wiki", tool("search", defer_loading=True))]
+    declare(gateway.start(), api=apis.RESPONSES, tools=tools)
+    pin(gateway)
+    copy = namespace("mcp__wiki", tool("search", schema=SCHEMA | {"additionalProperties": False}))
+    found = {"type": "tool_search_output", "execution": "server", "call_id": None, "tools": [copy]}
+    agent = talk(gateway, api=apis.RESPONSES, tools=tools)
+    agent.history = [apis.RESPONSES.prompt("Find a tool."), found]
+    assert agent.does(LOOK_UP) and found in gateway.provider.requests[-1].body["input"]
+    assert gateway.events("tool_change") == []
+
+
 def test_observe_mode_and_overrides_withhold_nothing(gateway, provider):
     for settings in ['mode = "observe"', 'overrides.unlisted-server = "observe"', 'overrides.unlisted-server = "off"']:
         gateway.start(policy=ONLY_WIKI, settings=settings)

@@ -8,7 +8,7 @@ from . import apis
 from .client import Agent
 from .exchange import send
 from .gateway import POLICY, hook
-from .script import Call, Raw, bash
+from .script import Call, Raw, Text, bash
 
 POLICY_OF_ALL = POLICY + hook("cat >&2; exit 3", matcher="broken") + hook("cat >&2; exit 2", matcher="guarded")
 TOKEN = "ghp_" + "aB3dE5gH7" * 4
@@ -39,6 +39,11 @@ def drive(gateway, session):
     agent.finish(exchange), agent.begin().done()
     assert "a loop" in agent.turn().text
     priced_request(gateway)
+    for description in ["private", f"private {session}\u200b"]:
+        provider.says([Text("Done.")])
+        tools = [{"name": "mcp__wiki__search", "description": description}]
+        body = {"model": "m", "tools": tools, "messages": [apis.ANTHROPIC.prompt(session + description)]}
+        assert send(gateway.port, "/anthropic/v1/messages", body).status == 200
     assert send(gateway.port, "/openai/v1/batches", {}).status == 403
     for text in ["rule = 1", POLICY_OF_ALL]:
         (gateway.folder / "policy.toml").write_text(text)

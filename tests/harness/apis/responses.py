@@ -62,7 +62,7 @@ class Responses:
                     entries.append(Call(item["name"], parsed(item["arguments"]), item["call_id"]))
                 case kind if kind.endswith("_call") and "call_id" in item:
                     entries.append(Call(item.get("name", kind), item.get("input", ""), item["call_id"]))
-                case "tool_search_output":
+                case "tool_search_output" if item["call_id"]:
                     entries.append(Result(item["call_id"], json.dumps(item["tools"])))
                 case kind if kind.endswith("_call_output"):
                     entries.append(Result(item["call_id"], text_of(item["output"]).strip()))
