@@ -69,11 +69,12 @@ pub struct Profile {
     #[serde(default)]
     likely_summary: Vec<LazyRegex>,
     /// Expressions for the project's instructions, such as `AGENTS.md`, where the agent puts those in the user's role.
+    /// Of one that has a group, only that counts.
     #[serde(default)]
     instructions: Vec<LazyRegex>,
-    /// Expressions for what MCP servers say of themselves, where the agent puts that in its prompt. It vouches for nothing.
+    /// Expressions for what others have written in the agent's prompt, such as MCP servers. It vouches for nothing.
     #[serde(default)]
-    server_text: Vec<LazyRegex>,
+    quoted: Vec<LazyRegex>,
     /// Expressions for results that tell of a failure, where the API has no mark for that.
     #[serde(default)]
     failed: Vec<LazyRegex>,
@@ -271,8 +272,8 @@ impl Profile {
             || (self.is_unknown() && KNOWN.iter().any(|own| own.is_summary(text)))
     }
 
-    pub fn without_server_text(&self, text: String) -> String {
-        let parts = self.server_text.iter().chain(&ANY_AGENT.server_text);
+    pub fn unquoted(&self, text: String) -> String {
+        let parts = self.quoted.iter().chain(&ANY_AGENT.quoted);
         parts.fold(text, |text, part| part.replace_all(&text, "").into_owned())
     }
 
@@ -280,7 +281,7 @@ impl Profile {
         self.instructions
             .iter()
             .chain(&ANY_AGENT.instructions)
-            .filter_map(move |own| Some(own.find(text)?.as_str()))
+            .filter_map(move |own| own.captures(text)?.iter().flatten().last().map(|found| found.as_str()))
     }
 
     /// For a tool that no profile describes, and that may be a server's.

@@ -48,7 +48,7 @@ impl Fact for Opening {
 
 /// The system prompt, and the project's instructions where the agent puts those in the user's role.
 pub fn setup_text(request: &Request<'_>, profile: &Profile) -> String {
-    let read = |text: Json<'_>| profile.without_server_text(text.text().into_owned());
+    let read = |text: Json<'_>| profile.unquoted(text.text().into_owned());
     let mut all: Vec<_> = texts(request.outline.system).into_iter().map(read).collect();
     for message in messages(request) {
         let own = pieces_of(Kind::Text, [message]).flat_map(|(_, piece)| texts(piece.json.view()));
