@@ -134,7 +134,9 @@ def test_the_baseline_redacts_and_one_override_turns_that_off(gateway, sent):
         other = TOKEN.replace("aB3", how[:3])
         assert as_prompts(sent, [other]) == [other] and len(gateway.events("redaction")) == events
         assert [own["effect"] for own in gateway.check(*commands)] == ["allow", "allow"]
-    assert 'use "off"' in gateway.configure(policies=both, settings='overrides.redact-secrets = "ask"').run("check").stderr
+    assert (
+        'use "off"' in gateway.configure(policies=both, settings='overrides.redact-secrets = "ask"').run("check").stderr
+    )
     assert "0 failed" in gateway.configure().output("policy", "test", "builtin:secrets")
 
 
@@ -147,7 +149,11 @@ def test_the_log_is_masked_also_with_redaction_off(gateway, provider, agent):
 def test_a_baseline_for_some_callers_redacts_for_those(gateway, provider):
     gateway.start(settings=KEYS, policies=[{"file": "builtin:baseline", "groups": ["a"]}])
     outsider = {"x-toolgate-key": gateway.key("bob")}
-    callers = [{"x-toolgate-key": gateway.key("ann", "--group", "a")}, outsider | {"x-toolgate-pack": "baseline"}, outsider]
+    callers = [
+        {"x-toolgate-key": gateway.key("ann", "--group", "a")},
+        outsider | {"x-toolgate-pack": "baseline"},
+        outsider,
+    ]
     for headers in callers:
         provider.says(Raw(b"{}", content_type="application/json"))
         assert send(gateway.port, "/openai/v1/responses/input_tokens", {"input": TOKEN}, headers).status == 200
@@ -157,7 +163,9 @@ def test_a_baseline_for_some_callers_redacts_for_those(gateway, provider):
 def test_embeddings_and_the_text_of_uploads_are_redacted_and_binary_files_stay(gateway, provider):
     def passed(path, body, **headers):
         provider.says(Raw(b"{}", content_type="application/json"))
-        assert send(gateway.port, path, body, {name.replace("_", "-"): own for name, own in headers.items()}).status == 200
+        assert (
+            send(gateway.port, path, body, {name.replace("_", "-"): own for name, own in headers.items()}).status == 200
+        )
         return re.sub(PLACEHOLDER.encode(), b"X", provider.requests[-1].raw)
 
     def form(*files):

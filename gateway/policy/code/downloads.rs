@@ -35,6 +35,7 @@ const NETWORK_WORDS: [&str; 21] = [
     "LWP",
     "HTTP",
 ];
+const SERVER_OPTIONS: [&str; 4] = ["endpoint_url", "base_url", "api_base", "endpoint"];
 /// These only pretend to be a server.
 const MOCKS: [&str; 4] = ["mock", "responses", "respx", "nock"];
 /// Past this, one unknown address stands for the rest.
@@ -73,6 +74,12 @@ impl Reader<'_> {
             let starts = |text: &str| text.starts_with("https://") || text.starts_with("http://");
             value.alternatives().iter().any(|own| own.as_text().is_some_and(|text| starts(text)))
         };
+        // The client of a service, which is pointed at another server than its usual one.
+        for server in arguments.named(&SERVER_OPTIONS).into_iter().flat_map(Value::alternatives) {
+            if is_url(server) && !self.is_test {
+                self.reach(Contact::Send, &server.to_text(), false)?;
+            }
+        }
         if !arguments.positional.iter().take(2).chain(arguments.named(&["url"])).any(is_url) {
             return Ok(());
         }

@@ -32,6 +32,11 @@ impl Reader<'_> {
             Meaning::Shell | Meaning::Start | Meaning::StartNamed(_) | Meaning::StartProgram(_) => {
                 self.start(meaning, arguments)?
             }
+            Meaning::CloneRepository => {
+                let given = [arguments.get(0, &["url"]), arguments.get(1, &["to_path"])];
+                let words = [Value::text("clone")].into_iter().chain(given.into_iter().flatten().cloned());
+                self.start(Meaning::StartProgram("git"), &Arguments::of(words.collect()))?
+            }
             Meaning::Feed => self.feed(arguments.get(0, &["input"]).unwrap_or(&Value::Unknown))?,
             Meaning::File(FileUse::Read) => return self.open(path, "r").map(Some),
             Meaning::File(usage) => self.use_files(usage, std::slice::from_ref(path))?,

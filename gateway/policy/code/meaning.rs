@@ -40,6 +40,8 @@ pub enum Meaning {
     Feed,
     /// The named program, with these arguments.
     StartProgram(&'static str),
+    /// It takes the address of a repository, and a folder.
+    CloneRepository,
     File(FileUse),
     /// Each argument is a file.
     Files(FileUse),

@@ -200,7 +200,7 @@ impl Reader<'_> {
             "get" | "fetch" | "pop" | "dig" => self
                 .member(&object, arguments.at(0))
                 .and_then(|own| self.or_else(own, arguments.positional.get(1)))?,
-            "set" | "store" | "setdefault" => {
+            "set" | "store" | "setdefault" | "append" => {
                 self.set_field(table, &arguments.at(0).to_text(), arguments.at(1).clone())?;
                 arguments.at(1).clone()
             }

@@ -253,8 +253,13 @@ impl Reader<'_> {
                 targets.push(format!("{}/{path}", base.trim_end_matches('/')));
             }
             let has_host =
-                address.split('/').next().is_some_and(|own| own.contains(['.', COMPUTED, word::SPLITS]));
+                address.split('/').next().is_some_and(|own| own.contains(['.', ':', COMPUTED, word::SPLITS]));
             targets.extend((is_whole || (bases.is_empty() && has_host)).then(|| address.clone()));
+            // What is no address at all has more likely been misread than written so.
+            if targets.is_empty() && contact == Contact::Send && !path.is_empty() && !address.starts_with('/')
+            {
+                targets.push(COMPUTED.to_string());
+            }
             for target in targets {
                 let is_url = target.contains("://");
                 if request.method == "DELETE" && is_url && !self.is_test {

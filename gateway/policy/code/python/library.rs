@@ -298,6 +298,7 @@ fn network(holder: &str, name: &str) -> Option<Meaning> {
         ("pymysql" | "MySQLdb" | "mysql.connector", "connect") => {
             Meaning::object(PeerKind::Database("mysql"))
         }
+        ("git.Repo", "clone_from") => Meaning::CloneRepository,
         ("git", "Repo") | ("git.Repo", "init") => Meaning::object(PeerKind::Repository),
         _ => return None,
     })
