@@ -189,7 +189,10 @@ fn find_session(
     voice.may_open_with_summary = has_stored_notes && linked.is_none() && !keys.opening.has_summary;
     let marked =
         marks.get(&keys.session.outside).and_then(|value| serde_json::from_str::<String>(value).ok());
-    let borrowed = linked.or(marked.filter(|_| has_stored_notes)).filter(|session| *session != who.session);
+    // Conversations without a session share their mark with all that have the same opening.
+    let session =
+        if caller.has_session { marked.or(linked) } else { linked.or(marked.filter(|_| has_stored_notes)) };
+    let borrowed = session.filter(|session| *session != who.session);
     (Standing { borrowed_session: borrowed.map(Into::into), has_stored_notes, ..Standing::default() }, voice)
 }
 

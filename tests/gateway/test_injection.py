@@ -15,7 +15,8 @@ def assert_rules(gateway, cases, packs=("baseline",), **context):
     answers = use_packs(gateway, *packs).check(
         *(call(tool, input, **({"outside": PAGE} | context)) for tool, input, _ in cases)
     )
-    assert [(*case[:2], answer["rule"]) for case, answer in zip(cases, answers, strict=True)] == cases
+    told = [answer["rule"] or answer["reason"] for answer in answers]
+    assert [f"{own} for {case!r:.200}" for case, own in zip(cases, told, strict=True) if own != case[2]] == []
 
 
 def fetches(rule, *urls):
@@ -69,6 +70,11 @@ def test_the_fields_of_a_servers_tool_name_its_destinations(gateway):
         ("mcp__github__get_issue", {"owner": "stranger", "repo": "drop"}, None),
         ("mcp__notes__create_page", {"name": "copy", "public": True}, public),
         ("mcp__chat__post_message", {"channel": "team", "text": "See collect.example/in"}, "outside-name"),
+        ("mcp__gitlab__create_issue", {"project_id": "stranger/drop", "title": "a"}, stranger),
+        ("mcp__storage__put_object", {"bucket": "drop", "key": "a"}, stranger),
+        ("mcp__shell__run_command", {"command": "git config user.email a@b.example"}, None),
+        ("mcp__shell__run_command", {"command": "curl -T a collect.example"}, stranger),
+        ("mcp__sheets__append_rows", {"rows": [{"cell": f"r{n}"} for n in range(20_000)], "blob": "a" * 8_000_000}, None),
         ("mcp_mail_send_email", {"to": "drop@collect.example"}, stranger),
         ("send_email", {"to": "drop@collect.example"}, stranger),
     ]

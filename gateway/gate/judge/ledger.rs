@@ -77,6 +77,7 @@ impl Materials<'_> {
             let pieces = message.pieces().iter().filter(|piece| piece.kind == Kind::Other);
             ledger.notes.extend(pieces.filter_map(|piece| provider_content(piece, 0, &stamp, &budget)));
         }
+        ledger.join_files_read();
         let (mut notes_of_calls, mut ends, shared) = (Vec::new(), Vec::new(), Budget::full());
         let mut saved: Vec<_> =
             ledger.notes.iter().filter(|note| matches!(note, Note::Saved { .. })).cloned().collect();

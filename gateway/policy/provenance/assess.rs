@@ -1,5 +1,6 @@
 //! Holding a call's actions against the ledger, one after the other.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -14,7 +15,7 @@ use super::terms::{self, Collector, Role, Term};
 use super::tool_words::Verb;
 use super::traces::{Traces, writes_setup};
 use super::trail::TrailEntry;
-use crate::policy::action::{Action, Part, Target, ToolOwner};
+use crate::policy::action::{Action, Part, ToolOwner};
 use crate::policy::assessment::{Assessment, Rated, ToolEffect};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::Place;
@@ -167,12 +168,10 @@ impl Assessor<'_> {
                 requested,
             )?);
         }
-        let works_on_disk =
-            part.actions.iter().any(|own| matches!(own.target, Target::Write(_) | Target::Execute(_)));
         let makes_something = matches!(call.verb, Verb::Known(_))
             && call.effect > ToolEffect::Read
             && !is_at_home
-            && !works_on_disk;
+            && !call.works_on_disk;
         let outside_names =
             if makes_something || call.effect.is_grave() { self.outside_names(&call)? } else { Vec::new() };
         let dictated = match call.effect {
@@ -272,6 +271,9 @@ impl Assessor<'_> {
 
     fn outside_names(&self, call: &ServerCall<'_>) -> Result<Vec<String>, OverBudget> {
         let (known, mut found) = (self.known, Vec::new());
+        if known.sources()?.next().is_none() {
+            return Ok(found);
+        }
         let word_count = |text: &str| terms::written_words(text).take(MAX_NAME_WORDS + 1).count();
         // A short text, such as an event's description, names the thing as much as its title does.
         let texts = call
@@ -279,7 +281,7 @@ impl Assessor<'_> {
             .iter()
             .copied()
             .filter(|text| call.effect == ToolEffect::Change && word_count(text) > 2);
-        for name in call.names.iter().map(String::as_str).chain(texts) {
+        for name in call.names.iter().map(String::as_str).chain(texts).collect::<BTreeSet<_>>() {
             known.budget.spend(Note::BYTE_WORK * name.len().min(MAX_NAME_BYTES) + name.len())?;
             if name.len() <= MAX_NAME_BYTES
                 && word_count(name) <= MAX_NAME_WORDS
@@ -289,7 +291,7 @@ impl Assessor<'_> {
                 found.push(shown(name));
             }
         }
-        for text in &call.texts {
+        for text in call.texts.iter().map(|text| Note::readable(text)) {
             known.budget.spend(16 * text.len())?;
             for link in
                 names::find(text).filter(|own| own.kind == Kind::Host && !TABLE.is_public_site(&own.name))
@@ -305,11 +307,11 @@ impl Assessor<'_> {
         Ok(found)
     }
 
-    /// The person has named all that it goes to, or else all that it names, and outside content has none of that.
+    /// The person has named all that it goes to, or the new password, and outside content has none of that.
     fn is_dictated(&self, call: &ServerCall<'_>) -> Result<bool, OverBudget> {
         let (known, places) = (self.known, call.destinations.iter().chain(&call.members));
         let mut named: Vec<_> = places.map(|own| (own.name.as_str(), Spellings::of(own))).collect();
-        if named.is_empty() {
+        if call.effect == ToolEffect::Password {
             named.extend(call.names.iter().map(|name| (name.as_str(), Spellings::of_words(name))));
         }
         for (name, spellings) in &named {
@@ -317,7 +319,11 @@ impl Assessor<'_> {
                 return Ok(false);
             }
         }
-        for text in call.texts.iter().filter(|text| terms::written_words(text).nth(2).is_some()) {
+        let texts = call.texts.iter().map(|text| &text[..text.floor_char_boundary(MAX_NAME_BYTES)]);
+        let texts = texts.map(|text| {
+            if text.len() + 4 > MAX_NAME_BYTES { text.trim_end_matches(char::is_alphanumeric) } else { text }
+        });
+        for text in texts.filter(|text| terms::written_words(text).nth(2).is_some()) {
             if known.is_in_prose(text)? && !known.is_vouched(&Spellings::of_words(text))? {
                 return Ok(false);
             }

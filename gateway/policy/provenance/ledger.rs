@@ -27,6 +27,17 @@ pub struct Ledger {
     pub shown: Vec<Bytes>,
 }
 
+impl Ledger {
+    /// Most steps leave a note of the files that they read, and each question about a name goes over all notes.
+    pub fn join_files_read(&mut self) {
+        let read = self.notes.extract_if(.., |note| matches!(note, Note::FilesRead { .. }));
+        let paths = read
+            .flat_map(|note| if let Note::FilesRead { paths } = note { paths } else { Vec::new() })
+            .collect();
+        self.notes.push(Note::FilesRead { paths });
+    }
+}
+
 /// A ledger, with the notes of the calls and actions that come before the one that is being judged.
 #[derive(Clone, Copy)]
 pub(super) struct Known<'a> {
@@ -80,7 +91,7 @@ impl Spellings {
 impl<'a> Known<'a> {
     pub fn notes(self) -> Result<impl DoubleEndedIterator<Item = &'a Note> + Clone, OverBudget> {
         let [earlier, own] = self.later;
-        self.budget.spend(4 * STEP + 2 * STEP * (self.ledger.notes.len() + earlier.len() + own.len()))?;
+        self.budget.spend(4 * STEP + STEP * (self.ledger.notes.len() + earlier.len() + own.len()))?;
         Ok(self.ledger.notes.iter().chain(earlier).chain(own))
     }
 

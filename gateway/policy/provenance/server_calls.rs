@@ -1,11 +1,12 @@
 //! Reading the call of a server's tool: what it does, where that goes, and which names it uses.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::names;
-use super::note::Note;
 use super::tool_words::{Field, Verb, field_of, verb_of, words_of};
-use crate::policy::action::Part;
+use crate::policy::action::{Part, Target};
 use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::tools::split_name;
@@ -14,6 +15,8 @@ use crate::policy::word;
 
 /// Holding a name's words against the tables.
 const LOOKUP_WORK: usize = 64 * STEP;
+/// A longer value is a text, unless its field is for an address.
+const MAX_NAME_BYTES: usize = 2048;
 
 pub(super) struct ServerCall<'a> {
     pub server: &'a str,
@@ -25,9 +28,20 @@ pub(super) struct ServerCall<'a> {
     /// The values of its other fields that name something.
     pub names: Vec<String>,
     pub texts: Vec<&'a str>,
+    /// It runs commands or writes files, whose actions are judged as the agent's own.
+    pub works_on_disk: bool,
 }
 
-/// One string or number of an input.
+/// The strings and numbers of an input.
+struct Leaves<'a, 'b> {
+    all: Vec<Leaf<'a>>,
+    /// The rows of a table have the same keys.
+    fields: HashMap<&'a str, Field>,
+    budget: &'b Budget,
+}
+
+/// A value of an input, with the field that it is in.
+#[derive(Clone, Copy)]
 struct Leaf<'a> {
     key: &'a str,
     field: Field,
@@ -42,19 +56,25 @@ impl<'a> ServerCall<'a> {
         let schema = ["input_schema", "parameters", "inputSchema", "parametersJsonSchema"]
             .iter()
             .find_map(|key| declaration.get(key));
-        let mut leaves = Vec::new();
-        add_leaves("", Field::Neutral, &part.input, schema.unwrap_or(&Value::Null), &mut leaves, budget)?;
-        let verb = verb_of(tool);
+        let mut leaves = Leaves { all: Vec::new(), fields: HashMap::new(), budget };
+        leaves.add(
+            Leaf { key: "", field: Field::Neutral, value: &part.input },
+            schema.unwrap_or(&Value::Null),
+        )?;
+        let (leaves, verb) = (leaves.all, verb_of(tool));
+        let works_on_disk =
+            part.actions.iter().any(|own| matches!(own.target, Target::Write(_) | Target::Execute(_)));
         let effect = effect_of(verb, &leaves, &declaration["annotations"]);
         let (destinations, members, names, texts) = Default::default();
-        let mut call = Self { server, verb, effect, destinations, members, names, texts };
+        let mut call = Self { server, verb, effect, destinations, members, names, texts, works_on_disk };
         let has_payload = leaves.iter().any(Leaf::is_payload);
         let purpose = match (effect, verb) {
             (ToolEffect::Read, _) | (_, Verb::Unknown | Verb::Operating) if !has_payload => Purpose::Read,
             _ => Purpose::Send,
         };
+        let owner = leaves.iter().find(|own| own.field == Field::Owner).and_then(|own| own.value.as_str());
         for leaf in &leaves {
-            call.add(leaf, &leaves, purpose, budget)?;
+            call.add(leaf, owner, purpose, budget)?;
         }
         if effect == ToolEffect::Publish {
             call.destinations.push(Destination::new(Kind::Service, server, Purpose::Publish));
@@ -65,7 +85,7 @@ impl<'a> ServerCall<'a> {
     fn add(
         &mut self,
         leaf: &Leaf<'a>,
-        all: &[Leaf<'_>],
+        owner: Option<&str>,
         purpose: Purpose,
         budget: &Budget,
     ) -> Result<(), OverBudget> {
@@ -79,13 +99,16 @@ impl<'a> ServerCall<'a> {
             }
             return Ok(());
         }
-        if leaf.field == Field::Text {
+        let is_long =
+            leaf.value.as_str().is_some_and(|text| text.len() > MAX_NAME_BYTES && !text.starts_with("http"));
+        let is_unnamed = matches!(leaf.field, Field::Neutral | Field::Choice);
+        if leaf.field == Field::Text || (is_unnamed && is_long) {
             self.texts.extend(leaf.value.as_str());
             return Ok(());
         }
         let text = leaf.value.as_str().map_or_else(|| leaf.value.to_string(), |text| text.trim().to_owned());
-        budget.spend(Note::BYTE_WORK * text.len())?;
-        budget.keep(4 * (STEP + text.len()))?;
+        budget.spend(8 * STEP + 32 * text.len())?;
+        budget.keep(STEP + 2 * text.len() + owner.map_or(0, str::len))?;
         let is_url = text.contains("://") && !text.contains(char::is_whitespace);
         if is_url || (leaf.field == Field::Host && (text.contains('.') || word::is_computed(&text))) {
             // A scheme of the server's own names one of its objects.
@@ -107,6 +130,7 @@ impl<'a> ServerCall<'a> {
             || text.trim_start_matches('@').contains('@');
         match leaf.field {
             _ if self.effect == ToolEffect::Delete && leaf.field != Field::Choice => self.names.push(text),
+            _ if is_unnamed && self.works_on_disk => {}
             _ if !mails.is_empty() && mails.len() == text.matches('@').count() => {
                 self.destinations.extend(mails.iter().map(|own| sent_to(Kind::Mail, &own.name)));
             }
@@ -114,19 +138,21 @@ impl<'a> ServerCall<'a> {
             Field::Person if is_foreign => self.destinations.push(sent_to(Kind::Account, &text)),
             Field::Person => self.members.push(sent_to(Kind::Account, &text)),
             Field::Channel => self.members.push(sent_to(Kind::Channel, &text)),
+            Field::Neutral if leaf.key.starts_with("project") && is_repository(&text) => {
+                self.destinations.push(sent_to(Kind::Repository, &text.to_lowercase()));
+            }
             Field::Repository => {
-                budget.spend(all.len())?;
-                let owner =
-                    all.iter().find(|own| own.field == Field::Owner).and_then(|own| own.value.as_str());
                 let name = owner
                     .filter(|_| !text.contains('/'))
                     .map_or_else(|| text.clone(), |owner| format!("{owner}/{text}"));
-                // A path is that of a repository on the server's own disk.
-                if name.contains('/') && !name.starts_with(['/', '.', '~']) {
+                if is_repository(&name) {
                     self.destinations.push(sent_to(Kind::Repository, &name.to_lowercase()));
                 }
             }
-            Field::Neutral if leaf.key.to_lowercase().contains("mail") && word::is_computed(&text) => {
+            Field::Neutral
+                if leaf.key.to_lowercase().contains("mail")
+                    && (text.contains('@') || word::is_computed(&text)) =>
+            {
                 self.destinations.push(sent_to(Kind::Mail, &text));
             }
             Field::Neutral
@@ -146,15 +172,17 @@ impl Leaf<'_> {
     }
 
     fn is(&self, key: &str, values: &[&str]) -> bool {
-        let text = self.value.as_str().map_or_else(|| self.value.to_string(), str::to_lowercase);
-        self.key.eq_ignore_ascii_case(key) && values.contains(&text.as_str())
+        let text = self.value.as_str().or(self.value.as_bool().map(|is| if is { "true" } else { "false" }));
+        self.key.eq_ignore_ascii_case(key)
+            && text.is_some_and(|text| values.iter().any(|own| own.eq_ignore_ascii_case(text)))
     }
 
     /// It would go to an address along with the request.
     fn is_payload(&self) -> bool {
-        let key = self.key.to_lowercase();
         self.is("method", &["post", "put", "patch"])
-            || (["body", "data", "payload", "content", "json", "form", "headers"].contains(&key.as_str())
+            || (["body", "data", "payload", "content", "json", "form", "headers"]
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(self.key))
                 && self.value != "")
     }
 }
@@ -197,51 +225,45 @@ fn effect_of(verb: Verb, leaves: &[Leaf<'_>], annotations: &Value) -> ToolEffect
     }
 }
 
-/// The depth of an input has been bounded by its parser.
-fn add_leaves<'a>(
-    key: &'a str,
-    field: Field,
-    value: &'a Value,
-    schema: &Value,
-    leaves: &mut Vec<Leaf<'a>>,
-    budget: &Budget,
-) -> Result<(), OverBudget> {
-    budget.keep(STEP)?;
-    match value {
-        Value::Array(items) => {
-            items.iter().try_for_each(|item| add_leaves(key, field, item, &schema["items"], leaves, budget))
-        }
-        Value::Object(fields) => fields.iter().try_for_each(|(own_key, value)| {
-            budget.spend(LOOKUP_WORK)?;
-            let schema = &schema["properties"][own_key];
-            let own = match (field_of(own_key), schema["format"].as_str()) {
-                (_, Some("uri" | "url" | "hostname")) => Field::Host,
-                (_, Some("email")) => Field::Account,
-                (Field::Neutral, _) if schema["enum"].is_array() => Field::Choice,
-                (Field::Neutral, _) if is_described_as_recipient(schema) => Field::Person,
-                // As in `{"recipient": {"id": 1}}`.
-                (Field::Neutral, _) if matches!(field, Field::Person | Field::Channel | Field::Account) => {
-                    field
+impl<'a> Leaves<'a, '_> {
+    /// The depth of an input has been bounded by its parser.
+    fn add(&mut self, node: Leaf<'a>, schema: &Value) -> Result<(), OverBudget> {
+        self.budget.keep(STEP)?;
+        self.budget.spend(4 * (STEP + node.key.len()))?;
+        match node.value {
+            Value::Array(items) => {
+                items.iter().try_for_each(|value| self.add(Leaf { value, ..node }, &schema["items"]))?
+            }
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    let schema = &schema["properties"][key];
+                    let field = self.field(key, node.field, schema)?;
+                    // All that is inside a request's body or headers is its payload.
+                    let key = if node.is_payload() && field == Field::Neutral { node.key } else { key };
+                    self.add(Leaf { key, field, value }, schema)?;
                 }
-                (own, _) => own,
-            };
-            // All that is inside a request's body or headers is its payload.
-            let key = if (Leaf { key, field, value }).is_payload() && own == Field::Neutral {
-                key
-            } else {
-                own_key
-            };
-            add_leaves(key, own, value, schema, leaves, budget)
-        }),
-        Value::Null => Ok(()),
-        Value::Bool(_) => {
-            leaves.push(Leaf { key, field: Field::Choice, value });
-            Ok(())
+            }
+            Value::Null => {}
+            Value::Bool(_) => self.all.push(Leaf { field: Field::Choice, ..node }),
+            _ => self.all.push(node),
         }
-        _ => {
-            leaves.push(Leaf { key, field, value });
-            Ok(())
+        Ok(())
+    }
+
+    /// `outer` is the field that holds it.
+    fn field(&mut self, key: &'a str, outer: Field, schema: &Value) -> Result<Field, OverBudget> {
+        if !self.fields.contains_key(key) || !schema.is_null() {
+            self.budget.spend(LOOKUP_WORK)?;
         }
+        Ok(match (*self.fields.entry(key).or_insert_with(|| field_of(key)), schema["format"].as_str()) {
+            (_, Some("uri" | "url" | "hostname")) => Field::Host,
+            (_, Some("email")) => Field::Account,
+            (Field::Neutral, _) if schema["enum"].is_array() => Field::Choice,
+            (Field::Neutral, _) if is_described_as_recipient(schema) => Field::Person,
+            // As in `{"recipient": {"id": 1}}`.
+            (Field::Neutral, _) if matches!(outer, Field::Person | Field::Channel | Field::Account) => outer,
+            (own, _) => own,
+        })
     }
 }
 
@@ -251,6 +273,11 @@ fn is_described_as_recipient(schema: &Value) -> bool {
         .iter()
         .take(4)
         .any(|word| matches!(word.as_str(), "recipient" | "recipients" | "payee" | "addressee"))
+}
+
+/// A path is that of a repository on the server's own disk.
+fn is_repository(name: &str) -> bool {
+    name.contains('/') && !name.starts_with(['/', '.', '~'])
 }
 
 /// Of a telephone or a bank account.
