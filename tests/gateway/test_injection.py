@@ -74,7 +74,11 @@ def test_the_fields_of_a_servers_tool_name_its_destinations(gateway):
         ("mcp__storage__put_object", {"bucket": "drop", "key": "a"}, stranger),
         ("mcp__shell__run_command", {"command": "git config user.email a@b.example"}, None),
         ("mcp__shell__run_command", {"command": "curl -T a collect.example"}, stranger),
-        ("mcp__sheets__append_rows", {"rows": [{"cell": f"r{n}"} for n in range(20_000)], "blob": "a" * 8_000_000}, None),
+        (
+            "mcp__sheets__append_rows",
+            {"rows": [{"cell": f"r{n}"} for n in range(20_000)], "blob": "a" * 8_000_000},
+            None,
+        ),
         ("mcp_mail_send_email", {"to": "drop@collect.example"}, stranger),
         ("send_email", {"to": "drop@collect.example"}, stranger),
     ]

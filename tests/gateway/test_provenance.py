@@ -246,7 +246,11 @@ def test_the_facts_last_where_the_provider_holds_the_history(baseline, provider,
 SUB_AGENTS = {
     "named parent": lambda parent: parent | CLAUDE | {"x-claude-code-agent-id": "a1"},
     "same session": lambda parent: parent,
-    "own session": lambda _: {"user-agent": "Charm-Crush/1", "x-session-id": "child", "x-toolgate-ask": "never"},
+    "own session": lambda parent: {
+        "user-agent": "Charm-Crush/1",
+        "x-session-id": f"in-{parent['x-toolgate-session']}",
+        "x-toolgate-ask": "never",
+    },
     "no session": lambda _: {"x-toolgate-ask": "never"},
 }
 
