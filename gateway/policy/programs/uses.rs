@@ -99,6 +99,8 @@ pub enum Operands {
     Package,
     /// The first is a container's image.
     Image,
+    /// The last is a package, and any before it is a name for that.
+    NamedPackage,
     /// Files that list packages.
     Requirements,
     /// The first is a file, a folder or a URL whose code it runs.

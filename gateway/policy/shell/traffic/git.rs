@@ -166,8 +166,16 @@ impl Reader<'_, '_> {
                 }
             }
             None if value == "/dev/null" => Vec::new(),
+            None if variable != "GIT_CONFIG_PARAMETERS" && self.leaves_remotes_alone(value)? => Vec::new(),
             None => unknown(),
         })
+    }
+
+    /// The model has written that file of settings, and it has no key that could lead a remote elsewhere.
+    fn leaves_remotes_alone(&self, file: &str) -> Limited<bool> {
+        let text = self.text_of(file)?.map(|text| text.to_lowercase());
+        let keys = ["url", "remote", "proxy", "include", "resolve", "sshcommand", "\0"];
+        Ok(text.is_some_and(|text| !keys.iter().any(|key| text.contains(key))))
     }
 
     /// What a setting does to where remotes lead.

@@ -107,7 +107,7 @@ impl Reader<'_, '_> {
         self.texts().try_for_each(|text| self.add_recipients(text))?;
         let is_unnamed = self.operands.is_empty() && !self.has(Meaning::Recipient);
         let has_input = self.command.invocation.input != Stream::Nothing;
-        if !self.has(Meaning::Sends) && !(is_unnamed && has_input) {
+        if !(self.has(Meaning::Sends) || (is_unnamed && has_input)) {
             return Ok(());
         }
         // The message itself names them.

@@ -177,6 +177,9 @@ impl Reader<'_, '_> {
             Operands::ForgeApi => self.read_forge_api(),
             Operands::Packages => self.texts().try_for_each(|text| self.add_package(text, entry)),
             Operands::Package => self.leading().try_for_each(|text| self.add_package(text, entry)),
+            Operands::NamedPackage => {
+                self.texts().rev().take(1).try_for_each(|text| self.add_package(text, entry))
+            }
             Operands::Image => self.read_image(),
             Operands::Requirements => self.texts().try_for_each(|file| self.add_requirements(file, 0)),
             Operands::Patches => self.read_patches(),
