@@ -18,6 +18,7 @@ use crate::policy::condition::Requester;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
+use crate::policy::secret_use::SecretUse;
 use crate::policy::secrets::Origin;
 use crate::policy::tools::Declared;
 use crate::policy::written::Change;
@@ -92,6 +93,18 @@ impl<'a> Engine<'a> {
             read_call_after(&history, self.written, self.profile, call, self.place, budget)
         };
         secrets::survey(call, self.config.secrets.scanner(self.secrets.known), &read, find_origins, budget)
+    }
+
+    /// The secrets that the call would send as part of a file.
+    pub fn sent_in_files(
+        &self,
+        call: NativeCall<'_>,
+        find_origins: FindOrigins<'_>,
+        budget: &Budget,
+    ) -> Result<Vec<SecretUse>, Refused> {
+        let history = |budget: &Budget| (self.history)(budget);
+        let reading = read_call_after(&history, self.written, self.profile, call, self.place, budget)?;
+        Ok(secrets::in_sent_files(&reading.parts, find_origins, budget)?)
     }
 
     /// Tells the parts of a call what they do with secrets.

@@ -21,7 +21,7 @@ pub use judge::Engine;
 pub use judgement::Judgement;
 pub use preview::previews;
 pub use repository::repository_roots;
-pub use secrets::{SecretFacts, Survey, mentions_secret, with_texts};
+pub use secrets::{FindOrigins, SecretFacts, Survey, mentions_secret, with_texts};
 pub use setup::setup_on_disk;
 pub use verdict::{Concealed, Decider, Rewrite, Verdict, logged, plain_name};
 pub use workers::{Held, WorkQueue, WorkerError, WorkerPool};

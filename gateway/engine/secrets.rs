@@ -1,5 +1,6 @@
 //! What a call does with secrets, and the call with the real values in place of its placeholders.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::agents::{CallReading, NativeCall, Refused};
@@ -8,7 +9,7 @@ use crate::policy::action::{Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::secret_use::{SecretUse, State, Usage};
 use crate::policy::secrets::quoting::{Surroundings, in_code, in_json, spellings, without_margins};
-use crate::policy::secrets::{KnownValues, Mentions, Origin, Scanner, placeholder, placements};
+use crate::policy::secrets::{KnownValues, Mentions, Origin, Scanner, placeholder, placements, sent_files};
 use crate::wire::reply::Input;
 
 /// Of looking for secrets in one byte.
@@ -24,7 +25,7 @@ pub struct SecretFacts<'a> {
     pub read_from: Option<&'a str>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Survey {
     pub uses: Vec<SecretUse>,
     /// With the values. `None` if none has been put back.
@@ -131,6 +132,28 @@ pub(super) fn survey(
         survey.breaks_out = !with_values.parts.iter().map(outline).eq(reading.parts.iter().map(outline));
     }
     Ok(survey)
+}
+
+/// For the files that the parts send, and that the history has read a secret from.
+pub(super) fn in_sent_files(
+    parts: &[Part],
+    find_origins: FindOrigins<'_>,
+    budget: &Budget,
+) -> Result<Vec<SecretUse>, OverBudget> {
+    let (origins, mut uses) = (LazyCell::new(|| find_origins(&HashSet::new())), BTreeSet::new());
+    for (number, part) in parts.iter().enumerate() {
+        for file in sent_files(part, budget)? {
+            budget.spend(STEP * origins.len())?;
+            let held = origins.iter().filter(|(_, origin)| origin.files.iter().any(|own| own == file));
+            uses.extend(held.map(|(own, _)| SecretUse {
+                part: number,
+                placeholder: own.clone(),
+                state: State::Literal,
+                usage: Usage::Sent,
+            }));
+        }
+    }
+    Ok(uses.into_iter().collect())
 }
 
 /// Gives each part its uses. Those of a part that a hook has taken away go to the last.

@@ -15,7 +15,7 @@ pub struct SecretUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// The model has written the value itself.
+    /// The model has written the value itself, or a file that the call sends has it.
     Literal,
     /// A placeholder for which the request's history has one value.
     Known,

@@ -13,6 +13,7 @@ PACKS = ["baseline", "read-only", "workspace-write", "careful"]
 @pytest.mark.parametrize("pack", PACKS)
 def test_every_rule_has_a_reason_and_examples_that_hold(gateway, pack):
     files = [*ROOT.glob(f"policies/{pack}.toml"), *ROOT.glob(f"policies/{pack}/*.toml")]
+    files += [ROOT / "policies/secrets.toml"] if pack == "baseline" else []
     rules = [rule for file in files for rule in tomllib.loads(file.read_text()).get("rules", [])]
     assert all(rule["reason"] and rule["examples"]["match"] and rule["examples"]["not_match"] for rule in rules)
     # Outside `policy test`, a rule is read only as far as its examples.

@@ -29,7 +29,7 @@ struct Sighting {
     files: Vec<String>,
 }
 
-/// For those of the `wanted` placeholders that the history has a value for.
+/// For those of the `wanted` placeholders that the history has a value for. With none, it is for all.
 pub fn origins(
     request: &Request<'_>,
     (results, held): (&[SentResult], &[Call]),
@@ -75,7 +75,11 @@ fn sightings(
 ) -> HashMap<(String, String), Sighting> {
     let mut all = HashMap::<_, Sighting>::new();
     each_text(json, &mut |text| {
-        for found in scanner.find(text).into_iter().filter(|own| wanted.contains(own.placeholder.as_str())) {
+        for found in scanner
+            .find(text)
+            .into_iter()
+            .filter(|own| wanted.is_empty() || wanted.contains(own.placeholder.as_str()))
+        {
             let value = &text[found.range.clone()];
             // Otherwise it is an escaped spelling.
             if placeholder::of(placeholder::id_in(&found.placeholder), value) != found.placeholder {

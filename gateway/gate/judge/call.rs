@@ -29,18 +29,30 @@ pub(super) async fn judge(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call) 
         let actions = rules.verdict(call, &call.input).await.actions;
         return Verdict { actions, ..Verdict::refused(&call.name, template!("cut-off")) };
     }
-    let survey = match rules.survey(call).await {
-        Ok(Some(survey)) if survey.breaks_out => {
-            return Verdict::refused(&call.name, template!("cannot-put-back"));
-        }
-        Ok(Some(survey)) => survey,
-        Ok(None) => return judge_input(rules, hooks, call, &call.input).await,
-        Err(why) => return Verdict::refused(&call.name, why.to_string()),
-    };
-    let mut verdict =
-        Box::pin(judge_input(rules, hooks, call, survey.input.as_ref().unwrap_or(&call.input))).await;
-    put_back::finish(rules.plan, call, &survey, &mut verdict);
-    verdict
+    let verdict = judge_with_secrets(rules, hooks, call).await;
+    verdict.unwrap_or_else(|why| Verdict::refused(&call.name, why.to_string()))
+}
+
+async fn judge_with_secrets(
+    rules: &Rules<'_>,
+    hooks: &RequestHooks,
+    call: &Call,
+) -> Result<Verdict, NoRuling> {
+    let survey = rules.survey(call).await?;
+    if survey.as_ref().is_some_and(|own| own.breaks_out) {
+        return Ok(Verdict::refused(&call.name, template!("cannot-put-back")));
+    }
+    let input = survey.as_ref().and_then(|own| own.input.as_ref()).unwrap_or(&call.input);
+    let mut verdict = judge_input(rules, hooks, call, input).await;
+    if put_back::may_send_file(rules.plan, &verdict) && Box::pin(rules.survey_files(call)).await?.is_some() {
+        let earlier = verdict.hook_events;
+        verdict = Box::pin(judge_input(rules, hooks, call, input)).await;
+        verdict.hook_events.splice(..0, earlier);
+    }
+    if let Some(survey) = &survey {
+        put_back::finish(rules.plan, call, survey, &mut verdict);
+    }
+    Ok(verdict)
 }
 
 /// `input` is the call's, with the values of its secrets.

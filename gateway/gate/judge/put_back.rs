@@ -1,6 +1,6 @@
 //! Putting secrets back into a call, and keeping them out of all that is stored or shown of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::conversation::secrets::origins;
 use crate::conversation::{Continuation, RecordKeys};
@@ -10,7 +10,7 @@ use crate::gate::provenance::read_again;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
 use crate::policy::secret_use::{State, Usage};
-use crate::policy::secrets::{Origin, Scanner};
+use crate::policy::secrets::Origin;
 use crate::store::{Store, StoreError};
 use crate::templates::template;
 use crate::wire::history::Request;
@@ -30,14 +30,23 @@ pub(super) async fn held_calls(plan: &Plan, store: &Store, body: &[u8]) -> Resul
 pub(super) fn find_origins(
     plan: &Plan,
     (body, held): (&[u8], &[Call]),
-    scanner: Scanner<'_>,
     wanted: &HashSet<&str>,
-) -> std::collections::HashMap<String, Origin> {
+) -> HashMap<String, Origin> {
+    let known = plan.stamp.known();
+    let scanner = plan.config.secrets.scanner(known.as_deref());
     let find = |request: Request<'_>| {
         let results = RecordKeys::of(&plan.who.principal, &plan.caller, &request).results;
         origins(&request, (&results, held), &plan.caller, scanner, wanted)
     };
     read_again(plan, body).map(find).unwrap_or_default()
+}
+
+/// Whether a call that is not denied may send a file's text. Few do, so only then are the file's secrets looked up.
+pub(super) fn may_send_file(plan: &Plan, verdict: &Verdict) -> bool {
+    plan.config.secrets.is_on()
+        && verdict.effect < Effect::Deny
+        && verdict.assessed.as_ref().is_some_and(|own| own.actions.iter().any(|own| own.sends()))
+        && verdict.actions.iter().any(|own| own.action == "read")
 }
 
 /// For a verdict on the call with its values in it. The agent is to get those, and nobody else.

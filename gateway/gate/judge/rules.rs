@@ -13,9 +13,10 @@ use crate::agents::{EarlierCall, NativeCall, Refused};
 use crate::approvals::CallPreview;
 use crate::conversation::{LoggedWrites, changes_of, earlier_calls, earlier_changes};
 use crate::engine::{
-    Disk, Engine, Held, Judgement, SecretFacts, Survey, Verdict, WorkQueue, WorkerError, mentions_secret,
-    previews,
+    Disk, Engine, FindOrigins, Held, Judgement, SecretFacts, Survey, Verdict, WorkQueue, WorkerError,
+    mentions_secret, previews,
 };
+use crate::gate::inbound::Purpose;
 use crate::gate::plan::Plan;
 use crate::gate::record::Journal;
 use crate::gate::session_writes::Unavailable;
@@ -155,33 +156,60 @@ impl<'a> Rules<'a> {
     /// What `call` does with secrets, which its verdicts then go by. `None` if it mentions none.
     pub async fn survey(&self, call: &Call) -> Result<Option<Arc<Survey>>, NoRuling> {
         let (secrets, known) = (&self.plan.config.secrets, self.plan.stamp.known());
-        if !secrets.is_on() || !mentions_secret(&call.input, secrets.scanner(known.as_deref())) {
+        // The pages of a search are part of a request, which is redacted before it leaves.
+        if !secrets.is_on()
+            || self.plan.purpose == Purpose::Search
+            || !mentions_secret(&call.input, secrets.scanner(known.as_deref()))
+        {
             return Ok(None);
         }
         // A script that the model has written may read a variable that the call sets.
         Box::pin(self.files()).await?;
-        let held = Box::pin(held_calls(self.plan, self.journal.store(), &self.conversation.body)).await?;
-        let own = self.owned(call, &call.input);
-        let survey = move || {
-            let Conversation { plan, body, .. } = &*own.conversation;
-            let scanner = plan.config.secrets.scanner(known.as_deref());
-            own.in_engine(|engine, call| {
-                engine.survey(
-                    call,
-                    &|wanted| find_origins(plan, (body, &held), scanner, wanted),
-                    &Budget::full(),
-                )
-            })
-        };
-        let mut survey = Box::pin(self.queue.costing(usize::MAX, survey)).await??;
+        let mut survey = Box::pin(
+            self.with_origins(call, |engine, call, find| engine.survey(call, find, &Budget::full())),
+        )
+        .await?;
         if self.plan.is_observing() || secrets.handling == Handling::Observe {
             survey = Survey { uses: survey.uses, ..Survey::default() };
         }
         self.plan.stamp.hide_values(&survey.spellings);
+        Ok(Some(self.keep_survey(call, survey)))
+    }
+
+    /// Adds to the call's survey the secrets of the files that it sends. `None` if they hold none.
+    pub async fn survey_files(&self, call: &Call) -> Result<Option<Arc<Survey>>, NoRuling> {
+        let uses = self
+            .with_origins(call, |engine, call, find| engine.sent_in_files(call, find, &Budget::full()))
+            .await?;
+        Ok((!uses.is_empty()).then(|| {
+            let mut survey = self.survey_of(call).as_deref().cloned().unwrap_or_default();
+            survey.uses.extend(uses);
+            self.keep_survey(call, survey)
+        }))
+    }
+
+    /// Runs `work` on a worker thread, where it may look secrets up in the history.
+    async fn with_origins<T: Send + 'static>(
+        &self,
+        call: &Call,
+        work: fn(&Engine<'_>, NativeCall<'_>, FindOrigins<'_>) -> Result<T, Refused>,
+    ) -> Result<T, NoRuling> {
+        let held = held_calls(self.plan, self.journal.store(), &self.conversation.body).await?;
+        let own = self.owned(call, &call.input);
+        let work = move || {
+            let Conversation { plan, body, .. } = &*own.conversation;
+            own.in_engine(|engine, call| {
+                work(engine, call, &|wanted| find_origins(plan, (body, &held), wanted))
+            })
+        };
+        Ok(self.queue.costing(usize::MAX, work).await??)
+    }
+
+    fn keep_survey(&self, call: &Call, survey: Survey) -> Arc<Survey> {
         let (survey, mut all) =
             (Arc::new(survey), self.surveys.lock().unwrap_or_else(PoisonError::into_inner));
         all.push((call.name.clone(), call.input.clone(), Arc::clone(&survey)));
-        Ok(Some(survey))
+        survey
     }
 
     pub fn survey_of(&self, call: &Call) -> Option<Arc<Survey>> {

@@ -41,13 +41,7 @@ pub(super) async fn judge(
     // The search leaves as it came, or not at all.
     for verdict in &mut outcome.verdicts {
         if verdict.effect < Effect::Deny && verdict.rewrite.is_some() {
-            let is_by_hook = verdict.rewrite.as_ref().is_some_and(|own| own.is_by_hook());
-            let (by, why) = if is_by_hook {
-                (Decider::Hook, template!("bad-rewrite"))
-            } else {
-                (Decider::Input, template!("cannot-put-back"))
-            };
-            verdict.decide(Effect::Deny, by, Some(why));
+            verdict.decide(Effect::Deny, Decider::Hook, Some(template!("bad-rewrite")));
         }
     }
     let refusal = outcome.verdicts.iter().find(|verdict| verdict.effect >= Effect::Deny);

@@ -29,7 +29,7 @@ pub(super) struct CommandUse {
 pub(super) struct Script<'p> {
     part: &'p Part,
     reaches: HashMap<*const Command, Reach<'p>>,
-    /// By the addresses of their pipelines.
+    /// By the addresses of their pipelines, and of the commands whose code writes them.
     writes: HashMap<usize, Vec<&'p FilePath>>,
     has_commit: bool,
     /// The files that a command reads which reaches another machine.
@@ -53,7 +53,17 @@ impl<'p> Script<'p> {
             budget.spend(4 * action.text_bytes())?;
             match &action.target {
                 Target::Write(file) if !file.text().starts_with("/dev/") => {
-                    writes.entry(pipeline_of(action)).or_default().push(file)
+                    // What inline code writes has a pipeline of its own.
+                    let runner = action
+                        .origin
+                        .as_ref()
+                        .and_then(|own| own.wrapper.as_ref())
+                        .filter(|_| action.found_in.is_some());
+                    for address in
+                        runner.map(|own| Arc::as_ptr(own).addr()).into_iter().chain([pipeline_of(action)])
+                    {
+                        writes.entry(address).or_default().push(file);
+                    }
                 }
                 Target::Execute(command) => has_commit |= commits(command),
                 _ => {}
@@ -138,7 +148,8 @@ impl<'p> Script<'p> {
         let is_substituted = action.output.as_deref().is_some_and(|output| output.starts_with("$("));
         let is_remote = command.wrappers().any(|own| self.reaches.contains_key(&std::ptr::from_ref(own)));
         let is_search = is_one_of(command, &TABLE.searchers);
-        let written = self.writes.get(&pipeline_of(action)).map_or(&[][..], Vec::as_slice);
+        let addresses = [pipeline_of(action), Arc::as_ptr(command).addr()];
+        let written: Vec<_> = addresses.iter().filter_map(|own| self.writes.get(own)).flatten().collect();
         let foreign = || written.iter().filter(|file| !is_own_file(file, mention));
         if is_credential && !commits(command) && (leaves(command) || written.is_empty()) {
             return Some(Usage::Credential);
@@ -155,7 +166,7 @@ impl<'p> Script<'p> {
         {
             return Some(Usage::Sent);
         }
-        match written {
+        match written[..] {
             [] => is_search.then_some(Usage::Look),
             _ if foreign().next().is_none() => Some(Usage::OwnFile),
             _ => Some(Usage::Other),
@@ -228,6 +239,30 @@ impl<'p> Script<'p> {
                 || (only_reads
                     && ["authorization", "api-key", "private-token"].iter().any(|name| near.contains(name))))
     }
+}
+
+/// The files whose text a part sends to another host.
+pub fn sent_files<'p>(part: &'p Part, budget: &Budget) -> Result<Vec<&'p str>, OverBudget> {
+    let script = Script::of(part, budget)?;
+    let sends = |own: &Arc<Command>| {
+        script
+            .reaches
+            .get(&Arc::as_ptr(own))
+            .is_some_and(|reach| reach.sends && reach.hosts.iter().any(|host| !host.is_empty()))
+    };
+    let mut files = Vec::new();
+    for action in &part.actions {
+        let Target::Read(file) = &action.target else { continue };
+        let later = action.stage.iter().flat_map(|(stages, own)| stages[*own..].iter().flatten());
+        budget.spend(STEP * later.clone().count())?;
+        let is_substituted = action.output.as_deref().is_some_and(|output| output.starts_with("$("));
+        if action.command().into_iter().chain(later).any(sends)
+            || (is_substituted && script.reaches.values().any(|own| own.sends))
+        {
+            files.push(file.text());
+        }
+    }
+    Ok(files)
 }
 
 pub(super) fn is_own_file(file: &FilePath, mention: &Mention) -> bool {

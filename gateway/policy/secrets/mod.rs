@@ -13,6 +13,7 @@ mod table;
 mod urls;
 mod uses;
 
+pub use commands::sent_files;
 pub use known::{Fingerprint, KnownValues};
 pub use mentions::{Mentions, Origin};
 pub use shapes::{Found, Handling, Scanner, Secrets, Shape};
