@@ -54,11 +54,7 @@ impl<'p> Script<'p> {
             match &action.target {
                 Target::Write(file) if !file.text().starts_with("/dev/") => {
                     // What inline code writes has a pipeline of its own.
-                    let runner = action
-                        .origin
-                        .as_ref()
-                        .and_then(|own| own.wrapper.as_ref())
-                        .filter(|_| action.found_in.is_some());
+                    let runner = action.origin.as_ref();
                     for address in
                         runner.map(|own| Arc::as_ptr(own).addr()).into_iter().chain([pipeline_of(action)])
                     {
