@@ -21,11 +21,10 @@ pub(super) struct Name<'t> {
 /// A text without the escapes of JSON and HTML that would join or break its words.
 pub(super) fn unescaped(text: &str) -> Cow<'_, str> {
     let escapes = [("\\n", "\n"), ("\\r", " "), ("\\t", " "), ("\\/", "/"), ("\\u0026", "&"), ("&amp;", "&")];
-    let replace = |text: Cow<'_, str>, (escape, plain)| text.replace::<&str>(escape, plain).into();
     escapes
         .into_iter()
         .filter(|(escape, _)| text.contains(escape))
-        .fold(text.into(), |text, pair| replace(text, pair))
+        .fold(text.into(), |text: Cow<'_, str>, (escape, plain)| text.replace(escape, plain).into())
 }
 
 pub(super) fn find(text: &str) -> impl Iterator<Item = Name<'_>> {
