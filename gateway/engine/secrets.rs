@@ -100,10 +100,13 @@ pub(super) fn survey(
         }
         budget.spend(32 * placement.surroundings.bytes())?;
         let value = without_margins(&mention.origin.value);
-        let inner = placement.surroundings.spell(&value);
+        let mut layers = vec![value.clone()];
+        let inner = placement.surroundings.spell(&value, &mut layers);
         let text = if is_escaped { in_code(&inner, true) } else { inner.clone() };
-        let all =
-            spellings(&value).into_iter().chain([value.to_lowercase(), in_json(&text), text.clone(), inner]);
+        layers.dedup();
+        budget.keep(16 * layers.len() * text.len())?;
+        let all = layers.iter().flat_map(|own| spellings(own));
+        let all = all.chain([value.to_lowercase(), in_json(&text), text.clone(), inner]);
         shown.extend(all.filter(|own| !own.is_empty()).map(|own| (own, placeholder.clone())));
         texts.push(Some((text, value, placement.surroundings)));
     }

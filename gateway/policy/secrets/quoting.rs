@@ -29,11 +29,12 @@ impl Surroundings<'_> {
         }
     }
 
-    pub fn spell(self, value: &str) -> String {
+    /// `inner` gets the value as each program inside a shell command is given it.
+    pub fn spell(self, value: &str, inner: &mut Vec<String>) -> String {
         match self {
             Self::Plain => value.to_owned(),
             Self::Patch(before) => in_patch(before, value),
-            Self::Shell(before) => in_shell(before, value, 0),
+            Self::Shell(before) => in_shell(before, value, 0, inner),
             Self::PowerShell(before) => in_powershell(before, value),
         }
     }
@@ -112,12 +113,13 @@ pub fn places_of(spelling: &str, text: &str) -> Vec<Range<usize>> {
     places
 }
 
-fn in_shell(before: &str, value: &str, depth: usize) -> String {
+fn in_shell(before: &str, value: &str, depth: usize, inner: &mut Vec<String>) -> String {
     let spot = Spot::after(before);
     let value = match spot.inner_script() {
-        Some(script) if depth < MAX_DEPTH => in_shell(script, value, depth + 1),
+        Some(script) if depth < MAX_DEPTH => in_shell(script, value, depth + 1, inner),
         _ => in_argument(&spot, value),
     };
+    inner.push(value.clone());
     let is_plain = value.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./:=@%+".contains(letter));
     match spot.quote {
         Quote::None if is_plain => value,
