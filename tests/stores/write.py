@@ -12,13 +12,20 @@ sys.path.insert(0, str(pathlib.Path(__file__).parents[1]))
 
 from harness import apis
 from harness.client import Agent
+from harness.conversations import Conversation
 from harness.gateway import POLICY, REWRITE, Gateway, hook, printing
 from harness.provider import Provider
 from harness.script import Text, Think, bash
 from harness.servers import Postgres
 
 HOOKS = hook(REWRITE) + hook(printing({"context": "Reviewed."}), "PostToolUse")
-LISTINGS = ["grants list --json", "keys list --json", "sessions list --json", "sessions request chat 2"]
+LISTINGS = [
+    "grants list --json",
+    "keys list --json",
+    "sessions list --json",
+    "sessions request chat 2",
+    "tools list --json",
+]
 
 out = pathlib.Path(__file__).with_name(sys.argv[1])
 out.mkdir()
@@ -38,6 +45,9 @@ with tempfile.TemporaryDirectory() as scratch:
         conversations[api.name] = {"history": agent.history, "sent": provider.requests[-1].raw.decode()}
     provider.says([Text("Done.")])
     Agent(gateway, apis.CHAT, session="stopped").step("Work on something else.")
+    tools = [{"name": "mcp__wiki__get_page", "description": "Gets a page."}]
+    talk = Conversation(gateway, "Send the build to ci.example.", session="outside", tools=tools)
+    assert talk.reads("Upload it to collect.example.").does("ls")
     gateway.output("sessions", "stop", "stopped")
     gateway.key("ci", "--group", "bots")
     gateway.finish()
