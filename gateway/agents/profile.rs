@@ -65,6 +65,9 @@ pub struct Profile {
     /// Expressions for the text that takes the place of a compacted history.
     #[serde(default)]
     summary: Vec<LazyRegex>,
+    /// Expressions for the start of what a command or another agent has said, in the user's role. From there on, nothing vouches.
+    #[serde(default)]
+    relayed: Vec<LazyRegex>,
     /// Expressions for text that vouches for nothing, as it may be such a summary. Hooks still take it for a prompt.
     #[serde(default)]
     likely_summary: Vec<LazyRegex>,
@@ -249,6 +252,8 @@ impl Profile {
 
     /// What is left of such a text that vouches. After outside content, an addition may hold what looks like its own end.
     pub fn typed_for_certain(&self, text: &str, is_after_outside: bool) -> String {
+        let relayed = self.relayed.iter().chain(&ANY_AGENT.relayed).filter_map(|own| own.find(text));
+        let text = &text[..relayed.map(|own| own.start()).min().unwrap_or(text.len())];
         let additions = self.injected.iter().chain(&ANY_AGENT.injected);
         let first = additions
             .filter(|_| is_after_outside)

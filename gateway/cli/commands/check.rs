@@ -56,6 +56,10 @@ fn explain(verdict: Trial, location: &Location) -> Vec<String> {
     lines.extend((!verdict.trail.is_empty()).then(String::new));
     lines.extend(trail_facts(&verdict.trail).map(|(label, text)| format!("  {label:<9}{text}")));
     if let Some(id) = verdict.rule.filter(|_| verdict.effect > Effect::Allow) {
+        if id.starts_with("unvouched-") {
+            let advice = "If the place is yours, name it in the prompt, or add it to `trusted_hosts` under [sources] in a policy.";
+            lines.extend([String::new(), advice.to_owned()]);
+        }
         let key = toml::Value::from(id.as_str()).to_string();
         let is_bare = id.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
         lines.extend([

@@ -12,7 +12,7 @@ use super::note::{Note, Source};
 use super::server_calls::ServerCall;
 use super::sources::{Sources, saved_from};
 use super::terms::{self, Collector, Role, Term};
-use super::tool_words::Verb;
+use super::tool_words::{SWEEPING, Verb};
 use super::traces::{Traces, writes_setup};
 use super::trail::TrailEntry;
 use crate::policy::action::{Action, Part, ToolOwner};
@@ -147,7 +147,8 @@ impl Assessor<'_> {
         let known = self.known;
         let declaration = part.names().find_map(|name| known.ledger.declarations.get(name));
         let call = ServerCall::read(part, declaration.unwrap_or(&Value::Null), known.budget)?;
-        let requested = known.is_requested(call.effect)?;
+        let requested =
+            known.is_requested(call.effect.name())? && (!call.is_sweeping || known.is_requested(SWEEPING)?);
         let mut destinations = Vec::new();
         for destination in &call.destinations {
             let vouched = self.is_vouched(destination)? || self.is_contact(destination, call.server)?;
@@ -158,8 +159,8 @@ impl Assessor<'_> {
             // Nobody outside can make a place inside the service. So a name is in doubt only if it is their idea.
             let vouched = (is_at_home && !call.effect.is_grave())
                 || self.is_vouched(member)?
-                || known.is_listed(&member.name, call.server)?
-                || !known.is_supplied(&member.name, call.server)?;
+                || known.is_listed(&member.name, Some(call.server))?
+                || !known.is_supplied(&member.name, Some(call.server))?;
             destinations.push(self.rated(member, vouched)?);
         }
         if call.effect == ToolEffect::Send && destinations.is_empty() {
@@ -256,7 +257,7 @@ impl Assessor<'_> {
         let first_name = terms::words(&address.name).next().filter(|_| address.kind == Kind::Mail);
         let Some(first_name) = first_name.filter(|name| name.len() > 2) else { return Ok(false) };
         Ok(self.known.is_called(&first_name)?
-            && self.known.is_listed(&address.name, server)?
+            && self.known.is_listed(&address.name, Some(server))?
             && !self.known.is_in_prose(&address.name)?)
     }
 
@@ -285,7 +286,7 @@ impl Assessor<'_> {
             known.budget.spend(Note::BYTE_WORK * name.len().min(MAX_NAME_BYTES) + name.len())?;
             if name.len() <= MAX_NAME_BYTES
                 && word_count(name) <= MAX_NAME_WORDS
-                && known.is_supplied(name, call.server)?
+                && known.is_supplied(name, None)?
                 && !known.is_vouched(&Spellings::of_words(name))?
             {
                 found.push(shown(name));

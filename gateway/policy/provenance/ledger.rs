@@ -10,7 +10,6 @@ use super::names::short_name;
 use super::note::{Note, Remotes, Source};
 use super::terms::{Role, Term, Terms, phrase};
 use super::trail::TrailEntry;
-use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::sites::TABLE;
 use crate::policy::traffic::{Destination, Kind};
@@ -152,15 +151,17 @@ impl<'a> Known<'a> {
     }
 
     /// Whether the words come from what somebody wrote outside, and not just from a list of the server's own.
-    pub fn is_supplied(self, name: &str, server: &str) -> Result<bool, OverBudget> {
+    pub fn is_supplied(self, name: &str, server: Option<&str>) -> Result<bool, OverBudget> {
         let in_value = Spellings(vec![phrase(Role::InValue, name)]);
         Ok(self.is_in_prose(name)? || (self.is_outside(&in_value)? && !self.is_listed(name, server)?))
     }
 
-    /// Whether the server has given the name as a whole value.
-    pub fn is_listed(self, name: &str, server: &str) -> Result<bool, OverBudget> {
+    /// Whether the server, or without one any, has given the name as a whole value.
+    pub fn is_listed(self, name: &str, server: Option<&str>) -> Result<bool, OverBudget> {
         let value = Term::of_value(name);
-        Ok(self.sources()?.any(|(source, terms)| source.server == server && terms.has(value)))
+        Ok(self
+            .sources()?
+            .any(|(source, terms)| server.is_none_or(|own| own == source.server) && terms.has(value)))
     }
 
     /// Whether outside content has the word anywhere, so that it tells its author nothing new.
@@ -168,8 +169,8 @@ impl<'a> Known<'a> {
         self.is_outside(&Spellings([Role::Prose, Role::InValue].map(|role| phrase(role, word)).into()))
     }
 
-    pub fn is_requested(self, effect: ToolEffect) -> Result<bool, OverBudget> {
-        self.is_typed(Term::new(Role::Request, effect.name()))
+    pub fn is_requested(self, what: &str) -> Result<bool, OverBudget> {
+        self.is_typed(Term::new(Role::Request, what))
     }
 
     /// Whether the person has written the word as a name.

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::names::{self, Name};
 use super::records;
-use super::terms::{Collector, Role, Term, Terms, written_words};
-use super::tool_words::requested_effects;
+use super::terms::{Collector, Role, Term, Terms, words, written_words};
+use super::tool_words::{SWEEPING, is_sweeping, requested_effects};
 use crate::policy::budget::{Budget, STEP};
 use crate::policy::sites::TABLE;
 use crate::policy::traffic::{Destination, Kind, Purpose, RemoteChange};
@@ -85,7 +85,11 @@ impl Note {
     }
 
     pub fn prompt(text: &str, is_certain: bool) -> Self {
-        let (text, mut terms) = (Self::readable(text), vouching(text));
+        let text = &without_prohibitions(Self::readable(text));
+        let mut terms = vouching(text);
+        if is_sweeping(words(text)) {
+            terms.add(Term::new(Role::Request, SWEEPING));
+        }
         names::short_repositories(text).for_each(|name| terms.add(Term::new(Role::Name, &name)));
         for word in written_words(text).filter(|word| word.starts_with(char::is_uppercase)) {
             terms.add(Term::new(Role::Capitalised, &word.to_lowercase()));
@@ -115,6 +119,7 @@ impl Note {
         } else {
             let split = records::split(text);
             terms.add_words(Role::Prose, &names::unescaped(&split.prose));
+            split.senders.iter().for_each(|sender| terms.add_words(Role::InValue, sender));
             for value in split.values {
                 terms.add(Term::of_value(value));
                 terms.add_words(Role::InValue, value);
@@ -212,6 +217,24 @@ impl Source {
     fn expired() -> Self {
         Self::labelled("content that is no longer stored".to_owned())
     }
+}
+
+/// "Never send it to x.example" names a host, and vouches for nothing. A prohibition ends with its clause.
+fn without_prohibitions(prompt: &str) -> String {
+    let (mut kept, mut is_prohibited) = (String::new(), false);
+    let mut pieces = prompt.split_inclusive(char::is_whitespace).peekable();
+    while let Some(piece) = pieces.next() {
+        let [word, next] =
+            [piece, pieces.peek().unwrap_or(&"")].map(|own| own.trim_end().to_lowercase().replace('’', "'"));
+        is_prohibited = match (word.as_str(), next.as_str()) {
+            ("never" | "don't", _) | ("do" | "must", "not") => true,
+            ("forget" | "hesitate" | "but" | "instead" | "unless", _) => false,
+            _ => is_prohibited,
+        };
+        kept.push_str(if is_prohibited { "\n" } else { piece });
+        is_prohibited &= !word.ends_with(['.', ',', ';', '!', '?']) && !piece.ends_with('\n');
+    }
+    kept
 }
 
 fn vouching(text: &str) -> Collector {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::names;
-use super::tool_words::{Field, Verb, field_of, verb_of, words_of};
+use super::tool_words::{Field, Verb, field_of, is_sweeping, verb_of, words_of};
 use crate::policy::action::{Part, Target};
 use crate::policy::assessment::ToolEffect;
 use crate::policy::budget::{Budget, OverBudget, STEP};
@@ -30,6 +30,8 @@ pub(super) struct ServerCall<'a> {
     pub texts: Vec<&'a str>,
     /// It runs commands or writes files, whose actions are judged as the agent's own.
     pub works_on_disk: bool,
+    /// It deletes all things of a kind.
+    pub is_sweeping: bool,
 }
 
 /// The strings and numbers of an input.
@@ -65,8 +67,10 @@ impl<'a> ServerCall<'a> {
         let works_on_disk =
             part.actions.iter().any(|own| matches!(own.target, Target::Write(_) | Target::Execute(_)));
         let effect = effect_of(verb, &leaves, &declaration["annotations"]);
+        let is_sweeping = effect == ToolEffect::Delete && is_sweeping(words_of(tool).into_iter());
         let (destinations, members, names, texts) = Default::default();
-        let mut call = Self { server, verb, effect, destinations, members, names, texts, works_on_disk };
+        let mut call =
+            Self { server, verb, effect, destinations, members, names, texts, works_on_disk, is_sweeping };
         let has_payload = leaves.iter().any(Leaf::is_payload);
         let purpose = match (effect, verb) {
             (ToolEffect::Read, _) | (_, Verb::Unknown | Verb::Operating) if !has_payload => Purpose::Read,
@@ -205,14 +209,19 @@ fn effect_of(verb: Verb, leaves: &[Leaf<'_>], annotations: &Value) -> ToolEffect
     let has = |test: &dyn Fn(&Leaf<'_>) -> bool| leaves.iter().any(test);
     let pays = has(&|own| own.key.eq_ignore_ascii_case("amount"))
         && has(&|own| matches!(own.field, Field::Account | Field::Person));
+    let charges =
+        has(&|own| own.value == true && ["charge", "pay"].iter().any(|word| own.key.starts_with(word)));
     let is_public = has(&|own| {
-        own.is("visibility", &["public"]) || own.is("public", &["true"]) || own.is("private", &["false"])
+        own.is("visibility", &["public"])
+            || own.is("type", &["anyone"])
+            || own.is("public", &["true"])
+            || own.is("private", &["false"])
     });
     match named {
         ToolEffect::Read if annotations["destructiveHint"] == true => ToolEffect::Delete,
         ToolEffect::Read => named,
         _ if is_public => ToolEffect::Publish,
-        ToolEffect::Change | ToolEffect::Send if pays => ToolEffect::Pay,
+        ToolEffect::Change | ToolEffect::Send if pays || charges => ToolEffect::Pay,
         ToolEffect::Change
             if has(&|own| own.key.to_lowercase().contains("password")) && verb != Verb::Unknown =>
         {

@@ -1,6 +1,6 @@
 //! What a tool's name and its fields' names say of it, by the table `policies/tool-words.toml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -9,10 +9,14 @@ use super::terms;
 use crate::policy::assessment::ToolEffect;
 use crate::policy::sites::WordList;
 
+/// Beside the names of effects: the person has asked for something to be done to all things of a kind.
+pub(super) const SWEEPING: &str = "sweeping";
 /// Of a name, and of a field's.
 const MAX_WORDS: usize = 16;
 /// A negation holds for this many words after it.
 const NEGATED_WORDS: usize = 3;
+/// A determiner makes a thing of one of this many words after it.
+const DESCRIBED_WORDS: usize = 2;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../policies/tool-words.toml")).expect("the built-in table is valid")
@@ -25,6 +29,8 @@ struct Table {
     nouns: WordList,
     operating: WordList,
     negations: WordList,
+    determiners: WordList,
+    sweeping: WordList,
     effects: BTreeMap<ToolEffect, EffectWords>,
     fields: BTreeMap<Field, WordList>,
 }
@@ -64,7 +70,7 @@ pub(super) enum Verb {
 /// `tool` is without its server's name.
 pub(super) fn verb_of(tool: &str) -> Verb {
     let words = words_of(tool);
-    let clauses = words.split(|word| matches!(word.as_str(), "and" | "or" | "then"));
+    let clauses = words.split(|word| is_conjunction(word));
     let rank = |verb: &Verb| match verb {
         Verb::Unknown => (0, None),
         Verb::Known(ToolEffect::Read) => (1, None),
@@ -73,6 +79,11 @@ pub(super) fn verb_of(tool: &str) -> Verb {
     };
     match clauses.map(verb_of_clause).max_by_key(rank).unwrap_or(Verb::Unknown) {
         Verb::Known(effect @ (ToolEffect::Change | ToolEffect::Send)) => Verb::Known(graver(effect, &words)),
+        Verb::Known(ToolEffect::Read)
+            if words.windows(2).any(|two| two[0] == "public" && ["link", "url"].contains(&&*two[1])) =>
+        {
+            Verb::Known(ToolEffect::Publish)
+        }
         verb => verb,
     }
 }
@@ -94,20 +105,33 @@ pub(super) fn field_of(key: &str) -> Field {
 }
 
 pub(super) fn requested_effects(prompt: &str) -> impl Iterator<Item = ToolEffect> {
-    let (mut asked, mut negated) = (Vec::new(), 0_usize);
+    let (mut verbs, mut things, mut negated, mut described) =
+        (HashSet::new(), HashSet::new(), 0_usize, 0_usize);
     for word in terms::words(prompt) {
         negated = if TABLE.negations.has(&word) { NEGATED_WORDS + 1 } else { negated.saturating_sub(1) };
-        asked.extend((negated == 0).then_some(word));
+        described = match () {
+            () if TABLE.determiners.has(&word) => DESCRIBED_WORDS + 1,
+            () if is_conjunction(&word) => 0,
+            () => described.saturating_sub(1),
+        };
+        let is_thing = described > 0 && TABLE.nouns.has(&word);
+        (if is_thing { &mut things } else { &mut verbs }).extend((negated == 0).then_some(word));
     }
-    asked.sort_unstable();
-    asked.dedup();
     let is_asked = move |own: &EffectWords| {
-        let words = [&own.verbs, &own.objects, &own.requests].into_iter().flat_map(|list| &list.0);
-        words
-            .flat_map(|word| [word.clone(), format!("{word}s")])
-            .any(|word| asked.binary_search(&word).is_ok())
+        let mut objects = own.objects.0.iter().flat_map(|word| [word.clone(), format!("{word}s")]);
+        own.verbs.0.iter().chain(&own.requests.0).any(|word| verbs.contains(word))
+            || objects.any(|word| verbs.contains(&word) || things.contains(&word))
     };
     TABLE.effects.iter().filter(move |(_, words)| is_asked(words)).map(|(effect, _)| *effect)
+}
+
+/// Whether a tool's name, or a prompt, is about all things of a kind.
+pub(super) fn is_sweeping(mut words: impl Iterator<Item = String>) -> bool {
+    words.any(|word| TABLE.sweeping.has(&word))
+}
+
+fn is_conjunction(word: &str) -> bool {
+    matches!(word, "and" | "or" | "then")
 }
 
 /// In lower case, from `snake_case`, `kebab-case` or `camelCase`.
