@@ -120,7 +120,7 @@ impl Destination {
     pub fn is_local(&self) -> bool {
         let host = self.host();
         let is_own = |address: IpAddr| address.to_canonical().is_loopback() || address.is_unspecified();
-        host == "localhost"
+        matches!(host, "localhost" | "host.docker.internal" | "host.containers.internal")
             || (host.ends_with(".localhost") && !word::is_computed(host))
             || host.trim_matches(['[', ']']).parse().is_ok_and(is_own)
     }

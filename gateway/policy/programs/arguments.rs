@@ -166,6 +166,16 @@ impl<'a> Arguments<'a> {
         entry.depth_in(self.operands.iter().map(|operand| (operand.text, operand.may_be_value)))
     }
 
+    /// Whether the entry may know one of its options. Only a long one is sure to be split in the same way with it.
+    pub fn may_gain_from(&self, entry: &Use) -> bool {
+        let may_be_known = |flag: &Flag<'_>| {
+            !flag.spelt.starts_with("--")
+                || entry.options.mentions(&flag.spelt)
+                || entry.options.mentions(&flag.name)
+        };
+        !entry.options.0.is_empty() && self.options.iter().any(may_be_known)
+    }
+
     fn is_option(&self, word: &str) -> bool {
         // As in `sh +x` and `cargo +nightly`.
         let takes_plus =

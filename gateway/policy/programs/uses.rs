@@ -97,6 +97,8 @@ pub enum Operands {
     Packages,
     /// The first is a package, and the others are its arguments.
     Package,
+    /// Go's modules, whose names start with their hosts.
+    Modules,
     /// The first is a container's image.
     Image,
     /// The last is a package, and any before it is a name for that.
@@ -200,6 +202,8 @@ pub enum List {
     ArchiveEndings,
     Installers,
     SharedFolders,
+    GoHosts,
+    NetworkWords,
 }
 
 /// A list that is written with spaces between its items. It takes a fraction of an array's memory.
@@ -250,6 +254,11 @@ impl Words {
 }
 
 impl Meanings {
+    /// Also as a part of a name.
+    pub(super) fn mentions(&self, text: &str) -> bool {
+        self.0.values().any(|names| names.0.contains(text))
+    }
+
     pub(super) fn find(&self, fits: impl Fn(&str) -> bool) -> Option<Meaning> {
         self.0.iter().find(|(_, names)| names.iter().any(&fits)).map(|(meaning, _)| *meaning)
     }

@@ -15,7 +15,7 @@ use super::{Interpreter, Limited, PastLimit, STRING_BYTES, Stream, size_of_words
 use crate::policy::action::{Action, Command, Location, Pipeline, Target};
 use crate::policy::code::{Effect, FileUse, Host, Language, Program, Site, Stopped, Transfer, read_code};
 use crate::policy::path::Extent;
-use crate::policy::programs::{Access, Role};
+use crate::policy::programs::{Access, Role, Runs};
 use crate::policy::word::{self, COMPUTED};
 use crate::policy::written::{Operation, Version};
 
@@ -47,7 +47,7 @@ impl Interpreter<'_> {
         let RecordedCommand { name, arguments, .. } = *command;
         let is_uv_script = name == "uv" && arguments.depth == 1 && arguments.texts().first() == Some(&"-");
         let Some(language) = language_of(name).or(is_uv_script.then_some(Language::Python)) else {
-            return Ok(());
+            return self.follow_unread_code(command);
         };
         let is_checked = arguments.has("--check") || (language != Language::Python && arguments.has("-c"));
         if is_checked || (language == Language::Python && arguments.has("-m")) {
@@ -75,6 +75,15 @@ impl Interpreter<'_> {
             self.run_code(&program)?;
         }
         Ok(())
+    }
+
+    fn follow_unread_code(&mut self, command: &RecordedCommand<'_>) -> Limited {
+        if command.arguments.program.runs != Some(Runs::Code) {
+            return Ok(());
+        }
+        let code = command.arguments.values(Role::Code);
+        let texts = if code.is_empty() { self.input_texts(command)? } else { vec![code.join("\n")] };
+        texts.iter().try_for_each(|text| self.scan_code(text))
     }
 
     /// A written file on the input is read as that file.
@@ -262,7 +271,9 @@ impl Host for Parent<'_, '_> {
     }
 
     fn absolute(&mut self, path: &str) -> Result<String, Stopped> {
-        self.attempt(|shell| Ok(shell.resolve(path, shell.state.directory.as_deref())?.text))
+        self.attempt(|shell| {
+            Ok(shell.machine_values.note(shell.resolve(path, shell.state.directory.as_deref())?.text))
+        })
     }
 }
 

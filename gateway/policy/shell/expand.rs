@@ -187,21 +187,21 @@ impl Interpreter<'_> {
         Some(match (self.state.variables.get(name).map(|values| &**values), name) {
             (Some([only]), _) => only.into(),
             (Some(_), _) | (_, "_" | "REPLY" | "OPTARG" | "BASH_REMATCH") => unknown(),
-            (_, "HOME") => self.place.home().into(),
+            (_, "HOME") => self.machine_values.note(self.place.home()).into(),
             (_, "USER" | "LOGNAME") => self.user()?.into(),
             (_, "TMPDIR") => "/tmp".into(),
             (_, "XDG_CONFIG_HOME") => format!("{}/.config", self.place.home()).into(),
             (_, "XDG_DATA_HOME") => format!("{}/.local/share", self.place.home()).into(),
-            (_, "OLDPWD") => self.state.previous_directory.as_deref()?.into(),
+            (_, "OLDPWD") => self.machine_values.note(self.state.previous_directory.as_deref()?).into(),
             (_, "IFS") => " ".into(),
-            (_, "PWD") => self.state.directory.as_deref()?.into(),
+            (_, "PWD") => self.machine_values.note(self.state.directory.as_deref()?).into(),
             (_, "@" | "*") => arguments.map_or_else(unknown, |arguments| arguments.join(" ").into()),
             // Git Bash has the variables of Windows.
             _ if self.place.is_windows()
                 && name.len() > 2
                 && let Some(value) = self.usual_variable(name) =>
             {
-                value.into()
+                self.machine_values.note(value).into()
             }
             _ => {
                 let index = name.parse::<usize>().ok()?.checked_sub(1)?;

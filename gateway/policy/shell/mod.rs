@@ -22,6 +22,7 @@ mod fetches;
 mod files;
 mod items;
 mod lists;
+mod machine_values;
 mod output;
 mod parallel;
 mod per_item;
@@ -54,6 +55,7 @@ use super::written::{Change, Operation, WrittenFiles};
 use checks::Checks;
 use content::{Content, Contents};
 use evaluated::Evaluated;
+use machine_values::MachineValues;
 use state::State;
 use syntax::{DOES_NOT_PARSE, Function, Script};
 
@@ -145,6 +147,7 @@ pub fn read_script_among(
         early_exits: Vec::new(),
         evaluated: Evaluated::default(),
         checks: Checks::default(),
+        machine_values: MachineValues::default(),
         may_be_posix: false,
         substitutions: 0,
         substituted: Vec::new(),
@@ -157,6 +160,7 @@ pub fn read_script_among(
         Language::PowerShell => shell.run_powershell(script, &Stream::Nothing)?,
         Language::LikelyPowerShell => shell.run_powershell_or_bash(script)?,
     }
+    shell.mark_machine_values()?;
     for action in shell.actions.iter_mut().filter(|action| action.found_in.is_some()) {
         (action.inferred, action.unreadable) = (true, None);
     }
@@ -292,6 +296,7 @@ struct Interpreter<'p> {
     early_exits: Vec<State>,
     evaluated: Evaluated,
     checks: Checks,
+    machine_values: MachineValues,
     /// Whether the shell that runs the current script may be one such as dash.
     may_be_posix: bool,
     /// How many of `$(…)` and `<(…)` the current command is in.

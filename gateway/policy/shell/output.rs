@@ -84,6 +84,12 @@ impl Interpreter<'_> {
             }),
         };
         self.keep(text.as_ref().map_or(0, String::len))?;
+        let is_from_machine = match name {
+            "pwd" | "realpath" | "readlink" | "git" => true,
+            "dirname" | "basename" => self.has_machine_value(operands.first().unwrap_or(&""))?,
+            _ => false,
+        };
+        let text = text.map(|text| if is_from_machine { self.machine_values.note(text) } else { text });
         // Other escapes could spell anything.
         Ok(text.filter(|text| !text.contains('\\')).map_or(Stream::Unknown, |text| Stream::Text(text.into())))
     }
@@ -119,6 +125,6 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn user(&self) -> Option<String> {
-        Some(self.place.home.as_ref()?.rsplit('/').next()?.to_owned())
+        Some(self.machine_values.note(self.place.home.as_ref()?.rsplit('/').next()?).to_owned())
     }
 }

@@ -55,6 +55,8 @@ impl Interpreter<'_> {
             return Ok(());
         }
         self.follow_tests(command)?;
+        self.follow_compiled(command)?;
+        self.follow_image_build(command)?;
         let has_code = arguments.has("-c") || !arguments.values(Role::Code).is_empty();
         match (name, arguments.program.runs, command.rest(0)) {
             ("source" | ".", _, [file, rest @ ..]) => self.run_named(Some("bash"), file, rest, true),
@@ -124,6 +126,20 @@ impl Interpreter<'_> {
         Ok(found)
     }
 
+    /// The paths of the written files at any depth below a folder. They matter only after outside content.
+    pub(super) fn written_below(&self, folder: &str) -> Limited<Vec<String>> {
+        let mut found = Vec::new();
+        for path in self.paths_of(folder)?.into_iter().filter(|_| !self.is_elsewhere) {
+            let glob = match path.trim_end_matches('/') {
+                "" | "." => COMPUTED.to_string(),
+                path if path.starts_with('/') => format!("{path}/{COMPUTED}"),
+                path => format!("{COMPUTED}{path}/{COMPUTED}"),
+            };
+            found.extend(self.written.for_origins(|| self.written.named_by(&glob, self.budget))?);
+        }
+        Ok(found)
+    }
+
     pub(super) fn run_named(
         &mut self,
         program: Option<&str>,
@@ -170,7 +186,10 @@ impl Interpreter<'_> {
         self.uncaptured(|shell| match programs::program(&program).runs {
             _ if shell.run_windows_file((&program, run), text, &location)? => Ok(()),
             Some(Runs::Shell) => shell.run_shell_text(run, text, &location),
-            _ => language_of(if is_test { "python" } else { &program }).map_or(Ok(()), |language| {
+            _ => {
+                let Some(language) = language_of(if is_test { "python" } else { &program }) else {
+                    return shell.scan_code(text);
+                };
                 let (path, arguments) = (Some(run.path), run.arguments);
                 shell.run_code(&Program {
                     language,
@@ -181,7 +200,7 @@ impl Interpreter<'_> {
                     preloaded: &[],
                     is_test,
                 })
-            }),
+            }
         })?;
         (self.location, self.stdin, self.may_have_exited) = outer;
         // What it holds has a grant of its own, so the grant for running it outlasts an edit.

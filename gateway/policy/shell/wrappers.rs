@@ -36,6 +36,7 @@ impl Interpreter<'_> {
         self.keep(size_of_val(&self.actions[start..]))?;
         let inner = self.actions.split_off(start);
         self.actions.extend(inner.into_iter().filter(|action| !matches!(action.target, Target::Write(_))));
+        self.note_container(command, start)?;
         Ok(None)
     }
 

@@ -61,6 +61,12 @@ impl<'a> WrittenFiles<'a> {
         found
     }
 
+    /// Whether [`Self::for_origins`] could find anything. Most calls have written nothing, and know of no earlier writes.
+    pub fn has_origins(&self) -> bool {
+        self.has_asked_for_origins.set(true);
+        !self.earlier.is_empty() || self.count() > 0
+    }
+
     /// The folder that the latest script to change folders ended in, if that is below the agent's own. Agents leave any other.
     pub fn entered_below(&self, budget: &Budget) -> Result<Option<&'a str>, OverBudget> {
         self.has_asked_for_origins.set(true);

@@ -31,6 +31,9 @@ impl Reader<'_, '_> {
                 self.add_remote(remote, self.purpose)?;
             }
         }
+        // Anybody can open a pull request.
+        let is_request = |own: &str| own.contains("pull/") || own.contains("-requests/");
+        self.traffic.returns_content |= self.purpose < Purpose::Send && self.texts().skip(1).any(is_request);
         self.read_own_settings()
     }
 

@@ -21,7 +21,11 @@ impl Reader<'_, '_> {
         if operands == Operands::Connection && self.has_empty_input() && !self.has(Meaning::Body) {
             self.purpose = Purpose::Read;
         }
-        hosts.into_iter().try_for_each(|host| self.add_request(host))?;
+        // A share is `//host/name` or `\\host\name`.
+        let is_share = self.command.name == "smbclient";
+        for host in hosts {
+            self.add_request(if is_share { host.trim_start_matches(['/', '\\']) } else { host })?;
+        }
         // `lftp -c 'open …'` has its host in its commands.
         if self.traffic.destinations.is_empty() && self.has(Meaning::Body) {
             self.add(Destination::unknown(Purpose::Send))?;

@@ -27,7 +27,7 @@ struct Entry<'t> {
 
 impl Reader<'_, '_> {
     pub(super) fn read_manifests(&mut self, entry: &Use) -> Limited {
-        for name in entry.manifests.iter() {
+        for name in entry.manifests.iter().take_while(|_| self.shell.written.has_origins()) {
             let name = self.shell.in_home(name).replace('*', &ANY_TEXT.to_string());
             self.add_manifest(&joined(self.folder(), &name), 0)?;
         }

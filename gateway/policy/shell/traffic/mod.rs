@@ -3,6 +3,7 @@
 //! This file finds a command's entries and reads its options. `flow` follows output down a pipeline, and the
 //! others are one `Reader`, split by what operands are.
 
+mod containers;
 mod copies;
 mod flow;
 mod forge;
@@ -11,6 +12,7 @@ mod hosts;
 mod manifests;
 mod packages;
 mod reader;
+mod unread_code;
 mod web;
 
 use std::cmp::Reverse;
@@ -36,7 +38,8 @@ impl Interpreter<'_> {
         let length = |own: &Use| own.command.iter().count();
         uses.sort_by_key(|own| Reverse(length(own)));
         let known;
-        let arguments = if uses.is_empty() {
+        self.spend(2 * STEP * uses.len() * command.arguments.options.len())?;
+        let arguments = if !uses.iter().any(|own| command.arguments.may_gain_from(own)) {
             command.arguments
         } else {
             self.spend(
@@ -69,6 +72,28 @@ impl Interpreter<'_> {
             self.note_run_output(command.action)?;
         }
         self.note_filled_from_input(&filled)
+    }
+
+    /// Of all that `read` finds, only its traffic is kept, as that of the command.
+    pub(super) fn for_destinations(
+        &mut self,
+        command: &RecordedCommand<'_>,
+        read: impl FnOnce(&mut Self) -> Limited,
+    ) -> Limited {
+        let (start, changes) = (self.actions.len(), self.written.count());
+        let outer = (self.upstream_start, self.piped_start);
+        self.further_reading(read)?;
+        (self.upstream_start, self.piped_start) = outer;
+        self.written.forget_from(changes);
+        self.state.change_count = self.state.change_count.min(changes);
+        for traffic in self.actions.split_off(start).into_iter().filter_map(|action| action.traffic) {
+            // Earlier writes are not always looked up, so these must not decide what counts as outside content.
+            self.add_traffic(
+                command.action,
+                Traffic { returns_content: false, saves: Vec::new(), ..*traffic },
+            )?;
+        }
+        Ok(())
     }
 
     /// For a redirect to `/dev/tcp/HOST/PORT`.
@@ -180,6 +205,7 @@ impl Reader<'_, '_> {
             Operands::NamedPackage => {
                 self.texts().rev().take(1).try_for_each(|text| self.add_package(text, entry))
             }
+            Operands::Modules => self.texts().try_for_each(|text| self.add_module(text)),
             Operands::Image => self.read_image(),
             Operands::Requirements => self.texts().try_for_each(|file| self.add_requirements(file, 0)),
             Operands::Patches => self.read_patches(),

@@ -1,6 +1,7 @@
 //! Where packages and images come from, if that is not the usual registry.
 
 use super::reader::Reader;
+use crate::policy::budget::STEP;
 use crate::policy::programs::{self, List, Use};
 use crate::policy::shell::Limited;
 use crate::policy::shell::command::{is_all_computed, is_stream};
@@ -94,6 +95,8 @@ impl Reader<'_, '_> {
     pub(super) fn add_code(&mut self, source: &str) -> Limited {
         if links_in(source).next().is_some() {
             self.add_links(source, Purpose::Install)
+        } else if self.command.name == "go" && source.contains('@') {
+            self.add_module(source)
         } else if source.starts_with("github.com/") {
             // To Go it is a package's name, and to Docker and kubectl a repository.
             if self.command.name == "go" {
@@ -109,11 +112,28 @@ impl Reader<'_, '_> {
         }
     }
 
+    /// On a well-known host, a module of Go is installed by name.
+    pub(super) fn add_module(&mut self, module: &str) -> Limited {
+        self.shell.spend(32 * (STEP + module.len()))?;
+        let path = module.split('@').next().unwrap_or_default();
+        let host = path.split('/').next().unwrap_or_default();
+        // Without a version, only `go get` takes one that `go.mod` does not have.
+        let is_new =
+            module.contains('@') || self.arguments.operands.first().is_some_and(|own| own.text == "get");
+        if !is_new || host.starts_with('.') || !(host.contains('.') || word::is_computed(host)) {
+            Ok(())
+        } else if programs::list(List::GoHosts).has(host) {
+            self.add_service()
+        } else {
+            self.add_host(path, Purpose::Install)
+        }
+    }
+
     pub(super) fn read_image(&mut self) -> Limited {
         // The value of an unknown option, such as `type=bind,src=/a`, is no image.
         let mut images =
             self.leading().filter(|own| !own.contains(['=', ' ']) && !own.starts_with(['/', '.']));
-        images.try_for_each(|image| self.add_image(image, self.purpose.max(Purpose::Install)))
+        images.try_for_each(|image| self.add_image(image, self.purpose))
     }
 
     pub(super) fn add_image(&mut self, image: &str, purpose: Purpose) -> Limited {
@@ -127,7 +147,11 @@ impl Reader<'_, '_> {
         let address = if has_registry { image.to_owned() } else { format!("docker.io/{image}") };
         for own in Destination::at(&address, purpose, self.shell.budget)? {
             match purpose {
-                Purpose::Install if is_registry(&own) => {}
+                Purpose::Read | Purpose::Install if is_registry(&own) => {}
+                // Only its operator sees what is pulled.
+                Purpose::Read if programs::list(List::PublicImageRegistries).has(own.host()) => {
+                    self.add_service()?
+                }
                 Purpose::Send if programs::list(List::PublicImageRegistries).has(own.host()) => {
                     self.purpose = Purpose::Publish;
                     self.add(Destination { purpose: Purpose::Publish, ..own })?

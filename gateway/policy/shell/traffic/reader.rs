@@ -40,7 +40,7 @@ impl<'a> Reader<'a, '_> {
         self.arguments.options.iter().any(|flag| flag.meaning == Some(meaning))
     }
 
-    pub(super) fn values(&self, meaning: Meaning) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(super) fn values(&self, meaning: Meaning) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
         self.arguments
             .options
             .iter()

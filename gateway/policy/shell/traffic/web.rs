@@ -45,7 +45,7 @@ impl Reader<'_, '_> {
             match item.find([':', '=', '@']).map(|at| &item[at..]) {
                 Some(rest) if rest.starts_with("==") && !rest.starts_with("==@") => whole.extend(["?", item]),
                 Some(rest) if rest.starts_with(':') && !rest.starts_with(":=") => {
-                    has_extra |= !is_usual_header(item)
+                    has_extra |= !is_usual_header(item) || self.shell.has_machine_value(item)?
                 }
                 _ => has_body = true,
             }
@@ -86,6 +86,11 @@ impl Reader<'_, '_> {
     fn has_extra(&self) -> Limited<bool> {
         let headers = self.values(Meaning::Header).chain(self.values(Meaning::HeaderValue));
         self.shell.spend(16 * self.arguments.options.len())?;
+        for header in headers.clone() {
+            if self.shell.has_machine_value(header)? {
+                return Ok(true);
+            }
+        }
         self.shell.spend(headers.map(|own| HEADER_BYTE_WORK * own.len().min(MAX_HEADER_BYTES)).sum())?;
         Ok(self.has(Meaning::Body)
             || self.has(Meaning::Extra)
@@ -147,7 +152,7 @@ impl Reader<'_, '_> {
     /// What the model has written into those that the program always reads.
     pub(super) fn read_option_files(&mut self, entry: &Use) -> Limited {
         let shell = self.shell;
-        for file in entry.option_files.iter() {
+        for file in entry.option_files.iter().take_while(|_| shell.written.has_origins()) {
             for (_, version) in shell.written.for_origins(|| shell.written_as(&shell.in_home(file)))? {
                 version
                     .text
