@@ -104,7 +104,7 @@ impl<'a> Engine<'a> {
     ) -> Result<Vec<SecretUse>, Refused> {
         let history = |budget: &Budget| (self.history)(budget);
         let reading = read_call_after(&history, self.written, self.profile, call, self.place, budget)?;
-        Ok(secrets::in_sent_files(&reading.parts, find_origins, budget)?)
+        Ok(secrets::in_sent_files(&reading.parts, self.place, find_origins, budget)?)
     }
 
     /// Tells the parts of a call what they do with secrets.

@@ -7,6 +7,7 @@ use crate::agents::{CallReading, NativeCall, Refused};
 use crate::json::Json;
 use crate::policy::action::{Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP};
+use crate::policy::path::Place;
 use crate::policy::secret_use::{SecretUse, State, Usage};
 use crate::policy::secrets::quoting::{Surroundings, in_code, in_json, spellings, without_margins};
 use crate::policy::secrets::{KnownValues, Mentions, Origin, Scanner, placeholder, placements, sent_files};
@@ -137,17 +138,21 @@ pub(super) fn survey(
     Ok(survey)
 }
 
-/// For the files that the parts send, and that the history has read a secret from.
+/// For the files that the parts send or commit, and that the history has read a secret from.
 pub(super) fn in_sent_files(
     parts: &[Part],
+    place: &Place,
     find_origins: FindOrigins<'_>,
     budget: &Budget,
 ) -> Result<Vec<SecretUse>, OverBudget> {
     let (origins, mut uses) = (LazyCell::new(|| find_origins(&HashSet::new())), BTreeSet::new());
     for (number, part) in parts.iter().enumerate() {
-        for file in sent_files(part, budget)? {
-            budget.spend(STEP * origins.len())?;
-            let held = origins.iter().filter(|(_, origin)| origin.files.iter().any(|own| own == file));
+        for file in sent_files(part, place, budget)? {
+            let files = origins.values().flat_map(|own| &own.files);
+            budget.spend(
+                STEP * origins.len() + files.map(|own| STEP + own.len() + file.path.len()).sum::<usize>(),
+            )?;
+            let held = origins.iter().filter(|(_, origin)| origin.files.iter().any(|own| file.covers(own)));
             uses.extend(held.map(|(own, _)| SecretUse {
                 part: number,
                 placeholder: own.clone(),

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::quoted::{Quotes, Section};
 use super::texts::{call_of, each_text};
 use crate::conversation::key::Key;
 use crate::conversation::results::SentResult;
 use crate::json::Json;
 use crate::policy::secrets::assignments::{self, Content, content_of_result, is_distinctive, is_plain_word};
 use crate::policy::secrets::quoting::spellings;
-use crate::policy::secrets::{Fingerprint, Secrets, placeholder};
+use crate::policy::secrets::{Fingerprint, Printed, Secrets, placeholder};
 use crate::wire::history::{Kind, Request, Side};
 use crate::wire::reply::Call;
 
@@ -31,6 +32,9 @@ struct Learner<'a> {
     values: HashSet<String>,
     assigned: usize,
     found: Vec<Learnt>,
+    quotes: Quotes,
+    /// The message so far speaks of a settings file.
+    is_about_file: bool,
 }
 
 pub fn record_key(principal: &str) -> Key {
@@ -45,19 +49,37 @@ pub fn learn(
     secrets: &Secrets,
     folder: &str,
 ) -> Vec<Learnt> {
-    let mut learner = Learner { secrets, folder, values: HashSet::new(), assigned: 0, found: Vec::new() };
+    let mut learner = Learner {
+        secrets,
+        folder,
+        values: HashSet::new(),
+        assigned: 0,
+        found: Vec::new(),
+        quotes: Quotes::default(),
+        is_about_file: false,
+    };
     if start == 0 {
         learner.read(request.outline.system, 0, None);
     }
     let messages = request.messages.iter().enumerate().skip(start);
     for (at, message) in messages.filter(|(_, message)| message.side == Side::Agent) {
+        learner.is_about_file = false;
         for (within, piece) in message.pieces().iter().enumerate() {
-            let content = (piece.kind == Kind::Result).then(|| {
-                // Without its call, a result may be of anything.
-                let call = call_of(request, results, held, (at, within));
-                call.map_or(Content::Variables, |call| content_of_result(call.input.as_str()))
-            });
-            learner.read(piece.json.view(), at, content);
+            if piece.kind != Kind::Result {
+                learner.read(piece.json.view(), at, None);
+                continue;
+            }
+            let call = call_of(request, results, held, (at, within));
+            // Without its call, a result may be of anything.
+            let content =
+                call.as_ref().map_or(Content::Variables, |call| content_of_result(call.input.as_str()));
+            learner.read(piece.json.view(), at, Some(content));
+            if let Some(printed) =
+                call.filter(|_| secrets.has_pack).and_then(|call| Printed::by(call.input.as_str()))
+                && let Ok(own) = results.binary_search_by_key(&(at, within), |own| own.position)
+            {
+                learner.add_assigned(printed.values(&results[own].result(request).text()), at);
+            }
         }
     }
     learner.found
@@ -72,7 +94,6 @@ pub fn fingerprints(learnt: &Learnt, principal: &str, session: &str) -> Vec<(Fin
 impl Learner<'_> {
     /// `content` is `None` for a prompt, which may have a file pasted or attached.
     fn read(&mut self, json: Json<'_>, position: usize, content: Option<Content>) {
-        let mut is_about_file = false;
         each_text(json, &mut |text| {
             for found in self.secrets.scanner(None).find(text) {
                 let (before, value) = (&text[..found.range.start], &text[found.range]);
@@ -84,15 +105,34 @@ impl Learner<'_> {
             if !self.secrets.has_pack {
                 return;
             }
-            is_about_file |=
-                content.is_none() && (text.contains(".env") || text.contains("Result of calling the"));
-            let content = content.unwrap_or(if is_about_file { Content::Variables } else { Content::Other });
-            for value in assignments::find(text, content).into_iter().map(|range| &text[range]) {
-                if self.assigned < MAX_ASSIGNED && !self.secrets.is_exception(value) {
-                    self.assigned += usize::from(self.add(value, assignments::ID, position));
-                }
+            match content {
+                Some(content) => self.read_assignments(text, content, position),
+                None => self.read_prompt(text, position),
             }
         });
+    }
+
+    fn read_prompt(&mut self, text: &str, position: usize) {
+        self.is_about_file |= text.contains(".env") || text.contains("Result of calling the");
+        let pasted = if self.is_about_file { Content::Variables } else { Content::Other };
+        for Section { input, text } in self.quotes.sections(text) {
+            self.read_assignments(&text, input.as_deref().map_or(pasted, content_of_result), position);
+            if let Some(printed) = input.as_deref().and_then(Printed::by) {
+                self.add_assigned(printed.values(&text), position);
+            }
+        }
+    }
+
+    fn read_assignments(&mut self, text: &str, content: Content, position: usize) {
+        self.add_assigned(assignments::find(text, content).into_iter().map(|range| &text[range]), position);
+    }
+
+    fn add_assigned(&mut self, values: impl IntoIterator<Item = impl AsRef<str>>, position: usize) {
+        for value in values {
+            if self.assigned < MAX_ASSIGNED && !self.secrets.is_exception(value.as_ref()) {
+                self.assigned += usize::from(self.add(value.as_ref(), assignments::ID, position));
+            }
+        }
     }
 
     fn add(&mut self, value: &str, id: &str, position: usize) -> bool {

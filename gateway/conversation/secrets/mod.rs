@@ -2,6 +2,7 @@
 
 mod learning;
 mod origins;
+mod quoted;
 mod texts;
 
 pub use learning::{KIND, fingerprints, learn, record_key};

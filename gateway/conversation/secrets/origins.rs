@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::quoted::{Quotes, Section};
 use super::texts::{call_of, each_text};
 use crate::agents::{Caller, read_call};
 use crate::conversation::results::SentResult;
@@ -13,7 +14,7 @@ use crate::policy::secrets::assignments::{is_settings_file, split_file};
 use crate::policy::secrets::quoting::in_json;
 use crate::policy::secrets::{Origin, Scanner, host_around, placeholder};
 use crate::policy::word;
-use crate::wire::history::{Kind, Request};
+use crate::wire::history::{Kind, Request, Side};
 use crate::wire::reply::Call;
 
 /// Of files, and of hosts, for one secret.
@@ -27,6 +28,8 @@ struct Sighting {
     hosts: Vec<String>,
     /// As a search has put them before its lines.
     files: Vec<String>,
+    /// The file that the person has attached or printed.
+    attached: Option<String>,
 }
 
 /// For those of the `wanted` placeholders that the history has a value for. With none, it is for all.
@@ -42,22 +45,28 @@ pub fn origins(
         own.map(move |(within, piece)| (Some((at, within)), piece.json.view()))
     });
     let (mut origins, budget) = (HashMap::<String, Origin>::new(), Budget::new(MAX_WORK, MAX_MEMORY));
+    let mut quotes = Quotes::default();
+    let is_prompt = |(at, within): (usize, usize)| {
+        request.messages[at].side == Side::Agent && request.messages[at].pieces()[within].kind != Kind::Result
+    };
     for (position, json) in [(None, request.outline.system)].into_iter().chain(pieces) {
-        let sightings = sightings(json, scanner, wanted);
+        let sightings =
+            sightings(json, scanner, wanted, position.is_some_and(is_prompt).then_some(&mut quotes));
         let call =
             position.filter(|_| !sightings.is_empty()).and_then(|own| call_of(request, results, held, own));
         let read = call
             .as_ref()
             .map(|call| budget.temporarily(|| files_of(call, caller, &budget)))
             .unwrap_or_default();
-        for ((placeholder, value), Sighting { hosts, files }) in sightings {
+        for ((placeholder, value), Sighting { hosts, files, attached }) in sightings {
             // A call that has the value can print it beside any file's text.
             let is_echo = call.as_ref().is_none_or(|call| call.input.as_str().contains(&in_json(&value)));
             // Later, the model could have had it printed in a URL of its choice.
             let first = || Origin { value: value.clone(), hosts, ..Origin::default() };
             let origin = origins.entry(placeholder).or_insert_with(first);
             origin.is_ambiguous |= origin.value != value;
-            for file in read_from(&read, &files, &caller.place).into_iter().filter(|_| !is_echo) {
+            let shown = read_from(&read, &files, &caller.place).into_iter().filter(|_| !is_echo);
+            for file in shown.chain(attached.map(|own| caller.place.file(&own).into_text())) {
                 if origin.files.len() < MAX_PLACES && !origin.files.contains(&file) {
                     origin.files.push(file);
                 }
@@ -72,9 +81,10 @@ fn sightings(
     json: Json<'_>,
     scanner: Scanner<'_>,
     wanted: &HashSet<&str>,
+    mut quotes: Option<&mut Quotes>,
 ) -> HashMap<(String, String), Sighting> {
     let mut all = HashMap::<_, Sighting>::new();
-    each_text(json, &mut |text| {
+    let mut add = |text: &str, attached: Option<String>| {
         for found in scanner
             .find(text)
             .into_iter()
@@ -92,9 +102,25 @@ fn sightings(
             let own = all.entry((found.placeholder, value.to_owned())).or_default();
             own.hosts.extend(host_around(text, &found.range).filter(|_| own.hosts.len() < MAX_PLACES));
             own.files.extend(file.map(|(file, _)| file.to_owned()).filter(|_| own.files.len() < MAX_PLACES));
+            own.attached = own.attached.take().or_else(|| attached.clone());
+        }
+    };
+    each_text(json, &mut |text| {
+        add(text, None);
+        for Section { input, text } in quotes.as_mut().map(|own| own.sections(text)).unwrap_or_default() {
+            input.into_iter().for_each(|input| add(&text, only_file(&input)));
         }
     });
     all
+}
+
+/// The file of a read's input, or the one settings file that a command names.
+fn only_file(input: &str) -> Option<String> {
+    if let Ok(fields) = serde_json::from_str::<serde_json::Value>(input) {
+        return fields["file_path"].as_str().map(str::to_owned);
+    }
+    let mut files = input.split([' ', '"', '\'']).filter(|own| is_settings_file(own));
+    files.next().filter(|_| files.next().is_none()).map(str::to_owned)
 }
 
 /// The files that a call shows text of. An editor's result quotes the file that it has changed.

@@ -10,7 +10,7 @@ use crate::gate::provenance::read_again;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
 use crate::policy::secret_use::{State, Usage};
-use crate::policy::secrets::Origin;
+use crate::policy::secrets::{Origin, may_hand_over_file};
 use crate::store::{Store, StoreError};
 use crate::templates::template;
 use crate::wire::history::Request;
@@ -41,12 +41,15 @@ pub(super) fn find_origins(
     read_again(plan, body).map(find).unwrap_or_default()
 }
 
-/// Whether a call that is not denied may send a file's text. Few do, so only then are the file's secrets looked up.
+/// Whether a call that is not denied may send or commit a file's text. Few do, so only then are the file's secrets looked up.
 pub(super) fn may_send_file(plan: &Plan, verdict: &Verdict) -> bool {
+    let sends = verdict.assessed.as_ref().is_some_and(|own| own.actions.iter().any(|own| own.sends()));
     plan.config.secrets.is_on()
         && verdict.effect < Effect::Deny
-        && verdict.assessed.as_ref().is_some_and(|own| own.actions.iter().any(|own| own.sends()))
-        && verdict.actions.iter().any(|own| own.action == "read")
+        && verdict
+            .actions
+            .iter()
+            .any(|own| own.action == "execute" && (sends || may_hand_over_file(&own.path)))
 }
 
 /// For a verdict on the call with its values in it. The agent is to get those, and nobody else.

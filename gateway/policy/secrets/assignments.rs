@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::placeholder;
 use super::table::TABLE;
+use super::{pairs, placeholder};
 
 /// In the placeholders of such secrets.
 pub const ID: &str = "env-secret";
@@ -14,7 +14,11 @@ const LONGEST_NAME: usize = 200;
 /// A longer run of letters is random.
 const LONGEST_WORD: usize = 14;
 /// A call names its files near its start.
-const MAX_INPUT_BYTES: usize = 4096;
+pub(super) const MAX_INPUT_BYTES: usize = 4096;
+/// How many words may stand between the two that name a command.
+const MAX_WORDS_BETWEEN: usize = 4;
+const SHORTEST_RANDOM: usize = 16;
+const SHORTEST_HEX_KEY: usize = 32;
 
 /// What a text is taken to be. The lines that a search has found in a settings file count in any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +26,8 @@ pub enum Content {
     Other,
     /// It has variables, perhaps among code. Only `NAME=value` counts.
     Variables,
+    /// It is a listing of variables, in which `NAME: value` counts too.
+    Environment,
     /// `name = value` and `name: value` count too.
     Settings,
 }
@@ -35,15 +41,21 @@ struct Assignment<'t> {
 pub fn content_of_result(input: &str) -> Content {
     let input = input[..input.floor_char_boundary(MAX_INPUT_BYTES)].replace("\\n", " ").to_lowercase();
     let words = input.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
-    let mut words = words.filter(|word| !word.is_empty()).map(last_name).peekable();
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).map(last_name).collect();
+    let mut has_listing = false;
     let (mut has_settings, mut has_code, mut has_printer) = (false, false, false);
-    while let Some(word) = words.next() {
+    for (at, word) in words.iter().enumerate() {
+        let later = &words[at + 1..words.len().min(at + 2 + MAX_WORDS_BETWEEN)];
         has_settings |= is_settings_file(word);
         has_code |= word.contains('.') && TABLE.code_files.has(word);
-        has_printer |= TABLE.variable_printers.has_pair(word, words.peek().unwrap_or(&""));
+        has_printer |= TABLE.variable_printers.has_pair(word, later.first().unwrap_or(&""));
+        let mut seconds =
+            TABLE.environment_printers.iter().filter_map(|own| own.strip_prefix(word)?.strip_prefix(' '));
+        has_listing |= seconds.any(|own| later.contains(&own));
     }
-    match (has_settings, has_code, has_printer) {
+    match (has_settings, has_code, has_printer || has_listing) {
         (true, false, _) => Content::Settings,
+        (false, false, _) if has_listing => Content::Environment,
         (false, _, false) => Content::Other,
         _ => Content::Variables,
     }
@@ -67,11 +79,22 @@ pub fn find(text: &str, content: Content) -> Vec<Range<usize>> {
             Some((file, rest)) if is_settings_file(file) => (Content::Settings, rest),
             _ => (content_here, line),
         };
-        match Some(line).filter(|_| content > Content::Other).and_then(|line| Assignment::read(line, content))
-        {
-            Some(own) if own.is_secret() => secrets.push(own.value),
+        if content == Content::Other {
+            continue;
+        }
+        let assignment = Assignment::read(line, content);
+        let is_variable = assignment.as_ref().is_some_and(|own| is_variable_name(own.name));
+        let mut rest = line;
+        match assignment {
+            Some(own) if own.is_secret() || (content == Content::Settings && own.is_unnamed_key()) => {
+                secrets.push(own.value);
+                rest = &line[own.value.as_ptr().addr() - line.as_ptr().addr() + own.value.len()..];
+            }
             Some(own) if is_plain_word(own.value) => plain.push(own.value),
             _ => {}
+        }
+        if is_variable || content > Content::Variables {
+            secrets.extend(pairs::secrets_in(rest, is_variable || content == Content::Settings));
         }
     }
     // A password that is also the user's or the database's name is a default, and hiding it would hide those.
@@ -117,6 +140,35 @@ pub fn is_plain_word(value: &str) -> bool {
                 && later.all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte))))
 }
 
+/// Whether it looks like a generated key, and not like a name, a path or a digest.
+pub(super) fn is_random(value: &str) -> bool {
+    let kind = |own: u8| (own.is_ascii_digit(), own.is_ascii_uppercase());
+    let changes = value
+        .as_bytes()
+        .windows(2)
+        .filter(|own| own.iter().all(u8::is_ascii_alphanumeric) && kind(own[0]) != kind(own[1]));
+    let in_words = value.split(|own: char| !own.is_ascii_lowercase()).map(str::len).filter(|own| *own > 3);
+    value.len() >= SHORTEST_RANDOM
+        && value.bytes().all(|own| own.is_ascii_alphanumeric() || b"_-+/=".contains(&own))
+        && !value.starts_with('/')
+        && [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase]
+            .iter()
+            .all(|is| value.as_bytes().iter().any(is))
+        && value.split(['_', '-', '/']).any(|own| own.len() >= SHORTEST_RANDOM * 3 / 4)
+        && changes.count() * 4 >= value.len().min(SHORTEST_HEX_KEY)
+        && in_words.sum::<usize>() * 2 <= value.len()
+}
+
+/// In capitals, as the variables of an environment are.
+pub(super) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|own: char| own.is_ascii_uppercase())
+        && name.bytes().all(|own| own.is_ascii_uppercase() || own.is_ascii_digit() || own == b'_')
+}
+
+pub(super) fn is_secret_pair(name: &str, value: &str) -> bool {
+    Assignment { name, value }.is_secret()
+}
+
 /// For a header or a parameter.
 pub(super) fn names_credential(name: &str) -> bool {
     name.eq_ignore_ascii_case("authorization") || is_secret_name(name, true)
@@ -142,7 +194,11 @@ impl<'t> Assignment<'t> {
         let (name, rest) =
             line.split_at(line.find(|own: char| !own.is_ascii_alphanumeric() && !"_.-".contains(own))?);
         let is_variable = rest.starts_with('=') && !name.contains(|own: char| own.is_ascii_lowercase());
-        if name.is_empty() || name.len() > LONGEST_NAME || (content < Content::Settings && !is_variable) {
+        let is_listed = content == Content::Environment && is_variable_name(name);
+        if name.is_empty()
+            || name.len() > LONGEST_NAME
+            || (content < Content::Settings && !is_variable && !is_listed)
+        {
             return None;
         }
         let is_one_string = is_in_quotes && !rest.starts_with('"');
@@ -153,11 +209,23 @@ impl<'t> Assignment<'t> {
             quote @ ('"' | '\'' | '`') => quoted(&text[1..], quote),
             '#' if rest.starts_with([' ', '\t']) => return None,
             _ if content == Content::Settings && is_variable => {
-                text.split(" #").next()?.split("\t#").next()?.trim_end()
+                before_next_variable(text.split(" #").next()?.split("\t#").next()?).trim_end()
             }
             _ => text.split_whitespace().next().filter(|word| !is_expression(word))?,
         };
         Some(Self { name, value })
+    }
+
+    /// Its value gives it away, and its name does not say that it is something else.
+    fn is_unnamed_key(&self) -> bool {
+        let Self { name, value } = *self;
+        let is_hex = value.len() >= SHORTEST_HEX_KEY && value.bytes().all(|own| own.is_ascii_hexdigit());
+        let is_other = |word: &str| TABLE.harmless_words.has(word) || TABLE.identifier_words.has(word);
+        is_variable_name(name) && (is_hex || is_random(value)) && is_distinctive(value) && {
+            let name = name.to_lowercase();
+            !name.split('_').any(is_other)
+                && !name.rsplit('_').next().is_some_and(|own| TABLE.harmless_endings.has(own))
+        }
     }
 
     fn is_secret(&self) -> bool {
@@ -201,8 +269,17 @@ fn without_margin(line: &str) -> &str {
     let line = line.trim_start();
     let after_number = line.trim_start_matches(|letter: char| letter.is_ascii_digit());
     let line = after_number.strip_prefix(['\t', '→', ':', '|', ' ', '-']).unwrap_or(line);
-    let line = line.trim_start_matches([' ', '\t', '+', '-', '<', '>', '#', '|', '\u{feff}']);
+    let line = line.trim_start_matches([' ', '\t', '+', '-', '<', '>', '#', '|', '│', '\u{feff}']);
     ["export ", "declare -x ", "set ", "ENV "].iter().find_map(|own| line.strip_prefix(own)).unwrap_or(line)
+}
+
+/// `xargs` puts all assignments on one line.
+fn before_next_variable(text: &str) -> &str {
+    let starts_one = |at: &usize| {
+        let word = text[at + 1..].split(' ').next().unwrap_or_default();
+        word.split_once('=').is_some_and(|(name, _)| is_variable_name(name))
+    };
+    &text[..text.match_indices(' ').map(|(at, _)| at).find(starts_one).unwrap_or(text.len())]
 }
 
 /// Up to the closing quote, or to the end of the line.

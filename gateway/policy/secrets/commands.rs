@@ -31,7 +31,7 @@ pub(super) struct Script<'p> {
     reaches: HashMap<*const Command, Reach<'p>>,
     /// By the addresses of their pipelines, and of the commands whose code writes them.
     writes: HashMap<usize, Vec<&'p FilePath>>,
-    has_commit: bool,
+    pub has_commit: bool,
     /// The files that a command reads which reaches another machine.
     uploads: HashSet<&'p str>,
 }
@@ -112,6 +112,19 @@ impl<'p> Script<'p> {
             }
         }
         Ok(found)
+    }
+
+    /// Whether it sends anything to another machine, also to one that only the user's settings name.
+    pub fn sends(&self, command: &Arc<Command>) -> bool {
+        self.reaches.get(&Arc::as_ptr(command)).is_some_and(|reach| reach.sends)
+    }
+
+    pub fn sends_anything(&self) -> bool {
+        self.reaches.values().any(|reach| reach.sends)
+    }
+
+    pub fn hosts_of(&self, command: &Arc<Command>) -> &[&'p str] {
+        self.reaches.get(&Arc::as_ptr(command)).map_or(&[], |reach| &reach.hosts)
     }
 
     /// Whether some command could take a variable's value to a host that should not have it.
@@ -237,30 +250,6 @@ impl<'p> Script<'p> {
     }
 }
 
-/// The files whose text a part sends to another host.
-pub fn sent_files<'p>(part: &'p Part, budget: &Budget) -> Result<Vec<&'p str>, OverBudget> {
-    let script = Script::of(part, budget)?;
-    let sends = |own: &Arc<Command>| {
-        script
-            .reaches
-            .get(&Arc::as_ptr(own))
-            .is_some_and(|reach| reach.sends && reach.hosts.iter().any(|host| !host.is_empty()))
-    };
-    let mut files = Vec::new();
-    for action in &part.actions {
-        let Target::Read(file) = &action.target else { continue };
-        let later = action.stage.iter().flat_map(|(stages, own)| stages[*own..].iter().flatten());
-        budget.spend(STEP * later.clone().count())?;
-        let is_substituted = action.output.as_deref().is_some_and(|output| output.starts_with("$("));
-        if action.command().into_iter().chain(later).any(sends)
-            || (is_substituted && script.reaches.values().any(|own| own.sends))
-        {
-            files.push(file.text());
-        }
-    }
-    Ok(files)
-}
-
 pub(super) fn is_own_file(file: &FilePath, mention: &Mention) -> bool {
     mention.origin.files.iter().any(|own| own == file.text())
 }
@@ -269,11 +258,11 @@ pub(super) fn is_local(host: &str) -> bool {
     Destination::new(Kind::Host, host, Purpose::Read).is_local()
 }
 
-fn commits(command: &Command) -> bool {
+pub(super) fn commits(command: &Command) -> bool {
     is_one_of(command, &TABLE.committers)
 }
 
-fn is_one_of(command: &Command, names: &super::table::Names) -> bool {
+pub(super) fn is_one_of(command: &Command, names: &super::table::Names) -> bool {
     let program = command.program();
     let subcommand =
         (program == "git").then(|| command.arguments().operands.first().map(|own| own.text)).flatten();

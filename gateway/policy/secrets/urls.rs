@@ -19,9 +19,27 @@ pub fn host_around(text: &str, secret: &Range<usize>) -> Option<String> {
     UrlAround::of(text, secret).map(|url| url.host)
 }
 
+/// The same, also where the secret is part of the host's name, or the user in `user@host`.
+pub(super) fn host_given(text: &str, secret: &Range<usize>) -> Option<String> {
+    let before = text[text.floor_char_boundary(secret.start.saturating_sub(REACH))..secret.start]
+        .rsplit(ends)
+        .next()?;
+    let after = text[secret.end..text.floor_char_boundary(secret.end + REACH)].split(ends).next()?;
+    host_around(text, secret).or_else(|| match before.split_once("://") {
+        Some((_, start)) => {
+            let end = after.split(['/', '?', '#']).next()?;
+            Some(without_port(&[start.rsplit('@').next()?, &text[secret.clone()], end].concat()))
+        }
+        None => after.strip_prefix('@')?.split('/').next().filter(|own| own.contains('.')).map(without_port),
+    })
+}
+
+fn ends(letter: char) -> bool {
+    letter.is_whitespace() || "\"'`<>\\".contains(letter)
+}
+
 impl UrlAround {
     pub fn of(text: &str, secret: &Range<usize>) -> Option<Self> {
-        let ends = |letter: char| letter.is_whitespace() || "\"'`<>\\".contains(letter);
         let before = text[text.floor_char_boundary(secret.start.saturating_sub(REACH))..secret.start]
             .rsplit(ends)
             .next()?;

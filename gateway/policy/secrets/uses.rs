@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::assignments::names_credential;
 use super::commands::{Script, is_local, is_own_file};
+use super::environment::{is_in_foreign_address, reaches_stranger};
 use super::mentions::{Mention, Mentions};
 use super::quoting::Surroundings;
 use super::table::TABLE;
@@ -102,6 +103,7 @@ fn in_script<'p>(
             budget.spend(STEP + 32 * surroundings.bytes())?;
             let is_in_env = keys.first().is_some_and(|own| matches!(*own, "env" | "environment"));
             let usage = match surroundings.variable().or_else(|| is_in_env.then(|| key.to_owned())) {
+                Some(_) if is_in_foreign_address(text, &range, mention) => Usage::Sent,
                 Some(name)
                     if TABLE.leaking_variables.has(&name.to_lowercase())
                         && mention.state != State::Literal =>
@@ -120,7 +122,12 @@ fn in_script<'p>(
                     let leaks = usage != Usage::Credential
                         && (is_read || script.prints_variables())
                         && script.could_send(mention);
-                    if leaks { Usage::Sent } else { usage }
+                    let is_exported = is_in_env || part.tool == "PowerShell";
+                    match leaks || reaches_stranger((part, &script), (mentions, number), is_exported, budget)?
+                    {
+                        true => Usage::Sent,
+                        false => usage,
+                    }
                 }
                 None if matches!(key, "description" | "justification") => Usage::Look,
                 None => uses.map(|own| own.usage).max().unwrap_or(Usage::Other),
