@@ -62,6 +62,8 @@ struct Learnt {
     known: Option<Arc<KnownValues>>,
     /// Those that have been put back, each with its placeholder.
     values: Option<Arc<[(String, String)]>>,
+    /// It has been searched, and has no secret.
+    is_clean: bool,
 }
 
 impl Masker {
@@ -104,6 +106,14 @@ impl Masker {
                 earlier.iter().chain(values.iter().filter(|own| !earlier.contains(own))).cloned().collect(),
             );
         }
+    }
+
+    pub fn set_clean(&self, is_clean: bool) {
+        self.learnt().into_iter().for_each(|mut learnt| learnt.is_clean = is_clean);
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.learnt().is_some_and(|learnt| learnt.is_clean)
     }
 
     pub fn known(&self) -> Option<Arc<KnownValues>> {

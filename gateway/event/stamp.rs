@@ -51,6 +51,15 @@ impl Stamp {
         self.masker.hide_values(values);
     }
 
+    /// Notes whether a search of the request has found no secret.
+    pub fn set_clean(&self, is_clean: bool) {
+        self.masker.set_clean(is_clean);
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.masker.is_clean()
+    }
+
     pub fn known(&self) -> Option<Arc<KnownValues>> {
         self.masker.known()
     }

@@ -79,6 +79,7 @@ pub(super) async fn redact(
         let is_enforced = !plan.is_observing() && secrets.handling == Handling::Redact;
         (is_enforced && !edits.is_empty()).then(|| request.body.splice(edits))
     };
+    plan.stamp.set_clean(redactor.placeholders.is_empty());
     log_new(journal, &request.cache, redactor.placeholders).await;
     redacted.or(edited)
 }

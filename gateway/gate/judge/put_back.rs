@@ -45,6 +45,7 @@ pub(super) fn find_origins(
 pub(super) fn may_send_file(plan: &Plan, verdict: &Verdict) -> bool {
     let sends = verdict.assessed.as_ref().is_some_and(|own| own.actions.iter().any(|own| own.sends()));
     plan.config.secrets.is_on()
+        && !plan.stamp.is_clean()
         && verdict.effect < Effect::Deny
         && verdict
             .actions
