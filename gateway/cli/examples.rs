@@ -39,6 +39,9 @@ sessions stop SESSION
 sessions resume SESSION
 sessions request SESSION 3
 sessions fork SESSION 3 --prompt 'Use a new branch.'
+tools list
+tools show mcp__github__create_issue
+tools pin --server github
 backtest stricter.toml --since 30d
 purge --unused-for 90d
 store copy postgres://localhost/toolgate

@@ -10,6 +10,8 @@ use super::steps::{StepRange, step_ranges};
 use crate::cache::{Cache, Digest, Fact};
 use crate::wire::history::Request;
 
+const LATEST_STEPS: usize = 4;
+
 pub struct Index<'r> {
     request: &'r Request<'r>,
     /// Each with the digest of the history up to its end.
@@ -45,9 +47,11 @@ impl<'r> Index<'r> {
         self.steps.iter().map(|(step, _)| step)
     }
 
-    /// Of the history up to the end of each step.
-    pub fn digests(&self) -> impl Iterator<Item = Digest> {
-        self.steps.iter().map(|(_, digest)| *digest)
+    /// The steps from `start` on under which to keep a fact that sums them up, each with its digest. The last alone would not
+    /// do, since it comes back changed after a retry, or when the agent moves its cache marks.
+    pub fn latest_steps(&self, start: usize) -> impl DoubleEndedIterator<Item = (&StepRange, Digest)> {
+        let first = start.max(self.steps.len().saturating_sub(LATEST_STEPS));
+        self.steps.iter().skip(first).map(|(step, digest)| (step, *digest))
     }
 
     /// For a fact that sums up all the steps so far: the last step that has one, and that.

@@ -129,9 +129,11 @@ pub(super) async fn follow(
         notes.push(Note::setup(&setup_text(request, &plan.caller.profile), true));
     }
     match store(journal, &request.cache, &mut standing, notes, urgent).await {
-        Ok(()) => {
-            index.digests().skip(start).zip(after).for_each(|(digest, own)| drop(cache.insert(digest, own)))
-        }
+        Ok(()) => index
+            .latest_steps(start)
+            .rev()
+            .zip(after.into_iter().rev())
+            .for_each(|((_, digest), own)| drop(cache.insert(digest, own))),
         Err(error) if plan.is_observing() => {
             journal.log().count_failure("a note of outside content is missing", &error)
         }

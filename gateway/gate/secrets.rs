@@ -30,7 +30,7 @@ pub(super) struct Lessons {
     /// Those that the store lacks, each with its spelling, and whether the model has yet to answer its message.
     new: Vec<(Fingerprint, String, bool)>,
     /// Where the cache is to have `history`.
-    place: (Cache, Digest),
+    place: (Cache, Vec<Digest>),
 }
 
 /// The fingerprints of a history's secrets up to the end of a step.
@@ -66,7 +66,17 @@ pub(super) async fn find(
         secrets,
         plan.caller.place.cwd.as_deref().unwrap_or_default(),
     );
-    let place = (cache, index.digests().last().unwrap_or_default());
+    let (first, last) =
+        (learnt.iter().map(|own| own.position).min(), learnt.iter().map(|own| own.position).max());
+    let mut later = Vec::new();
+    for (step, digest) in index.latest_steps(read) {
+        if first.is_none_or(|first| step.agent.end <= first) {
+            cache.insert(digest, Progress(Arc::clone(&history)));
+        } else if last.is_some_and(|last| last < step.agent.end) {
+            later.push(digest);
+        }
+    }
+    let place = (cache, later);
     let mut lessons = Lessons { stored, history, new: Vec::new(), place };
     if !learnt.is_empty() {
         let (own, latest) = (Arc::clone(plan), index.ranges().last().map_or(0, |step| step.agent.start));
@@ -167,7 +177,8 @@ impl Lessons {
     }
 
     fn cache_progress(&self) {
-        self.place.0.insert(self.place.1, Progress(Arc::clone(&self.history)));
+        let (cache, digests) = &self.place;
+        digests.iter().for_each(|digest| drop(cache.insert(*digest, Progress(Arc::clone(&self.history)))));
     }
 
     /// A value that an older message gives away comes from a history that this store has not seen, so nothing is kept as it was.
