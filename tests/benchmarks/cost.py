@@ -206,7 +206,7 @@ def extras(stack, folder, mock):
     variants = {
         "plain": {},
         "a shell hook": {"policy": hook("cat > /dev/null")},
-        "redaction": {"policies": ["builtin:secrets"]},
+        "lockdown": {"policies": ["builtin:lockdown"]},
         "telemetry": {"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}},
         "PostgreSQL": {"database": (postgres, postgres.url())},
     }
