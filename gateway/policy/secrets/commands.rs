@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::assignments::names_credential;
+use super::looks::names_credential;
 use super::mentions::{Mention, Mentions};
 use super::table::TABLE;
 use super::urls::UrlAround;

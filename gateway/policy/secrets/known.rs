@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use aws_lc_rs::pbkdf2;
 use serde::{Deserialize, Serialize};
 
-use super::assignments::{SHORTEST_VALUE, is_plain_word};
+use super::looks::{SHORTEST_VALUE, is_plain_word};
 use super::placeholder::{self, GUESSABLE_BYTES};
 use crate::cache::{Fact, Serial};
 use crate::policy::hashing::{PartHasher, sha256};

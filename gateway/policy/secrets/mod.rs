@@ -5,6 +5,7 @@ pub mod bodies;
 mod commands;
 mod environment;
 mod known;
+pub mod looks;
 mod mentions;
 mod pairs;
 pub mod placeholder;

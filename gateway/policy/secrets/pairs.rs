@@ -1,6 +1,6 @@
 //! Secrets inside a line of settings: in a connection string, a URL, some JSON, or a list of variables.
 
-use super::assignments::{is_secret_pair, is_variable_name, names_credential};
+use super::looks::{is_secret_pair, is_variable_name, names_credential};
 
 /// A shorter user in a URL is somebody's name.
 const SHORTEST_KEY: usize = 16;

@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use super::assignments::{
-    MAX_INPUT_BYTES, is_random, is_secret_pair, is_settings_file, is_variable_name, names_credential,
-};
+use super::assignments::{MAX_INPUT_BYTES, is_settings_file};
+use super::looks::{is_random, is_secret_pair, is_variable_name, names_credential};
 use super::table::TABLE;
 
 /// What a command's output has of secrets.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::assignments::is_distinctive;
 use super::known::stands_alone;
+use super::looks::is_distinctive;
 use super::placeholder;
 use super::shell_spot::{Quote, Spot};
 

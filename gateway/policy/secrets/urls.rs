@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::assignments::names_credential;
+use super::looks::names_credential;
 
 /// How far from a secret its URL's start and host are looked for.
 const REACH: usize = 2048;

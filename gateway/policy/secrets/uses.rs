@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::assignments::names_credential;
 use super::commands::{Script, is_local, is_own_file};
 use super::environment::{is_in_foreign_address, reaches_stranger};
+use super::looks::names_credential;
 use super::mentions::{Mention, Mentions};
 use super::quoting::Surroundings;
 use super::table::TABLE;
