@@ -424,9 +424,8 @@ def test_purge_and_retention_remove_definitions(gateway):
     gateway.until(lambda: list(inventory(gateway)) == ["mcp__ben__new"])
 
 
+@pytest.mark.sqlite
 def test_a_backup_and_a_copy_have_the_inventory(gateway, provider, postgres, tmp_path):
-    if gateway.database:
-        pytest.skip("both start from SQLite")
     declare(gateway.start(), tool(SEARCH, "Adds\u200b."))
     before, restored = inventory(gateway), Gateway(tmp_path / "restored", provider)
     (restored.folder / "data").mkdir()
