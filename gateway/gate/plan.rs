@@ -91,11 +91,15 @@ impl Plan {
         self.gateway.workers.queue(&self.who.principal)
     }
 
+    /// The stamp with the secrets that the gateway holds now: its key may have been fetched since the request began.
+    pub fn current_stamp(&self) -> Stamp {
+        self.stamp.holding(self.gateway.secrets(&self.config))
+    }
+
     /// Starts an audit event about this request.
     pub fn event(&self, kind: impl Into<Kind>) -> Event {
         let mode = self.config.mode;
-        // The gateway's key may have been fetched since the request began.
-        let mut event = self.stamp.holding(self.gateway.secrets(&self.config)).event(kind).about(&self.who);
+        let mut event = self.current_stamp().event(kind).about(&self.who);
         event.header.sandbox = self.header("x-toolgate-sandbox").map(str::to_owned);
         event.header.mode = (mode != Mode::Enforce).then(|| mode.to_string());
         event

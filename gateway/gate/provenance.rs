@@ -253,7 +253,7 @@ impl Reading {
             request,
             caller: &plan.caller,
             sources: &plan.config.sources,
-            stamp: &plan.stamp.holding(plan.gateway.secrets(&plan.config)),
+            stamp: &plan.current_stamp(),
             voice,
             is_marked: *is_marked,
             results,

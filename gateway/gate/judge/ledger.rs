@@ -71,7 +71,7 @@ impl Materials<'_> {
             ledger.shown = own.map(|message| body.slice_ref(message.source.raw().as_bytes())).collect();
             ledger.declarations = declarations_of(&request, self.tool_names);
         }
-        let (budget, stamp) = (Budget::full(), plan.stamp.holding(plan.gateway.secrets(&plan.config)));
+        let (budget, stamp) = (Budget::full(), plan.current_stamp());
         for entry in self.provider_pieces {
             let message = plan.api.read_message(entry.view());
             let pieces = message.pieces().iter().filter(|piece| piece.kind == Kind::Other);

@@ -45,7 +45,7 @@ pub(super) fn begin(verdicts: &mut [Verdict]) -> Vec<TrailEntry> {
 /// Adds what has been `found`, and masks the rest by the secrets that are known by now.
 pub(super) fn finish(plan: &Plan, verdicts: &mut [Verdict], found: &[TrailEntry]) {
     let mut entries = verdicts.iter_mut().flat_map(|verdict| &mut verdict.trail).peekable();
-    let Some(stamp) = entries.peek().map(|_| stamp_of(plan)) else { return };
+    let Some(stamp) = entries.peek().map(|_| plan.current_stamp()) else { return };
     for entry in entries {
         if let Some(own) = found.iter().find(|own| own.without_passage() == *entry) {
             entry.clone_from(own);
@@ -66,7 +66,7 @@ impl PassageFinder<'_> {
     }
 
     fn search(&self, wanted: &mut [TrailEntry], budget: &Budget) -> Result<(), OverBudget> {
-        let (plan, stamp) = (self.plan, stamp_of(self.plan));
+        let (plan, stamp) = (self.plan, self.plan.current_stamp());
         let Ok(request) = read_again(plan, self.body) else { return Ok(()) };
         let saved: Vec<_> =
             self.notes.iter().filter(|note| matches!(note, Note::Saved { .. })).cloned().collect();
@@ -112,8 +112,4 @@ fn quote(
         }
     }
     Ok(())
-}
-
-fn stamp_of(plan: &Plan) -> Stamp {
-    plan.stamp.holding(plan.gateway.secrets(&plan.config))
 }
