@@ -121,6 +121,7 @@ impl Policy {
                 } else if found.rule.effect == Effect::Ask {
                     let approvers = Some(found.rule.approvers.clone()).filter(|groups| !groups.is_empty());
                     raised.approvers.extend(approvers);
+                    raised.needs_outside_answer |= found.rule.needs_outside_answer;
                     add_cause(Cause::Rule(found.clone()))?;
                 }
             }

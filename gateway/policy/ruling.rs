@@ -25,6 +25,8 @@ pub struct Rule {
     pub remembers_destination: bool,
     /// The groups that may answer its questions, if not the person whose call it is.
     pub approvers: Vec<String>,
+    /// Its questions are never put in the agent's screen, where a program could answer them.
+    pub needs_outside_answer: bool,
     /// Its matches are recorded, and decide nothing.
     pub observed: bool,
     /// Its file and line.
@@ -69,6 +71,7 @@ pub struct AskOrigin {
     pub layers: BTreeSet<usize>,
     /// Whoever answers has to be in one group of each list.
     pub approvers: BTreeSet<Vec<String>>,
+    pub needs_outside_answer: bool,
 }
 
 impl Rule {
@@ -85,6 +88,7 @@ impl Rule {
             with_secret: false,
             remembers_destination: false,
             approvers: Vec::new(),
+            needs_outside_answer: false,
             observed: false,
             source,
         }
@@ -137,5 +141,6 @@ impl AskOrigin {
     pub fn add(&mut self, other: &Self) {
         self.layers.extend(&other.layers);
         self.approvers.extend(other.approvers.iter().cloned());
+        self.needs_outside_answer |= other.needs_outside_answer;
     }
 }

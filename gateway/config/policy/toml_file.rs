@@ -11,7 +11,9 @@ use toml::Spanned;
 use super::packs::SECRETS;
 use super::{toml_hook, toml_tools};
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
-use crate::config::schema::policy_file::{Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources};
+use crate::config::schema::policy_file::{
+    AnswerPlace, Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources,
+};
 use crate::config::source::{Invalid, Source, suggest_or_list};
 use crate::policy::condition::{Condition, InvalidCondition, Remedy};
 use crate::policy::path::{below, normalise};
@@ -166,6 +168,7 @@ fn rule(
         with_secret: entry.with_secret,
         remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
+        needs_outside_answer: entry.answer == Some(AnswerPlace::Outside),
         observed: false,
     };
     let Examples { matching, not_match } = entry.examples;

@@ -76,8 +76,19 @@ pub struct RuleEntry {
     /// The groups that answer its questions, in place of the person whose call it is.
     #[serde(default)]
     pub approvers: Vec<String>,
+    /// Where its questions are answered. The default is "agent".
+    pub answer: Option<AnswerPlace>,
     #[serde(default)]
     pub examples: Examples,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AnswerPlace {
+    /// In the agent's own screen, where it can show a question.
+    Agent,
+    /// Only in a terminal, the console or Slack.
+    Outside,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
