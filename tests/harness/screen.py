@@ -1,11 +1,34 @@
 """A real agent on its own screen, in tmux."""
 
+import json
 import re
 import subprocess
 import time
 
 from .exchange import Watched
 from .script import PATIENCE
+
+# The arguments that open each agent's screen, and what it shows once it takes a prompt.
+SCREENS = {
+    "claude-code": ([], "auto mode on"),
+    "codex-code-mode": (["-s", "workspace-write", "-a", "never"], r"(?i)gpt-.* · "),
+    "opencode": ([], "Ask anything"),
+    "gemini-cli": (["-m", "gemini-2.5-flash", "--yolo"], "Type your message"),
+    "crush": (["--yolo"], "Yolo mode"),
+}
+
+
+def skip_first_run_questions(real):
+    project = str(real.project)
+    match real.name:
+        case "claude-code":
+            approved = {"approved": [real.env["ANTHROPIC_API_KEY"][-20:]]}
+            state = {"hasCompletedOnboarding": True, "customApiKeyResponses": approved}
+            real.write(".claude.json", state | {"projects": {project: {"hasTrustDialogAccepted": True}}})
+        case "codex-code-mode":
+            trust = f'[projects.{json.dumps(project)}]\ntrust_level = "trusted"\n'
+            real.write(".codex/config.toml", real.files[".codex/config.toml"] + trust)
+            real.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"})
 
 
 class Screen:
