@@ -7,7 +7,7 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use super::launch::Launch;
-use super::tools::Tool;
+use super::tools::{Tool, ToolKind};
 use crate::cache::{Fact, Serial};
 use crate::json::Json;
 use crate::policy::action::{Action, Part, ToolOwner};
@@ -89,6 +89,12 @@ pub struct Profile {
     pub(super) varying: Vec<LazyRegex>,
     #[serde(default)]
     pub keep_alive: KeepAlive,
+    /// The agent only shows the model's text, and runs nothing that it finds there. So a notice may quote a call.
+    #[serde(default)]
+    pub never_runs_text: bool,
+    /// Any one of these headers marks a run that prints a reply's last text, and no other, as its answer.
+    #[serde(default)]
+    prints_last_text: HeaderTests,
     /// How many seconds the agent waits for an unstreamed reply, unless its request says.
     pub(super) patience: Option<u64>,
     /// The agent names MCP tools `server_tool`, with no prefix.
@@ -336,6 +342,17 @@ impl Profile {
         part.names().any(is_listed)
             || (part.tool == "Bash" && part.input["command"] == "")
             || commands.any(|command| matches!(command.program().as_str(), "sleep" | "wait"))
+    }
+
+    pub fn prints_only_last_text(&self, headers: &HeaderMap) -> bool {
+        self.prints_last_text.any_match(headers)
+    }
+
+    /// The command, file or address of a call, as it is written. `None` if the tool has no one such field.
+    pub fn subject_of(&self, name: &str, input: &serde_json::Value) -> Option<String> {
+        let tool =
+            self.tool(name).filter(|tool| !matches!(tool.kind, ToolKind::Patch | ToolKind::Program))?;
+        Some(tool.strings(tool.main_field(), input).join(" ")).filter(|subject| !subject.is_empty())
     }
 
     /// Agents run aliases that they never declared, so every agent has the common tools too.

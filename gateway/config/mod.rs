@@ -27,4 +27,5 @@ pub use policy::is_pack;
 pub use schema::{Account, Auth, Mode, Oidc, Quota, schemas};
 pub use settings::{Audit, Fixed, Tls};
 pub use snapshot::Config;
+pub use source::Invalid;
 pub use upstreams::Upstream;

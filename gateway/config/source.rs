@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::de::DeserializeOwned;
 
 /// An error, ready to print.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub(super) String);
 
@@ -17,6 +17,18 @@ pub(super) struct Source {
     pub text: String,
     /// Where each line but the first starts.
     line_starts: Vec<usize>,
+}
+
+impl Invalid {
+    /// The message and its place, without the lines of the file.
+    pub fn headline(&self) -> String {
+        let mut lines = self.0.lines().map(str::trim);
+        let message = lines.next().unwrap_or_default();
+        match lines.find_map(|line| line.strip_prefix("--> ")) {
+            Some(place) => format!("{place}: {message}"),
+            None => message.to_owned(),
+        }
+    }
 }
 
 impl Source {

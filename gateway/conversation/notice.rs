@@ -1,17 +1,45 @@
 //! Notices: the gateway's own lines in a reply, and finding them again in a history.
 
-use crate::event::{Id, is_layout_control, shortened};
+use crate::event::{Id, is_layout_control, shortened, shown};
 use crate::wire::Api;
 use crate::wire::history::{Kind, Piece, joined_text};
 
 const OPENING: &str = "[toolgate ";
 const MAX_LINE_CHARS: usize = 1000;
+const MAX_FENCE: usize = 8;
 
 /// One line, whatever `line` holds, with a blank line on each side.
 pub fn write(reference: Id, line: &str) -> String {
     let is_layout = |letter: char| letter.is_whitespace() || is_layout_control(letter);
     let words: Vec<_> = line.split(is_layout).filter(|word| !word.is_empty()).collect();
     format!("\n\n{OPENING}{reference}] {}\n\n", shortened(&words.join(" "), MAX_LINE_CHARS))
+}
+
+/// `start`, and then `quoted` as a span of code, of about `max_chars`. Even where Markdown is read loosely or not at all,
+/// the quote holds no link, tag or notice.
+pub fn with_quote(start: &str, quoted: &str, max_chars: usize) -> String {
+    let (mut quote, mut last) = (String::new(), ' ');
+    let one_line = shortened(quoted.trim(), 8 * max_chars).replace(['\t'], " ");
+    for letter in shown(&one_line).chars() {
+        // A space takes the meaning from markup, and leaves a command readable.
+        let is_markup = match last {
+            ']' => matches!(letter, '(' | '[' | ':'),
+            '<' => !matches!(letter, ' ' | '<' | '(' | '&' | '='),
+            _ => false,
+        };
+        quote.extend(is_markup.then_some(' '));
+        match letter {
+            ' ' if last == ' ' => {}
+            '`' => quote.extend(letter.escape_unicode()),
+            _ => quote.push(letter),
+        }
+        last = letter;
+    }
+    let quote = shortened(&quote.replace(OPENING.trim_end(), "[ toolgate"), max_chars);
+    // No backtick of `start` can pair with a longer run.
+    let longest = start.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.min(MAX_FENCE) + 1);
+    format!("{start}{fence}{quote}{fence}")
 }
 
 /// The references of the notices in a piece of the model's side, in order.
@@ -53,6 +81,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded_cases(256))]
+
+        #[test]
+        fn a_quote_is_one_inert_span(quoted in "(a|`|!|\\[|\\]|\\(|<|/| |\n|\u{1b}|\u{202e}|\\[toolgate )*") {
+            let line = with_quote("`a`: ", &quoted, 40);
+            let quote = line.strip_prefix("`a`: ``").and_then(|rest| rest.strip_suffix("``")).unwrap();
+            prop_assert!(quote.chars().count() <= 41 && !quote.contains(is_layout_control));
+            prop_assert!(["`", "](", "][", "<a", "</", "<!", OPENING].iter().all(|markup| !quote.contains(markup)));
+        }
 
         #[test]
         fn the_text_after_notices_comes_back_exactly(before in "[a\n é]{0,6}", line in "(a|\n|\r|\u{2028}|\\[toolgate )*", after in "[b\n é]{0,6}") {

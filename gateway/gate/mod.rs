@@ -4,6 +4,7 @@
 //! what all requests share. The gate knows no API by name.
 
 mod admit;
+mod call_summary;
 mod check_loops;
 mod failure;
 mod forward;
@@ -21,6 +22,7 @@ mod pipeline;
 mod plan;
 mod provenance;
 mod record;
+mod reload_notice;
 mod reply;
 mod restore;
 mod review;

@@ -1,5 +1,7 @@
 //! What becomes of one choice of a response: for the agent, the model and the log. No I/O.
 
+use super::call_summary::with_summary;
+use super::plan::Plan;
 use crate::conversation::{CallOutcome, Exchange};
 use crate::engine::{Decider, Verdict};
 pub(super) use crate::event::HaltCause;
@@ -26,6 +28,8 @@ pub(super) struct Outcome {
     pub events: Vec<Event>,
     /// The agent has had a notice with this reference.
     pub is_announced: bool,
+    /// A notice about the gateway itself.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +55,7 @@ impl Outcome {
             sent_back: None,
             events: Vec::new(),
             is_announced: false,
+            warning: None,
         }
     }
 
@@ -108,6 +113,7 @@ impl Outcome {
     /// The agent's copy will differ from the model's message.
     pub fn changes_reply(&self) -> bool {
         self.is_announced
+            || self.warning.is_some()
             || self.halt.is_some()
             || self.sent_back.is_some()
             || self
@@ -172,7 +178,7 @@ impl Outcome {
     }
 
     /// What the round's notices say, apart from those of its questions.
-    pub fn lines(&self) -> Vec<String> {
+    pub fn lines(&self, plan: &Plan) -> Vec<String> {
         let line = |verdict: &Verdict| match verdict.effect {
             Effect::Halt if verdict.by == Decider::Halt => None,
             Effect::Halt => Some(format!("Halted {}: {}", verdict.tool, verdict.explanation())),
@@ -189,7 +195,10 @@ impl Outcome {
                 (self.is_announced && verdict.question.is_some()).then(|| format!("Allowed {}", verdict.tool))
             }
         };
-        let mut lines: Vec<_> = self.verdicts.iter().filter_map(line).collect();
+        let told = self
+            .calls()
+            .filter_map(|(call, verdict)| Some(with_summary(line(verdict)?, plan, call, verdict)));
+        let mut lines: Vec<_> = told.collect();
         lines.dedup();
         let mut lines = first_few(lines);
         let is_told = lines.iter().any(|line| line.starts_with("Halted "));
@@ -198,6 +207,7 @@ impl Outcome {
             _ => format!("Halted: {}", halt.reason),
         }));
         lines.extend(self.sent_back.as_ref().map(|reason| format!("Sent back to work: {reason}")));
+        lines.extend(self.warning.clone());
         lines
     }
 }

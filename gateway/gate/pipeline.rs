@@ -131,6 +131,7 @@ async fn run_rounds(
         let upstream = forwarder.upstream();
         let judge = Judge::new(journal, hooks, &gate.telemetry.metrics, Arc::clone(&upstream));
         let mut outcomes = Box::pin(judge.round(&mut round, rounds, session, reply)).await?;
+        gate.failed_reload.tell(rounds, &mut outcomes);
         let recording = record::round(journal, &upstream, rounds, &round, &mut outcomes, reply.is_streamed());
         let recorded = reply.keep_alive(recording).await?;
         hooks.notify_of_halt(&outcomes);

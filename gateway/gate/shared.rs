@@ -9,6 +9,7 @@ use super::admit::{Admission, RateLimiter};
 use super::locks::KeyedLocks;
 use super::plan::GatewayInfo;
 use super::record::AuditLog;
+use super::reload_notice::FailedReload;
 use super::review::RecentPrompts;
 use super::sessions::Sessions;
 use crate::cache::Cache;
@@ -27,6 +28,7 @@ pub struct Gate {
     pub telemetry: Arc<Telemetry>,
     pub client: Arc<Client>,
     pub rates: RateLimiter,
+    pub failed_reload: FailedReload,
     pub(super) info: Arc<GatewayInfo>,
     pub(super) log: Arc<AuditLog>,
     pub(super) hooks: Arc<Runner>,
@@ -64,6 +66,7 @@ impl Gate {
             log: Arc::new(AuditLog::new(Arc::clone(&store))),
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
             rates: RateLimiter::default(),
+            failed_reload: FailedReload::default(),
             sessions: Sessions::default(),
             locks: KeyedLocks::default(),
             recent_prompts: RecentPrompts::default(),

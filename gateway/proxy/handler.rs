@@ -181,7 +181,9 @@ impl Proxy {
             if matches!(reload, Reload::Applied { .. }) {
                 self.live.last().log_warnings();
             }
-            let error = if let Reload::Failed(error) = reload { Some(error.to_string()) } else { None };
+            let error = if let Reload::Failed(error) = reload { Some(error) } else { None };
+            self.gate.failed_reload.set(error.as_ref());
+            let error = error.map(|error| error.to_string());
             self.gate
                 .note(vec![
                     self.live.last().stamp.event(event::Reload { applied: error.is_none(), error }).into(),

@@ -116,7 +116,7 @@ impl Asker<'_> {
         let lines: Vec<_> = outcome
             .asks()
             .zip(&questions)
-            .map(|((_, verdict), own)| question::line(plan, verdict, own.id))
+            .map(|((call, verdict), own)| question::line(plan, call, verdict, own.id))
             .collect();
         let mut open = OpenQuestions {
             journal: self.journal,

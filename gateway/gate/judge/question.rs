@@ -9,6 +9,7 @@ use crate::approvals::Question;
 use crate::audit::Origin;
 use crate::engine::{Rewrite, Verdict, logged};
 use crate::event::{Id, now, shortened, timestamp};
+use crate::gate::call_summary::with_summary;
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
 use crate::policy::shell::join_quoted;
@@ -72,7 +73,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
 }
 
 /// The notice that says where to answer.
-pub(super) fn line(plan: &Plan, verdict: &Verdict, id: Id) -> String {
+pub(super) fn line(plan: &Plan, call: &Call, verdict: &Verdict, id: Id) -> String {
     let console = plan.gateway.console(&plan.config);
     let location = &plan.config.location;
     let config = match location.is_named {
@@ -91,8 +92,9 @@ pub(super) fn line(plan: &Plan, verdict: &Verdict, id: Id) -> String {
         .collect();
     // A notice is cut at its end, where the command stands.
     let why = shortened(&verdict.explanation(), 300);
+    let waits =
+        with_summary(format!("{} waits for approval{from}: {why}", verdict.tool), plan, call, verdict);
     format!(
-        "{} waits for approval{from}: {why}. Answer at {console}/questions/{id} or run `toolgate approvals allow {id}{config}`, or the same with `deny`.",
-        verdict.tool
+        "{waits}. Answer at {console}/questions/{id} or run `toolgate approvals allow {id}{config}`, or the same with `deny`."
     )
 }

@@ -53,7 +53,7 @@ pub(in crate::gate) async fn round(
     for (choice, outcome) in outcomes.iter().enumerate() {
         changes.extend(state::of_round(rounds, upstream, round, outcome, is_streamed));
         changes.extend(notes::of_round(plan, &rounds.standing, round, outcome));
-        notices.extend(rounds.notices(choice, outcome, outcome.lines()));
+        notices.extend(rounds.notices(choice, outcome, outcome.lines(plan)));
     }
     outcomes.iter_mut().for_each(|outcome| outcome.drop_refused_inputs(plan.api));
     if changes.is_empty() {
