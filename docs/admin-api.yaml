@@ -5,7 +5,7 @@ info:
   description: >-
     What the commands and the console use, on the admin port. A later release only adds to it.
     A member gets only what is their own.
-    Times are UTC. A time in a query may also be a date, or how long ago, such as 2h.
+    Times are UTC. A time in a query may also be a date, `today`, or how long ago, such as 2h. Ids are whole.
 security: [{token: []}]
 paths:
   /api/status:
@@ -89,6 +89,16 @@ paths:
         - {name: passages, in: query, schema: *flag, description: "Add each event's trail, where its passages are still stored."}
       responses:
         "200": {description: The events, content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}}
+        default: *problem
+  /api/ids:
+    get:
+      summary: The ids that have some start, among those that the caller may see. If there are over ten, some may be left out.
+      parameters:
+        - {name: of, in: query, required: true, schema: {enum: [event, question, session, sub_agent]}, description: With `event` come the references of notices.}
+        - {name: start, in: query, required: true, schema: *text, description: Its letter case counts.}
+        - *principal
+      responses:
+        "200": {description: The ids, content: {application/json: {schema: {type: array, items: *text}}}}
         default: *problem
   /api/sessions:
     get:

@@ -1,5 +1,6 @@
 //! The admin API. docs/admin-api.yaml describes it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::rejection::JsonRejection;
@@ -19,14 +20,14 @@ use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
 use super::service::{AdminService, version_of};
 use super::state::Admin;
 use crate::approvals::{Answer, Question};
-use crate::audit::{Filter, Record, parse_time};
+use crate::audit::{Filter, Record, Zone};
 use crate::config::Role;
 use crate::event::Kind;
 use crate::gate::Counts;
 use crate::inventory::{self, Tool, Version};
 use crate::replay::Trial;
 use crate::store::{
-    Change, Credential, Events, Grant, Lines, Session, SessionQuery, Tally, Trails, new_secret,
+    Change, Credential, Events, Grant, IdQuery, Lines, Session, SessionQuery, Tally, Trails, new_secret,
 };
 
 const DESCRIPTION: &str = include_str!("../../docs/admin-api.yaml");
@@ -42,6 +43,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/questions/{id}/ending", get(ending))
         .route("/events", get(events))
         .route("/events/{id}", get(events_of))
+        .route("/ids", get(ids))
         .route("/sessions", get(sessions))
         .route("/sessions/stop", post(|service, target| set_stopped(service, target, true)))
         .route("/sessions/resume", post(|service, target| set_stopped(service, target, false)))
@@ -112,8 +114,10 @@ async fn events(
     NonEmptyQuery(paging): NonEmptyQuery<Paging>,
     NonEmptyQuery(filter): NonEmptyQuery<Filter>,
 ) -> Reply<Value> {
-    let (filter, limit) =
-        (filter.with_times().map_err(ApiError::bad)?, paging.limit.unwrap_or(100).clamp(1, MAX_PAGE));
+    let (filter, limit) = (
+        filter.with_times(&Zone::UTC).map_err(ApiError::bad)?,
+        paging.limit.unwrap_or(100).clamp(1, MAX_PAGE),
+    );
     let found = service.search(&filter, paging.cursor(), limit, paging.checkpoints).await?;
     let reached = found.reached.map(|(position, _)| position);
     Ok(Json(json!({"events": listed(found.lines), "reached": reached, "has_more": found.has_more})))
@@ -139,6 +143,10 @@ async fn events_of(
 /// A line stays a string, since its hash is of its bytes.
 fn listed(lines: Lines) -> Vec<Value> {
     lines.into_iter().map(|(position, line)| json!({"position": position, "line": line})).collect()
+}
+
+async fn ids(service: AdminService, NonEmptyQuery(query): NonEmptyQuery<IdQuery>) -> Reply<BTreeSet<String>> {
+    Ok(Json(service.ids(query).await?.into_iter().collect()))
 }
 
 async fn sessions(
@@ -184,7 +192,7 @@ async fn tool_versions(
 
 async fn tallies(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Filter>) -> Reply<Vec<Tally>> {
     service
-        .tallies(&parse_time(filter.since.as_deref().unwrap_or("24h")).map_err(ApiError::bad)?)
+        .tallies(&Zone::UTC.parse(filter.since.as_deref().unwrap_or("24h")).map_err(ApiError::bad)?)
         .await
         .map(Json)
 }

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
 
+use crate::audit::IdError;
 use crate::config::Foreign;
 use crate::store::StoreError;
 
@@ -40,6 +41,16 @@ impl ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<IdError> for ApiError {
+    fn from(error: IdError) -> Self {
+        match error {
+            IdError::Store(error) => error.into(),
+            IdError::NoEvent(_) => Self::not_found(error),
+            IdError::Empty(_) | IdError::Ambiguous(_) => Self::bad(error),
+        }
     }
 }
 

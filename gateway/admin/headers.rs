@@ -6,6 +6,7 @@ use http::{HeaderMap, Method, Request};
 use super::error::ApiError;
 
 pub(super) const SIGN_IN: &str = "/sign-in";
+pub(super) const ZONE_HEADER: &str = "x-toolgate-zone";
 pub(super) const PROOF_HEADER: &str = "x-toolgate-proof";
 
 /// Whether a request offers something as proof. A page that has been signed out sends an empty proof.

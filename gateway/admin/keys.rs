@@ -30,7 +30,7 @@ pub struct NewKey {
 /// Which keys to revoke.
 #[derive(Serialize, Deserialize, clap::Args)]
 pub struct Revocation {
-    /// A key's id, or a name for all of its keys
+    /// A key's id or a unique start of it, or a name for all of its keys
     #[arg(value_name = "ID|NAME")]
     pub key: String,
 }

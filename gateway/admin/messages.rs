@@ -29,7 +29,7 @@ pub struct SignInLink {
 /// A session to stop or resume.
 #[derive(Serialize, Deserialize, clap::Args)]
 pub struct SessionKey {
-    /// Its id, as `toolgate sessions list` shows it
+    /// Its id, as `toolgate sessions list` shows it, or a unique start of that
     pub session: String,
     /// Whose it is, if several have that id
     #[arg(long, value_name = "NAME")]

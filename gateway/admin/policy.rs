@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::service::AdminService;
-use crate::audit::parse_time;
+use crate::audit::Zone;
 use crate::config::{Mode, home};
 use crate::policy::Effect;
 use crate::policy::path::Place;
@@ -98,7 +98,7 @@ impl TryFrom<CheckForm> for CheckRequest {
 
 pub(super) async fn active_policy(service: &AdminService) -> Result<ActivePolicy, ApiError> {
     let mut counts = HashMap::<_, f64>::new();
-    for tally in service.tallies(&parse_time("30d").map_err(ApiError::bad)?).await? {
+    for tally in service.tallies(&Zone::UTC.parse("30d").map_err(ApiError::bad)?).await? {
         *counts.entry((tally.measure, tally.name)).or_default() += tally.amount;
     }
     let hits =

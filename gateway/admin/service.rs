@@ -20,7 +20,8 @@ use crate::event::{Event, Id, Kind};
 use crate::inventory::{self, Tool, Version};
 use crate::policy::hashing::digest;
 use crate::store::{
-    Change, Cursor, Events, Grant, Lines, Lookup, Session, SessionQuery, Stop, StoreError, Tally, Trails,
+    Change, Cursor, Events, Grant, IdKind, IdQuery, Lines, Lookup, Session, SessionQuery, Stop, StoreError,
+    Tally, Trails,
 };
 
 /// Shorter than proxies and clients wait.
@@ -159,8 +160,8 @@ impl AdminService {
         SessionKey { session, principal }: SessionKey,
         stops: bool,
     ) -> Result<(), ApiError> {
-        let (mut all, open) =
-            (self.admin.store.decisions().stops().await?, self.admin.gate.principals_in(&session));
+        let (mut all, open) = (self.admin.store.decisions().stops().await?, self.admin.gate.open_sessions());
+        let open = open.into_iter().filter(|(_, id)| *id == session).map(|(principal, _)| principal);
         all.retain(|stop| stop.session == session);
         let query = SessionQuery { session: Some(session.clone()), ..SessionQuery::default() };
         let logged = self.sessions(query).await?.into_iter().map(|own| own.principal);
@@ -279,5 +280,33 @@ impl Events for AdminService {
 
     async fn trails_of(&self, id: Id) -> Result<Trails, StoreError> {
         self.admin.store.trails(&self.events_of(id).await?).await
+    }
+
+    async fn ids(&self, query: IdQuery) -> Result<Vec<String>, StoreError> {
+        let Ok(principal) = self.principal_filter(query.principal.clone()) else { return Ok(Vec::new()) };
+        let store = &self.admin.store;
+        let mut ids = store.ids(IdQuery { principal: principal.clone(), ..query.clone() }).await?;
+        match query.of {
+            // The log need not have a session that is stopped, or in its first request.
+            IdKind::Session => {
+                let stopped =
+                    store.decisions().stops().await?.into_iter().map(|own| (own.principal, own.session));
+                let is_wanted = |(owner, id): &(String, String)| {
+                    principal.as_ref().is_none_or(|own| own == owner) && id.starts_with(query.start.as_str())
+                };
+                ids.extend(
+                    stopped.chain(self.admin.gate.open_sessions()).filter(is_wanted).map(|(_, id)| id),
+                );
+            }
+            // An approver also sees the questions that were put to them.
+            IdKind::Event | IdKind::Question if principal != query.principal => {
+                let questions = store.ids(IdQuery { of: IdKind::Question, ..query }).await?;
+                for id in questions.iter().filter_map(|id| id.parse::<Id>().ok()) {
+                    ids.extend((!self.events_of(id).await?.is_empty()).then(|| id.into()));
+                }
+            }
+            _ => {}
+        }
+        Ok(ids)
     }
 }

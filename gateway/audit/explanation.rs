@@ -1,6 +1,6 @@
 //! The explanation of a reference: the calls, what decided them, and what came of that.
 
-use super::{Reader, Record};
+use super::{Reader, Record, Zone};
 use crate::event::{Id, shortened};
 use crate::json::Json;
 use crate::policy::provenance::TrailEntry;
@@ -9,6 +9,8 @@ use crate::store::{Cursor, Events, Lookup, StoreError, Trails};
 /// How far into the session a released call's result is looked for.
 const RESULT_WITHIN_EVENTS: usize = 500;
 const MAX_REASON_CHARS: usize = 200;
+/// Those that some events have beside `time`.
+const TIME_FIELDS: [&str; 2] = ["expires", "unused_since"];
 
 /// The label of a fact that quotes outside content.
 pub const PASSAGE: &str = "passage";
@@ -72,7 +74,7 @@ pub async fn ending(store: &dyn Events, question: Id) -> Result<Option<QuestionO
     Ok(Some(QuestionOutcome { text: format!("{what}{by}{}.", reason(answer)), is_pending: false }))
 }
 
-pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreError> {
+pub async fn explain(store: &dyn Events, id: Id, zone: &Zone) -> Result<Vec<Section>, StoreError> {
     let events = events(store, id).await?;
     let records: Vec<_> = events.iter().map(|(_, line)| Record::new(line)).collect();
     let Some(((position, _), last)) = events.last().zip(records.last()) else { return Ok(Vec::new()) };
@@ -92,7 +94,7 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
     if records.iter().any(|record| record.0.get("trail").exists()) {
         trails = store.trails_of(last.text("ref").parse().unwrap_or(id)).await?;
     }
-    let mut sections = vec![context(*last)];
+    let mut sections = vec![context(*last, zone)];
     let keys: Vec<_> = records.iter().map(|record| record.0.fields(["question", "call_number"])).collect();
     let mut is_shown = vec![false; records.len()];
     for (verdict, own) in records.iter().zip(&keys).filter(|(record, _)| record.is("verdict")) {
@@ -102,7 +104,7 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
             .inspect(|at| is_shown[*at] = true)
             .map(|at| records[at])
             .collect();
-        sections.push(call(*verdict, &its, &trails, &mut results));
+        sections.push(call(*verdict, &its, &trails, &mut results, zone));
     }
     let has_answer =
         |own: Json<'_>| records.iter().zip(&keys).any(|(record, key)| key[0] == own && record.is("answer"));
@@ -112,7 +114,7 @@ pub async fn explain(store: &dyn Events, id: Id) -> Result<Vec<Section>, StoreEr
         sections.push(if record.is("question") && !has_answer(*question) {
             waiting(*record, &trails)
         } else {
-            other(*record)
+            other(*record, zone)
         });
     }
     Ok(sections)
@@ -146,21 +148,30 @@ fn waiting(question: Record<'_>, trails: &Trails) -> Section {
     section
 }
 
-fn context(record: Record<'_>) -> Section {
+fn context(record: Record<'_>, zone: &Zone) -> Section {
     let reference = record.0.get("ref").or(record.0.get("id")).text();
-    let mut section =
-        Section { title: format!("{reference} at {}", record.text("time")), ..Section::default() };
+    let mut section = Section {
+        title: format!("{reference} at {}", zone.exact(&record.text("time"))),
+        ..Section::default()
+    };
     for field in ["principal", "agent", "session", "sub_agent", "mode", "sandbox", "policy", "trace_id"] {
         section.add(field, record.text(field));
     }
     section
 }
 
-fn call(verdict: Record<'_>, its: &[Record<'_>], trails: &Trails, results: &mut Vec<Record<'_>>) -> Section {
+fn call(
+    verdict: Record<'_>,
+    its: &[Record<'_>],
+    trails: &Trails,
+    results: &mut Vec<Record<'_>>,
+    zone: &Zone,
+) -> Section {
     let mut section = Section {
         title: format!("{}: {}", verdict.text("tool"), verdict.shown_outcome()),
         ..Section::default()
     };
+    let time = |record: Record<'_>| zone.short(&record.text("time"));
     if verdict.is_only_observed() {
         section.add("released", "yes, since the mode was observe");
     }
@@ -188,9 +199,9 @@ fn call(verdict: Record<'_>, its: &[Record<'_>], trails: &Trails, results: &mut 
         match &*record.text("type") {
             "hook" => section.add("hook", hook(record)),
             "question" => {
-                section.add("asked", format!("at {}, because {}", record.text("time"), record.text("reason")))
+                section.add("asked", format!("at {}, because {}", time(record), record.text("reason")))
             }
-            "answer" => section.add("answered", answer(record)),
+            "answer" => section.add("answered", answer(record, &time(record))),
             _ => {}
         }
     }
@@ -205,7 +216,7 @@ fn call(verdict: Record<'_>, its: &[Record<'_>], trails: &Trails, results: &mut 
         };
         let result = results.iter().position(is_its).map(|at| results.remove(at));
         let came = |result: Record<'_>| {
-            format!("{} bytes at {} {}", result.text("bytes"), result.text("time"), result.outcome())
+            format!("{} bytes at {} {}", result.text("bytes"), time(result), result.outcome())
                 .trim_end()
                 .to_owned()
         };
@@ -215,7 +226,7 @@ fn call(verdict: Record<'_>, its: &[Record<'_>], trails: &Trails, results: &mut 
     section
 }
 
-fn other(record: Record<'_>) -> Section {
+fn other(record: Record<'_>, zone: &Zone) -> Section {
     let title = if record.is("halt") && record.is_only_observed() {
         record.shown_outcome()
     } else {
@@ -249,7 +260,11 @@ fn other(record: Record<'_>) -> Section {
         .contains(&name)
     };
     let own = record.0.entries().map(|(name, _)| name.text()).filter(|name| !is_shown(name));
-    own.for_each(|name| section.add("", format!("{name}: {}", record.text(&name))));
+    for name in own {
+        let text = record.text(&name);
+        let text = if TIME_FIELDS.contains(&&*name) { zone.short(&text).into() } else { text };
+        section.add("", format!("{name}: {text}"));
+    }
     section
 }
 
@@ -268,7 +283,7 @@ fn hook(record: Record<'_>) -> String {
     )
 }
 
-fn answer(record: Record<'_>) -> String {
+fn answer(record: Record<'_>, time: &str) -> String {
     let by = record
         .0
         .get("answered_by")
@@ -280,10 +295,9 @@ fn answer(record: Record<'_>) -> String {
         .map(|text| format!(": {text}"))
         .unwrap_or_default();
     format!(
-        "{}{} at {}{remembered}{reason}",
+        "{}{} at {time}{remembered}{reason}",
         record.text("answer").replace('_', " "),
-        by.unwrap_or_default(),
-        record.text("time")
+        by.unwrap_or_default()
     )
 }
 

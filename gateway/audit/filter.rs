@@ -1,24 +1,24 @@
 //! Which events a person is looking for.
 
-use std::time::SystemTime;
-
 use super::Record;
-use crate::event::{parse_timestamp, timestamp};
+use super::ids::{IdError, find_session};
+use super::zone::{Zone, parse_local_time};
 use crate::policy::Effect;
-use crate::store::Lookup;
+use crate::store::{Events, Lookup};
 
 #[derive(Clone, Debug, Default, clap::Args, serde::Deserialize)]
 pub struct Filter {
-    /// From this time on: 2026-12-25, 2026-12-25T09:00Z, or how long ago, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    /// From this local time on: today, yesterday, 09:30, 2026-12-25, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_local_time)]
     pub since: Option<String>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_local_time)]
     pub until: Option<String>,
     #[arg(long, value_name = "NAME")]
     pub principal: Option<String>,
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
+    /// Its id, or a unique start of that
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
     /// The agent's name for a tool, or the one that rules know it by
@@ -56,10 +56,16 @@ impl Filter {
     }
 
     /// For a filter that comes from a URL, where the times are still as a person wrote them.
-    pub fn with_times(self) -> Result<Self, String> {
+    pub fn with_times(self, zone: &Zone) -> Result<Self, String> {
         let [since, until] =
-            [&self.since, &self.until].map(|time| time.as_deref().map(parse_time).transpose());
+            [&self.since, &self.until].map(|time| time.as_deref().map(|time| zone.parse(time)).transpose());
         Ok(Self { since: since?, until: until?, ..self })
+    }
+
+    /// For a filter that a person has typed, whose session may be only the start of an id.
+    pub async fn with_whole_session(self, log: &dyn Events) -> Result<Self, IdError> {
+        let Some(typed) = &self.session else { return Ok(self) };
+        Ok(Self { session: Some(find_session(log, typed, self.principal.clone()).await?), ..self })
     }
 
     /// It finds all that the filter matches, and maybe more.
@@ -100,50 +106,5 @@ impl Filter {
             })
             && self.effect.is_none_or(has_effect)
             && holds(&self.text, &has_text)
-    }
-}
-
-/// Times are in UTC unless they have an offset.
-pub fn parse_time(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    time_ago(text)
-        .or_else(|| absolute_time(text))
-        .map(timestamp)
-        .ok_or_else(|| "write a time as 2026-12-25, 2026-12-25T09:00Z, or 2h for that long ago".to_owned())
-}
-
-fn time_ago(text: &str) -> Option<SystemTime> {
-    let ago =
-        humantime::parse_duration(&text.to_lowercase()).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    SystemTime::now().checked_sub(ago?)
-}
-
-fn absolute_time(text: &str) -> Option<SystemTime> {
-    let (date, rest) = text.split_at_checked("2026-12-25".len())?;
-    let midnight = if rest.starts_with(['T', 't', ' ']) { "" } else { "T00" };
-    let text = format!("{date}{midnight}{rest}");
-    parse_timestamp(&text).or_else(|| parse_timestamp(&format!("{text}Z")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_time;
-
-    #[test]
-    fn a_time_may_leave_out_its_end_and_its_offset() {
-        for (written, meant) in [
-            ("2026-12-25", "2026-12-25T00:00:00.000Z"),
-            ("2026-12-25Z", "2026-12-25T00:00:00.000Z"),
-            ("2026-12-25+01:00", "2026-12-24T23:00:00.000Z"),
-            ("2026-12-25t09", "2026-12-25T09:00:00.000Z"),
-            (" 2026-12-25 09:30 ", "2026-12-25T09:30:00.000Z"),
-            ("2026-12-25T09:30z", "2026-12-25T09:30:00.000Z"),
-            ("2026-12-25T09:30:15.25-0230", "2026-12-25T12:00:15.250Z"),
-        ] {
-            assert_eq!(parse_time(written).as_deref(), Ok(meant), "{written}");
-        }
-        for wrong in ["", "0", "soon", "2026-12", "2026-02-30", "2026-12-25T25:00", "2026-12-2é"] {
-            assert!(parse_time(wrong).is_err(), "{wrong}");
-        }
     }
 }

@@ -4,19 +4,23 @@ pub mod capture;
 mod credentials;
 pub mod explanation;
 mod filter;
+mod ids;
 mod origin;
 mod record;
 mod verify;
+mod zone;
 
 use std::collections::VecDeque;
 
 use crate::store::{Cursor, Events, Lookup, StoreError};
 
 pub use credentials::{KeyUse, is_credential};
-pub use filter::{Filter, parse_time};
+pub use filter::Filter;
+pub use ids::{IdError, find_event, find_session};
 pub use origin::Origin;
 pub use record::Record;
 pub use verify::Verifier;
+pub use zone::Zone;
 
 pub const SCHEMA: &str = include_str!("../../docs/audit-event.schema.json");
 

@@ -8,6 +8,7 @@ mod administration;
 mod entry;
 mod header;
 mod id;
+mod id_start;
 mod kind;
 mod masking;
 mod stamp;
@@ -22,9 +23,10 @@ pub use administration::{
 pub use entry::LogEntry;
 pub use header::{Header, TraceIds, Who};
 pub use id::Id;
+pub use id_start::{AmbiguousId, EmptyId, IdStart};
 pub use kind::Kind;
 pub use stamp::{Event, Stamp};
-pub use text::{as_cell, is_hidden, is_layout_control, printable_line, short_time, shortened, shown};
+pub use text::{as_cell, is_hidden, is_layout_control, printable_line, shortened, shown};
 pub use time::{now, parse_timestamp, timestamp};
 pub use tools::{ToolDefinition, ToolsWithheld};
 pub use traffic::{

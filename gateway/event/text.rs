@@ -74,7 +74,3 @@ pub fn as_cell(text: &str) -> String {
         text
     }
 }
-
-pub fn short_time(time: &str) -> String {
-    time.get(.."2026-12-25T09:00:00".len()).unwrap_or(time).replacen('T', " ", 1)
-}

@@ -41,12 +41,9 @@ impl Sessions {
         OpenSession { sessions: self, request: plan.reference, name }
     }
 
-    pub fn principals_in(&self, session: &str) -> Vec<String> {
-        self.requests()
-            .values()
-            .filter(|name| name.id == session)
-            .map(|name| name.principal.clone())
-            .collect()
+    /// The principal and the session of each open request.
+    pub fn all_open(&self) -> Vec<(String, String)> {
+        self.requests().values().map(|name| (name.principal.clone(), name.id.clone())).collect()
     }
 
     pub async fn read_stops(&self, store: &Store) -> Result<(), StoreError> {

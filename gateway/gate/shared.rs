@@ -97,9 +97,9 @@ impl Gate {
         self.log.drain().await;
     }
 
-    /// The principals that have a request open here in a session with this id.
-    pub fn principals_in(&self, session: &str) -> Vec<String> {
-        self.sessions.principals_in(session)
+    /// The principal and the session of each request that is open here.
+    pub fn open_sessions(&self) -> Vec<(String, String)> {
+        self.sessions.all_open()
     }
 
     /// Brings the stops of the store into force here.

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 
 use super::error::StoreError;
+use super::ids::IdQuery;
 use super::sql::{Db, Row, equals, values};
 use super::trails::Trails;
 use crate::event::Id;
@@ -23,6 +24,9 @@ pub trait Events: Send + Sync {
 
     /// The trails of those same events, where their passages are still stored.
     async fn trails_of(&self, id: Id) -> Result<Trails, StoreError>;
+
+    /// Some of the ids that have a start: all of them if there are few, in no order.
+    async fn ids(&self, query: IdQuery) -> Result<Vec<String>, StoreError>;
 }
 
 #[derive(Clone, Copy, Debug)]

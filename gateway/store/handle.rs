@@ -16,6 +16,7 @@ use super::error::StoreError;
 use super::events::{self, Cursor, Events, Lines, Lookup};
 use super::executor::Executor;
 use super::expiry::Expiry;
+use super::ids::{self, IdQuery};
 use super::integrity::Integrity;
 use super::postgres::Address;
 use super::questions::Questions;
@@ -184,6 +185,10 @@ impl Events for Store {
 
     async fn trails_of(&self, id: Id) -> Result<Trails, StoreError> {
         self.trails(&self.events_of(id).await?).await
+    }
+
+    async fn ids(&self, query: IdQuery) -> Result<Vec<String>, StoreError> {
+        self.0.read(move |db| ids::starting_with(db, &query)).await
     }
 }
 

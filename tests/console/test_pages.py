@@ -1,7 +1,9 @@
 """The log, sessions, plots and policy in a real browser, and every page's accessibility."""
 
+import datetime
 import itertools
 import re
+import zoneinfo
 
 import pytest
 from playwright.sync_api import expect
@@ -35,6 +37,30 @@ def test_the_log_is_live_keeps_its_filters_in_the_url_and_opens_a_story(gateway,
     expect(page.locator("main")).to_contain_text("no-denied says deny")
     page.goto(gateway.admin_url + "/activity?since=soon")
     expect(page.locator(".banner")).to_contain_text("write a time as")
+
+
+@pytest.mark.parametrize("has_zones", [True, False], ids=["named", "by-offset"])
+def test_the_filters_and_stories_have_the_browsers_time(gateway, provider, one_agent, browser, has_zones):
+    gateway.env["TZ"] = "America/Los_Angeles"
+    if not has_zones:
+        gateway.env["TZDIR"] = str(gateway.write("zones/Other", "TZif").parent)
+    provider.says([bash("ls")])
+    gateway.start(), one_agent.step("go")
+    [verdict] = gateway.events("verdict")
+    local = datetime.datetime.fromisoformat(verdict["time"]).astimezone(zoneinfo.ZoneInfo("Asia/Tokyo"))
+    with browser.new_context(timezone_id="Asia/Tokyo") as context:
+        page = context.new_page()
+        page.goto(gateway.output("console", "--print"))
+        page.get_by_role("link", name="Activity").click()
+        page.get_by_label("Event").select_option("verdict")
+        for since, count in [(local + datetime.timedelta(minutes=1), 0), (local, 1)]:
+            page.get_by_label("Since").fill(f"{since:%Y-%m-%d %H:%M}")
+            with page.expect_navigation():
+                page.get_by_role("button", name="Filter").click()
+            expect(page.locator("td.what")).to_have_count(count)
+        page.goto(gateway.admin_url + "/activity?since=yesterday&type=verdict&session=sess")
+        page.locator("tbody tr").first.click()
+        expect(page.locator("main")).to_contain_text(f"{local:%Y-%m-%d %H:%M:%S} +09:00")
 
 
 def test_a_session_shows_its_totals_and_is_stopped_resumed_and_has_a_grant_revoked(gateway, provider, page, sign_in):

@@ -61,6 +61,7 @@ def ids(gateway):
 
 def call(gateway, ids, method, path, headers):
     body = {"answer": "deny", "session": "private-session", "name": "new", "key": "spare"} if method == "post" else None
+    path += "?of=session&start=p" if path == "/api/ids" else ""
     return gateway.admin(path.replace("{id}", ids.get(path.split("/")[2], "")), body, headers)
 
 
@@ -71,7 +72,7 @@ def test_each_role_against_each_route(gateway, provider, ids, name):
     for method, path in sorted(ROUTES):
         response = call(gateway, ids, method, path, headers)
         assert response.status == STATUSES.get(f"{method} {path}", [200] * 4)[place], (method, path, response.body)
-        is_theirs = method == "get" and path.split("/")[2] in ["events", "sessions", "grants", "questions"]
+        is_theirs = method == "get" and path.split("/")[2] in ["events", "sessions", "grants", "questions", "ids"]
         if name == "other" or (is_theirs and "ending" not in path):
             assert (b"private" in response.body) == (name != "other"), path
         if path == "/api/tallies":

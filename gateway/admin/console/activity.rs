@@ -7,11 +7,12 @@ use axum::extract::Path;
 
 use super::format;
 use super::frame::{Frame, Rendered, render};
+use super::zone::BrowserZone;
 use crate::admin::error::ApiError;
-use crate::admin::query::{NonEmptyQuery, Paging, parse_id};
+use crate::admin::query::{NonEmptyQuery, Paging};
 use crate::admin::service::{AdminService, SearchResult};
 use crate::audit::explanation::{self, QuestionOutcome, Section};
-use crate::audit::{Filter, Record, first_position};
+use crate::audit::{Filter, IdError, Record, Zone, find_event, first_position};
 use crate::event::shortened;
 use crate::store::Cursor;
 
@@ -149,26 +150,29 @@ impl ListPage {
 
 pub(super) async fn list(
     service: AdminService,
+    zone: BrowserZone,
     NonEmptyQuery(paging): NonEmptyQuery<Paging>,
     NonEmptyQuery(filter): NonEmptyQuery<Filter>,
     NonEmptyQuery(mut given): NonEmptyQuery<BTreeMap<String, String>>,
 ) -> Rendered {
     given.retain(|name, _| FILTERS.contains(&name.as_str()));
     let query: Vec<_> = given.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    let (listing, mistake) = match filter.with_times() {
+    let zone = if filter.since.is_some() || filter.until.is_some() { zone.load() } else { Zone::UTC };
+    let filter = match filter.with_whole_session(&service).await {
+        Ok(filter) => filter.with_times(&zone),
+        Err(IdError::Store(error)) => return Err(error.into()),
+        Err(mistake) => Err(mistake.to_string()),
+    };
+    let (listing, mistake) = match filter {
         Ok(filter) => (Listing::new(&service, &filter, &paging, "/activity", &query).await?, None),
         Err(mistake) => (Listing { rows: Vec::new(), newer: None, older: None }, Some(mistake)),
     };
     render(&ListPage { frame: Frame::new(&service, "Activity").await?, given, listing, mistake })
 }
 
-pub(super) async fn event(service: AdminService, id: Path<String>) -> Rendered {
-    let id = parse_id(id)?;
-    let Some((_, line)) = explanation::events(&service, id).await?.pop() else {
-        return Err(ApiError::not_found(format!(
-            "the log has no event {id}; it may be another gateway's, or retention may have removed it"
-        )));
-    };
+pub(super) async fn event(service: AdminService, zone: BrowserZone, Path(typed): Path<String>) -> Rendered {
+    let id = find_event(&service, &typed.parse().map_err(ApiError::bad)?).await?;
+    let (_, line) = explanation::events(&service, id).await?.pop().unwrap_or_default();
     let record = Record::new(&line);
     render(&EventPage {
         frame: Frame::new(&service, "Activity").await?,
@@ -179,7 +183,7 @@ pub(super) async fn event(service: AdminService, id: Path<String>) -> Rendered {
             .exists()
             .then(|| format::session_link(&record.text("session"), &record.text("principal"))),
         ending: explanation::ending(&service, id).await?,
-        sections: explanation::explain(&service, id).await?,
+        sections: explanation::explain(&service, id, &zone.load()).await?,
     })
 }
 

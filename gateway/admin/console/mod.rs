@@ -8,6 +8,7 @@ mod policy;
 mod questions;
 mod sessions;
 mod tools;
+mod zone;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::Router;
 use axum::extract::{Form, Path, State};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
@@ -26,6 +27,7 @@ use super::state::Admin;
 use frame::render;
 
 pub use format::Escaper;
+pub(super) use zone::loader;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const ASSETS: [(&str, &str, &str); 6] = [
@@ -63,11 +65,6 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
     ASSETS
         .into_iter()
         .fold(pages, |routes, (path, kind, text)| routes.route(path, get(([(CONTENT_TYPE, kind)], text))))
-}
-
-/// It holds nothing but the script that fetches the page with the browser's proof.
-pub(super) fn loader() -> Response {
-    Html(include_str!("../loader/loader.html")).into_response()
 }
 
 pub(super) fn with_error_page(mut response: Response, takes_keys: bool) -> Response {

@@ -1,16 +1,15 @@
 //! Plots of verdicts, tokens and cost, with the busiest rules and agents.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
 
 use askama::Template;
 
 use super::format;
 use super::frame::{Frame, Rendered, render};
+use super::zone::BrowserZone;
 use crate::admin::query::NonEmptyQuery;
 use crate::admin::service::AdminService;
-use crate::audit::Filter;
-use crate::event::timestamp;
+use crate::audit::{Filter, Zone};
 use crate::store::Tally;
 
 const PERIODS: [Period; 3] = [
@@ -24,8 +23,8 @@ const BUSIEST: usize = 8;
 struct Period {
     key: &'static str,
     name: &'static str,
-    bars: u64,
-    hours_per_bar: u64,
+    bars: i64,
+    hours_per_bar: i8,
 }
 
 #[derive(Template)]
@@ -59,13 +58,16 @@ struct Piece {
     amount: String,
 }
 
-pub(super) async fn page(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Filter>) -> Rendered {
+pub(super) async fn page(
+    service: AdminService,
+    zone: BrowserZone,
+    NonEmptyQuery(filter): NonEmptyQuery<Filter>,
+) -> Rendered {
     let period =
         PERIODS.into_iter().find(|own| filter.since.as_deref() == Some(own.key)).unwrap_or(PERIODS[0]);
-    let current =
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 3600 / period.hours_per_bar;
-    let start = |bar| timestamp(SystemTime::UNIX_EPOCH + Duration::from_hours(bar * period.hours_per_bar));
-    let starts: Vec<_> = (0..period.bars).rev().map(|back| start(current.saturating_sub(back))).collect();
+    // The totals are kept by the hour of UTC, and longer bars start on the viewer's clock.
+    let zone = if period.hours_per_bar > 1 { zone.load() } else { Zone::UTC };
+    let starts = zone.period_starts(period.hours_per_bar, period.bars);
     let tallies = service.tallies(&starts[0]).await?;
     let plot = |title, measure, series: &[_], write: fn(f64) -> String| {
         Plot::new(title, series, tallies.iter().filter(|tally| tally.measure == measure), &starts, write)

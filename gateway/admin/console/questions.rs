@@ -7,11 +7,12 @@ use axum::response::{IntoResponse, Response};
 use super::activity;
 use super::format;
 use super::frame::{Frame, Rendered, render};
+use super::zone::BrowserZone;
 use crate::admin::error::ApiError;
-use crate::admin::query::parse_id;
 use crate::admin::service::AdminService;
 use crate::approvals::{Passage, PreviewKind, Question, Style};
 use crate::engine::Verdict;
+use crate::event::IdStart;
 
 #[derive(Template)]
 #[template(path = "questions.html")]
@@ -31,11 +32,16 @@ pub(super) async fn all(service: AdminService) -> Rendered {
     })
 }
 
-pub(super) async fn one(service: AdminService, id: Path<String>) -> Result<Response, ApiError> {
-    let (wanted, mut questions) = (parse_id(Path(id.0.clone()))?, listed(&service).await?);
-    questions.retain(|(question, _)| question.id == wanted);
+pub(super) async fn one(
+    service: AdminService,
+    zone: BrowserZone,
+    id: Path<String>,
+) -> Result<Response, ApiError> {
+    let (start, mut questions) = (id.parse::<IdStart>().map_err(ApiError::bad)?, listed(&service).await?);
+    let wanted = start.pick(questions.iter().map(|(question, _)| question.id)).map_err(ApiError::bad)?;
+    questions.retain(|(question, _)| Some(question.id) == wanted);
     if questions.is_empty() {
-        return Ok(activity::event(service, id).await.into_response());
+        return Ok(activity::event(service, zone, id).await.into_response());
     }
     Ok(render(&Page { frame: Frame::new(&service, "Questions").await?, questions, is_single: true })
         .into_response())

@@ -5,12 +5,14 @@
 
 {
   const PROOF = "toolgate-proof";
+  const zone = `${Intl.DateTimeFormat().resolvedOptions().timeZone} ${-new Date().getTimezoneOffset()}`;
 
   /** @param {string} proof */
   const load = (proof) => {
     const request = new XMLHttpRequest();
     request.open("GET", location.href, false);
     request.setRequestHeader("x-toolgate-proof", proof);
+    request.setRequestHeader("x-toolgate-zone", zone);
     request.send();
     return request;
   };

@@ -17,7 +17,7 @@ use crate::config::Location;
 use crate::event::Id;
 use crate::policy::provenance::TrailEntry;
 use crate::server::{DataDir, local_url};
-use crate::store::{Cursor, Events, Lines, Lookup, StoreError, Trails};
+use crate::store::{Cursor, Events, IdQuery, Lines, Lookup, StoreError, Trails};
 use crate::upstream::Client;
 
 pub struct AdminClient {
@@ -91,6 +91,11 @@ impl Events for AdminClient {
         let events: Vec<Listed> = self.get(&format!("events/{id}?passages=true")).await?;
         let with_id = |own: Listed| Some((Record::new(&own.line).text("id").into_owned(), own.trail?));
         Ok(events.into_iter().filter_map(with_id).collect())
+    }
+
+    async fn ids(&self, IdQuery { of, start, principal }: IdQuery) -> Result<Vec<String>, StoreError> {
+        let given = query([("start", Some(start.as_str().to_owned())), ("principal", principal)]);
+        Ok(self.get(&format!("ids?of={}&{given}", of.name())).await?)
     }
 }
 

@@ -34,6 +34,7 @@ pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Ar
         (Config::load_with(location, &listed(&policies)?, false)?, Config::load(location).ok());
     print_warnings(&candidate, true);
     let (store, mut out) = (connector.log().await?, BufWriter::new(io::stdout()));
+    let filter = filter.with_whole_session(&*store).await?;
     let mut backtest = Backtest::new(&candidate, current.as_ref(), home());
     let (mut reader, mut progress) = (
         Reader::new(&*store, Cursor::START, Lookup { is_notable: false, ..filter.lookup() }),

@@ -2,26 +2,23 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::audit::explanation;
+use crate::audit::{Zone, explanation, find_event};
 use crate::cli::client::Connector;
 use crate::cli::output::Output;
-use crate::event::{Id, printable_line, shown};
+use crate::event::{EmptyId, IdStart, printable_line, shown};
 
-pub async fn run(connector: &Connector, id: Id, output: Output) -> Result<()> {
+pub async fn run(connector: &Connector, start: &IdStart, output: Output) -> Result<()> {
     let log = connector.log().await?;
-    let sections = explanation::explain(&*log, id).await?;
-    ensure!(
-        !sections.is_empty(),
-        "the log has no event {id}; it may be another gateway's, or retention may have removed it"
-    );
+    let id = find_event(&*log, start).await?;
     if output.json {
         let events = explanation::events(&*log, id).await?;
         return Ok(events
             .iter()
             .try_for_each(|(_, line)| writeln!(io::stdout(), "{}", printable_line(line)))?);
     }
+    let sections = explanation::explain(&*log, id, Zone::local()).await?;
     let mut out = io::stdout().lock();
     for section in sections {
         writeln!(out, "{}", shown(&section.title))?;
@@ -38,7 +35,7 @@ pub async fn run(connector: &Connector, id: Id, output: Output) -> Result<()> {
 }
 
 /// Also takes a notice's start as it was copied, such as `[toolgate 7GK2M9QX4TZB]`.
-pub fn parse_reference(text: &str) -> Result<Id, String> {
+pub fn parse_reference(text: &str) -> Result<IdStart, EmptyId> {
     let text = text.trim().trim_start_matches('[').trim_start_matches("toolgate ");
-    text.split(']').next().unwrap_or_default().parse().map_err(|error| format!("{error}"))
+    text.split(']').next().unwrap_or_default().parse()
 }

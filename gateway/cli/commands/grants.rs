@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use crate::approvals;
+use crate::audit::find_session;
 use crate::cli::client::{AuditWriter, Connector};
 use crate::cli::output::json_line;
 use crate::config::LOCAL_PRINCIPAL;
-use crate::event::{Id, shown};
+use crate::event::{IdStart, shown};
 use crate::store::Grant;
 
 #[derive(clap::Subcommand)]
@@ -25,7 +26,8 @@ pub enum Command {
     /// Take grants back, so that their calls are asked about again
     #[group(required = true, multiple = false)]
     Revoke {
-        id: Option<Id>,
+        /// Its id, or a unique start of that
+        id: Option<IdStart>,
         /// All of this session's
         #[arg(long)]
         session: Option<String>,
@@ -42,13 +44,19 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
         None => connector.store()?.decisions().grants(None, None).await?,
     };
     let (Command::List { session, .. } | Command::Revoke { session, .. }) = &command;
-    grants.retain(|grant| session.as_ref().is_none_or(|session| *session == grant.session));
+    if let Some(typed) = session {
+        let session = find_session(&*connector.log().await?, typed, None).await?;
+        grants.retain(|grant| grant.session == session);
+    }
     let text = match command {
         Command::List { json: true, .. } => json_line(&grants)?,
         Command::List { .. } if grants.is_empty() => "Nothing is remembered.".to_owned(),
         Command::List { .. } => grants.iter().map(describe).collect::<Vec<_>>().join("\n"),
         Command::Revoke { id, all, .. } => {
-            grants.retain(|grant| id.is_none_or(|id| id == grant.id));
+            if let Some(start) = id {
+                let id = start.pick(grants.iter().map(|grant| grant.id))?;
+                grants.retain(|grant| Some(grant.id) == id);
+            }
             ensure!(
                 all || !grants.is_empty(),
                 "there is no such grant; `toolgate grants list` shows those that there are"

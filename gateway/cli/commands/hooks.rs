@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::audit::{Record, explanation};
+use crate::audit::{Record, explanation, find_event};
 use crate::cli::client::Connector;
 use crate::cli::output::{json_line, print_warnings};
 use crate::config::Config;
 use crate::engine::Disk;
-use crate::event::{Id, Who, shown};
+use crate::event::{IdStart, Who, shown};
 use crate::hooks::{Dialect, EventKind, HookEvent, MergedReply, RequestInfo, Run, Runner, Schedule, ToolUse};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -32,7 +32,7 @@ pub struct Arguments {
     sample: Described,
     /// A call from the audit log, by a notice's reference or its verdict's id
     #[arg(long, value_name = "REF", conflicts_with = "call", value_parser = super::explain::parse_reference)]
-    recorded: Option<Id>,
+    recorded: Option<IdStart>,
     /// The event, by Claude Code's name for it
     #[arg(long, default_value = "PreToolUse", value_parser = parse_event)]
     event: EventKind,
@@ -51,7 +51,7 @@ pub async fn run(connector: &Connector, Command::Test(arguments): Command) -> Re
     let config = Config::load(&connector.location)?;
     print_warnings(&config, false);
     let sample = match recorded {
-        Some(reference) => recorded_call(connector, reference).await?,
+        Some(reference) => recorded_call(connector, &reference).await?,
         None => sample.read(&config)?.map_or_else(|| Sample::here(SAMPLE_COMMAND), Ok)?,
     };
     let (place, config) = (sample.place(), config.for_caller(&sample.identity));
@@ -112,9 +112,10 @@ pub async fn run(connector: &Connector, Command::Test(arguments): Command) -> Re
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
 }
 
-async fn recorded_call(connector: &Connector, id: Id) -> Result<Sample> {
-    let events = explanation::events(&*connector.log().await?, id).await?;
-    ensure!(!events.is_empty(), "the log has no event {id}");
+async fn recorded_call(connector: &Connector, start: &IdStart) -> Result<Sample> {
+    let log = connector.log().await?;
+    let id = find_event(&*log, start).await?;
+    let events = explanation::events(&*log, id).await?;
     let verdicts = events.iter().map(|(_, line)| Record::new(line)).filter(|record| record.is("verdict"));
     let verdict = verdicts.min_by_key(|verdict| verdict.text("id") != id.to_string());
     Sample::from_json(verdict.with_context(|| format!("{id} is about no call"))?.0.raw())

@@ -32,7 +32,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::client::{Connector, parse_url};
 use super::output::Output;
 use crate::config::Location;
-use crate::event::Id;
+use crate::event::IdStart;
 
 /// A proxy between coding agents and their model APIs that judges every tool call
 #[derive(Parser)]
@@ -87,9 +87,9 @@ enum Command {
     Keys(keys::Command),
     /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
     Explain {
-        /// A notice's reference, or an event's id
+        /// A notice's reference, or an event's id, or a unique start of either
         #[arg(value_name = "REF", value_parser = explain::parse_reference)]
-        reference: Id,
+        reference: IdStart,
         #[command(flatten)]
         output: Output,
     },
@@ -146,7 +146,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,
         Command::Grants(command) => grants::run(&connector()?, command).await?,
         Command::Keys(command) => keys::run(&connector()?, command).await?,
-        Command::Explain { reference, output } => explain::run(&connector()?, reference, output).await?,
+        Command::Explain { reference, output } => explain::run(&connector()?, &reference, output).await?,
         Command::Audit(command) => audit::run(&connector()?, command).await?,
         Command::Sessions(command) => sessions::run(&connector()?, command).await?,
         Command::Tools(command) => tools::run(&connector()?, command).await?,

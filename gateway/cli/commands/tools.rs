@@ -5,10 +5,11 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, ensure};
 
+use crate::audit::Zone;
 use crate::cli::client::{Connector, query};
-use crate::cli::output::{json_line, write_table};
+use crate::cli::output::{json_line, local_time, write_table};
 use crate::config::Config;
-use crate::event::{short_time, shown};
+use crate::event::shown;
 use crate::inventory::{self, Filter, Tool, Version};
 
 #[derive(clap::Subcommand)]
@@ -123,9 +124,9 @@ fn list(tools: &[Tool], out: &mut impl Write) -> io::Result<()> {
             "No such tool is known. Tools appear here once an agent's request has declared them."
         );
     }
-    let header = ["SERVER", "TOOL", "DIGEST", "PRINCIPALS", "AGENTS", "SINCE (UTC)", "LAST SEEN", "NOTES"];
+    let header = ["SERVER", "TOOL", "DIGEST", "PRINCIPALS", "AGENTS", "SINCE", "LAST SEEN", "NOTES"];
     let rows = tools.iter().map(|tool| {
-        let changed = tool.changed.as_ref().map(|time| format!("changed {}", short_time(time)));
+        let changed = tool.changed.as_ref().map(|time| format!("changed {}", local_time(time)));
         let several =
             (tool.changed.is_none() && tool.versions > 1).then(|| format!("{} versions", tool.versions));
         let notes = changed.into_iter().chain(several).chain(notes(&tool.invisible, tool.policy.as_deref()));
@@ -135,8 +136,8 @@ fn list(tools: &[Tool], out: &mut impl Write) -> io::Result<()> {
             tool.digest.clone(),
             tool.principals(),
             tool.agents(),
-            short_time(&tool.first),
-            tool.last.chars().take("2026-12-25".len()).collect(),
+            local_time(&tool.first),
+            Zone::local().date(&tool.last),
             notes.collect::<Vec<_>>().join("; "),
         ]
     });
@@ -156,8 +157,8 @@ fn show(versions: &[Version], out: &mut impl Write) -> io::Result<()> {
         lines.push(format!("{}  {}", own.name, own.digest));
         lines.extend(own.server.iter().map(|server| format!("  server   {server}")));
         lines.extend(own.used_by.iter().map(|user| {
-            let (first, last) = (short_time(&user.first), short_time(&user.last));
-            format!("  used by  {} with {}, from {first} to {last} UTC", user.principal, user.agent)
+            let (first, last) = (local_time(&user.first), local_time(&user.last));
+            format!("  used by  {} with {}, from {first} to {last}", user.principal, user.agent)
         }));
         lines.extend(notes(&own.invisible, own.policy.as_deref()).map(|note| format!("  note     {note}")));
         let mut add = |title: &str, text: &str| {

@@ -4,8 +4,9 @@ use std::io::{self, BufWriter, Stdout, Write};
 
 use anyhow::Result;
 
+use super::time::local_time;
 use crate::audit::Record;
-use crate::event::{as_cell, printable_line, short_time, shortened, shown};
+use crate::event::{as_cell, printable_line, shortened, shown};
 
 const MAX_SUMMARY_CHARS: usize = 160;
 const CSV_FIELDS: [&str; 16] = [
@@ -67,7 +68,7 @@ impl EventWriter {
     pub fn new(format: Format) -> Result<Self> {
         let mut writer = Self { format, out: BufWriter::new(io::stdout()) };
         match format {
-            Format::Table => writer.write_row(["TIME (UTC)", "ID", "AGENT", "TYPE", "OUTCOME", "WHAT"])?,
+            Format::Table => writer.write_row(["TIME", "ID", "AGENT", "TYPE", "OUTCOME", "WHAT"])?,
             Format::Csv => writer.write_cells(CSV_FIELDS.into_iter().chain(["summary", "mode"]))?,
             Format::Json => {}
         }
@@ -91,7 +92,7 @@ impl EventWriter {
             Format::Table => {
                 let record = record();
                 self.write_row([
-                    &short_time(&record.text("time")),
+                    &local_time(&record.text("time")),
                     &record.text("id"),
                     &record.text("agent"),
                     &record.text("type"),

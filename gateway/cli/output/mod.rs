@@ -5,6 +5,7 @@ mod json;
 mod progress;
 mod question;
 mod table;
+mod time;
 mod warnings;
 
 pub use events::{EventWriter, Format, FormatOptions, summary};
@@ -12,4 +13,5 @@ pub use json::{Output, json_line};
 pub use progress::Progress;
 pub use question::{describe_question, trail_facts};
 pub use table::write_table;
+pub use time::local_time;
 pub use warnings::{not_in_force, print_warnings};

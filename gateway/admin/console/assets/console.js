@@ -10,7 +10,7 @@ const TIME_STYLES = {
   today: { hour: "2-digit", minute: "2-digit", second: "2-digit" },
   moment: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
   hour: { weekday: "short", hour: "2-digit", minute: "2-digit" },
-  day: { month: "short", day: "numeric", timeZone: "UTC" },
+  day: { month: "short", day: "numeric" },
 };
 
 const tabs = new BroadcastChannel("toolgate");

@@ -2,6 +2,8 @@
 
 // loader.js stores it at sign-in.
 const PROOF = "toolgate-proof";
+// A time in a filter is the person's, wherever the gateway is.
+const ZONE = `${Intl.DateTimeFormat().resolvedOptions().timeZone} ${-new Date().getTimezoneOffset()}`;
 
 /** Fires "questions" whenever those that wait may have changed. */
 export const news = new EventTarget();
@@ -12,7 +14,7 @@ export const news = new EventTarget();
  */
 export async function get(address) {
   const proof = localStorage.getItem(PROOF) ?? "";
-  const response = await fetch(address, { headers: { "x-toolgate-proof": proof } });
+  const response = await fetch(address, { headers: { "x-toolgate-proof": proof, "x-toolgate-zone": ZONE } });
   // A tab that is left open would have a refusal logged at every poll.
   if (response.status === 401 && localStorage.getItem(PROOF) === proof) localStorage.removeItem(PROOF);
   return response;

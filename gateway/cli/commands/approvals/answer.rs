@@ -1,10 +1,27 @@
 //! Sending an answer to the gateway.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::approvals::{Answer, Question};
 use crate::cli::client::AdminClient;
-use crate::event::Id;
+use crate::event::{Id, IdStart};
+use crate::store::{Events, IdKind, IdQuery};
+
+/// One that waits, or else one that has ended, so that the gateway's refusal can say how.
+pub async fn find_question(gateway: &AdminClient, start: &IdStart) -> Result<Id> {
+    if let Some(id) = start.whole() {
+        return Ok(id);
+    }
+    if let Some(id) = start.pick(gateway.get::<Vec<Question>>("questions").await?.iter().map(|own| own.id))? {
+        return Ok(id);
+    }
+    let ended =
+        gateway.ids(IdQuery { of: IdKind::Question, start: start.in_capitals(), principal: None }).await?;
+    let ended = start.pick(ended.iter().filter_map(|id| id.parse().ok())).ok().flatten();
+    ended.with_context(|| {
+        format!("no question {start} is waiting; `toolgate approvals list` shows those that are")
+    })
+}
 
 /// Returns what has come of it, as a sentence.
 pub async fn send_answer(gateway: &AdminClient, id: Id, answer: Answer) -> Result<String> {

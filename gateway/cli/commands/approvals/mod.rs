@@ -12,8 +12,9 @@ use anyhow::Result;
 use crate::approvals::{Answer, Question};
 use crate::cli::client::Connector;
 use crate::cli::output::{describe_question, json_line};
-use crate::event::Id;
+use crate::event::IdStart;
 
+use answer::find_question;
 pub use answer::send_answer;
 
 #[derive(clap::Subcommand)]
@@ -28,16 +29,16 @@ pub enum Command {
     Watch,
     /// Let a call run
     Allow {
-        /// The question's, as `toolgate approvals list` shows it
-        id: Id,
+        /// The question's, as `toolgate approvals list` shows it, or a unique start of that
+        id: IdStart,
         /// Allow the same for the rest of the agent's session
         #[arg(long)]
         remember: bool,
     },
     /// Refuse a call
     Deny {
-        /// The question's, as `toolgate approvals list` shows it
-        id: Id,
+        /// The question's, as `toolgate approvals list` shows it, or a unique start of that
+        id: IdStart,
         /// What the model is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -53,11 +54,15 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
         Command::Watch => return watch::watch(connector).await,
         Command::List { json: true } => json_line(&gateway.get::<Vec<Question>>("questions").await?)?,
         Command::List { .. } => list(&gateway.get::<Vec<Question>>("questions").await?),
-        Command::Allow { id, remember } => send_answer(gateway, id, Answer::Allow { remember }).await?,
-        Command::Deny { id, reason, halt: false } => {
-            send_answer(gateway, id, Answer::Deny { reason }).await?
+        Command::Allow { id, remember } => {
+            send_answer(gateway, find_question(gateway, &id).await?, Answer::Allow { remember }).await?
         }
-        Command::Deny { id, reason, .. } => send_answer(gateway, id, Answer::Halt { reason }).await?,
+        Command::Deny { id, reason, halt: false } => {
+            send_answer(gateway, find_question(gateway, &id).await?, Answer::Deny { reason }).await?
+        }
+        Command::Deny { id, reason, .. } => {
+            send_answer(gateway, find_question(gateway, &id).await?, Answer::Halt { reason }).await?
+        }
     };
     Ok(writeln!(io::stdout(), "{text}")?)
 }

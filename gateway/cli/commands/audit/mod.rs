@@ -99,6 +99,7 @@ fn is_listed(filter: &Filter, format: Format, line: &str) -> bool {
 }
 
 async fn list(store: &dyn Events, Selection { filter, format }: Selection, usual: Format) -> Result<()> {
+    let filter = filter.with_whole_session(store).await?;
     let (mut writer, mut reader) =
         (EventWriter::new(format.or(usual))?, Reader::new(store, Cursor::START, filter.lookup()));
     let mut progress = Progress::through(store, "Reading", true).await?;
@@ -112,6 +113,7 @@ async fn list(store: &dyn Events, Selection { filter, format }: Selection, usual
 }
 
 async fn tail(store: &dyn Events, Selection { filter, format }: Selection, count: usize) -> Result<()> {
+    let filter = filter.with_whole_session(store).await?;
     let (mut writer, end) =
         (EventWriter::new(format.or(Format::Table))?, first_position(store, Cursor::END).await?);
     let (mut earlier, mut start) = (Reader::new(store, Cursor::Before(end + 1), filter.lookup()), end);

@@ -8,14 +8,14 @@ use std::num::NonZeroU64;
 use anyhow::{Result, bail};
 
 use crate::admin::{SessionKey, StopResponse};
-use crate::audit::Origin;
+use crate::audit::{Origin, find_session};
 use crate::cli::client::{AuditWriter, Connector, query};
-use crate::cli::output::{Output, json_line, trail_facts, write_table};
+use crate::cli::output::{Output, json_line, local_time, trail_facts, write_table};
 use crate::config::{Config, home};
 use crate::event;
-use crate::event::{printable_line, short_time, shown};
+use crate::event::{IdStart, printable_line, shown};
 use crate::replay::{Fork, fork};
-use crate::store::{Captured, Session, SessionQuery, Store, Uncaptured};
+use crate::store::{Captured, Events, IdKind, IdQuery, Session, SessionQuery, Store, Uncaptured};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,7 +33,7 @@ pub enum Command {
     },
     /// Show a session's timeline, with each sub-agent under its parent
     Show {
-        /// Its id, as `toolgate sessions list` shows it
+        /// Its id, as `toolgate sessions list` shows it, or a unique start of that
         session: String,
         #[command(flatten)]
         output: Output,
@@ -65,8 +65,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct CapturedRequest {
-    /// The id that the agent sent
-    session: String,
+    /// The id that the agent sent, or a unique start of that
+    session: IdStart,
     /// From 1, hidden rounds included
     #[arg(value_name = "N")]
     number: NonZeroU64,
@@ -79,20 +79,21 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
             list(find(connector, principal, agent, limit).await?, json, &mut out)?
         }
         Command::Stop(target) => {
-            connector.admin().await?.post::<StopResponse>("sessions/stop", &target).await?;
-            writeln!(out, "Stopped, until `toolgate sessions resume`.")?
+            let named = stop_or_resume(connector, "sessions/stop", target).await?;
+            writeln!(out, "Stopped{named}, until `toolgate sessions resume`.")?
         }
         Command::Resume(target) => {
-            connector.admin().await?.post::<StopResponse>("sessions/resume", &target).await?;
-            writeln!(out, "Resumed.")?
+            let named = stop_or_resume(connector, "sessions/resume", target).await?;
+            writeln!(out, "Resumed{named}.")?
         }
         Command::Show { session, output } => {
-            timeline::show(&*connector.log().await?, session, output, &mut out).await?
+            timeline::show(&*connector.log().await?, &session, output, &mut out).await?
         }
         Command::Request { which, reply: false } => {
-            out.write_all(&captured(&connector.store()?, &which).await?.body)?
+            out.write_all(&captured(&connector.store()?, &which).await?.1.body)?
         }
-        Command::Request { which, reply: true } => match captured(&connector.store()?, &which).await?.reply {
+        Command::Request { which, reply: true } => match captured(&connector.store()?, &which).await?.1.reply
+        {
             Some(reply) => writeln!(out, "{}", printable_line(&String::from_utf8_lossy(&reply)))?,
             None => bail!("that request got no whole reply from a model"),
         },
@@ -101,6 +102,15 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
         }
     }
     Ok(out.flush()?)
+}
+
+/// Returns a space and the session's id, if only its start was typed.
+async fn stop_or_resume(connector: &Connector, route: &str, typed: SessionKey) -> Result<String> {
+    let gateway = connector.admin().await?;
+    let session = find_session(&gateway, &typed.session, typed.principal.clone()).await?;
+    let named = if session == typed.session { String::new() } else { format!(" {}", shown(&session)) };
+    gateway.post::<StopResponse>(route, &SessionKey { session, ..typed }).await?;
+    Ok(named)
 }
 
 async fn find(
@@ -125,11 +135,11 @@ async fn send_again(
     out: &mut impl Write,
 ) -> Result<()> {
     let location = &connector.location;
-    let (config, request) = (Config::load(location)?, captured(&connector.store()?, which).await?);
+    let (config, (session, request)) = (Config::load(location)?, captured(&connector.store()?, which).await?);
     let Fork { text, calls } =
         fork(&config, request, model.as_deref(), prompt.as_deref(), home().as_deref()).await?;
     let writer = AuditWriter::new(location);
-    let event = writer.event(event::Fork { request: which.number.get(), model }).in_session(&which.session);
+    let event = writer.event(event::Fork { request: which.number.get(), model }).in_session(&session);
     writer.commit(&connector.store()?, vec![event.into()]).await?;
     text.lines().try_for_each(|line| writeln!(out, "{}", shown(line)))?;
     for (call, verdict) in calls {
@@ -145,9 +155,15 @@ async fn send_again(
     Ok(())
 }
 
-async fn captured(store: &Store, CapturedRequest { session, number }: &CapturedRequest) -> Result<Captured> {
-    match store.captures().get(session.clone(), number.get()).await? {
-        Ok(captured) => Ok(captured),
+/// With the whole id of its session, or of its sub-agent.
+async fn captured(store: &Store, which: &CapturedRequest) -> Result<(String, Captured)> {
+    let (start, mut ids) = (&which.session, Vec::new());
+    for of in [IdKind::Session, IdKind::SubAgent] {
+        ids.extend(store.ids(IdQuery { of, start: start.clone(), principal: None }).await?);
+    }
+    let session = start.pick_text(ids)?.unwrap_or_else(|| start.as_str().to_owned());
+    match store.captures().get(session.clone(), which.number.get()).await? {
+        Ok(captured) => Ok((session, captured)),
         Err(Uncaptured(0)) => bail!(
             "nothing is captured of that session; check its id with `toolgate sessions list`, and set `capture = true` under [audit]"
         ),
@@ -162,23 +178,14 @@ fn list(sessions: Vec<Session>, as_json: bool, out: &mut impl Write) -> Result<(
     if sessions.is_empty() {
         return Ok(writeln!(out, "No session is logged. Start one with `toolgate run -- AGENT`.")?);
     }
-    let header = [
-        "LAST SEEN (UTC)",
-        "SESSION",
-        "PRINCIPAL",
-        "AGENT",
-        "REQUESTS",
-        "CALLS",
-        "REFUSED",
-        "TOKENS",
-        "FOLDER",
-    ];
+    let header =
+        ["LAST SEEN", "SESSION", "PRINCIPAL", "AGENT", "REQUESTS", "CALLS", "REFUSED", "TOKENS", "FOLDER"];
     let rows = sessions.into_iter().map(|own| {
         let [requests, calls, stopped, tokens] =
             [own.requests, own.calls, own.stopped, own.input_tokens + own.output_tokens]
                 .map(|count| count.to_string());
         [
-            short_time(&own.last),
+            local_time(&own.last),
             own.session,
             own.principal,
             own.agent,

@@ -5,9 +5,9 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use crate::audit::{Reader, Record};
-use crate::cli::output::{Output, summary};
-use crate::event::{printable_line, short_time, shown};
+use crate::audit::{Reader, Record, find_session};
+use crate::cli::output::{Output, local_time, summary};
+use crate::event::{printable_line, shown};
 use crate::store::{Cursor, Events, Lookup};
 
 enum Entry {
@@ -15,7 +15,8 @@ enum Entry {
     SubAgent(String),
 }
 
-pub async fn show(store: &dyn Events, session: String, output: Output, out: &mut impl Write) -> Result<()> {
+pub async fn show(store: &dyn Events, typed: &str, output: Output, out: &mut impl Write) -> Result<()> {
+    let session = find_session(store, typed, None).await?;
     // By agent. The main one has no id.
     let mut timelines: HashMap<String, Vec<Entry>> = HashMap::from([(String::new(), Vec::new())]);
     let (mut reader, mut requests) =
@@ -39,7 +40,7 @@ pub async fn show(store: &dyn Events, session: String, output: Output, out: &mut
         };
         let text = format!(
             "{}  {}  {kind:<12}  {:<10}  {}",
-            short_time(&record.text("time")),
+            local_time(&record.text("time")),
             record.text("id"),
             record.shown_outcome(),
             summary(record)
