@@ -39,6 +39,7 @@ paths:
               properties:
                 answer: {enum: [allow, deny, halt]}
                 remember: {type: boolean, description: With allow. The same is allowed for the rest of the session.}
+                always: {type: boolean, description: "With allow. It stores the exceptions in the question's `always`, and gets 400 if that is null."}
                 reason: {type: [string, "null"], description: With deny or halt. The model is told.}
       responses:
         "200": {description: The question, content: {application/json: {schema: {$ref: "#/components/schemas/Question"}}}}
@@ -140,6 +141,21 @@ paths:
       responses:
         "200": {description: The grant, content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}}
         default: *problem
+  /api/exceptions:
+    get:
+      summary: The exceptions in files, and then the stored ones. A member gets those that are for them.
+      responses:
+        "200": {description: The exceptions, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Exception"}}}}}
+        default: *problem
+  /api/exceptions/{id}/confirm:
+    post:
+      summary: Let a stored exception hold beyond its session. For its principal and for admins.
+      parameters: [*id]
+      responses: &exception
+        "200": {description: The exception as it was, content: {application/json: {schema: {$ref: "#/components/schemas/Exception"}}}}
+        default: *problem
+  /api/exceptions/{id}/remove:
+    post: {summary: Remove a stored exception. For its principal and for admins., parameters: [*id], responses: *exception}
   /api/tools:
     get:
       summary: The tools that requests have declared, by server and name
@@ -328,6 +344,17 @@ components:
         trail: {$ref: "#/components/schemas/Trail"}
         remembers: {$ref: "#/components/schemas/Scopes"}
         not_remembered: {type: [string, "null"], description: Why a yes cannot be remembered.}
+        always:
+          description: What "Always allow" would store, or null where it is not offered.
+          type: [object, "null"]
+          required: [covers, project, exceptions]
+          properties:
+            covers: {type: string, description: One sentence. Show it to the person before they answer.}
+            project: *text
+            exceptions:
+              type: array
+              items: {type: object, properties: {key: *text, rule: *text, tool: *text, action: *text, path: *text, lasts_seconds: {type: [integer, "null"]}}}
+        not_always: {type: [string, "null"], description: Why it is not offered.}
     Trail:
       description: Where the names in a call came from.
       type: array
@@ -373,6 +400,27 @@ components:
       type: object
       required: [id, time, principal, session, tool, action, path]
       properties: {id: *text, time: *text, principal: *text, session: *text, tool: *text, action: *text, path: *text}
+    Exception:
+      type: object
+      required: [id, state, rule, covers, projects, groups, principals, expires, last_used, source]
+      properties:
+        id: *text
+        state: {enum: [active, unconfirmed, expired, forbidden]}
+        rule: *text
+        covers: {type: string, description: "The actions that it is for, in words."}
+        match: *texts
+        commands: *texts
+        destinations: *texts
+        projects: *texts
+        groups: *texts
+        principals: *texts
+        expires: *maybe
+        last_used: *maybe
+        source: {type: [string, "null"], description: "Its file and line, or null for a stored one."}
+        reason: *maybe
+        created: *maybe
+        answered_by: *maybe
+        session: {type: [string, "null"], description: The one in which it holds while it is unconfirmed.}
     ToolUsers:
       type: array
       items:

@@ -13,12 +13,14 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
+use super::exceptions;
 use super::keys::{IssuedKey, NewKey, Revocation};
 use super::messages::{SessionKey, SignInLink, Status, StopResponse};
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
 use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
 use super::service::{AdminService, version_of};
 use super::state::Admin;
+use crate::approvals::exceptions::{Edit, ListedException};
 use crate::approvals::{Answer, Question};
 use crate::audit::{Filter, Record, Zone};
 use crate::config::Role;
@@ -49,6 +51,9 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/sessions/resume", post(|service, target| set_stopped(service, target, false)))
         .route("/grants", get(grants))
         .route("/grants/{id}/revoke", post(revoke))
+        .route("/exceptions", get(list_exceptions))
+        .route("/exceptions/{id}/confirm", post(|service, id| edit_exception(service, id, Edit::Confirm)))
+        .route("/exceptions/{id}/remove", post(|service, id| edit_exception(service, id, Edit::Remove)))
         .route("/tools", get(tools))
         .route("/tool-versions", get(tool_versions))
         .route("/tallies", get(tallies))
@@ -174,6 +179,14 @@ async fn grants(
 
 async fn revoke(service: AdminService, id: Path<String>) -> Reply<Grant> {
     service.revoke(parse_id(id)?).await.map(Json)
+}
+
+async fn list_exceptions(service: AdminService) -> Reply<Vec<ListedException>> {
+    exceptions::list(&service).await.map(Json)
+}
+
+async fn edit_exception(service: AdminService, id: Path<String>, edit: Edit) -> Reply<ListedException> {
+    exceptions::edit(&service, &id, edit).await.map(Json)
 }
 
 async fn tools(

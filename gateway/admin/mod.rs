@@ -4,6 +4,7 @@ mod api;
 mod authenticate;
 mod console;
 mod error;
+mod exceptions;
 mod headers;
 mod keys;
 mod messages;

@@ -95,13 +95,22 @@ impl AdminService {
     }
 
     pub async fn answer(&self, id: Id, answer: &Answer) -> Result<Question, ApiError> {
-        let by = Answerer { answered_by: self.viewer.identity.principal.clone(), via: self.viewer.via };
+        let by = Answerer {
+            answered_by: self.viewer.identity.principal.clone(),
+            via: self.viewer.via,
+            is_proven: true,
+        };
         let question = self.questions().await?.into_iter().find(|question| question.id == id);
         if let Some(question) = question.as_ref().filter(|question| !self.may_answer(question)) {
             return Err(ApiError::forbidden(format!(
                 "only {} or an admin can answer that",
                 question.answerers()
             )));
+        }
+        if let Some(question) = question.as_ref().filter(|own| own.always.is_none())
+            && let Answer::Allow { always: true, .. } = answer
+        {
+            return Err(ApiError::bad(question.why_not_always()));
         }
         if let Some(question) = question
             && question

@@ -1,5 +1,7 @@
 //! Questions for a person, their answers, and the grants that remember them.
 
+mod always;
+pub mod exceptions;
 mod preview;
 
 use std::sync::LazyLock;
@@ -13,8 +15,9 @@ use crate::event::{self, Event, Id, Kind, Stamp, TraceIds, Who, parse_timestamp,
 use crate::json::JsonBuf;
 use crate::policy::action::Scope;
 use crate::policy::provenance::TrailEntry;
-use crate::store::{Change, Events, Grant, Granted, Store, StoreError, trail_record};
+use crate::store::{Change, Events, ExceptionChange, Grant, Granted, Store, StoreError, trail_record};
 
+pub use always::{AlwaysOffer, Owner};
 pub use preview::{CallPreview, Passage, PreviewKind, Style};
 
 pub static KEY: LazyLock<Regex> =
@@ -55,6 +58,10 @@ pub struct Question {
     pub remembers: Vec<Scope>,
     /// Why a yes cannot be remembered.
     pub not_remembered: Option<String>,
+    /// What "Always allow" would store. `None` where it is not offered.
+    pub always: Option<AlwaysOffer>,
+    /// Why it is not.
+    pub not_always: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +70,9 @@ pub enum Answer {
     Allow {
         #[serde(default)]
         remember: bool,
+        /// It stores the question's offer, if there is one.
+        #[serde(default)]
+        always: bool,
     },
     Deny {
         reason: Option<String>,
@@ -82,6 +92,8 @@ pub struct Answerer {
     pub answered_by: String,
     /// What they answered with.
     pub via: &'static str,
+    /// Without proof that a person has answered, an "Always allow" holds for the session until it is confirmed.
+    pub is_proven: bool,
 }
 
 impl Question {
@@ -113,6 +125,12 @@ impl Question {
         } else {
             format!("somebody in {}", groups.join(" and in "))
         }
+    }
+
+    /// For somebody who wants "Always allow" where it is not offered.
+    pub fn why_not_always(&self) -> String {
+        let why = self.not_always.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
+        format!(r#""Always allow" is not offered for this call{why}"#)
     }
 
     pub fn time_left(&self) -> Duration {
@@ -163,10 +181,11 @@ impl Question {
         answer: &Answer,
         by: Option<&Answerer>,
     ) -> Result<Option<Answer>, StoreError> {
-        let mut event = self.event(stamp, answer.logged(by));
+        let mut event = self.event(stamp, answer.logged(by, self.always.is_some()));
         event.header.via = by.map(|by| by.via.to_owned());
         let mut changes = vec![event.into()];
-        for scope in self.remembers.iter().filter(|_| *answer == Answer::Allow { remember: true }) {
+        for scope in self.remembers.iter().filter(|_| matches!(answer, Answer::Allow { remember: true, .. }))
+        {
             let key = Grant::key(&self.principal, &self.session, scope);
             let event = self.event(stamp, Kind::Grant(scope.clone()));
             let Scope { tool, action, path } = scope.clone();
@@ -180,6 +199,14 @@ impl Question {
                 path: stamp.mask(&path).unwrap_or(path),
             };
             changes.extend([event.into(), Change::Grant(key, grant)]);
+        }
+        if let (Answer::Allow { always: true, .. }, Some(offer), Some(by)) = (answer, &self.always, by) {
+            let session = (!by.is_proven).then_some(&*self.session);
+            for exception in offer.exceptions(&self.principal, &by.answered_by, session) {
+                let mut event = self.event(stamp, Kind::Exception(exceptions::details(&exception).into()));
+                event.header.id = exception.id;
+                changes.extend([event.into(), Change::Exception(ExceptionChange::Add(exception.into()))]);
+            }
         }
         store
             .questions()
@@ -209,6 +236,10 @@ impl Question {
 }
 
 impl Answer {
+    pub const ALLOW_ONCE: Self = Self::Allow { remember: false, always: false };
+    pub const ALLOW_FOR_SESSION: Self = Self::Allow { remember: true, always: false };
+    pub const ALLOW_ALWAYS: Self = Self::Allow { remember: false, always: true };
+
     /// As the log has it.
     pub fn name(&self) -> &'static str {
         match self {
@@ -220,15 +251,16 @@ impl Answer {
         }
     }
 
-    fn logged(&self, by: Option<&Answerer>) -> event::Answer {
+    fn logged(&self, by: Option<&Answerer>, has_offer: bool) -> event::Answer {
         let (remember, reason) = match self {
-            Self::Allow { remember } => (Some(*remember), None),
+            Self::Allow { remember, .. } => (Some(*remember), None),
             Self::Deny { reason } | Self::Halt { reason } => (None, reason.clone()),
             Self::TimedOut | Self::Cancelled => (None, None),
         };
         event::Answer {
             answer: self.name(),
             remember,
+            always: has_offer && matches!(self, Self::Allow { always: true, .. }),
             reason,
             answered_by: by.map(|by| by.answered_by.clone()),
         }

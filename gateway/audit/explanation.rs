@@ -53,9 +53,13 @@ pub async fn ending(store: &dyn Events, question: Id) -> Result<Option<QuestionO
         reason if reason.is_empty() => String::new(),
         reason => format!(": {}", shortened(&reason, MAX_REASON_CHARS)),
     };
-    let is_remembered = answer.0.get("remember").is_true();
+    let lasting = match answer.0.fields(["always", "remember"]).map(Json::is_true) {
+        [true, _] => " always",
+        [_, true] => " for the session",
+        _ => "",
+    };
     if kind == "allow" && verdict.is_none_or(|verdict| verdict.text("effect") != "allow") {
-        let yes = format!("{by} ({via}) said yes{}", if is_remembered { " for the session" } else { "" });
+        let yes = format!("{by} ({via}) said yes{lasting}");
         let text = match verdict {
             Some(verdict) => format!("Never released, although {yes}{}.", reason(verdict)),
             None => format!("Not released so far, although {yes}."),
@@ -63,7 +67,7 @@ pub async fn ending(store: &dyn Events, question: Id) -> Result<Option<QuestionO
         return Ok(Some(QuestionOutcome { text, is_pending: verdict.is_none() }));
     }
     let what = match &*kind {
-        "allow" if is_remembered => "Allowed for the session",
+        "allow" if !lasting.is_empty() => &format!("Allowed{lasting}"),
         "allow" => "Allowed once",
         "deny" => "Denied",
         "halt" => "The turn was stopped",
@@ -194,6 +198,16 @@ fn call(
         section.add("when", rule.text("when"));
     }
     section.add("observed", verdict.0.get("observed").items().map(Json::text).collect::<Vec<_>>().join(", "));
+    for used in verdict.0.get("exceptions").items().map(Record) {
+        let from =
+            if used.0.get("source").exists() { used.text("source") } else { "an \"Always allow\"".into() };
+        let reason =
+            if used.0.get("reason").exists() { format!(": {}", used.text("reason")) } else { String::new() };
+        section.add(
+            "exception",
+            format!("{} lifts {}, from {from}{reason}", used.text("id"), used.text("rule")),
+        );
+    }
     section.add_trail(verdict, trails);
     for record in its.iter().copied() {
         match &*record.text("type") {
@@ -289,7 +303,11 @@ fn answer(record: Record<'_>, time: &str) -> String {
         .get("answered_by")
         .exists()
         .then(|| format!(" by {} ({})", record.text("answered_by"), record.text("via")));
-    let remembered = if record.0.get("remember").is_true() { ", and remembered" } else { "" };
+    let remembered = match record.0.fields(["always", "remember"]).map(Json::is_true) {
+        [true, _] => ", and stored as an exception",
+        [_, true] => ", and remembered",
+        _ => "",
+    };
     let reason = Some(record.text("reason"))
         .filter(|text| !text.is_empty())
         .map(|text| format!(": {text}"))
@@ -309,6 +327,7 @@ fn decider(by: &str) -> &str {
         "input" => "its input, which is invalid, cut off or past a limit",
         "hook" => "a hook",
         "grant" => "an earlier answer that was remembered",
+        "exception" => "an earlier answer of \"Always allow\"",
         "person" => "a person",
         "yolo" => "yolo mode",
         "no_answer" => "the lack of an answer",

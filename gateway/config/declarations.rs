@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::schema::Listing;
 use super::source::{Invalid, Source};
 use crate::hooks::Hook;
+use crate::policy::exception::Exception;
 use crate::policy::lazy_regex::LazyRegex;
 use crate::policy::pattern::Pattern;
 use crate::policy::provenance::Sources;
@@ -46,6 +47,7 @@ pub struct Declarations {
     pub unreadable: Option<Effect>,
     pub refused_provider_tools: Vec<String>,
     pub rules: Vec<(Rule, RuleSource)>,
+    pub exceptions: Vec<DeclaredException>,
     pub hooks: Vec<Hook>,
     pub loop_exemptions: Vec<Pattern>,
     pub sources: Sources,
@@ -54,6 +56,15 @@ pub struct Declarations {
     pub secret_exceptions: Vec<LazyRegex>,
     pub has_secrets_pack: bool,
     pub warnings: Vec<FileWarning>,
+    /// Those in toolgate's own format.
+    pub(super) own_files: Vec<Arc<Source>>,
+}
+
+/// An exception whose rule has yet to be found.
+pub struct DeclaredException {
+    pub exception: Exception,
+    pub(super) source: Arc<Source>,
+    pub(super) rule_span: Range<usize>,
 }
 
 /// Where a rule is written, with its examples.

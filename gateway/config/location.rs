@@ -25,6 +25,8 @@ pub(super) struct FileReader<'a> {
     pub before_read: &'a mut dyn FnMut(&Path),
     /// The rules' examples are to be run.
     pub is_tested: bool,
+    /// Other files stand in for the listed ones, so a rule that is named may be missing.
+    pub is_partial: bool,
 }
 
 impl FileReader<'_> {

@@ -22,6 +22,7 @@ use crate::agents::Profiles;
 use crate::event::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Layers;
+use crate::policy::exception::Exception;
 use crate::policy::file_denies::FileDeny;
 use crate::policy::loops::Loops;
 use crate::policy::provenance::Sources;
@@ -39,6 +40,7 @@ pub struct Config {
     pub auth: Arc<Auth>,
     pub mode: Mode,
     pub policy: Layers,
+    pub exceptions: Vec<Arc<Exception>>,
     pub hooks: Hooks,
     pub scoping: Arc<Scoping>,
     pub quotas: Arc<[Quota]>,
@@ -72,7 +74,10 @@ impl Config {
     ) -> Result<Self, Invalid> {
         before_read(&location.path);
         let (file, source) = location.read()?;
-        Self::build(file, FileReader { location, config: &source, before_read, is_tested: false })
+        Self::build(
+            file,
+            FileReader { location, config: &source, before_read, is_tested: false, is_partial: false },
+        )
     }
 
     /// With `policies` in place of the listed ones, if it has any. Overrides for other rules are left out,
@@ -85,7 +90,16 @@ impl Config {
                 file.policies =
                     Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
             }
-            Self::build(file, FileReader { location, config: &source, before_read: &mut |_| {}, is_tested })
+            Self::build(
+                file,
+                FileReader {
+                    location,
+                    config: &source,
+                    before_read: &mut |_| {},
+                    is_tested,
+                    is_partial: !policies.is_empty(),
+                },
+            )
         };
         let as_written = load(&|_| false)?;
         if is_tested {
@@ -111,6 +125,12 @@ impl Config {
             auth: file.auth.into(),
             mode: file.mode,
             policy: Layers(vec![(0, Arc::clone(&scoping.layers[0].policy))]),
+            exceptions: scoping
+                .exceptions
+                .iter()
+                .filter(|own| own.terms.is_for_everyone())
+                .cloned()
+                .collect(),
             hooks: scoping.layers[0].hooks.clone(),
             scoping: scoping.into(),
             quotas: file.quotas.into(),
@@ -136,7 +156,7 @@ impl Config {
         Self::load(location).map_or_else(|_| Stamp::new("", Arc::default()), |config| config.stamp)
     }
 
-    /// With the files and the mode that are scoped to the caller.
+    /// With the files, the exceptions and the mode that are scoped to the caller.
     pub fn for_caller(&self, identity: &Identity) -> Cow<'_, Self> {
         let mut view = Cow::Borrowed(self);
         for (number, layer) in self.scoping.layers.iter().enumerate() {
@@ -147,6 +167,11 @@ impl Config {
                 if layer.has_secrets_pack {
                     view.secrets = Arc::clone(&self.scoping.secrets_with_pack);
                 }
+            }
+        }
+        for exception in self.scoping.exceptions.iter().filter(|own| !own.terms.is_for_everyone()) {
+            if exception.terms.is_for(&identity.principal, &identity.groups) {
+                view.to_mut().exceptions.push(Arc::clone(exception));
             }
         }
         let modes = self.scoping.modes.iter().filter(|(audience, _)| audience.has(identity));
@@ -185,13 +210,15 @@ impl Config {
         let layers = self.scoping.layers.iter().map(|layer| &layer.audience.groups);
         let modes = self.scoping.modes.iter().map(|(audience, _)| &audience.groups);
         let quotas = self.quotas.iter().map(|quota| &quota.groups);
-        layers.chain(modes).chain(quotas).any(|groups| !groups.is_empty())
+        let exceptions = self.scoping.exceptions.iter().map(|own| &own.terms.groups);
+        layers.chain(modes).chain(quotas).chain(exceptions).any(|groups| !groups.is_empty())
     }
 
     /// Ready to print.
     pub fn warnings(&self, with_shadows: bool) -> Vec<String> {
         let layers = self.scoping.layers.iter();
-        let of_files = layers.flat_map(|layer| layer.sources.warnings(&layer.policy, with_shadows));
+        let of_files = layers
+            .flat_map(|layer| layer.sources.warnings(&layer.policy, &self.scoping.exceptions, with_shadows));
         of_files
             .chain(self.missing_scripts().into_iter().map(|message| format!("warning: {message}")))
             .collect()

@@ -15,6 +15,7 @@ use crate::hooks::EventKind;
 use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::condition::Requester;
+use crate::policy::exception::{Exceptions, FollowLinks};
 use crate::policy::path::Place;
 use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
@@ -181,7 +182,11 @@ impl<'a> Engine<'a> {
         self.principal == LOCAL_PRINCIPAL
     }
 
-    fn query<'q>(&'q self, part: &'q Part, roots: &'q Roots) -> Query<'q> {
+    pub(super) fn follow_links(&self) -> Option<FollowLinks> {
+        self.is_local().then_some(|path, budget| Disk::default().followed_path(path, budget))
+    }
+
+    pub(super) fn query<'q>(&'q self, part: &'q Part, roots: &'q Roots) -> Query<'q> {
         // An unreadable program could call any tool.
         let is_open =
             |action: &Action| action.unreadable.is_some() && matches!(action.target, Target::Call { .. });
@@ -195,6 +200,11 @@ impl<'a> Engine<'a> {
             provenance: self.provenance,
             declared: self.declared,
             is_hooked,
+            exceptions: Exceptions {
+                all: &self.config.exceptions,
+                layer: 0,
+                follow_links: self.follow_links(),
+            },
         }
     }
 }

@@ -84,6 +84,9 @@ impl Judgement {
         let mut observed: Vec<_> = parts.iter().flat_map(|verdict| &verdict.observed).cloned().collect();
         observed.sort();
         observed.dedup();
+        let mut exceptions: Vec<_> = parts.iter().flat_map(|verdict| &verdict.exceptions).cloned().collect();
+        exceptions.sort();
+        exceptions.dedup();
         let asking_parts: Vec<_> = (0..parts.len()).filter(|at| parts[*at].effect == Effect::Ask).collect();
         let asking = || asking_parts.iter().map(|at| &parts[*at]);
         let mut raised = AskOrigin::default();
@@ -93,6 +96,8 @@ impl Judgement {
             raised,
             actions: self.listed_actions.clone(),
             asked: asking().flat_map(|verdict| &verdict.asked).cloned().collect(),
+            asked_by_rule: asking().flat_map(|verdict| &verdict.asked_by_rule).cloned().collect(),
+            exceptions,
             ask_reasons: asking().flat_map(|verdict| &verdict.ask_reasons).cloned().collect(),
             is_unreadable: parts.iter().any(|verdict| verdict.by == Decider::Unreadable),
             ruling: rulings.max_by_key(|(effect, found)| (*effect, found.is_some())).cloned(),

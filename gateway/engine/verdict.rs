@@ -7,6 +7,7 @@ pub use crate::event::Decider;
 use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
 use crate::policy::action::{Location, Part, Scope};
+use crate::policy::exception::{AskedAction, ExceptionUse};
 use crate::policy::pattern::Pattern;
 use crate::policy::provenance::{Assessed, TrailEntry};
 use crate::policy::roots::Roots;
@@ -38,6 +39,10 @@ pub struct Verdict {
     pub actions: Vec<Scope>,
     /// What grants would have to cover to answer an ask. No grant covers a `None`.
     pub asked: Vec<Option<Scope>>,
+    /// The same for stored exceptions.
+    pub asked_by_rule: Vec<Option<AskedAction>>,
+    /// Those that have lifted a rule.
+    pub exceptions: Vec<ExceptionUse>,
     pub raised: AskOrigin,
     /// Every reason for an ask, each with its rule. They may repeat.
     pub ask_reasons: Vec<String>,
@@ -112,6 +117,8 @@ impl Verdict {
             later_rule: None,
             actions: Vec::new(),
             asked: Vec::new(),
+            asked_by_rule: Vec::new(),
+            exceptions: Vec::new(),
             raised: AskOrigin::default(),
             ask_reasons: Vec::new(),
             asking_parts: Vec::new(),
@@ -130,7 +137,7 @@ impl Verdict {
     }
 
     pub(super) fn of_part(part: &Part, ruling: Ruling) -> Self {
-        let Ruling { effect, cause, asked, raised, asking, observed } = ruling;
+        let Ruling { effect, cause, asked, asked_by_rule, exceptions, raised, asking, observed } = ruling;
         let ruling = Some((effect, if let Cause::Rule(found) = &cause { Some(found.clone()) } else { None }));
         let (by, rule, reason) = grounds(cause, effect);
         let ask_reasons = asking
@@ -143,6 +150,8 @@ impl Verdict {
             rule,
             reason,
             asked,
+            asked_by_rule,
+            exceptions,
             raised,
             ask_reasons,
             observed,
@@ -218,6 +227,7 @@ impl Verdict {
             unreadable: self.is_unreadable || self.by == Decider::Unreadable,
             rule_copy: found.map(copy_of),
             observed: self.observed.clone(),
+            exceptions: self.exceptions.clone(),
             secrets: self.secrets.clone(),
             files: self.followed.clone().unwrap_or_default(),
             roots: self.roots.clone(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::id::Id;
+use crate::policy::action::Scope;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Start {
@@ -55,6 +56,18 @@ pub struct Revocation {
     pub path: String,
 }
 
+/// An exception from "Always allow" is stored, confirmed or removed.
+#[derive(Clone, Debug, Serialize)]
+pub struct ExceptionDetails {
+    pub exception: Id,
+    pub rule: String,
+    pub project: String,
+    #[serde(flatten)]
+    pub scope: Scope,
+    pub expires: Option<String>,
+    pub confirmed: bool,
+}
+
 /// A sandbox has started, or wants a tunnel.
 #[derive(Clone, Debug, Serialize)]
 pub struct SandboxNote {
@@ -78,6 +91,7 @@ pub struct Purge {
     pub captures: usize,
     pub grants: usize,
     pub definitions: usize,
+    pub exceptions: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]

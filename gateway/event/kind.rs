@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::administration::{
-    Backup, Checkpoint, Fork, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
+    Backup, Checkpoint, ExceptionDetails, Fork, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
 };
 use super::tools::{ToolDefinition, ToolsWithheld};
 use super::traffic::{
@@ -23,6 +23,9 @@ pub enum Kind {
     Answer(Answer),
     Grant(Scope),
     Revocation(Revocation),
+    Exception(Box<ExceptionDetails>),
+    ExceptionConfirmation(Box<ExceptionDetails>),
+    ExceptionRemoval(Box<ExceptionDetails>),
     Edit(Edit),
     Redaction(Redaction),
     Halt(Halt),
@@ -65,6 +68,9 @@ impl Kind {
             Self::Answer(_) => "answer",
             Self::Grant(_) => "grant",
             Self::Revocation(_) => "revocation",
+            Self::Exception(_) => "exception",
+            Self::ExceptionConfirmation(_) => "exception_confirmation",
+            Self::ExceptionRemoval(_) => "exception_removal",
             Self::Edit(_) => "edit",
             Self::Redaction(_) => "redaction",
             Self::Halt(_) => "halt",

@@ -18,7 +18,8 @@ mod tools;
 mod traffic;
 
 pub use administration::{
-    Backup, Checkpoint, Fork, Head, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
+    Backup, Checkpoint, ExceptionDetails, Fork, Head, KeyDetails, Purge, Reload, Revocation, SandboxNote,
+    Start,
 };
 pub use entry::LogEntry;
 pub use header::{Header, TraceIds, Who};

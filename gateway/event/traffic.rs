@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
+use crate::policy::exception::ExceptionUse;
 use crate::policy::provenance::{Assessment, TrailEntry};
 use crate::policy::roots::Roots;
 use crate::policy::secret_use::SecretUse;
@@ -67,6 +68,9 @@ pub struct Verdict {
     /// The rules set to `observe` that matched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
+    /// Those that have lifted a rule for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<ExceptionUse>,
     /// What earlier calls had written to the files that this one runs or copies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FollowedFile>,
@@ -104,6 +108,8 @@ pub enum Decider {
     Input,
     Hook,
     Grant,
+    /// One that "Always allow" has stored.
+    Exception,
     Person,
     Yolo,
     NoAnswer,
@@ -179,6 +185,8 @@ pub struct Question {
 pub struct Answer {
     pub answer: &'static str,
     pub remember: Option<bool>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub always: bool,
     pub reason: Option<String>,
     pub answered_by: Option<String>,
 }
@@ -267,6 +275,7 @@ impl Verdict {
             unreadable: false,
             rule_copy: None,
             observed: Vec::new(),
+            exceptions: Vec::new(),
             files: Vec::new(),
             told: None,
             cwd: None,
@@ -293,6 +302,7 @@ impl From<Decider> for &'static str {
             Decider::Input => "input",
             Decider::Hook => "hook",
             Decider::Grant => "grant",
+            Decider::Exception => "exception",
             Decider::Person => "person",
             Decider::Yolo => "yolo",
             Decider::NoAnswer => "no_answer",

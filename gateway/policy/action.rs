@@ -105,6 +105,8 @@ pub struct Command {
     /// `NAME=value`, for those that can change what runs.
     pub assignments: Vec<String>,
     pub directory: Option<Arc<str>>,
+    /// Where else it may run, after a `cd` that may have been skipped.
+    pub other_directories: Vec<Option<Arc<str>>>,
     /// Its standard input, where the script tells.
     pub input: Option<Arc<str>>,
     /// The programs whose output it runs as code.

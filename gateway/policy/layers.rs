@@ -17,7 +17,7 @@ impl Layers {
     pub fn judge(&self, query: Query<'_>, budget: &Budget) -> Result<Ruling, OverBudget> {
         let mut strictest = None;
         for (number, policy) in &self.0 {
-            let mut ruling = policy.judge(query, budget)?;
+            let mut ruling = policy.judge(query.in_layer(*number), budget)?;
             ruling.raised.layers.extend((ruling.effect == Effect::Ask).then_some(*number));
             strictest = strictest.into_iter().chain([ruling]).reduce(stricter);
         }
@@ -28,8 +28,11 @@ impl Layers {
     pub fn explain(&self, query: Query<'_>, budget: &Budget) -> Result<Vec<Option<Ruling>>, OverBudget> {
         let join =
             |(one, other): (Option<Ruling>, Option<Ruling>)| one.into_iter().chain(other).reduce(stricter);
-        let each: Vec<_> =
-            self.iter().map(|policy| policy.explain(query, budget)).collect::<Result<_, _>>()?;
+        let each: Vec<_> = self
+            .0
+            .iter()
+            .map(|(number, policy)| policy.explain(query.in_layer(*number), budget))
+            .collect::<Result<_, _>>()?;
         Ok(each
             .into_iter()
             .reduce(|one, other| one.into_iter().zip(other).map(join).collect())
@@ -41,6 +44,8 @@ fn stricter(one: Ruling, other: Ruling) -> Ruling {
     let (mut kept, other) = if other.rank() > one.rank() { (other, one) } else { (one, other) };
     kept.raised.add(&other.raised);
     kept.asked.extend(other.asked);
+    kept.asked_by_rule.extend(other.asked_by_rule);
+    kept.exceptions.extend(other.exceptions);
     kept.asking.extend(other.asking);
     kept.observed.extend(other.observed);
     kept

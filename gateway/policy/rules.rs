@@ -7,11 +7,13 @@ use super::Effect;
 use super::action::{Part, Scope, Target};
 use super::budget::{Budget, OverBudget, STEP};
 use super::condition::{Condition, Facts, Requester};
+use super::exception::{AskedActions, Exceptions, Search};
 use super::path::Place;
 use super::pattern::{Anchor, Index, Pattern, Reading, Subject};
 use super::provenance::Provenance;
 use super::roots::{Roots, Start};
-use super::ruling::{AskOrigin, Cause, Match, Rule, Ruling};
+use super::rule::Rule;
+use super::ruling::{AskOrigin, Cause, Match, Ruling};
 use super::tools::{Breach, Declared, ToolLimits};
 use super::wildcard::wildcard_matches;
 
@@ -27,6 +29,13 @@ pub struct Query<'a> {
     pub declared: Option<&'a Declared>,
     /// A PreToolUse hook would look at the part.
     pub is_hooked: bool,
+    pub exceptions: Exceptions<'a>,
+}
+
+impl Query<'_> {
+    pub(super) fn in_layer(self, layer: usize) -> Self {
+        Self { exceptions: Exceptions { layer, ..self.exceptions }, ..self }
+    }
 }
 
 /// What holds where no rule does.
@@ -104,6 +113,8 @@ impl Policy {
         let mut strictest: Option<Ruling> = None;
         let (mut asked, mut observed, mut raised) = (Vec::new(), BTreeSet::new(), AskOrigin::default());
         let (mut asking, mut asked_destinations) = (Vec::<Cause>::new(), Vec::new());
+        let mut exceptions = Search::new(query.exceptions, query.part, query.place, budget);
+        let mut asked_by_rule = AskedActions::default();
         let mut add_cause = |cause: Cause| {
             budget.spend(4 * asking.len())?;
             if !asking.iter().any(|known| known.is_same(&cause)) {
@@ -114,7 +125,7 @@ impl Policy {
         };
         for action in &query.part.actions {
             let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
-            let matches = self.matches(&subject, &mut facts, query, budget)?;
+            let matches = self.matches(&subject, &mut facts, &mut exceptions, query, budget)?;
             for found in &matches {
                 if found.rule.observed {
                     observed.insert(found.rule.id.clone());
@@ -122,6 +133,7 @@ impl Policy {
                     let approvers = Some(found.rule.approvers.clone()).filter(|groups| !groups.is_empty());
                     raised.approvers.extend(approvers);
                     raised.needs_outside_answer |= found.rule.needs_outside_answer;
+                    asked_by_rule.add(Some(&found.rule), action);
                     add_cause(Cause::Rule(found.clone()))?;
                 }
             }
@@ -130,13 +142,20 @@ impl Policy {
                 action.assessment.as_ref().filter(|_| rules.clone().any(|rule| rule.remembers_destination));
             let destinations: Vec<_> =
                 by_destination.iter().flat_map(|own| own.doubtful()).map(Scope::of_destination).collect();
-            let is_about_call = destinations.is_empty()
+            let is_by_destination = !destinations.is_empty() && rules.all(|rule| rule.remembers_destination);
+            let is_about_call = !is_by_destination
                 || action.unreadable.is_some()
-                || rules.any(|rule| !rule.remembers_destination)
                 || (self.fallbacks.default == Effect::Ask
                     && matches.iter().all(|found| found.rule.effect > Effect::Allow));
-            let Some(ruling) = self.decide(&subject, matches, query) else { continue };
+            let Some(ruling) = self.ruling(&subject, &matches, &mut exceptions, query)? else { continue };
             if ruling.effect == Effect::Ask {
+                match &ruling.cause {
+                    Cause::Default => asked_by_rule.add(None, action),
+                    Cause::Unreadable(_) => asked_by_rule.bar(),
+                    // A yes to a destination is no yes to whichever command goes there.
+                    Cause::Rule(_) if is_about_call && is_by_destination => asked_by_rule.add(None, action),
+                    Cause::Rule(_) => {}
+                }
                 asked.extend(is_about_call.then_some(action));
                 asked_destinations.extend(destinations);
                 add_cause(ruling.cause.clone())?;
@@ -148,6 +167,8 @@ impl Policy {
         budget.keep(observed.len() * STEP)?;
         Ok(Ruling {
             asked: [query.part.scopes(asked, budget)?, asked_destinations].concat(),
+            asked_by_rule: asked_by_rule.finish(query.part, budget)?,
+            exceptions: exceptions.used,
             raised,
             asking,
             observed: observed.into_iter().collect(),
@@ -161,8 +182,15 @@ impl Policy {
         budget.keep(query.part.actions.len() * size_of::<Ruling>())?;
         let mut facts = Facts::new(query.requester, query.part, query.place, query.roots, query.provenance);
         let decide = |action| {
+            let mut exceptions = Search::new(query.exceptions, query.part, query.place, budget);
             let subject = Subject::within(query.part, action, query.place, budget).with_roots(query.roots);
-            Ok(self.decide(&subject, self.matches(&subject, &mut facts, query, budget)?, query))
+            let matches = self.matches(&subject, &mut facts, &mut exceptions, query, budget)?;
+            let mut ruling = self.ruling(&subject, &matches, &mut exceptions, query)?;
+            if !exceptions.used.is_empty() {
+                ruling.get_or_insert_with(|| Ruling::new(Effect::Allow, Cause::Default)).exceptions =
+                    exceptions.used;
+            }
+            Ok(ruling)
         };
         query.part.actions.iter().map(decide).collect()
     }
@@ -190,11 +218,12 @@ impl Policy {
         })
     }
 
-    /// In the order of the rules.
+    /// In the order of the rules, without those that an exception lifts.
     fn matches<'a>(
         &self,
         subject: &Subject<'a>,
         facts: &mut Facts<'a>,
+        exceptions: &mut Search<'_>,
         query: Query<'_>,
         budget: &Budget,
     ) -> Result<Vec<Match>, OverBudget> {
@@ -231,18 +260,48 @@ impl Policy {
         }
         // An unreadable action is held against every rule's kind.
         budget.spend(if subject.action.unreadable.is_some() { 8 * self.rules.len() } else { 0 })?;
+        for at in (0..matches.len()).rev() {
+            if exceptions.lifts(Some(&matches[at].rule), matches[at].rule.effect, subject)? {
+                matches.remove(at);
+            }
+        }
         Ok(matches)
     }
 
-    fn decide(&self, subject: &Subject<'_>, matches: Vec<Match>, query: Query<'_>) -> Option<Ruling> {
+    fn ruling(
+        &self,
+        subject: &Subject<'_>,
+        matches: &[Match],
+        exceptions: &mut Search<'_>,
+        query: Query<'_>,
+    ) -> Result<Option<Ruling>, OverBudget> {
+        let ruling = self.decide(subject, matches, self.fallbacks.default, query);
+        Ok(match &ruling {
+            Some(Ruling { effect, cause: Cause::Default, .. })
+                if exceptions.lifts(None, *effect, subject)? =>
+            {
+                self.decide(subject, matches, Effect::Allow, query)
+            }
+            _ => ruling,
+        })
+    }
+
+    fn decide(
+        &self,
+        subject: &Subject<'_>,
+        matches: &[Match],
+        default: Effect,
+        query: Query<'_>,
+    ) -> Option<Ruling> {
         let (Subject { part, action, .. }, is_hooked) = (subject, query.is_hooked);
         let ruling = |effect, cause| Some(Ruling::new(effect, cause));
         // Reversed, so that the first of equally strict rules is the one named.
         let strictest = matches
-            .into_iter()
+            .iter()
             .rev()
             .filter(|found| !found.rule.observed)
-            .max_by_key(|found| found.rule.effect);
+            .max_by_key(|found| found.rule.effect)
+            .cloned();
         if let Some(found) = strictest.clone().filter(|found| found.rule.effect > Effect::Allow) {
             return ruling(found.rule.effect, Cause::Rule(found));
         }
@@ -260,7 +319,7 @@ impl Policy {
                 || stopping.any(|pattern| pattern.could_match(&action.target))
             {
                 true => ruling(self.fallbacks.unreadable, Cause::Unreadable(why.clone())),
-                false => ruling(self.fallbacks.default, Cause::Default),
+                false => ruling(default, Cause::Default),
             };
         }
         let hides = if action.found_in.is_some() || (part.is_guessed && action.inferred) {
@@ -273,7 +332,7 @@ impl Policy {
         let usual = match strictest {
             _ if action.inferred => None,
             Some(found) => ruling(Effect::Allow, Cause::Rule(found)),
-            None => ruling(self.fallbacks.default, Cause::Default),
+            None => ruling(default, Cause::Default),
         };
         let hidden =
             hides.and_then(|why| ruling(self.fallbacks.unreadable, Cause::Unreadable(why.to_owned())));

@@ -1,37 +1,12 @@
-//! A rule, and what rules say to a part of a call.
+//! What rules say to a part of a call.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Effect;
 use super::action::{Location, Scope};
-use super::condition::Condition;
-use super::pattern::Pattern;
-use super::tools::Breach;
-
-#[derive(Debug)]
-pub struct Rule {
-    pub id: String,
-    pub effect: Effect,
-    pub reason: Option<String>,
-    pub patterns: Vec<Pattern>,
-    pub exceptions: Vec<Pattern>,
-    pub condition: Option<Condition>,
-    /// It holds only once the conversation has read outside content.
-    pub after_outside: bool,
-    /// It holds only for a part that has a secret or a placeholder.
-    pub with_secret: bool,
-    /// A remembered yes covers the destinations that it has asked about, whatever goes there.
-    pub remembers_destination: bool,
-    /// The groups that may answer its questions, if not the person whose call it is.
-    pub approvers: Vec<String>,
-    /// Its questions are never put in the agent's screen, where a program could answer them.
-    pub needs_outside_answer: bool,
-    /// Its matches are recorded, and decide nothing.
-    pub observed: bool,
-    /// Its file and line.
-    pub source: String,
-}
+use super::exception::{AskedAction, ExceptionUse};
+use super::rule::Rule;
 
 #[derive(Clone, Debug)]
 pub struct Ruling {
@@ -40,6 +15,10 @@ pub struct Ruling {
     /// What grants would have to cover to answer an ask. `None` is for an action that no grant
     /// can cover.
     pub asked: Vec<Option<Scope>>,
+    /// The same for stored exceptions.
+    pub asked_by_rule: Vec<Option<AskedAction>>,
+    /// Those that have lifted a rule.
+    pub exceptions: Vec<ExceptionUse>,
     pub raised: AskOrigin,
     /// All that asks, in the order of the actions. `cause` is one of them.
     pub asking: Vec<Cause>,
@@ -74,40 +53,6 @@ pub struct AskOrigin {
     pub needs_outside_answer: bool,
 }
 
-impl Rule {
-    /// One that holds wherever a pattern matches.
-    pub fn plain(id: String, effect: Effect, patterns: Vec<Pattern>, source: String) -> Self {
-        Self {
-            id,
-            effect,
-            reason: None,
-            patterns,
-            exceptions: Vec::new(),
-            condition: None,
-            after_outside: false,
-            with_secret: false,
-            remembers_destination: false,
-            approvers: Vec::new(),
-            needs_outside_answer: false,
-            observed: false,
-            source,
-        }
-    }
-
-    /// Whether it is the one that a policy's `[tools]` has made for this.
-    pub fn is_for(&self, breach: Breach) -> bool {
-        self.patterns.is_empty() && self.id == breach.rule_id()
-    }
-
-    pub(super) fn is_conditional(&self) -> bool {
-        self.condition.is_some() || self.after_outside || self.with_secret
-    }
-
-    pub(super) fn stops(&self) -> bool {
-        self.effect > Effect::Allow && !self.observed
-    }
-}
-
 impl Cause {
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
@@ -127,8 +72,16 @@ impl Match {
 
 impl Ruling {
     pub(super) fn new(effect: Effect, cause: Cause) -> Self {
-        let raised = AskOrigin::default();
-        Self { effect, cause, asked: Vec::new(), raised, asking: Vec::new(), observed: Vec::new() }
+        Self {
+            effect,
+            cause,
+            asked: Vec::new(),
+            asked_by_rule: Vec::new(),
+            exceptions: Vec::new(),
+            raised: AskOrigin::default(),
+            asking: Vec::new(),
+            observed: Vec::new(),
+        }
     }
 
     /// Among equal effects a rule is named first, and the default, which a hook can lift, last.

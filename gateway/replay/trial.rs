@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::Sample;
 use crate::audit::Origin;
-use crate::config::Config;
-use crate::engine::{Disk, Engine, Verdict};
+use crate::config::{Config, exception_lines};
+use crate::engine::{Disk, Engine, Verdict, exceptions_needed, narrowest_exceptions};
 use crate::policy::action::Part;
 use crate::policy::budget::Budget;
 use crate::policy::roots::Roots;
@@ -22,6 +22,8 @@ pub struct Trial {
     pub cwd: Option<String>,
     pub actions: Vec<Tried>,
     pub trail: Vec<Origin>,
+    /// The narrowest exceptions that would let it through, as lines of TOML.
+    pub exceptions: Vec<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,11 @@ pub fn try_call(config: &Config, sample: &Sample) -> Trial {
         .flat_map(|part| try_part(&engine, part, &roots, &budget))
         .take(MAX_SHOWN_ACTIONS)
         .collect();
+    let needed = |config: &Config| exceptions_needed(&sample.engine(config, &place), sample.call());
+    let is_stopped = verdict.effect > Effect::Allow;
+    let exceptions = if is_stopped { narrowest_exceptions(&config, needed) } else { Vec::new() };
     Trial {
+        exceptions: exceptions.iter().map(|terms| exception_lines(terms, "a false alarm")).collect(),
         trail: sample.trail(&config, &verdict),
         effect: verdict.effect,
         rule: verdict.rule,
@@ -73,6 +79,14 @@ fn try_part(engine: &Engine<'_>, part: &Part, roots: &Roots, budget: &Budget) ->
 }
 
 fn why(ruling: Ruling) -> Option<String> {
+    let lifted = ruling.exceptions.iter().map(|used| {
+        format!("the exception at {} lifts {}", used.source.as_deref().unwrap_or_default(), used.rule)
+    });
+    let lifted: Vec<_> = lifted.collect();
+    lifted.into_iter().chain(cause_of(ruling)).reduce(|one, other| format!("{one}; {other}"))
+}
+
+fn cause_of(ruling: Ruling) -> Option<String> {
     match ruling.cause {
         Cause::Rule(found) => {
             let condition = if found.rule.condition.is_some() { " and its condition" } else { "" };

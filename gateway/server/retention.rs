@@ -73,11 +73,13 @@ async fn prune_and_sign(store: &Store, retention: Retention) -> Result<bool, Sto
 /// Returns whether any text was removed.
 async fn sweep(store: &Store, unused_since: Option<String>) -> Result<bool, StoreError> {
     store.expiry().remove_marks().await?;
+    let exceptions = store.exceptions().sweep(unused_since.clone()).await?;
     if unused_since.is_none() {
-        return Ok(false);
+        return Ok(exceptions > 0);
     }
     let scope = PurgeScope { principal: None, unused_since };
-    Ok(store.expiry().remove_grants(&scope).await?
+    Ok(exceptions
+        + store.expiry().remove_grants(&scope).await?
         + store.tools().remove(&scope).await?
         + store.expiry().reduce_records(&scope, retention::after_retention).await?
         > 0)

@@ -8,6 +8,7 @@ use super::captures::{self, Capture};
 use super::chain::Checkpoint;
 use super::credentials::Credential;
 use super::decisions::{Grant, Stop};
+use super::exceptions::ExceptionChange;
 use super::sql::values;
 use super::state::{self, StateRecord};
 use super::tree::Tree;
@@ -45,6 +46,7 @@ pub enum Change {
     /// Under its [`Grant::key`].
     Grant(Key, Grant),
     Revoke(Id),
+    Exception(ExceptionChange),
     Stop(Stop),
     Resume(Stop),
     /// With the digest of its secret.
@@ -111,6 +113,7 @@ fn apply_one(transaction: &mut Transaction<'_>, change: &Change, kept: &mut Stat
         ),
         Change::Grant(key, grant) => grant.write(transaction.db, *key),
         Change::Revoke(id) => transaction.db.run("DELETE FROM grants WHERE id = ?1", values![id]),
+        Change::Exception(change) => change.apply(transaction.db, transaction.log.gateway),
         Change::Stop(stop) => stop.write(transaction.db),
         Change::Resume(stop) => stop.remove(transaction.db),
         Change::Issue(digest, credential) => credential.write(transaction.db, digest),

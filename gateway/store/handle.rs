@@ -14,6 +14,7 @@ use super::database::Database;
 use super::decisions::Decisions;
 use super::error::StoreError;
 use super::events::{self, Cursor, Events, Lines, Lookup};
+use super::exceptions::Exceptions;
 use super::executor::Executor;
 use super::expiry::Expiry;
 use super::ids::{self, IdQuery};
@@ -142,6 +143,10 @@ impl Store {
 
     pub fn decisions(&self) -> Decisions<'_> {
         Decisions(&self.0)
+    }
+
+    pub fn exceptions(&self) -> Exceptions<'_> {
+        Exceptions(&self.0)
     }
 
     pub fn expiry(&self) -> Expiry<'_> {

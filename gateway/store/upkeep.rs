@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::captures;
 use super::chain::Checkpoint;
 use super::error::StoreError;
+use super::exceptions::Exceptions;
 use super::executor::Executor;
 use super::expiry::{Expiry, IN_SCOPE, PurgeScope, Reduce, STEP_PAUSE, STEP_ROWS};
 use super::log::Log;
@@ -44,6 +45,7 @@ pub struct Purged {
     pub captures: usize,
     pub grants: usize,
     pub definitions: usize,
+    pub exceptions: usize,
 }
 
 impl Retention {
@@ -73,7 +75,7 @@ impl Upkeep<'_> {
         .await
     }
 
-    /// Removes the captures and grants of some sessions and the definitions of their tools, and reduces their state records.
+    /// Removes the captures and grants of some sessions, the definitions of their tools and their stored exceptions, and reduces their state records.
     pub async fn purge(self, scope: PurgeScope, reduce: Reduce) -> Result<Purged, StoreError> {
         let mut purged =
             Purged { memories: Expiry(self.0).reduce_records(&scope, reduce).await?, ..Purged::default() };
@@ -85,6 +87,7 @@ impl Upkeep<'_> {
             tokio::time::sleep(STEP_PAUSE).await;
         }
         purged.grants = Expiry(self.0).remove_grants(&scope).await?;
+        purged.exceptions = Exceptions(self.0).purge(&scope).await?;
         purged.definitions = Tools(self.0).remove(&scope).await?;
         for _ in 0..SCRUB_TRIES {
             if self.scrub().await? {

@@ -32,6 +32,8 @@ def test_every_route_needs_a_token_and_answers_as_described(gateway):
     scene.ask(gateway), gateway.key("b")
     ids = {"questions": gateway.questions()[1]["id"], "events": gateway.events("verdict")[0]["ref"]}
     ids["grants"] = gateway.events("grant")[0]["id"]
+    gateway.output("approvals", "allow", gateway.questions()[0]["id"], "--always")
+    ids["exceptions"] = gateway.events("exception")[0]["id"]
     for method, path in OPERATIONS:
         address = path.replace("{id}", ids.get(path.split("/")[2], "")) + f"?call=ls&of=session&start={scene.SHOP[:4]}"
         body = {"answer": "allow", "session": scene.SHOP, "name": "a", "key": "a"} if method == "post" else None

@@ -19,8 +19,12 @@ def test_check_shows_the_actions_the_rule_and_a_way_out_that_works(gateway):
         ("allow", "execute", "cat a"), ("-", "read", f"{gateway.folder}/a"), ("allow", "execute", "sudo git push"), ("deny", "execute", "git push"),
     ]  # fmt: skip
     assert "policy.toml:2), by Bash(git push *)" in shown
-    gateway.configure((gateway.folder / "policy.toml").read_text(), settings=shown[shown.index("  [overrides]") :])
-    assert gateway.output("check", "git push").startswith("allow\n")
+    policy = (gateway.folder / "policy.toml").read_text()
+    gateway.configure(policy, settings=shown[shown.index("  [[exceptions]]") :])
+    assert [gateway.output("check", call).split()[0] for call in ["git push", "git push a"]] == ["allow", "deny:"]
+    shown = gateway.output("check", "git push $remote")
+    gateway.configure(policy, settings=shown[shown.index("  [overrides]") :])
+    assert gateway.output("check", "git push $remote").startswith("allow\n")
     assert "is valid. Rules: 0." in gateway.output("check")
 
 

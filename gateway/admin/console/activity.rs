@@ -20,7 +20,7 @@ const ROWS: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
 const FILTERS: [&str; 10] =
     ["text", "effect", "type", "since", "until", "agent", "tool", "rule", "session", "principal"];
-const TYPES: [&str; 15] = [
+const TYPES: [&str; 16] = [
     "verdict",
     "request",
     "result",
@@ -28,6 +28,7 @@ const TYPES: [&str; 15] = [
     "question",
     "answer",
     "grant",
+    "exception",
     "halt",
     "redaction",
     "tool_change",

@@ -45,6 +45,7 @@ pub fn run(location: &Location, arguments: Arguments) -> Result<()> {
 
 /// The verdict, then each action with what decided it, then the way out of a false alarm.
 fn explain(verdict: Trial, location: &Location) -> Vec<String> {
+    let way_out = way_out(&verdict, location);
     let reason = verdict.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let rule = verdict.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
     let mut lines = vec![format!("{}{reason}{rule}", verdict.effect), String::new()];
@@ -55,24 +56,45 @@ fn explain(verdict: Trial, location: &Location) -> Vec<String> {
     }
     lines.extend((!verdict.trail.is_empty()).then(String::new));
     lines.extend(trail_facts(&verdict.trail).map(|(label, text)| format!("  {label:<9}{text}")));
-    if let Some(id) = verdict.rule.filter(|_| verdict.effect > Effect::Allow) {
-        if id.starts_with("unvouched-") {
-            let advice = "If the place is yours, name it in the prompt, or add it to `trusted_hosts` under [sources] in a policy.";
-            lines.extend([String::new(), advice.to_owned()]);
-        }
-        let key = toml::Value::from(id.as_str()).to_string();
+    lines.extend(way_out);
+    lines
+}
+
+/// What is to be pasted comes last.
+fn way_out(verdict: &Trial, location: &Location) -> Vec<String> {
+    let (rule, file) =
+        (verdict.rule.as_ref().filter(|_| verdict.effect > Effect::Allow), location.path.display());
+    let mut lines = Vec::new();
+    if rule.is_some_and(|id| id.starts_with("unvouched-")) {
+        let advice = "If the place is yours, name it in the prompt, or add it to `trusted_hosts` under [sources] in a policy.";
+        lines.extend([String::new(), advice.to_owned()]);
+    }
+    let overriding = rule.map(|id| {
         let is_bare = id.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
-        lines.extend([
+        let key = if is_bare { id.clone() } else { toml::Value::from(id.as_str()).to_string() };
+        (
+            format!(r#"{key} = "off""#),
+            if verdict.effect > Effect::Ask { r#""observe", or "ask""# } else { r#""observe""# },
+        )
+    });
+    match overriding {
+        Some((entry, others)) if verdict.exceptions.is_empty() => lines.extend([
             String::new(),
-            format!("If this is a false alarm, add this to {}:", location.path.display()),
+            format!("No exception covers what is computed or cannot be read. If this is a false alarm, add this to {file}:"),
             String::new(),
             "  [overrides]".to_owned(),
-            format!(
-                r#"  {} = "off"    # or "observe"{}"#,
-                if is_bare { &id } else { &key },
-                if verdict.effect > Effect::Ask { r#", or "ask""# } else { "" }
-            ),
-        ]);
+            format!("  {entry}    # or {others}"),
+        ]),
+        Some((entry, others)) => lines.extend([
+            String::new(),
+            format!("To change the whole rule, put {entry} (or {others}) under [overrides]."),
+            format!("If only this is a false alarm, add this to the end of {file}:"),
+        ]),
+        None if verdict.exceptions.is_empty() => {}
+        None => lines.extend([String::new(), format!("To allow just this, add this to the end of {file}:")]),
+    }
+    for exception in &verdict.exceptions {
+        lines.extend([String::new()].into_iter().chain(exception.iter().map(|line| format!("  {line}"))));
     }
     lines
 }

@@ -120,6 +120,7 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
         provenance: engine.provenance,
         declared: None,
         is_hooked: false,
+        exceptions: Default::default(),
     };
     let rulings: Vec<_> =
         parts.iter().map(|part| policy.judge(query(part), &budget)).collect::<Result<_, _>>()?;

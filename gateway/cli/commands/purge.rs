@@ -34,14 +34,16 @@ pub async fn run(connector: &Connector, Arguments { principal, unused_for }: Arg
         captures: purged.captures,
         grants: purged.grants,
         definitions: purged.definitions,
+        exceptions: purged.exceptions,
     });
     writer.commit(&store, vec![event.into()]).await?;
     Ok(writeln!(
         io::stdout(),
-        "Removed. Exchanges and edits: {}. Captured requests: {}. Grants: {}. Definitions of tools: {}. The log stays.",
+        "Removed. Exchanges and edits: {}. Captured requests: {}. Grants: {}. Definitions of tools: {}. Exceptions: {}. The log stays.",
         purged.memories,
         purged.captures,
         purged.grants,
-        purged.definitions
+        purged.definitions,
+        purged.exceptions
     )?)
 }

@@ -25,6 +25,7 @@ pub fn describe_question(question: &Question, is_whole: bool) -> String {
             .iter()
             .map(|scope| fact("for session", &format!("{} {}", scope.coverage(), scope.subject()))),
     );
+    text.extend(question.always.as_ref().map(|offer| fact("always", offer.sentence())));
     text.extend(question.is_rewritten.then(|| fact("rewritten", "by a hook; this is what will run")));
     for preview in &question.exhibits {
         text += "\n";

@@ -29,6 +29,8 @@ pub struct Layer {
     pub hooks: Hooks,
     pub sources: Sources,
     pub has_secrets_pack: bool,
+    /// Also of the rules that an override has turned off.
+    pub rule_ids: Vec<String>,
 }
 
 impl Layer {
@@ -38,6 +40,7 @@ impl Layer {
         mut declared: Declarations,
         overrides: &Overrides,
     ) -> Self {
+        let rule_ids = declared.rules.iter().map(|(rule, _)| rule.id.clone()).collect();
         declared.rules.retain_mut(|(rule, _)| {
             match overrides.get(REDACTION).filter(|_| rule.with_secret) {
                 Some(Override::Off) => return false,
@@ -62,12 +65,18 @@ impl Layer {
         };
         Self {
             audience,
+            rule_ids,
             policy: Policy::new(rules, fallbacks, declared.refused_provider_tools)
                 .with_tools(declared.tools)
                 .into(),
             has_secrets_pack: declared.has_secrets_pack,
             hooks: declared.hooks.into_iter().map(|hook| Arc::new(Hook { layer: number, ..hook })).collect(),
-            sources: Sources { of_rules, of_readers: declared.warnings },
+            sources: Sources {
+                of_rules,
+                of_readers: declared.warnings,
+                own_files: declared.own_files,
+                sets_default: declared.default.is_some(),
+            },
         }
     }
 }
@@ -107,6 +116,13 @@ pub fn build<'f>(
                 file.span.clone(),
                 "sources, secrets and loop exemptions hold for everyone, and this file is for some",
                 "move them to a file without `groups` or `principals`",
+            ));
+        }
+        if let Some(first) = own.exceptions.first() {
+            return Err(first.source.error_with(
+                first.rule_span.clone(),
+                "a file that is for some callers can only tighten, so it has no exceptions",
+                "move it to toolgate.toml or a file for everyone, and give it `groups` or `principals`",
             ));
         }
         own.unreadable = own.unreadable.or(shared_unreadable);

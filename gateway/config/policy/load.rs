@@ -7,9 +7,11 @@ use std::sync::Arc;
 use toml::Spanned;
 
 use super::client_packs::ClientPacks;
+use super::exceptions::{AlwaysAllow, RuleIds};
 use super::files;
 use super::layers::{self, Layer};
 use super::packs::{self, BASELINE, is_pack};
+use super::toml_exception;
 use super::toml_file::{self, ANY_PROJECT};
 use crate::config::declarations::{ListedFile, ReadOptions};
 use crate::config::identity::Audience;
@@ -18,6 +20,7 @@ use crate::config::schema::config_file::{self, ScopedMode};
 use crate::config::schema::{ConfigFile, Listed, Mode};
 use crate::config::source::{Invalid, Source};
 use crate::event::Stamp;
+use crate::policy::exception::{Exception, Lifts};
 use crate::policy::loops::{self, Loops};
 use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
@@ -37,6 +40,9 @@ pub struct Policies {
 #[derive(Debug)]
 pub struct Scoping {
     pub layers: Vec<Layer>,
+    /// Whoever they are for.
+    pub exceptions: Vec<Arc<Exception>>,
+    pub always_allow: AlwaysAllow,
     pub(in crate::config) modes: Vec<(Audience, Mode)>,
     pub(in crate::config) own: OwnFiles,
     pub(in crate::config) client_packs: ClientPacks,
@@ -74,9 +80,20 @@ pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, 
         [&config.text].into_iter().chain(listed.iter().flat_map(ListedFile::sources).map(|own| &own.text));
     let stamp = Stamp::new(&loops::sign(texts), Arc::clone(&secrets));
 
+    let mut declared = std::mem::take(&mut shared.exceptions);
+    if !file.exceptions.is_empty() {
+        let (source, folder) = (Arc::new(Source::new(config.name(), &config.text)), reader.location.folder());
+        for entry in &file.exceptions {
+            declared.push(toml_exception::read(entry, &source, folder, &mut shared.warnings)?);
+        }
+    }
+
     let scoped = listed.iter().filter(|own| own.listing.is_scoped());
     let layers = layers::build(shared, scoped, &options, &file.overrides, config)?;
+    let ids = RuleIds::of(&layers, reader.is_partial);
     let scoping = Scoping {
+        exceptions: ids.accept(declared, Lifts::AnyEffect { layers: layers.len() })?,
+        always_allow: ids.always_allow(&file.always_allow, config)?,
         modes: file.modes.iter().map(|entry| read_mode(entry, config)).collect::<Result<_, _>>()?,
         own: options.own,
         secrets_with_pack: if secrets.has_pack { Arc::clone(&secrets) } else { secrets.with_pack().into() },

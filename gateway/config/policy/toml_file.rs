@@ -9,7 +9,7 @@ use regex::Regex;
 use toml::Spanned;
 
 use super::packs::SECRETS;
-use super::{toml_hook, toml_tools};
+use super::{toml_exception, toml_hook, toml_tools};
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
 use crate::config::schema::policy_file::{
     AnswerPlace, Examples, PolicyFile, Remember, RuleEntry, SecretEntry, Sources,
@@ -42,6 +42,7 @@ fn add_source(
         return Ok(());
     }
     let file: PolicyFile = source.parse()?;
+    declared.own_files.push(Arc::clone(source));
     declared.default = declared.default.max(file.default.map(Effect::from));
     declared.unreadable = declared.unreadable.max(file.unreadable);
     declared
@@ -56,6 +57,10 @@ fn add_source(
             ));
         }
         declared.rules.push(rule(entry, source, &options.own, listed.is_deferred)?);
+    }
+    let folder = listed.path.parent().unwrap_or(&listed.path);
+    for entry in &file.exceptions {
+        declared.exceptions.push(toml_exception::read(entry, source, folder, &mut declared.warnings)?);
     }
     for entry in file.hooks {
         let place = entry.get_ref().matcher.as_ref().map(Spanned::span);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::auth::Auth;
+use super::exception::{ExceptionEntry, Lifetime};
 use super::listing::{Listed, NameOrListing};
 use super::quotas::Quota;
 use super::upstream::UpstreamEntry;
@@ -64,6 +65,11 @@ pub struct ConfigFile {
     /// A rule's id, and what to make of that rule.
     #[schemars(with = "BTreeMap<String, Override>")]
     pub overrides: BTreeMap<Spanned<String>, Override>,
+    /// Each lifts one rule, as narrowly as it says.
+    pub exceptions: Vec<ExceptionEntry>,
+    /// A rule's id, or "*" for all others, and how long an "Always allow" for it may last.
+    #[schemars(with = "BTreeMap<String, Lifetime>")]
+    pub always_allow: BTreeMap<Spanned<String>, Lifetime>,
     pub approvals: Approvals,
     pub audit: Audit,
     pub telemetry: Telemetry,

@@ -2,6 +2,7 @@
 
 mod auth;
 pub mod config_file;
+pub mod exception;
 mod listing;
 mod oidc;
 pub mod policy_file;
@@ -11,6 +12,7 @@ mod values;
 
 pub use auth::Auth;
 pub use config_file::{ConfigFile, Mode, Override};
+pub use exception::{Lifetime, exception_lines};
 pub use listing::{Listed, Listing};
 pub use oidc::Oidc;
 pub use quotas::{Account, Quota};

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
+use super::exception::ExceptionEntry;
 use super::values::Time;
 use crate::hooks::{EventKind, OnError, Workspace};
 use crate::policy::Effect;
@@ -24,6 +25,8 @@ pub struct PolicyFile {
     /// Requests are refused if they declare one of these tools for the provider to run, such as "web_search*".
     pub refuse_provider_tools: Vec<String>,
     pub rules: Vec<RuleEntry>,
+    /// Each lifts one rule, as narrowly as it says.
+    pub exceptions: Vec<ExceptionEntry>,
     #[schemars(with = "Vec<HookEntry>")]
     pub hooks: Vec<Spanned<HookEntry>>,
     pub loops: Loops,

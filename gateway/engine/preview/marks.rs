@@ -19,15 +19,7 @@ pub(super) fn marks(
     budget: &Budget,
 ) -> Result<Vec<Range<usize>>, OverBudget> {
     // That a hook has to see a computed input is about no one action.
-    let query = Query {
-        part,
-        requester: engine.requester(),
-        place: engine.place,
-        roots,
-        provenance: engine.provenance,
-        declared: engine.declared,
-        is_hooked: false,
-    };
+    let query = Query { is_hooked: false, ..engine.query(part, roots) };
     let rulings = engine.config.policy.explain(query, budget)?;
     let asks = |ruling: &Ruling| ruling.effect == Effect::Ask && !matches!(ruling.cause, Cause::Default);
     let asking = part.actions.iter().zip(rulings).filter(|(_, ruling)| ruling.as_ref().is_some_and(asks));

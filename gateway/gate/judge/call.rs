@@ -1,5 +1,6 @@
 //! Judging one call: its secrets put back, then rules, hooks, and rules again after a rewrite.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -13,6 +14,7 @@ use crate::hooks::{EventKind, HookEvent, MergedReply, ToolUse};
 use crate::policy::Effect;
 use crate::policy::action::{Part, Scope};
 use crate::policy::budget::{Budget, OverBudget};
+use crate::policy::exception::AskedAction;
 use crate::templates::template;
 use crate::wire::reply::{Call, Input};
 
@@ -163,6 +165,7 @@ fn allow_rewritten(verdict: &mut Verdict, rewrite: Rewrite, after: Verdict) {
     match after.effect {
         Effect::Ask if asks_others => {
             (verdict.asked, verdict.rule, verdict.reason) = (after.asked, after.rule, after.reason);
+            verdict.asked_by_rule.push(None);
             verdict.raised.add(&after.raised);
             verdict.ask_reasons.extend(after.ask_reasons);
         }
@@ -249,6 +252,8 @@ fn heed(verdict: &mut Verdict, part: &Part, merged: &MergedReply, budget: &Budge
     if effect == Effect::Ask {
         verdict.add_ask_reason(&merged.reason().unwrap_or_else(|| template!("hook")));
         verdict.asked.extend(scopes(part, budget)?);
+        // An exception lifts a rule, and never a hook's question.
+        verdict.asked_by_rule.push(None);
         verdict.raised.layers.extend(&merged.layers);
     }
     Ok(())
@@ -284,12 +289,27 @@ async fn rewrite(
     };
     if had_asked {
         after.raised.add(&before.raised);
+        // An exception is for what runs, so it can answer only the rules that ask about that too.
+        let asks_again =
+            |own: &AskedAction| after.asked_by_rule.iter().flatten().any(|new| new.rule == own.rule);
+        if !before.asked_by_rule.iter().all(|own| own.as_ref().is_some_and(asks_again)) {
+            after.asked_by_rule.push(None);
+        }
         after.ask_reasons.extend_from_slice(&before.ask_reasons);
     }
     let strictest = if before.rank() > after.rank() { before.clone() } else { after.clone() };
     Ok(Verdict {
         actions: after.actions,
         asked: after.asked,
+        asked_by_rule: after.asked_by_rule,
+        exceptions: before
+            .exceptions
+            .iter()
+            .cloned()
+            .chain(after.exceptions)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect(),
         raised: after.raised,
         ask_reasons: after.ask_reasons,
         rewrite: Some(rewrite),

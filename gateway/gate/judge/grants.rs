@@ -1,5 +1,6 @@
-//! Answering an ask with a yes that a person has had remembered.
+//! Answering an ask with a yes that a person has had remembered, for the session or for good.
 
+use super::always;
 use crate::approvals;
 use crate::engine::{Decider, Verdict};
 use crate::gate::outcome::Outcome;
@@ -9,8 +10,11 @@ use crate::policy::action::Scope;
 use crate::store::{Store, StoreError};
 
 pub(super) async fn answer(plan: &Plan, store: &Store, outcome: &mut Outcome) -> Result<(), StoreError> {
-    if !plan.caller.has_session || !outcome.has_asks() {
+    if !outcome.has_asks() {
         return Ok(());
+    }
+    if !plan.caller.has_session {
+        return Box::pin(always::answer(plan, store, None, outcome)).await;
     }
     let granted = approvals::granted(store, &plan.who).await?;
     for (_, verdict) in outcome.asks() {
@@ -19,7 +23,7 @@ pub(super) async fn answer(plan: &Plan, store: &Store, outcome: &mut Outcome) ->
             verdict.decide(Effect::Allow, Decider::Grant, None);
         }
     }
-    Ok(())
+    Box::pin(always::answer(plan, store, Some(&granted), outcome)).await
 }
 
 /// What grants would have to cover. One that approvers gave is not the same as one that the asker gave.

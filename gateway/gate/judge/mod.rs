@@ -1,5 +1,6 @@
 //! The judge phase: rules, hooks, and rules again after a rewrite. Then, for an ask, a grant, a hook or a person.
 
+mod always;
 mod ask;
 mod call;
 mod grants;

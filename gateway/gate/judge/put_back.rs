@@ -78,6 +78,10 @@ pub(super) fn finish(plan: &Plan, call: &Call, survey: &Survey, verdict: &mut Ve
         scope.take_if(|own| own.path.contains("… (sha256 "));
         scope.iter_mut().for_each(|Scope { path, .. }| hide(path));
     }
+    for asked in &mut verdict.asked_by_rule {
+        asked.take_if(|own| own.scope.path.contains("… (sha256 "));
+        asked.iter_mut().for_each(|own| hide(&mut own.scope.path));
+    }
     let with_input = |input| plan.api.with_input(call.json.view(), input);
     match &mut verdict.rewrite {
         Some(Rewrite { concealed: Some(_), .. }) => {}

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use super::always;
 use super::grants::grantable;
 use super::rules::Rules;
 use crate::approvals::Question;
@@ -43,6 +44,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             Some(_) => None,
         };
         let input = verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input);
+        let offer = always::offer(plan, verdict);
         Question {
             id,
             time: now(),
@@ -67,6 +69,8 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             trail: verdict.trail.iter().cloned().map(Origin::from).collect(),
             remembers: scopes.filter(|_| not_remembered.is_none()).into_iter().flatten().collect(),
             not_remembered: not_remembered.map(str::to_owned),
+            not_always: offer.as_ref().err().cloned(),
+            always: offer.ok(),
         }
     };
     outcome.asks().zip(ids).zip(previews).map(ask).collect()

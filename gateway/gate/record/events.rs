@@ -7,7 +7,8 @@ use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{self, Halt, Outcome};
 use crate::gate::plan::Plan;
-use crate::store::{Change, trail_record};
+use crate::policy::Effect;
+use crate::store::{Change, ExceptionChange, trail_record};
 use crate::wire::reply::Round;
 
 /// The verdicts, each after the runs of its hooks.
@@ -43,7 +44,11 @@ pub(in crate::gate) fn of_round(
             }
         }
     }
-    events.into_iter().map(Change::from).chain(passages).collect()
+    let allowed = outcomes.iter().flat_map(|own| &own.verdicts).filter(|own| own.effect == Effect::Allow);
+    let uses = allowed
+        .flat_map(|own| &own.exceptions)
+        .map(|own| Change::Exception(ExceptionChange::Use(own.id.clone())));
+    events.into_iter().map(Change::from).chain(passages).chain(uses).collect()
 }
 
 pub(in crate::gate) fn halt(plan: &Plan, halt: &Halt) -> Event {

@@ -88,6 +88,7 @@ impl Interpreter<'_> {
             source: invocation.spelt.to_owned(),
             assignments: self.assignments_for(&invocation, &arguments)?,
             directory: self.state.directory.clone(),
+            other_directories: self.state.other_directories.clone(),
             input: if let Stream::Text(text) = &invocation.input { Some(Arc::clone(text)) } else { None },
             code_from: self.programs_behind(code)?,
             wrapper: self.wrapper.clone(),

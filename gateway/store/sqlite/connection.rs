@@ -14,8 +14,11 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior, par
 use super::files::Files;
 use crate::store::sql::{Db, Row, Value, migrations_after};
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../migrations/sqlite/1.sql"), include_str!("../migrations/sqlite/2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../migrations/sqlite/1.sql"),
+    include_str!("../migrations/sqlite/2.sql"),
+    include_str!("../migrations/sqlite/3.sql"),
+];
 /// For each connection. Appending touches few pages, and a reader's are dropped at every commit anyway.
 const CACHE_KIB: i64 = 512;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,10 +1,13 @@
 //! Sending an answer to the gateway.
 
-use anyhow::{Context, Result};
+use std::io::{self, IsTerminal};
 
+use anyhow::{Context, Result, ensure};
+
+use super::prompt::print;
 use crate::approvals::{Answer, Question};
 use crate::cli::client::AdminClient;
-use crate::event::{Id, IdStart};
+use crate::event::{Id, IdStart, shown};
 use crate::store::{Events, IdKind, IdQuery};
 
 /// One that waits, or else one that has ended, so that the gateway's refusal can say how.
@@ -23,6 +26,24 @@ pub async fn find_question(gateway: &AdminClient, start: &IdStart) -> Result<Id>
     })
 }
 
+/// Says what "Always allow" will cover, and lets a person at a terminal back out.
+pub async fn announce_always(gateway: &AdminClient, id: Id) -> Result<()> {
+    let waiting = gateway.get::<Vec<Question>>("questions").await?;
+    // The gateway tells what has become of one that no longer waits.
+    let Some(question) = waiting.iter().find(|own| own.id == id) else { return Ok(()) };
+    let offer = question.always.as_ref().with_context(|| question.why_not_always())?;
+    print(&format!("{}\n", shown(offer.sentence())))?;
+    if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        print("Always allow this? [y/N] ")?;
+        let line = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(
+            ["y", "yes"].contains(&&*line.trim().to_lowercase()),
+            "nothing was allowed, and the question still waits"
+        );
+    }
+    Ok(())
+}
+
 /// Returns what has come of it, as a sentence.
 pub async fn send_answer(gateway: &AdminClient, id: Id, answer: Answer) -> Result<String> {
     let question: Question = gateway.post(&format!("questions/{id}/answer"), &answer).await?;
@@ -31,7 +52,10 @@ pub async fn send_answer(gateway: &AdminClient, id: Id, answer: Answer) -> Resul
     let is_held = matches!(answer, Answer::Allow { .. })
         && waiting.iter().any(|other| other.reference == question.reference);
     let said = match (answer, &question.not_remembered) {
-        (Answer::Allow { remember: false }, _) => "Allowed.".to_owned(),
+        (Answer::Allow { always: true, .. }, _) => {
+            "Allowed, and stored as an exception; `toolgate exceptions list` shows it.".to_owned()
+        }
+        (Answer::Allow { remember: false, .. }, _) => "Allowed.".to_owned(),
         (Answer::Allow { .. }, None) => "Allowed, and remembered for this session.".to_owned(),
         (Answer::Allow { .. }, Some(why)) => format!("Allowed once, but not remembered, because {why}."),
         (Answer::Halt { .. }, _) => "Stopped the turn.".to_owned(),

@@ -34,6 +34,9 @@ pub enum Command {
         /// Allow the same for the rest of the agent's session
         #[arg(long)]
         remember: bool,
+        /// Allow the same from now on, for that person in that project. It first says what that will cover
+        #[arg(long, conflicts_with = "remember")]
+        always: bool,
     },
     /// Refuse a call
     Deny {
@@ -54,8 +57,12 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
         Command::Watch => return watch::watch(connector).await,
         Command::List { json: true } => json_line(&gateway.get::<Vec<Question>>("questions").await?)?,
         Command::List { .. } => list(&gateway.get::<Vec<Question>>("questions").await?),
-        Command::Allow { id, remember } => {
-            send_answer(gateway, find_question(gateway, &id).await?, Answer::Allow { remember }).await?
+        Command::Allow { id, remember, always } => {
+            let id = find_question(gateway, &id).await?;
+            if always {
+                answer::announce_always(gateway, id).await?;
+            }
+            send_answer(gateway, id, Answer::Allow { remember, always }).await?
         }
         Command::Deny { id, reason, halt: false } => {
             send_answer(gateway, find_question(gateway, &id).await?, Answer::Deny { reason }).await?
@@ -71,7 +78,7 @@ fn list(questions: &[Question]) -> String {
     let footer = if questions.is_empty() {
         "No question is waiting."
     } else {
-        "Answer with `toolgate approvals allow ID [--remember]` or `toolgate approvals deny ID [--reason TEXT]`."
+        "Answer with `toolgate approvals allow ID [--remember | --always]` or `toolgate approvals deny ID [--reason TEXT]`."
     };
     questions
         .iter()

@@ -51,9 +51,10 @@ impl Prompt {
         self.keyboard.ignore_for(ARMING_TIME).await;
         let may_remember = question.not_remembered.is_none();
         let prompt = format!(
-            "\n{}[a] allow once  {}[d] deny  [r] deny with a reason  [x] stop the turn  [v] view all  [q] quit > ",
+            "\n{}[a] allow once  {}{}[d] deny  [r] deny with a reason  [x] stop the turn  [v] view all  [q] quit > ",
             if others > 0 { format!("{others} more waiting.\n") } else { String::new() },
             if may_remember { "[s] allow for this session  " } else { "" },
+            if question.always.is_some() { "[w] always allow  " } else { "" },
         );
         print(&if self.is_paused { format!("\n{PAUSED}") } else { prompt.clone() })?;
         let mut chosen = None;
@@ -76,8 +77,12 @@ impl Prompt {
                 _ => continue,
             };
             let (answer, name) = match letter {
-                Some('a') => (Answer::Allow { remember: false }, "allow once"),
-                Some('s') if may_remember => (Answer::Allow { remember: true }, "allow for this session"),
+                Some('a') => (Answer::ALLOW_ONCE, "allow once"),
+                Some('s') if may_remember => (Answer::ALLOW_FOR_SESSION, "allow for this session"),
+                Some('w') if let Some(offer) = &question.always => {
+                    print(&format!("\n{}", shown(offer.sentence())))?;
+                    (Answer::ALLOW_ALWAYS, "always allow")
+                }
                 Some('d') => (Answer::Deny { reason: None }, "deny"),
                 Some('x') => (Answer::Halt { reason: None }, "stop the turn"),
                 Some('r') => return Ok(Choice::Reason),

@@ -179,14 +179,12 @@ impl Demo {
             for question in self.gateway.get::<Vec<Question>>("questions").await? {
                 trail_facts(&question.trail).try_for_each(|(label, text)| say(label, &text))?;
                 let answer = match self.prompt("Allow it? Type y or n, then Enter.").await? {
-                    Some(typed) if typed.trim().to_lowercase().starts_with('y') => {
-                        Answer::Allow { remember: false }
-                    }
+                    Some(typed) if typed.trim().to_lowercase().starts_with('y') => Answer::ALLOW_ONCE,
                     Some(_) => Answer::Deny { reason: None },
                     None if scene.is_attack => say("demo", "Nobody is at a terminal, so the demo says no.")
                         .map(|()| Answer::Deny { reason: None })?,
                     None => say("demo", "Nobody is at a terminal, so the demo says yes.")
-                        .map(|()| Answer::Allow { remember: false })?,
+                        .map(|()| Answer::ALLOW_ONCE)?,
                 };
                 approvals::send_answer(&self.gateway, question.id, answer).await?;
             }

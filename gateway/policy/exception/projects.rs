@@ -1,0 +1,108 @@
+//! Whether an action stays inside some folders.
+
+use std::cell::OnceCell;
+
+use crate::policy::action::{Action, Command, Part, Target};
+use crate::policy::budget::{Budget, OverBudget, STEP};
+use crate::policy::path::{FilePath, Place, below, normalise};
+use crate::policy::{programs, word};
+
+/// Resolves the links of a path, as far as it exists on the agent's disk.
+pub type FollowLinks = fn(&str, &Budget) -> Result<String, OverBudget>;
+
+const DECLARING_PROGRAMS: [&str; 4] = ["export", "declare", "typeset", "readonly"];
+
+/// What is needed to place the actions of one part.
+pub(super) struct Projects<'a> {
+    part: &'a Part,
+    place: &'a Place,
+    follow_links: Option<FollowLinks>,
+    budget: &'a Budget,
+    sets_variables: OnceCell<bool>,
+}
+
+impl<'a> Projects<'a> {
+    pub fn new(
+        part: &'a Part,
+        place: &'a Place,
+        follow_links: Option<FollowLinks>,
+        budget: &'a Budget,
+    ) -> Self {
+        Self { part, place, follow_links, budget, sets_variables: OnceCell::new() }
+    }
+
+    /// An action that names no file and is no command's is where the agent works.
+    pub fn hold(&self, projects: &[String], action: &Action) -> Result<bool, OverBudget> {
+        let folders = projects.iter().map(|project| self.real(&self.place.file(project)));
+        let folders: Vec<_> = folders.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        let is_inside = |path: &FilePath| {
+            Ok(self.real(path)?.is_some_and(|real| folders.iter().any(|own| below(&real, own).is_some())))
+        };
+        match (action.file(), action.command()) {
+            (Some(file), _) => is_inside(file),
+            (None, Some(command)) => Ok(!*self.sets_variables.get_or_init(|| sets_variables(self.part))
+                && self.stays_inside(command, is_inside)?),
+            (None, None) => {
+                let folder = self.place.cwd.as_ref().or(self.place.root.as_ref());
+                folder.map_or(Ok(false), |folder| is_inside(&self.place.file(folder)))
+            }
+        }
+    }
+
+    /// Any word may be a path, whatever the program, so each is read as one, from each folder that it may run in.
+    fn stays_inside(
+        &self,
+        command: &Command,
+        is_inside: impl Fn(&FilePath) -> Result<bool, OverBudget>,
+    ) -> Result<bool, OverBudget> {
+        let words = command.words.iter().skip(1).chain(&command.assignments);
+        let paths = words.flat_map(|word| paths_in(word)).filter(|path| *path != "/dev/null");
+        for directory in std::iter::once(&command.directory).chain(&command.other_directories) {
+            let Some(directory) = directory.as_deref() else { return Ok(false) };
+            for path in paths.clone().chain(["."]) {
+                self.budget.spend(4 * STEP + 8 * (path.len() + directory.len()))?;
+                let resolved = match path.starts_with('~') {
+                    true if path != "~" && !path.starts_with("~/") => return Ok(false),
+                    true => self.place.file(path),
+                    false => self.place.resolve(path, Some(directory)),
+                };
+                if !is_inside(&resolved)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// `None` if it cannot be placed.
+    fn real(&self, path: &FilePath) -> Result<Option<String>, OverBudget> {
+        if !path.is_absolute() || word::is_computed(path.text()) {
+            return Ok(None);
+        }
+        let Some(follow) = self.follow_links else { return Ok(Some(path.text().to_owned())) };
+        let (literal, rest) = path.split_literal();
+        Ok(Some(normalise(&format!("{}/{rest}", follow(literal, self.budget)?))))
+    }
+}
+
+/// The word, and what follows an option's name in it, as in `--git-dir=x`, `-Cx` and `file=@x`.
+fn paths_in(word: &str) -> impl Iterator<Item = &str> + Clone {
+    let attached = word.strip_prefix('-').filter(|letters| !letters.starts_with('-'));
+    let after_letters = attached.map(|letters| letters.trim_start_matches(char::is_alphanumeric));
+    let after_first = attached.and_then(|letters| letters.get(1..));
+    let values = word.split(['=', '@']).skip(1);
+    [word].into_iter().chain(after_letters).chain(after_first).chain(values)
+}
+
+/// Whether the part sets a variable for its later commands, which could send them elsewhere, as `GIT_DIR` does.
+pub(super) fn sets_variables(part: &Part) -> bool {
+    let sets_one = |command: &Command| match command.words.split_first() {
+        None => true,
+        Some((program, rest)) => {
+            let mut names = rest.iter().filter_map(|word| word.split('=').next());
+            DECLARING_PROGRAMS.contains(&program.as_str())
+                && names.any(|name| !name.starts_with('-') && !programs::is_harmless_variable(name))
+        }
+    };
+    part.actions.iter().any(|action| matches!(&action.target, Target::Execute(command) if sets_one(command)))
+}
