@@ -29,6 +29,7 @@ mod recordings;
 mod replay;
 mod sandbox;
 mod server;
+mod slack;
 mod store;
 mod telemetry;
 mod templates;

@@ -10,6 +10,7 @@ from harness.gateway import Gateway  # noqa: E402
 from harness.provider import Provider  # noqa: E402
 from harness.script import Text, bash  # noqa: E402
 from harness.servers import Postgres  # noqa: E402
+from harness.slack import Slack  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -37,6 +38,14 @@ def provider():
     yield provider
     provider.close()
     assert provider.faults == []
+
+
+@pytest.fixture
+def slack():
+    slack = Slack()
+    yield slack
+    slack.close()
+    assert slack.faults == []
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ pub(super) async fn authenticate(admin: &Admin, request: &Parts) -> Result<Viewe
         identity,
         via,
         credential,
+        slack_user: None,
     };
     let holder = |own: &Credential| Identity { principal: own.principal.clone(), groups: own.groups.clone() };
     let token = text(headers, AUTHORIZATION.as_str()).strip_prefix("Bearer ").unwrap_or_default();

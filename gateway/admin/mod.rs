@@ -1,6 +1,7 @@
 //! The admin port: health probes, the API that the commands and pages use, and the console.
 
 mod api;
+mod approver;
 mod authenticate;
 mod console;
 mod error;
@@ -17,6 +18,7 @@ mod sign_in;
 mod state;
 mod viewer;
 
+pub use approver::Approver;
 pub use keys::{IssuedKey, NewKey, Revocation};
 pub use messages::{SessionKey, SignInLink, Status, StopResponse};
 pub use router::{handle, router};

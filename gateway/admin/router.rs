@@ -35,8 +35,7 @@ const SAFETY_HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
-pub fn router(admin: Admin) -> Router {
-    let admin = Arc::new(admin);
+pub fn router(admin: Arc<Admin>) -> Router {
     Router::new()
         .nest("/api", api::routes())
         .merge(console::routes())

@@ -99,6 +99,7 @@ impl AdminService {
             answered_by: self.viewer.identity.principal.clone(),
             via: self.viewer.via,
             is_proven: true,
+            slack_user: self.viewer.slack_user.clone(),
         };
         let question = self.questions().await?.into_iter().find(|question| question.id == id);
         if let Some(question) = question.as_ref().filter(|question| !self.may_answer(question)) {

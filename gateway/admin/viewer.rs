@@ -16,6 +16,8 @@ pub(super) struct Viewer {
     pub via: &'static str,
     /// The console key or the browser's sign-in, if it was one of those.
     pub credential: Option<Credential>,
+    /// Their member id, if Slack has vouched for them.
+    pub slack_user: Option<String>,
 }
 
 impl Viewer {

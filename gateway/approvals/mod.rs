@@ -94,6 +94,8 @@ pub struct Answerer {
     pub via: &'static str,
     /// Without proof that a person has answered, an "Always allow" holds for the session until it is confirmed.
     pub is_proven: bool,
+    /// Their member id, if that was Slack.
+    pub slack_user: Option<String>,
 }
 
 impl Question {
@@ -263,6 +265,7 @@ impl Answer {
             always: has_offer && matches!(self, Self::Allow { always: true, .. }),
             reason,
             answered_by: by.map(|by| by.answered_by.clone()),
+            slack_user: by.and_then(|by| by.slack_user.clone()),
         }
     }
 }

@@ -9,6 +9,7 @@ use rustls::pki_types::CertificateDer;
 
 use super::location::Location;
 use super::schema::{Address, ConfigFile, config_file};
+use super::slack::SlackAccess;
 use super::source::{Invalid, Source};
 use crate::sandbox::relay::Host;
 use crate::upstream::pem;
@@ -42,6 +43,7 @@ pub struct Fixed {
     pub tls: Option<Tls>,
     pub admin_tls: Option<Tls>,
     pub store: Option<crate::store::Address>,
+    pub slack: Option<SlackAccess>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,6 +94,7 @@ impl Fixed {
             tls: file.tls.as_ref().map(tls),
             admin_tls: file.admin_tls.as_ref().map(tls),
             store: location.store_of(&file.store)?,
+            slack: file.slack.as_ref().map(|table| SlackAccess::new(table, location, source)).transpose()?,
         })
     }
 }

@@ -16,6 +16,7 @@ use super::policy::{self, Policies, REDACTION, Scoping};
 use super::prices::Prices;
 use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
+use super::slack::{SlackAccess, SlackSettings};
 use super::source::Invalid;
 use super::upstreams::{self, Upstream};
 use crate::agents::Profiles;
@@ -49,6 +50,7 @@ pub struct Config {
     pub profiles: Arc<Profiles>,
     pub upstreams: Arc<BTreeMap<String, Upstream>>,
     pub approval_timeout: Duration,
+    pub slack: Option<Arc<SlackSettings>>,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
     pub sources: Arc<Sources>,
@@ -116,6 +118,7 @@ impl Config {
         let profiles =
             file.profiles.iter().map(|name| read(name)?.parse()).collect::<Result<_, Invalid>>()?;
         let prices = file.telemetry.prices.as_ref().map(|name| read(name)?.parse()).transpose()?;
+        let slack = file.slack.as_ref().map(|table| SlackSettings::new(table.get_ref(), &file.auth, source));
         Ok(Self {
             location: location.clone(),
             fixed: Fixed::new(&file, location, source)?.into(),
@@ -139,6 +142,7 @@ impl Config {
             profiles: Profiles::new(profiles).into(),
             upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
+            slack: slack.transpose()?.map(Arc::new),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops: loops.into(),
             sources: sources.into(),
@@ -296,5 +300,6 @@ impl Config {
     pub fn held_secrets(&self) -> impl Iterator<Item = String> {
         let keys = self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()?.known());
         keys.chain(self.fixed.store.iter().filter_map(|store| store.password()))
+            .chain(self.fixed.slack.iter().flat_map(SlackAccess::secrets))
     }
 }

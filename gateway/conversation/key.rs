@@ -32,6 +32,9 @@ impl Key {
     /// The kind that says whose a stored response is. It holds no text, and no purge removes it.
     pub const OWNER: &str = "owner";
 
+    /// The kind that lists the messages in Slack which are still to be updated. It holds no text either.
+    pub const SLACK_POSTS: &str = "slack-posts";
+
     /// The kinds that only keep an event from being logged twice. A commit tests them, and no request reads them.
     pub const MARKS: [&str; 3] = ["logged", "notified", "redaction"];
 

@@ -189,6 +189,7 @@ pub struct Answer {
     pub always: bool,
     pub reason: Option<String>,
     pub answered_by: Option<String>,
+    pub slack_user: Option<String>,
 }
 
 /// What hooks did to a result.

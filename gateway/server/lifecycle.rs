@@ -20,6 +20,7 @@ use crate::config::{Config, Live, Location};
 use crate::event::{Kind, Start};
 use crate::gate::Gate;
 use crate::proxy::{Proxy, Workers, listen, listen_on, tls};
+use crate::slack::Slack;
 use crate::store::{Change, Checkpoint, Heartbeats, Store};
 use crate::telemetry::Telemetry;
 
@@ -74,14 +75,15 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
     gate.read_stops().await?;
     let ports = [agents.address.port(), admins.address.port()];
     let proxy = Arc::new(Proxy::new(Arc::clone(&live), Arc::clone(&gate), ports));
-    let admin = Admin {
+    let admin = Arc::new(Admin {
         live: Arc::clone(&live),
         gate: Arc::clone(&gate),
         store,
         token,
         listen: agents.address,
         admin_port: admins.address.port(),
-    };
+    });
+    let slack = Slack::start(&admin);
     data_dir.publish(Some(serve_admin(admin, admins).await?))?;
     let jobs = tokio::spawn(jobs::run(Arc::clone(&proxy)));
     logging::announce(&ready);
@@ -99,7 +101,7 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
     let handle = move |request| Arc::clone(&proxy).handle(request);
     listen_on(&workers, agents.listener, agents.tls, handle, stop).await?;
 
-    shut_down(&gate, jobs, &live.last()).await;
+    shut_down(&gate, jobs, slack, &live.last()).await;
     // The next `toolgate run` waits for the lease, and must then find the ports free.
     std::mem::forget(lease);
     data_dir.publish(None)
@@ -137,7 +139,7 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 }
 
 /// Returns the address for the commands on this machine.
-async fn serve_admin(admin: Admin, port: Port) -> Result<SocketAddr> {
+async fn serve_admin(admin: Arc<Admin>, port: Port) -> Result<SocketAddr> {
     let router = admin::router(admin);
     // It stays up while replies finish, so that their questions can still be answered.
     let spawn = |Port { listener, tls, address }| {
@@ -156,11 +158,14 @@ async fn serve_admin(admin: Admin, port: Port) -> Result<SocketAddr> {
 }
 
 /// Writes the last records. A store that does not answer delays each step by a bounded time.
-async fn shut_down(gate: &Gate, jobs: JoinHandle<()>, config: &Config) {
+async fn shut_down(gate: &Gate, jobs: JoinHandle<()>, slack: Option<Slack>, config: &Config) {
     if timeout(SHUTDOWN_STEP_TIMEOUT, gate.drain()).await.is_err() {
         tracing::warn!("stopping before every record is written");
     }
     jobs.abort();
+    if let Some(slack) = slack {
+        drop(timeout(SHUTDOWN_STEP_TIMEOUT, slack.stop()).await);
+    }
     drop(timeout(SHUTDOWN_STEP_TIMEOUT, gate.telemetry.catch_up(&gate.store)).await);
     let leaving = async {
         gate.store.replicas().leave().await.and(approvals::cancel_orphans(&gate.store, &config.stamp).await)

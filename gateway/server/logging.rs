@@ -6,8 +6,10 @@ use tracing_subscriber::EnvFilter;
 
 pub fn start() {
     let filter = EnvFilter::try_from_env("TOOLGATE_LOG").unwrap_or_else(|_| EnvFilter::new("toolgate=info"));
-    // At its finest level it would print the bytes of requests, with their keys.
-    let filter = filter.add_directive("ureq_proto=off".parse().expect("the directive is valid"));
+    // At their finest level these would print the bytes of requests, with their keys.
+    let filter = ["ureq_proto=off", "tungstenite=off"].into_iter().fold(filter, |filter, directive| {
+        filter.add_directive(directive.parse().expect("the directive is valid"))
+    });
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)

@@ -21,25 +21,31 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Keeps a silent stream alive in NAT tables.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
-pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-pub(super) struct Connector {
+pub struct Connector {
     extra_roots: Vec<CertificateDer<'static>>,
+    offers_http2: bool,
     /// Made on first use: loading roots takes time, and a machine without any can still use HTTP.
     tls: OnceLock<Result<HttpsConnector<Proxied>, rustls::Error>>,
 }
 
 impl Connector {
     pub fn new(extra_roots: Vec<CertificateDer<'static>>) -> Self {
-        Self { extra_roots, tls: OnceLock::new() }
+        Self { extra_roots, offers_http2: true, tls: OnceLock::new() }
+    }
+
+    /// For a connection that is upgraded to a WebSocket.
+    pub fn http1_only(extra_roots: Vec<CertificateDer<'static>>) -> Self {
+        Self { offers_http2: false, ..Self::new(extra_roots) }
     }
 
     pub async fn connect(&self, uri: Uri) -> anyhow::Result<Stream> {
         if uri.scheme_str() != Some("https") {
             return Ok(Stream::Http(tcp().call(uri).await?));
         }
-        let mut tls = self.tls.get_or_init(|| tls(self.extra_roots.clone())).clone()?;
+        let mut tls = self.tls.get_or_init(|| tls(self.extra_roots.clone(), self.offers_http2)).clone()?;
         tokio::time::timeout(CONNECT_TIMEOUT, tls.call(uri)).await?.map_err(anyhow::Error::from_boxed)
     }
 }
@@ -53,7 +59,10 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
-fn tls(extra_roots: Vec<CertificateDer<'static>>) -> Result<HttpsConnector<Proxied>, rustls::Error> {
+fn tls(
+    extra_roots: Vec<CertificateDer<'static>>,
+    offers_http2: bool,
+) -> Result<HttpsConnector<Proxied>, rustls::Error> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = Arc::new(Verifier::new_with_extra_roots(extra_roots, Arc::clone(&provider))?);
     // rustls calls every verifier but its own dangerous. This one is the platform's.
@@ -62,8 +71,12 @@ fn tls(extra_roots: Vec<CertificateDer<'static>>) -> Result<HttpsConnector<Proxi
         .dangerous()
         .with_custom_certificate_verifier(verifier)
         .with_no_client_auth();
-    let builder = HttpsConnectorBuilder::new().with_tls_config(config).https_only().enable_all_versions();
-    Ok(builder.wrap_connector(Proxied(Arc::new(Matcher::from_env()))))
+    let builder = HttpsConnectorBuilder::new().with_tls_config(config).https_only();
+    let proxied = Proxied(Arc::new(Matcher::from_env()));
+    Ok(match offers_http2 {
+        true => builder.enable_all_versions().wrap_connector(proxied),
+        false => builder.enable_http1().wrap_connector(proxied),
+    })
 }
 
 /// `None` if no proxy is set for that host.

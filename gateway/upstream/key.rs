@@ -62,6 +62,7 @@ const MAX_KEY_BYTES: u64 = 16 << 10;
 /// The key, or why there is none.
 type Fetched = Result<Arc<String>, String>;
 
+#[derive(PartialEq, Eq)]
 pub enum KeySource {
     Variable(String),
     File(PathBuf),
@@ -130,7 +131,7 @@ impl HeldKey {
             KeySource::Command(script, folder) => tokio::time::timeout(COMMAND_TIME, run(script, folder))
                 .await
                 .ok()
-                .context("`key_command` took too long")??,
+                .context("its command took too long")??,
         };
         let key = text.trim_start_matches('\u{feff}').trim();
         ensure!(
@@ -204,14 +205,24 @@ async fn run(script: &str, folder: &std::path::Path) -> Result<String> {
     child
         .stdout
         .take()
-        .context("`key_command` has no output")?
+        .context("its command has no output")?
         .take(MAX_KEY_BYTES)
         .read_to_string(&mut text)
         .await?;
     let status = child.wait().await?;
-    ensure!(status.success(), "`key_command` ended with {status}");
+    ensure!(status.success(), "its command ended with {status}");
     Ok(text)
 }
+
+/// By its settings, whatever has been fetched.
+impl PartialEq for HeldKey {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.source, &self.header, &self.account_headers)
+            == (&other.source, &other.header, &other.account_headers)
+    }
+}
+
+impl Eq for HeldKey {}
 
 impl fmt::Debug for HeldKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,7 +9,7 @@ import pytest
 from harness.gateway import ROOT
 
 SOURCE = ROOT / "gateway"
-UPPER_LAYERS = {"cli": 6, "server": 5, "proxy": 4, "admin": 4, "replay": 3, "gate": 2, "engine": 1}
+UPPER_LAYERS = {"cli": 7, "server": 6, "slack": 5, "proxy": 4, "admin": 4, "replay": 3, "gate": 2, "engine": 1}
 FOLDERS = sorted(folder.name for folder in SOURCE.iterdir() if folder.is_dir())
 WITHOUT_IO = ["cache", "event", "json", "policy", "wire", "agents", "conversation"]
 # An interpreter follows a grammar, in which commands hold words and words hold commands.

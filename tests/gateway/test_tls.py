@@ -1,4 +1,4 @@
-"""Reaching a provider: TLS, HTTP/2 and `HTTPS_PROXY`."""
+"""Reaching a provider or Slack: TLS, HTTP/2 and `HTTPS_PROXY`."""
 
 import contextlib
 import select
@@ -16,6 +16,7 @@ import trustme
 from harness import apis
 from harness.provider import Provider
 from harness.script import Head, Text, bash
+from harness.slack import Slack
 
 EXTRA_CA = 'extra_ca = "ca.pem"'
 
@@ -42,6 +43,23 @@ def serving(handle):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server.server_address[1]
         server.shutdown()
+
+
+@contextlib.contextmanager
+def tunnelling(*ports):
+    """A proxy that leads to these local ports, whatever host is named. Gives its own port, and the requests."""
+    requests = []
+
+    def tunnel(client):
+        requests.append(request := client.recv(65536).decode())
+        port = next(port for port in ports if f":{port} " in request)
+        with socket.create_connection(("127.0.0.1", port)) as server, contextlib.suppress(OSError):
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if ready is client else client).sendall(data)
+
+    with serving(tunnel) as port:
+        yield port, requests
 
 
 def test_a_certificate_needs_a_platform_root_or_the_extra_ca(gateway, provider, one_agent):
@@ -87,18 +105,25 @@ def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
     ("host", "no_proxy", "tunnels"), [("provider.test", "other.test", 1), ("localhost", "localhost", 0)]
 )
 def test_https_proxy_is_used_unless_no_proxy_names_the_host(gateway, provider, one_agent, host, no_proxy, tunnels):
-    requests = []
-
-    def tunnel(client):
-        requests.append(client.recv(65536).decode())
-        with socket.create_connection(("127.0.0.1", provider.port)) as server, contextlib.suppress(OSError):
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
-                (server if ready is client else client).sendall(data)
-
-    with serving(tunnel) as port:
+    with tunnelling(provider.port) as (port, requests):
         gateway.env |= {"HTTPS_PROXY": f"http://dev:made-up@127.0.0.1:{port}", "NO_PROXY": no_proxy}
         gateway.start(url=f"https://{host}:{provider.port}", settings=EXTRA_CA)
         provider.says([Text("Through.")])
         assert one_agent.step("go").text == "Through."
     assert [request.startswith(f"CONNECT {host}:") and "Basic " in request for request in requests] == [True] * tunnels
+
+
+@pytest.mark.slow
+def test_slack_is_reached_with_the_same_roots_and_proxy(gateway, provider, tls, one_agent):
+    with contextlib.closing(Slack(tls, "provider.test")) as slack, tunnelling(slack.port, slack.socket_port) as proxy:
+        gateway.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{proxy[0]}", "NO_PROXY": "localhost"}
+        table = slack.settings(gateway, 'U0ME = { principal = "local" }')
+        gateway.start(url=f"https://localhost:{provider.port}", settings=EXTRA_CA + table)
+        provider.says([bash("touch asked-1")])
+        exchange = one_agent.begin("go")
+        slack.click(slack.message(gateway.next_question()), "Allow once", "U0ME")
+        assert one_agent.finish(exchange).commands == ["touch asked-1"]
+        slack.socket_url = f"ws://provider.test:{slack.socket_port}"
+        slack.connections[0].close()
+        gateway.log.wait_for("Slack names a WebSocket without TLS")
+        gateway.stop()

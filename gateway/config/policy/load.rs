@@ -144,11 +144,17 @@ fn own_files(
     let others = file.profiles.iter().chain(&file.telemetry.prices).chain(&file.extra_ca);
     let others = others.map(|name| location.resolve(name.get_ref()));
     let provider_keys = file.upstreams.values().filter_map(|entry| entry.key_file.as_ref());
+    let slack = file.slack.iter().map(Spanned::get_ref);
+    let slack_tokens = slack.flat_map(|table| table.bot_token_file.iter().chain(&table.app_token_file));
     let tls_keys = file.tls.iter().chain(&file.admin_tls).map(|tls| &tls.key);
     OwnFiles {
         data_dir,
         guarded: policies.chain(others).chain([location.path.clone()]).collect(),
-        hidden: provider_keys.chain(tls_keys).map(|path| location.resolve(path)).collect(),
+        hidden: provider_keys
+            .chain(slack_tokens)
+            .chain(tls_keys)
+            .map(|path| location.resolve(path))
+            .collect(),
     }
 }
 

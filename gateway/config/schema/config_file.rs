@@ -11,6 +11,7 @@ use super::auth::Auth;
 use super::exception::{ExceptionEntry, Lifetime};
 use super::listing::{Listed, NameOrListing};
 use super::quotas::Quota;
+use super::slack::SlackTable;
 use super::upstream::UpstreamEntry;
 use super::values::{Address, Time, Url};
 
@@ -71,6 +72,8 @@ pub struct ConfigFile {
     #[schemars(with = "BTreeMap<String, Lifetime>")]
     pub always_allow: BTreeMap<Spanned<String>, Lifetime>,
     pub approvals: Approvals,
+    #[schemars(with = "Option<SlackTable>")]
+    pub slack: Option<Spanned<SlackTable>>,
     pub audit: Audit,
     pub telemetry: Telemetry,
     #[schemars(with = "Option<Loops>")]

@@ -7,6 +7,7 @@ mod listing;
 mod oidc;
 pub mod policy_file;
 mod quotas;
+mod slack;
 mod upstream;
 mod values;
 
@@ -16,6 +17,7 @@ pub use exception::{Lifetime, exception_lines};
 pub use listing::{Listed, Listing};
 pub use oidc::Oidc;
 pub use quotas::{Account, Quota};
+pub use slack::{PostedQuestions, SlackTable, SlackUser};
 pub use upstream::{Route, UpstreamEntry};
 pub use values::Address;
 

@@ -3,6 +3,7 @@
 mod agents;
 mod checks;
 mod report;
+mod slack;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use crate::upstream::Client;
 use agents::check_agents;
 use checks::{check_hook, check_ports, check_sandbox, check_store, check_upstream};
 use report::{Finding, Report};
+use slack::check_slack;
 
 pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
     let mut report = Report::new(output);
@@ -53,6 +55,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
         let finding = key.get(None).await.map(|_| Finding::Fine("it can be fetched".to_owned()));
         report.add(&format!("key of {name}"), finding.map_err(anyhow::Error::msg));
     }
+    check_slack(&config, &mut report).await;
     for hook in config.with_all_layers().hooks.iter() {
         report.add(&format!("hook `{}`", shown(&hook.handler.to_string())), check_hook(hook).await);
     }
