@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::pattern::Pattern;
 use crate::policy::lazy_regex::LazyRegex;
 
 #[derive(Debug, Default, Deserialize)]
@@ -38,8 +40,37 @@ pub struct Launch {
     /// Indicators of a login that is paid for by subscription.
     pub subscription: Vec<Indicator>,
     pub env: BTreeMap<String, String>,
+    /// Settings that switch on a question tool. The gateway is told of them as the header `x-toolgate-questions`.
+    pub question_settings: BTreeMap<String, Value>,
+    pub approval_hook: Option<ApprovalHook>,
     /// The lasting settings, for a person. `{gateway}` stands for its address.
     pub instructions: String,
+}
+
+/// A hook that spares the user the agent's own prompt for a call that they have just approved.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalHook {
+    /// `{command}` stands for the hook's command. A list is added to the user's own.
+    pub settings: BTreeMap<String, Pattern>,
+    /// What the agent hashes to trust the hook. In the settings, `{digest}` stands for its SHA-256.
+    pub digest_of: Option<Pattern>,
+    pub recognises: Recognition,
+    /// Without a terminal the agent never prompts, so it gets no hook.
+    #[serde(default)]
+    pub needs_terminal: bool,
+    /// What the hook prints for such a call.
+    pub output: Value,
+}
+
+/// By what a hook's input tells the call.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Recognition {
+    /// Its id and its input.
+    Call,
+    /// Its session and its command, which has to be one that leaves the agent's own sandbox.
+    Command,
 }
 
 /// The `[sandbox]` table of a profile. Relative paths start in the project, and a folder ends in a slash.

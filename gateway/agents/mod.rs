@@ -5,13 +5,17 @@
 mod caller;
 pub mod launch;
 mod mcp;
+mod pattern;
 mod profile;
+mod question_tool;
 mod reading;
 mod side_request;
 pub mod stated_roots;
 mod tools;
 
 pub use caller::Caller;
+pub use pattern::Pattern;
 pub use profile::{Profile, Profiles};
+pub use question_tool::{QuestionTool, Received, Returned};
 pub use reading::{CallReading, EarlierCall, History, NativeCall, Refused, read_call, read_call_after};
 pub use side_request::SideRequest;

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use super::launch::Launch;
+use super::question_tool::QuestionTool;
 use super::tools::{Tool, ToolKind};
 use crate::cache::{Fact, Serial};
 use crate::json::Json;
@@ -108,6 +109,12 @@ pub struct Profile {
     /// For each tool, the fields that rules have no need to read. A test holds them against the real agent.
     #[serde(default)]
     ignored: BTreeMap<String, Vec<String>>,
+    /// The tools by which the gateway can put a question in the agent's screen. It takes the first that a request allows.
+    #[serde(default)]
+    pub questions: Vec<QuestionTool>,
+    /// A field of a command, with the value by which it asks to run outside the agent's own sandbox.
+    #[serde(default)]
+    leaves_sandbox: BTreeMap<String, serde_json::Value>,
     #[serde(default)]
     pub launch: Launch,
     #[serde(default)]
@@ -319,6 +326,10 @@ impl Profile {
             _ if self.is_unknown() || (self.bare_mcp_names && name.contains('_')) => self.owner_of(name),
             _ => ToolOwner::Agent,
         }
+    }
+
+    pub fn leaves_sandbox(&self, input: &serde_json::Value) -> bool {
+        self.leaves_sandbox.iter().any(|(field, value)| input[field] == *value)
     }
 
     pub fn is_expansion(&self, text: &str) -> bool {

@@ -3,6 +3,7 @@
 mod always;
 pub mod exceptions;
 mod preview;
+pub mod screen;
 
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -37,6 +38,9 @@ pub struct Question {
     pub sub_agent: String,
     pub parent: Option<String>,
     pub trace: Option<TraceIds>,
+    /// It is shown in the agent's screen, and answered nowhere else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_agent: bool,
     pub cwd: Option<String>,
     pub tool: String,
     /// What would run, which is a hook's rewrite if there is one.
@@ -99,16 +103,27 @@ pub struct Answerer {
 }
 
 impl Question {
+    pub const BETWEEN_REASONS: &str = ";\n";
+
     /// What the agent wants to do.
     pub fn verb(&self) -> String {
+        self.verb_with(|tool| shortened(tool, 100))
+    }
+
+    /// The same, where `name` gives the form of a tool's name.
+    pub fn verb_with(&self, name: impl Fn(&str) -> String) -> String {
         match self.exhibits.as_slice() {
             [CallPreview { kind: PreviewKind::Command, .. }] => "run a command".to_owned(),
             [CallPreview { kind: PreviewKind::Diff, .. }] => "change a file".to_owned(),
             [CallPreview { kind: PreviewKind::Url, .. }] => "fetch an address".to_owned(),
             [CallPreview { kind: PreviewKind::Path, .. }] => "read a file".to_owned(),
             [CallPreview { kind: PreviewKind::Program, .. }, ..] => "run a program".to_owned(),
-            _ => format!("use {}", shortened(&self.tool, 100)),
+            _ => format!("use {}", name(&self.tool)),
         }
+    }
+
+    pub fn reasons(&self) -> impl Iterator<Item = &str> {
+        self.reason.split(Self::BETWEEN_REASONS)
     }
 
     /// Where it would run, which a call can choose.
@@ -156,9 +171,15 @@ impl Question {
             },
         );
         event.header.id = self.id;
+        event.header.via = self.is_in_agent.then(|| "agent".to_owned());
         // Others may read the question. The length stays, for the marks.
         let question = KEY.replace_all(&to_text(self), format!("${{1}}{}", "*".repeat(64))).into_owned();
-        let ask = Change::Ask { id: self.id, expires: self.expires.clone(), question };
+        let ask = Change::Ask {
+            id: self.id,
+            expires: self.expires.clone(),
+            question,
+            is_in_agent: self.is_in_agent,
+        };
         [event.into(), ask].into_iter().chain(trail_record(&self.who(), self.id, &trail)).collect()
     }
 
@@ -189,6 +210,7 @@ impl Question {
         for scope in self.remembers.iter().filter(|_| matches!(answer, Answer::Allow { remember: true, .. }))
         {
             let key = Grant::key(&self.principal, &self.session, scope);
+            let key = if self.is_in_agent { Grant::given_in_agent(key) } else { key };
             let event = self.event(stamp, Kind::Grant(scope.clone()));
             let Scope { tool, action, path } = scope.clone();
             let grant = Grant {
@@ -283,7 +305,9 @@ pub async fn ending(log: &dyn Events, id: Id) -> Result<Option<String>, StoreErr
 pub async fn cancel_orphans(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
     let overdue = timestamp(SystemTime::now() - Duration::from_mins(1));
     for question in store.questions().orphans(overdue).await? {
-        from_text::<Question>(&question)?.settle(store, stamp, &Answer::Cancelled, None).await?;
+        let question: Question = from_text(&question)?;
+        let ending = if question.is_in_agent { Answer::TimedOut } else { Answer::Cancelled };
+        question.settle(store, stamp, &ending, None).await?;
     }
     Ok(())
 }

@@ -6,12 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::is_hidden;
 
-/// How much of a long text is in view at each end, and around a mark.
-const END: Extent = Extent { bytes: 700, lines: 10 };
-const AROUND_MARK: Extent = Extent { bytes: 160, lines: 2 };
-const MAX_MARKS_IN_VIEW: usize = 8;
-/// A shorter stretch is not worth folding.
-const LEAST_FOLDED: Extent = Extent { bytes: 600, lines: 10 };
 /// Longer runs of blanks are counted instead.
 const MAX_SPACES: usize = 40;
 const MAX_BLANK_LINES: usize = 3;
@@ -32,6 +26,9 @@ pub struct CallPreview {
     /// Sentences about what the text does not show.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// It is a command that would run outside the agent's own sandbox. One of the warnings says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_sandbox: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,10 +64,30 @@ pub enum Style {
     Removed,
 }
 
+/// How much of a long text is in view.
 #[derive(Clone, Copy)]
-struct Extent {
-    bytes: usize,
-    lines: usize,
+pub(super) struct Window {
+    /// At each end.
+    pub end: Extent,
+    pub around_mark: Extent,
+    pub marks: usize,
+    /// A shorter stretch is not worth folding.
+    pub least_folded: Extent,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub bytes: usize,
+    pub lines: usize,
+}
+
+impl Window {
+    pub const PAGE: Self = Self {
+        end: Extent { bytes: 700, lines: 10 },
+        around_mark: Extent { bytes: 160, lines: 2 },
+        marks: 8,
+        least_folded: Extent { bytes: 600, lines: 10 },
+    };
 }
 
 impl CallPreview {
@@ -83,27 +100,35 @@ impl CallPreview {
             marks: Vec::new(),
             fields: Vec::new(),
             warnings: Vec::new(),
+            leaves_sandbox: false,
         }
     }
 
     pub fn passages(&self) -> Vec<Passage> {
+        self.passages_in(Window::PAGE)
+    }
+
+    pub(super) fn passages_in(
+        &self,
+        Window { end, around_mark, marks, least_folded }: Window,
+    ) -> Vec<Passage> {
         let text = &self.text;
         let around = |mark: &Range<usize>| {
             let start = text.floor_char_boundary(mark.start);
-            AROUND_MARK.before(text, start)
-                ..END.after(text, start).min(AROUND_MARK.after(text, text.floor_char_boundary(mark.end)))
+            around_mark.before(text, start)
+                ..end.after(text, start).min(around_mark.after(text, text.floor_char_boundary(mark.end)))
         };
         // Blanks at the end must not stand in for it.
-        let tail = END.before(
+        let tail = end.before(
             text,
             text.trim_end_matches(|letter: char| letter.is_whitespace() || is_hidden(letter)).len(),
         );
-        let mut in_view: Vec<_> = self.marks.iter().take(MAX_MARKS_IN_VIEW).map(around).collect();
-        in_view.extend([0..END.after(text, text.len() - text.trim_start().len()), tail..text.len()]);
+        let mut in_view: Vec<_> = self.marks.iter().take(marks).map(around).collect();
+        in_view.extend([0..end.after(text, text.len() - text.trim_start().len()), tail..text.len()]);
         in_view.sort_by_key(|range| range.start);
         let (mut passages, mut open) = (Vec::new(), 0..0);
         for next in in_view {
-            if next.start > LEAST_FOLDED.after(text, open.end) {
+            if next.start > least_folded.after(text, open.end) {
                 let gap = open.end..next.start;
                 passages.push(Passage { folded: None, spans: self.spans(open.clone()) });
                 let matches = match self.marks.iter().filter(|mark| gap.contains(&mark.start)).count() {

@@ -39,7 +39,7 @@ pub async fn events(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, St
     }
 }
 
-/// `None` if the question waits, or was never asked. A yes does not settle it, since the turn can end before the
+/// `None` if the question waits for an answer from outside, or was never asked. A yes does not settle it, since the turn can end before the
 /// call is released.
 pub async fn ending(store: &dyn Events, question: Id) -> Result<Option<QuestionOutcome>, StoreError> {
     let (events, question) = (events(store, question).await?, question.to_string());
@@ -47,7 +47,11 @@ pub async fn ending(store: &dyn Events, question: Id) -> Result<Option<QuestionO
         let mut records = events.iter().map(|(_, line)| Record::new(line));
         records.rfind(|record| record.is(kind) && record.text("question") == question)
     };
-    let (Some(answer), verdict) = (find("answer"), find("verdict")) else { return Ok(None) };
+    let (Some(answer), verdict) = (find("answer"), find("verdict")) else {
+        let text = "It is on the agent's screen, and can be answered only there.".to_owned();
+        let is_in_agent = find("question").is_some_and(|own| own.text("via") == "agent");
+        return Ok(is_in_agent.then_some(QuestionOutcome { text, is_pending: false }));
+    };
     let [kind, by, via] = ["answer", "answered_by", "via"].map(|field| answer.text(field));
     let reason = |record: Record<'_>| match record.text("reason") {
         reason if reason.is_empty() => String::new(),

@@ -25,6 +25,7 @@ pub use identity::{Identity, LOCAL_PRINCIPAL, Role};
 pub use live::{FileStamp, Live, Reload, file_stamp};
 pub use location::{Location, home};
 pub use policy::{AlwaysAllow, is_pack};
+pub use schema::policy_file::AnswerPlace;
 pub use schema::{Account, Auth, Lifetime, Mode, Oidc, PostedQuestions, Quota, exception_lines, schemas};
 pub use settings::{Audit, Fixed, Tls};
 pub use slack::{SlackAccess, SlackSettings, is_protected};

@@ -14,6 +14,7 @@ use super::identity::Identity;
 use super::location::{FileReader, Location};
 use super::policy::{self, Policies, REDACTION, Scoping};
 use super::prices::Prices;
+use super::schema::policy_file::AnswerPlace;
 use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
 use super::slack::{SlackAccess, SlackSettings};
@@ -51,6 +52,7 @@ pub struct Config {
     pub upstreams: Arc<BTreeMap<String, Upstream>>,
     pub approval_timeout: Duration,
     pub slack: Option<Arc<SlackSettings>>,
+    pub answer_place: Option<AnswerPlace>,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
     pub sources: Arc<Sources>,
@@ -143,6 +145,7 @@ impl Config {
             upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             slack: slack.transpose()?.map(Arc::new),
+            answer_place: file.approvals.answer,
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops: loops.into(),
             sources: sources.into(),

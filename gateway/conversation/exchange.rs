@@ -6,6 +6,7 @@ use super::key::Key;
 use super::steps::calls_in;
 use crate::event::Id;
 use crate::json::JsonBuf;
+use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::reply::Call;
 
@@ -28,6 +29,9 @@ pub struct Exchange {
     pub next_reasoning: Option<JsonBuf>,
     /// A question of this round timed out.
     pub unanswered: bool,
+    /// While the agent's screen shows a question about the round: what the gate needs to go on from the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<JsonBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,8 +57,20 @@ impl Exchange {
         Self { api: api.name().to_owned(), ..Self::default() }
     }
 
-    pub(super) fn own_calls(&self, api: Api) -> Vec<Call> {
+    pub fn own_calls(&self, api: Api) -> Vec<Call> {
         calls_in(api, &self.message.iter().map(|entry| api.read_message(entry.view())).collect::<Vec<_>>())
+    }
+
+    /// For a history in which the agent never got the round's end.
+    pub(super) fn cancel(&mut self, api: Api) {
+        for (call, outcome) in self.own_calls(api).iter().zip(&mut self.calls) {
+            if let CallOutcome::Released { .. } = outcome
+                && let Some(result) = api.error_result(call.json.view(), &template!("cancelled"))
+            {
+                *outcome = CallOutcome::Refused { result };
+            }
+        }
+        self.closing = None;
     }
 
     pub fn releases(&self) -> bool {

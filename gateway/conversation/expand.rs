@@ -203,7 +203,7 @@ fn take_results<'a>(
     (taken, found.first().map(|((at, _), _)| *at))
 }
 
-fn place_cache_mark(api: Api, messages: &mut [Message<'_>], field: &str, mark: &JsonBuf) {
+pub(super) fn place_cache_mark(api: Api, messages: &mut [Message<'_>], field: &str, mark: &JsonBuf) {
     let last_markable =
         |message: &Message<'_>| message.pieces().iter().rposition(|piece| piece.kind != Kind::Reasoning);
     if let Some((within, message)) =

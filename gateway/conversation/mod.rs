@@ -14,6 +14,7 @@ mod key;
 pub mod notice;
 mod prompts;
 pub mod provenance;
+pub mod questions;
 mod records;
 mod restore;
 mod results;

@@ -1,8 +1,9 @@
 //! Notices: the gateway's own lines in a reply, and finding them again in a history.
 
 use crate::event::{Id, is_layout_control, shortened, shown};
+use crate::json::{Json, JsonBuf, ToJson};
 use crate::wire::Api;
-use crate::wire::history::{Kind, Piece, joined_text};
+use crate::wire::history::{Kind, Piece, joined_text, texts};
 
 const OPENING: &str = "[toolgate ";
 const MAX_LINE_CHARS: usize = 1000;
@@ -68,7 +69,15 @@ pub fn starts_with(text: &str, reference: Id) -> bool {
     reference_of(text) == Some(reference)
 }
 
-fn reference_of(line: &str) -> Option<Id> {
+/// The piece, with `text` in place of its own.
+pub(super) fn with_text(api: Api, piece: Json<'_>, text: &str) -> JsonBuf {
+    match texts(piece).as_slice() {
+        [only] if api.notice_id(piece).is_none() => piece.splice([(*only, text.to_json())]),
+        _ => api.text(text),
+    }
+}
+
+pub(super) fn reference_of(line: &str) -> Option<Id> {
     let (id, rest) = line.trim_start().strip_prefix(OPENING)?.split_at_checked(Id::LENGTH)?;
     rest.starts_with(']').then(|| id.parse().ok())?
 }

@@ -152,7 +152,7 @@ impl RecordKeys {
                 .collect(),
             start: Start { key: self.start, has_blocked: take_record(values, self.start) },
             fingerprints: self.replies.iter().map(|reply| reply.fingerprint).collect(),
-            known: StoredExchanges { by_reference, by_position },
+            known: StoredExchanges { by_reference, by_position, ..StoredExchanges::default() },
             continuation: self.continuation.and_then(|key| take_record(values, key)),
             first_reference: self.references.first().map(|(id, _)| *id),
             drops_reasoning: self.reasoning_marks.iter().any(|key| values.contains_key(key)),

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::exchange::Exchange;
 use super::expand::{AgentCopy, expand};
 use super::notice;
+use super::questions::Questions;
 use crate::event::Id;
 use crate::json::{Json, JsonBuf, ToJson};
 use crate::wire::Api;
@@ -16,6 +17,23 @@ pub struct StoredExchanges {
     pub by_reference: HashMap<Id, Exchange>,
     /// The rounds of replies that have no notice, by the position of their first message.
     pub by_position: HashMap<usize, Vec<Exchange>>,
+    /// The rounds whose calls came in a later reply than their notice, after a question in the agent's screen.
+    pub resumed: HashSet<Id>,
+}
+
+impl StoredExchanges {
+    /// A stored release holds only for the history that has it. One that repeats a used answer has not had the calls.
+    pub fn note_questions(&mut self, api: Api, questions: &Questions) {
+        for (reference, is_resumed) in &questions.is_resumed {
+            // Left as text, the notice could be the history's last message.
+            let exchange = self.by_reference.entry(*reference).or_insert_with(|| Exchange::empty(api));
+            if *is_resumed {
+                self.resumed.insert(*reference);
+            } else {
+                exchange.cancel(api);
+            }
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -92,6 +110,15 @@ impl<'a> Restorer<'a> {
         self.restored.messages.extend(messages);
     }
 
+    /// For what the agent has added between a question and the calls, as nothing may part those from their results.
+    fn put_after_results(&mut self, messages: VecDeque<Message<'a>>) {
+        let has_results =
+            |own: &&Message<'_>| !messages.is_empty() && (own.has(Kind::Result) || own.pieces().is_empty());
+        let count = self.rest.iter().take_while(has_results).count();
+        let first: Vec<_> = self.rest.drain(..count).chain(messages).collect();
+        first.into_iter().rev().for_each(|message| self.rest.push_front(message));
+    }
+
     fn replace_whole(&mut self, reply: VecDeque<Message<'a>>, rounds: &'a [Exchange]) {
         let Some((last, earlier)) = rounds.split_last() else { return self.restored.messages.extend(reply) };
         let kept = AgentCopy::of(self.api, &all_pieces(reply), last);
@@ -107,14 +134,22 @@ impl<'a> Restorer<'a> {
             let mut copy = all_pieces(reply.drain(..at));
             copy.extend(reply[0].pieces_mut().drain(..within));
             cut_notices(self.api, &mut reply, reference, &mut copy);
+            let mut between = VecDeque::new();
             if exchange.releases() {
                 copy.extend(all_pieces(reply.drain(..)));
+                if self.known.resumed.contains(&reference)
+                    && copy.iter().all(|piece| piece.kind != Kind::Call)
+                {
+                    between = self.take(Side::Agent);
+                    copy.extend(all_pieces(self.take(Side::Model)));
+                }
             } else {
                 // No call of this round reached the agent, so it has moved a later round's here.
                 let moved: Vec<_> = copy.extract_if(.., |piece| piece.kind == Kind::Call).collect();
                 reply.extend((!moved.is_empty()).then(|| Message::new(Side::Model, moved)));
             }
             self.put(exchange, AgentCopy::of(self.api, &copy, exchange));
+            self.put_after_results(between);
             if let Some((reasoning, next)) = exchange.next_reasoning.as_ref().zip(reply.front_mut()) {
                 next.pieces_mut().retain(|piece| piece.kind != Kind::Reasoning);
                 next.pieces_mut().insert(0, Piece::new(Kind::Reasoning, reasoning.view()));
@@ -161,12 +196,7 @@ fn cut_notices<'a>(api: Api, reply: &mut VecDeque<Message<'a>>, reference: Id, c
             copy.push(message.pieces_mut().remove(0));
             continue;
         }
-        let json = piece.json.view();
-        let shortened = match texts(json).as_slice() {
-            [only] if api.notice_id(json).is_none() => json.splice([(*only, after.to_json())]),
-            _ => api.text(after),
-        };
-        message.pieces_mut()[0].json = shortened;
+        message.pieces_mut()[0].json = notice::with_text(api, piece.json.view(), after);
         return;
     }
 }

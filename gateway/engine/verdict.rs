@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::approvals::Question;
 pub use crate::event::Decider;
 use crate::event::{self, Event, Id, shortened};
 use crate::json::{Json, JsonBuf, MAX_NESTING, ToJson};
@@ -98,9 +99,6 @@ impl Rewrite {
 }
 
 impl Verdict {
-    /// Parts the reasons of a question.
-    pub const BETWEEN_REASONS: &str = ";\n";
-
     /// For a call that no rule gets to see.
     pub fn refused(tool: &str, why: String) -> Self {
         Self { reason: Some(why), ..Self::new(Effect::Deny, Decider::Input, tool) }
@@ -189,7 +187,7 @@ impl Verdict {
             let left_out = reasons.drain(MAX_ASK_REASONS - 1..).count();
             reasons.push(format!("and {left_out} more"));
         }
-        reasons.join(Self::BETWEEN_REASONS)
+        reasons.join(Question::BETWEEN_REASONS)
     }
 
     /// The trail as the rules have found it, if they stop the call or would.

@@ -98,8 +98,8 @@ pub struct Verdict {
 }
 
 /// What decided a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(into = "&str", rename_all = "snake_case")]
 pub enum Decider {
     Default,
     Rule,

@@ -57,7 +57,12 @@ impl RequestHooks {
         jobs(&self.plan, event).into_iter().for_each(|job| self.detach(job));
     }
 
-    pub fn notify_of_halt(&self, outcomes: &[Outcome]) {
+    /// Of a halt, and of a question that goes to the agent's screen.
+    pub fn notify_of(&self, outcomes: &[Outcome]) {
+        for (posed, id) in outcomes.iter().flat_map(|own| &own.posed).filter_map(|own| Some((own, own.new?)))
+        {
+            self.notify(HookEvent::Question { message: &posed.line, id: &id.to_string() });
+        }
         if let Some(halt) = outcomes.iter().find_map(|outcome| outcome.halt.as_ref()) {
             self.notify(HookEvent::Halt { message: &halt.reason });
         }

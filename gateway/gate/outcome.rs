@@ -1,6 +1,7 @@
 //! What becomes of one choice of a response: for the agent, the model and the log. No I/O.
 
 use super::call_summary::with_summary;
+use super::held::{Posed, Progress};
 use super::plan::Plan;
 use crate::conversation::{CallOutcome, Exchange};
 use crate::engine::{Decider, Verdict};
@@ -28,6 +29,9 @@ pub(super) struct Outcome {
     pub events: Vec<Event>,
     /// The agent has had a notice with this reference.
     pub is_announced: bool,
+    pub progress: Progress,
+    /// The question that the agent gets in the place of the calls, all of which wait for its answer.
+    pub posed: Option<Box<Posed>>,
     /// A notice about the gateway itself.
     pub warning: Option<String>,
 }
@@ -55,6 +59,8 @@ impl Outcome {
             sent_back: None,
             events: Vec::new(),
             is_announced: false,
+            progress: Progress::default(),
+            posed: None,
             warning: None,
         }
     }
@@ -92,12 +98,23 @@ impl Outcome {
             verdict.rule = None;
             verdict.decide(Effect::Halt, Decider::Halt, Some(halt.reason.clone()));
         }
-        (self.halt, self.sent_back) = (Some(halt), None);
+        (self.halt, self.sent_back, self.posed) = (Some(halt), None, None);
     }
 
     /// The verdicts that still wait for an answer, each with its call.
     pub fn asks(&mut self) -> impl Iterator<Item = (&Call, &mut Verdict)> {
         self.choice.calls.iter().zip(&mut self.verdicts).filter(|(_, verdict)| verdict.effect == Effect::Ask)
+    }
+
+    /// Whether this reply gives the agent the call.
+    pub fn releases(&self, verdict: &Verdict) -> bool {
+        verdict.effect == Effect::Allow && self.posed.is_none()
+    }
+
+    /// Whether this reply logs the verdict on the call at that place. A deny is logged at once, and any other when it is final.
+    pub fn logs(&self, at: usize) -> bool {
+        let is_logged = self.progress.calls.get(at).is_some_and(|held| held.refusal.is_some());
+        !is_logged && (self.posed.is_none() || self.verdicts[at].effect == Effect::Deny)
     }
 
     pub fn has_asks(&self) -> bool {
@@ -113,6 +130,7 @@ impl Outcome {
     /// The agent's copy will differ from the model's message.
     pub fn changes_reply(&self) -> bool {
         self.is_announced
+            || self.posed.is_some()
             || self.warning.is_some()
             || self.halt.is_some()
             || self.sent_back.is_some()
@@ -125,7 +143,7 @@ impl Outcome {
     /// For each call, the piece that the agent gets, written from the input that was judged.
     pub fn released(&self, api: Api) -> Vec<Option<JsonBuf>> {
         let write = |(call, verdict): (&Call, &Verdict)| match &verdict.rewrite {
-            _ if verdict.effect != Effect::Allow => None,
+            _ if !self.releases(verdict) => None,
             Some(rewrite) => Some(rewrite.call.clone()),
             None => api.with_input(call.json.view(), &call.input).or_else(|| Some(call.json.clone())),
         };
@@ -151,7 +169,7 @@ impl Outcome {
 
     /// While a question is open, every call stands as cancelled.
     pub fn exchange(&self, api: Api) -> Exchange {
-        let is_pending = self.has_asks();
+        let is_pending = self.has_asks() || self.posed.is_some();
         let fate = |(call, verdict): (&Call, &Verdict)| {
             let text = if is_pending { Some(template!("cancelled")) } else { refusal(verdict) };
             let Some(text) = text else {
@@ -173,12 +191,17 @@ impl Outcome {
         let told = self.halt.as_ref().filter(|halt| halt.cause != HaltCause::Prompt);
         let follow_up = self.sent_back.as_ref().map(|reason| template!("sent-back", reason = reason));
         let closing = told.map(|halt| template!("closing", reason = halt.reason));
-        let unanswered = self.verdicts.iter().any(|verdict| verdict.by == Decider::NoAnswer);
-        Exchange { message, calls, follow_up, closing, unanswered, ..Exchange::empty(api) }
+        let unanswered =
+            !self.progress.is_attended && self.verdicts.iter().any(|own| own.by == Decider::NoAnswer);
+        let held = self.posed.as_ref().map(|posed| posed.held.clone());
+        Exchange { message, calls, follow_up, closing, unanswered, held, ..Exchange::empty(api) }
     }
 
     /// What the round's notices say, apart from those of its questions.
     pub fn lines(&self, plan: &Plan) -> Vec<String> {
+        if let Some(posed) = &self.posed {
+            return self.warning.iter().chain([&posed.line]).cloned().collect();
+        }
         let line = |verdict: &Verdict| match verdict.effect {
             Effect::Halt if verdict.by == Decider::Halt => None,
             Effect::Halt => Some(format!("Halted {}: {}", verdict.tool, verdict.explanation())),
@@ -216,6 +239,7 @@ impl Outcome {
 pub(super) fn refusal(verdict: &Verdict) -> Option<String> {
     match verdict.effect {
         Effect::Allow => None,
+        Effect::Deny if verdict.by == Decider::HangUp => Some(template!("cancelled")),
         Effect::Halt => Some(template!("halted", reason = verdict.explanation())),
         Effect::Deny | Effect::Ask => Some(
             [vec![template!("denied", reason = verdict.explanation())], verdict.context.clone()]

@@ -1,5 +1,5 @@
-//! The phases of one request, in order: admit, restore, secrets, provenance, review and check loops, and then for
-//! each response of the provider forward, hold, judge, record and release.
+//! The phases of one request, in order: admit, restore, secrets, provenance, review, resume and check loops, and
+//! then for each response of the provider forward, hold, judge, record and release.
 
 use std::sync::Arc;
 
@@ -17,10 +17,12 @@ use super::outcome::Halt;
 use super::provenance::MarkKeys;
 use super::record::{self, Journal};
 use super::reply::{self, Recovery, ReplyWriter, ResponseSlot};
+use super::resume::{self, Resumer};
 use super::rounds::Rounds;
 use super::sessions::OpenSession;
 use super::shared::Gate;
 use super::{check_loops, history_only, observe, provenance, restore, review, secrets};
+use crate::conversation::questions::Questions;
 use crate::telemetry::Tracked;
 use crate::upstream::Body;
 use crate::wire::history::Request;
@@ -33,14 +35,14 @@ pub async fn inspect(gate: Arc<Gate>, inbound: Inbound, permit: OpenRequestPermi
 
 async fn serve(
     gate: Arc<Gate>,
-    inbound: Inbound,
+    mut inbound: Inbound,
     _permit: OpenRequestPermit,
     slot: ResponseSlot,
     offload: Offload,
 ) {
     let _open = Tracked::new(&gate.telemetry.metrics.open_streams);
-    let (span, body) = (inbound.span.child("admit"), inbound.body.clone());
-    let request = match admit::parse(&inbound, &body, &gate.info.cache) {
+    let (span, mut body) = (inbound.span.child("admit"), inbound.body.clone());
+    let mut request = match admit::parse(&inbound, &body, &gate.info.cache) {
         Ok(request) => request,
         Err(invalid) => {
             let response =
@@ -49,12 +51,21 @@ async fn serve(
         }
     };
     let caller = admit::identify(&gate.info, &inbound, &request);
+    let mut questions = None;
+    if let Some((edited, found)) = admit::without_questions(&inbound, &caller, &request) {
+        drop(request);
+        (inbound.body, body, questions) = (edited.clone(), edited, Some(found));
+        request = match admit::parse(&inbound, &body, &gate.info.cache) {
+            Ok(request) => request,
+            Err(invalid) => return slot.answer(inbound.api, Err(invalid.into())).await,
+        };
+    }
     gate.count_request(&caller.profile.name);
     let mut reply = ReplyWriter::new(slot, offload, &inbound, &caller, &request.outline);
     let admitted = reply.keep_alive(gate.admission().admit(inbound, caller, &request)).await;
     drop(span);
     let served = match admitted {
-        Ok(admitted) => run_phases(&gate, admitted, &body, request, &mut reply).await,
+        Ok(admitted) => run_phases(&gate, admitted, &body, (request, questions), &mut reply).await,
         Err(failure) => Err(failure),
     };
     if let Err(failure) = served {
@@ -67,23 +78,33 @@ async fn run_phases(
     gate: &Gate,
     Admitted { plan, turn: _turn }: Admitted,
     body: &Bytes,
-    request: Request<'_>,
+    (request, questions): (Request<'_>, Option<Box<Questions>>),
     reply: &mut ReplyWriter,
 ) -> Result<(), Failure> {
     let journal = &Arc::new(Journal::new(&plan, &gate.log, &gate.telemetry));
     let hooks = &Arc::new(RequestHooks::new(&plan, &gate.hooks, &gate.log));
     let session = &gate.sessions.open(&plan);
 
-    let keys = MarkKeys::of(&plan, &request);
+    let (keys, question_key) = (MarkKeys::of(&plan, &request), resume::key(&plan, &request));
+    let other_keys = keys.all().chain(secrets::key(&plan)).chain(question_key);
     let (restored, mut marks) = reply
-        .keep_alive(restore::restore(journal, &gate.locks, &request, keys.all().chain(secrets::key(&plan))))
+        .keep_alive(restore::restore(journal, &gate.locks, &request, questions.as_deref(), other_keys))
         .await?;
+    let due = resume::due(&plan, questions.and_then(|own| own.latest), question_key, &mut marks);
     let lessons = reply.keep_alive(secrets::find(&plan, &request, &restored.records, &mut marks)).await?;
     let standing = reply
         .keep_alive(provenance::follow(journal, body, &request, &restored.records, (keys, marks)))
         .await?;
-    let reviewed =
+    let mut reviewed =
         reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, &request, restored)).await?;
+    if let Some(due) = due {
+        let metrics = &gate.telemetry.metrics;
+        let resumer =
+            Resumer { journal, hooks, metrics, session, body, request: &request, standing: &standing };
+        if Box::pin(resumer.resume(due, &mut reviewed.records, reply)).await? {
+            return Ok(());
+        }
+    }
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
     reply.keep_alive(secrets::keep(journal, lessons, &rounds)).await?;
     let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
@@ -134,7 +155,7 @@ async fn run_rounds(
         gate.failed_reload.tell(rounds, &mut outcomes);
         let recording = record::round(journal, &upstream, rounds, &round, &mut outcomes, reply.is_streamed());
         let recorded = reply.keep_alive(recording).await?;
-        hooks.notify_of_halt(&outcomes);
+        hooks.notify_of(&outcomes);
         match outcomes.as_slice() {
             // The gateway answers the model itself, and the next response is spliced into the same reply.
             [outcome] if outcome.is_all_denied() || outcome.sent_back.is_some() => {

@@ -4,6 +4,7 @@ use super::failure::Failure;
 use super::inbound::Purpose;
 use super::locks::{KeyGuard, KeyedLocks};
 use super::record::Journal;
+use crate::conversation::questions::Questions;
 use crate::conversation::{Exchange, Key, RecordKeys, Records, StateValues};
 use crate::hooks::EventKind;
 use crate::store::Change;
@@ -21,6 +22,7 @@ pub(super) async fn restore(
     journal: &Journal,
     locks: &KeyedLocks,
     request: &Request<'_>,
+    questions: Option<&Questions>,
     other_keys: impl Iterator<Item = Key>,
 ) -> Result<(Restored, StateValues), Failure> {
     let plan = journal.plan();
@@ -50,6 +52,7 @@ pub(super) async fn restore(
     journal.add(foreign.map(|record| Change::Adopt(record.key, plan.who.session.clone())));
     let values = found.into_iter().map(|record| (record.key, record.value)).collect();
     let mut records = keys.found(plan.api.name(), values);
+    questions.inspect(|questions| records.known.note_questions(plan.api, questions));
     if plan.purpose == Purpose::Search {
         // A search quotes only text, so its notices go, and no hidden calls take their place.
         records.known.by_position.clear();

@@ -10,7 +10,7 @@ use super::standing::Standing;
 use crate::conversation::{Exchange, HiddenRound, History, MAX_DENIED_ROUNDS, Records, Signer, notice};
 use crate::engine::plain_name;
 use crate::event::Id;
-use crate::json::Json;
+use crate::json::{Json, JsonBuf};
 use crate::policy::loops::Finding;
 use crate::templates::template;
 use crate::wire::history::Request;
@@ -73,6 +73,11 @@ impl<'a> Rounds<'a> {
             retries: 0,
             notices_written: 0,
         }
+    }
+
+    /// For a round that has had so many `replies` with a question. Its notices go on with ids that none of those has had.
+    pub fn resume(&mut self, lead: Vec<JsonBuf>, replies: usize) {
+        (self.history.lead, self.notices_written) = (lead, 100 * replies);
     }
 
     pub fn begin(&mut self, round: &Round) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::event::EventKind;
@@ -9,7 +10,7 @@ use super::hook::{Hook, OnError};
 use super::reply::{Reply, Run};
 use crate::policy::Effect;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct MergedReply {
     pub effect: Option<Effect>,
     /// The reasons of the hooks that gave `effect`.

@@ -7,6 +7,7 @@ use futures_util::future::ready;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, Request, Response};
 use hyper::body::{Body as _, Incoming};
+use serde::de::DeserializeOwned;
 
 use super::body_reader::BodyReader;
 use super::dispatch::dispatch;
@@ -17,7 +18,7 @@ use super::routes::{self, Route};
 use super::{oidc, reports};
 use crate::config::{About, Config, Identity, Live, Reload};
 use crate::event::{self, Kind, SandboxNote};
-use crate::gate::{Failure, Gate, RunReport, error_response};
+use crate::gate::{APPROVED_PATH, Failure, Gate, RunReport, error_response};
 use crate::sandbox::relay::{NOTES_PATH, Note};
 use crate::telemetry::{Attempt, Span};
 use crate::upstream::{self, Body, Chunks};
@@ -95,6 +96,10 @@ impl Proxy {
             if head.uri.path() == NOTES_PATH && head.method == http::Method::POST {
                 return self.note_sandbox(&config, &identity, &mut body).await;
             }
+            if let Some(agent) = head.uri.path().strip_prefix(APPROVED_PATH) {
+                let event = self.read_json(&mut body, reports::MAX_HOOK_EVENT_BYTES).await?;
+                return reports::approval(&self.gate.store, &config, &identity, agent, &event).await;
+            }
             let config = &config_for(config, &identity, &head)?;
             let (upstream, target, path) = match locate(config, &head) {
                 Ok(located) => located,
@@ -153,17 +158,23 @@ impl Proxy {
         identity: &Identity,
         body: &mut Option<Chunks>,
     ) -> Result<Response<Body>, Failure> {
-        let text = self
-            .bodies
-            .read(body.get_or_insert_with(|| stream::empty().boxed()), None, MAX_NOTE_BYTES)
-            .await?;
-        let note: Note = serde_json::from_slice(&text).map_err(|error| InvalidRequest(error.to_string()))?;
+        let note: Note = self.read_json(body, MAX_NOTE_BYTES).await?;
         let Note { sandbox, program, cwd, host, allowed } = note;
         let kind = if host.is_some() { Kind::Connect } else { Kind::Sandbox };
         let mut event = config.stamp.event(kind(SandboxNote { program, cwd, host, allowed }));
         event.header.sandbox = Some(sandbox.to_string());
         self.gate.store.commit(vec![event.of_principal(&identity.principal).into()]).await?;
         Ok(Response::default())
+    }
+
+    async fn read_json<T: DeserializeOwned>(
+        &self,
+        body: &mut Option<Chunks>,
+        max_bytes: usize,
+    ) -> Result<T, Failure> {
+        let text =
+            self.bodies.read(body.get_or_insert_with(|| stream::empty().boxed()), None, max_bytes).await?;
+        Ok(serde_json::from_slice(&text).map_err(|error| InvalidRequest(error.to_string()))?)
     }
 
     /// The configuration in force, after a look at its files.

@@ -8,13 +8,16 @@ use http::{HeaderValue, Response};
 use serde::Serialize;
 
 use crate::agents::stated_roots;
-use crate::config::{About, Config, Live};
-use crate::gate::{Failure, RunReport};
+use crate::config::{About, Config, Identity, Live};
+use crate::gate::{Failure, RunReport, take_approval};
 use crate::store::{SessionQuery, Store, StoreError};
 use crate::upstream::{self, Body};
 use crate::wire::history::InvalidRequest;
 
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
+pub const MAX_HOOK_EVENT_BYTES: usize = 1 << 20;
+/// At the start of a path, it says that `run` has switched on the agent's question tool.
+pub const QUESTIONS_PREFIX: &str = "/~questions";
 
 pub(super) async fn about(mut about: About, config: &Config, live: &Live, store: &Store) -> Response<Body> {
     if let Some(principal) = &about.principal {
@@ -34,6 +37,18 @@ pub(super) async fn run(store: &Store, run: &str) -> Result<Response<Body>, Fail
     Ok(json(&RunReport::read(store, run).await?))
 }
 
+pub(super) async fn approval(
+    store: &Store,
+    config: &Config,
+    identity: &Identity,
+    agent: &str,
+    event: &serde_json::Value,
+) -> Result<Response<Body>, Failure> {
+    let profile =
+        config.profiles.named(agent).ok_or_else(|| InvalidRequest("that is no agent's name".to_owned()))?;
+    Ok(json(&take_approval(store, &identity.principal, profile, event).await?))
+}
+
 async fn last_requests(store: &Store, principal: &str) -> Result<BTreeMap<String, String>, StoreError> {
     // Writes keep their order, so this waits for the records of requests that have just ended.
     store.commit(Vec::new()).await?;
@@ -42,11 +57,14 @@ async fn last_requests(store: &Store, principal: &str) -> Result<BTreeMap<String
     Ok(newest_first.into_iter().rev().map(|session| (session.agent, session.last)).collect())
 }
 
-/// Moves a run's roots and its id from the start of the path into their headers, as not every agent takes headers.
+/// Moves what `run` has put at the start of the path into headers, as not every agent takes headers.
 pub(super) fn take_prefixes(head: &mut Parts) {
     take_prefix(head, stated_roots::HEADER, stated_roots::split_path);
     take_prefix(head, RunReport::HEADER, |path| {
         RunReport::split_path(path).map(|(run, rest)| (run.into(), rest))
+    });
+    take_prefix(head, "x-toolgate-questions", |path| {
+        Some(("on".into(), path.strip_prefix(QUESTIONS_PREFIX).filter(|rest| rest.starts_with('/'))?))
     });
 }
 

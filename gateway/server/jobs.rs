@@ -11,6 +11,7 @@ use crate::proxy::Proxy;
 use crate::store::{Heartbeats, Store};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+const OVERDUE_INTERVAL: Duration = Duration::from_mins(1);
 
 pub async fn run(proxy: Arc<Proxy>) {
     let (live, gate) = (&proxy.live, &proxy.gate);
@@ -18,6 +19,7 @@ pub async fn run(proxy: Arc<Proxy>) {
         reload_config(&proxy),
         sign_and_sweep(live, &gate.store),
         follow_stops(gate),
+        end_overdue_questions(live, &gate.store),
         gate.telemetry.follow(&gate.store),
         send_heartbeats(live, &gate.store)
     );
@@ -36,6 +38,16 @@ async fn follow_stops(gate: &Gate) {
     while gate.store.is_shared() {
         gate.store.changed().await;
         gate.read_stops().await.ok();
+    }
+}
+
+/// An agent may never send the answer to a question in its screen. On a shared store, each heartbeat does this.
+async fn end_overdue_questions(live: &Live, store: &Store) {
+    while !store.is_shared() {
+        tokio::time::sleep(OVERDUE_INTERVAL).await;
+        if let Err(error) = approvals::cancel_orphans(store, &live.last().stamp).await {
+            tracing::error!("cannot end the questions that are overdue: {error}");
+        }
     }
 }
 

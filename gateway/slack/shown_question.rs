@@ -9,7 +9,6 @@ use crate::admin::Admin;
 use crate::approvals::{PreviewKind, Question};
 use crate::audit::Record;
 use crate::config::{PostedQuestions, SlackSettings};
-use crate::engine::Verdict;
 use crate::event::Stamp;
 use crate::json::{JsonBuf, parse_to_compare};
 use crate::policy::provenance::TrailEntry;
@@ -112,7 +111,7 @@ impl Writer {
         self.text.heading(&self.masked(&format!("{} wants to {}", question.agent, question.verb())));
         self.fact("Who", &format!("{}, in session {}", question.principal, question.session));
         question.folder().inspect(|folder| self.fact("In", folder));
-        logged.reason.split(Verdict::BETWEEN_REASONS).for_each(|reason| self.fact("Why", reason));
+        logged.reason.split(Question::BETWEEN_REASONS).for_each(|reason| self.fact("Why", reason));
         for (entry, origin) in logged.trail.iter().zip(&question.trail) {
             self.fact("Trail", &entry.sentence());
             if let Some(passage) = &origin.entry.passage {

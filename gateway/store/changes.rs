@@ -42,6 +42,8 @@ pub enum Change {
         id: Id,
         expires: String,
         question: String,
+        /// It waits in an agent's screen, so it belongs to no gateway.
+        is_in_agent: bool,
     },
     /// Under its [`Grant::key`].
     Grant(Key, Grant),
@@ -107,10 +109,13 @@ fn apply_one(transaction: &mut Transaction<'_>, change: &Change, kept: &mut Stat
             .run("UPDATE memories SET session = ?1 WHERE key = ?2", values![session, key.digest[..]]),
         Change::Capture(capture) => captures::add(transaction.db, capture),
         Change::CaptureReply(id, reply) => captures::add_reply(transaction.db, *id, reply),
-        Change::Ask { id, expires, question } => transaction.db.run(
-            "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, NULL, ?5)",
-            values![id, transaction.log.chain.head.pos, transaction.log.gateway, expires, question],
-        ),
+        Change::Ask { id, expires, question, is_in_agent } => {
+            let gateway = if *is_in_agent { String::new() } else { transaction.log.gateway.to_string() };
+            transaction.db.run(
+                "INSERT INTO questions VALUES (?1, ?2, ?3, ?4, NULL, ?5)",
+                values![id, transaction.log.chain.head.pos, gateway, expires, question],
+            )
+        }
         Change::Grant(key, grant) => grant.write(transaction.db, *key),
         Change::Revoke(id) => transaction.db.run("DELETE FROM grants WHERE id = ?1", values![id]),
         Change::Exception(change) => change.apply(transaction.db, transaction.log.gateway),

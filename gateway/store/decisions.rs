@@ -8,6 +8,7 @@ use super::executor::Executor;
 use super::sql::{Db, Row, equals, values};
 use crate::conversation::Key;
 use crate::event::Id;
+use crate::policy::AskOrigin;
 use crate::policy::action::Scope;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,9 +38,11 @@ pub struct Granted {
 }
 
 impl Granted {
-    pub fn contains(&self, scope: &Scope) -> bool {
+    /// `raised` is the ask that the grant would answer.
+    pub fn contains(&self, scope: &Scope, raised: &AskOrigin) -> bool {
         let key = Grant::key(&self.principal, &self.session, scope);
-        self.keys.iter().any(|own| *own == key.digest)
+        let has = |key: Key| self.keys.iter().any(|own| *own == key.digest);
+        has(key) || (!raised.needs_outside_answer && has(Grant::given_in_agent(key)))
     }
 }
 
@@ -87,6 +90,11 @@ impl Decisions<'_> {
 }
 
 impl Grant {
+    /// The key of the same grant, if the yes came from the agent's screen.
+    pub fn given_in_agent(key: Key) -> Key {
+        Key::builder("grant in agent", "").with(key).finish()
+    }
+
     /// A digest of all that a grant covers, before any masking. Calls are matched by this alone.
     pub fn key(principal: &str, session: &str, Scope { tool, action, path }: &Scope) -> Key {
         Key::builder("grant", principal).with(session).with(tool).with(action).with(path).finish()

@@ -44,16 +44,16 @@ impl Questions<'_> {
         }
     }
 
-    /// Those without an answer, oldest first.
+    /// Those that wait for an answer from outside the agent, oldest first.
     pub async fn open(self) -> Result<Vec<String>, StoreError> {
-        let sql = "SELECT question FROM questions WHERE answer IS NULL ORDER BY position";
+        let sql = "SELECT question FROM questions WHERE answer IS NULL AND gateway != '' ORDER BY position";
         self.0.read(|db| db.all(sql, &[], Row::take)).await
     }
 
     /// The open ones whose gateway is gone, or that expired before a time.
     pub async fn orphans(self, before: String) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT question FROM questions
-            WHERE answer IS NULL AND (gateway NOT IN (SELECT id FROM gateways) OR expires < ?1)";
+            WHERE answer IS NULL AND ((gateway != '' AND gateway NOT IN (SELECT id FROM gateways)) OR expires < ?1)";
         self.0.read(move |db| db.all(sql, values![before], Row::take)).await
     }
 }

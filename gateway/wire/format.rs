@@ -6,7 +6,7 @@ use super::limits::Unreadable;
 use super::message::{Amendment, Message, Piece, ToolResult};
 use super::outline::{InvalidRequest, Outline};
 use super::relay::Relay;
-use super::round::{Call, Input, Round, Seed, Written};
+use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage::Usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText};
 
@@ -108,6 +108,9 @@ pub trait Format: Sync + std::fmt::Debug {
     }
 
     fn call(&self, piece: Json<'_>) -> Call;
+
+    /// A piece of the model's side that holds a call of the gateway's own.
+    fn own_call(&self, call: OwnCall<'_>) -> JsonBuf;
 
     /// The call with another input, or `None` if this kind of call cannot hold it.
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf>;

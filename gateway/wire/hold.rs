@@ -111,6 +111,15 @@ impl<L> Hold<L> {
         }
     }
 
+    /// For calls that no frame has brought.
+    pub fn add_slots(&mut self, count: usize) {
+        for _ in 0..count {
+            self.rewrite();
+            // Every response has room for its first choice.
+            _ = self.enqueue(Place::at(usize::MAX), None);
+        }
+    }
+
     /// Takes out all but the calls' slots.
     pub fn take_content(&mut self) -> Vec<Release<L>> {
         self.rewrite();

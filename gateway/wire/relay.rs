@@ -1,11 +1,13 @@
 //! Joining an API's reader to its writer through the hold buffer. Only here is a provider's frame forwarded.
 
+use std::sync::Arc;
+
 use super::delta::DeltaPattern;
 use super::frames::{Frame, Framer, Framing, Output};
 use super::hold::Hold;
 use super::limits::Unreadable;
 use super::reader::{Form, Reader, Reading};
-use super::round::{KeepAlive, Progress, Round};
+use super::round::{HeldCalls, KeepAlive, Progress, Round};
 use super::usage::Usage;
 use super::writer::Writer;
 use crate::json::{Json, JsonBuf};
@@ -23,6 +25,8 @@ pub trait Relay: Send {
     fn keep_alive(&mut self, style: KeepAlive, out: &mut Output<'_>);
     fn flush(&mut self, out: &mut Output<'_>);
     fn next_round(&mut self);
+    fn resume(&mut self, held: Arc<HeldCalls>);
+    fn add_slots(&mut self, count: usize);
     fn finish(&mut self, calls: Vec<Option<JsonBuf>>, out: &mut Output<'_>);
     fn fail(&mut self, message: &str, out: &mut Output<'_>);
 }
@@ -205,6 +209,14 @@ impl<R: Reader, W: Writer<Label = R::Label, Ending = R::Ending>> Relay for Pair<
         self.hold.next_round();
         self.reader.next_round();
         self.writer.next_round();
+    }
+
+    fn resume(&mut self, held: Arc<HeldCalls>) {
+        self.writer.resume(held);
+    }
+
+    fn add_slots(&mut self, count: usize) {
+        self.hold.add_slots(count);
     }
 
     fn finish(&mut self, calls: Vec<Option<JsonBuf>>, out: &mut Output<'_>) {

@@ -1,10 +1,12 @@
 //! One reply to an agent, for any API and any framing.
 
+use std::sync::Arc;
+
 use super::format::Api;
 use super::frames::{Framer, Framing, Output};
 pub use super::limits::{MAX_CALLS, MAX_HELD_BYTES, Unreadable};
 use super::relay::{Relay, relay};
-pub use super::round::{Call, Choice, Input, KeepAlive, Progress, Round, Seed};
+pub use super::round::{Call, Choice, HeldCalls, Input, KeepAlive, OwnCall, Progress, Round, Seed};
 use super::usage::Usage;
 use super::whole::{WholeReader, WholeWriter};
 use crate::json::JsonBuf;
@@ -104,6 +106,16 @@ impl Reply {
         }
         self.relay.next_round();
         (self.framer, self.is_closed) = (Framer::new(self.framing), self.framing != Framing::Array);
+    }
+
+    /// The provider's reviews of these calls go out with those that are released unchanged.
+    pub fn resume(&mut self, held: Arc<HeldCalls>) {
+        self.relay.resume(held);
+    }
+
+    /// Makes room in the first choice for calls that are not the response's, after those that are.
+    pub fn add_slots(&mut self, count: usize) {
+        self.relay.add_slots(count);
     }
 
     /// Ends the reply. `calls` has an entry for each call of the round, in order: the piece to

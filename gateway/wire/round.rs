@@ -1,6 +1,7 @@
 //! What the gate sees of a response, and what it gives an API to write a reply from.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -19,6 +20,22 @@ pub struct Seed {
     pub structured: bool,
     /// The agent expects the provider's review of each call.
     pub wants_reviews: bool,
+    /// If the reply releases the calls of an earlier request's response.
+    pub held: Option<Arc<HeldCalls>>,
+}
+
+#[derive(Debug)]
+pub struct HeldCalls {
+    pub calls: Vec<Call>,
+    pub reviews: Option<JsonBuf>,
+}
+
+#[derive(Clone, Copy)]
+pub struct OwnCall<'a> {
+    pub id: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub input: Json<'a>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -53,6 +70,8 @@ pub struct Round {
     pub choices: Vec<Choice>,
     /// Top-level fields that a request must have to answer this response.
     pub carried: Vec<(&'static str, JsonBuf)>,
+    /// What the provider's review says of the calls.
+    pub reviews: Option<JsonBuf>,
     /// Tools that the provider ran itself, or wants approved.
     pub provider_tools: Vec<String>,
     /// The provider stopped for lack of capacity, and says so in place of an error.

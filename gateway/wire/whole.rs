@@ -1,12 +1,14 @@
 //! The reader and the writer of an unstreamed reply, for any API. A body is one closing frame.
 
+use std::sync::Arc;
+
 use super::errors;
 use super::format::Api;
 use super::frames::{Frame, Output};
 use super::limits::{Meter, Unreadable};
 use super::message::{Kind, Piece};
 use super::reader::{Form, Part, Place, Reader, Reading, Status};
-use super::round::{KeepAlive, Round, Seed, Written};
+use super::round::{HeldCalls, KeepAlive, Round, Seed, Written};
 use super::usage::Usage;
 use super::writer::{Entry, Release, Writer};
 use crate::json::{Json, JsonBuf};
@@ -164,6 +166,10 @@ impl Writer for WholeWriter {
 
     fn next_round(&mut self) {
         self.choices.iter_mut().for_each(|written| written.taken_over = false);
+    }
+
+    fn resume(&mut self, held: Arc<HeldCalls>) {
+        self.seed.held = Some(held);
     }
 
     fn finish(&mut self, held: Vec<Release<Kind>>, ending: Ending, out: &mut Output<'_>) {

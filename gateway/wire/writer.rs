@@ -1,9 +1,11 @@
 //! What an API's writer is asked to write. It is given no call but those that are released.
 
+use std::sync::Arc;
+
 use super::frames::Output;
 use super::limits::Unreadable;
 use super::reader::Form;
-use super::round::KeepAlive;
+use super::round::{HeldCalls, KeepAlive};
 use crate::json::{Json, JsonBuf};
 
 /// Makes one valid reply of several responses: one opening, indexes that go on, and one ending.
@@ -36,6 +38,9 @@ pub trait Writer: Send {
     fn keep_alive(&mut self, style: KeepAlive, out: &mut Output<'_>) -> Form;
 
     fn next_round(&mut self) {}
+
+    /// The reply may end with these calls, which no response of its own has brought.
+    fn resume(&mut self, _held: Arc<HeldCalls>) {}
 
     /// Writes what was held for each choice, and an ending whose reason fits the released calls.
     fn finish(&mut self, held: Vec<Release<Self::Label>>, ending: Self::Ending, out: &mut Output<'_>);

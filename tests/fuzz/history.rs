@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 
+use super::questions::take_out;
 use super::{CallOutcome, Exchange, History, RecordKeys, Signer};
 use crate::agents::Caller;
 use crate::cache::Cache;
@@ -67,6 +68,35 @@ fn fuzz(api: Api) {
         }
         true
     });
+}
+
+fn fuzz_questions(api: Api, agent: &str) {
+    let config = config();
+    let profile = config.profiles.named(agent).unwrap();
+    run(&seeds(&format!("{agent}-questions")), |body| {
+        let Ok(request) = Request::parse(api, body.as_bytes()) else { return false };
+        let Some((edited, questions)) = take_out(&request, profile) else { return false };
+        let own = Request::parse(api, edited.view().raw().as_bytes()).unwrap();
+        let caller = Caller::identify(&config.profiles, &HeaderMap::new(), &own, None);
+        let stored = serde_json::to_string(&exchange(&own, false)).unwrap();
+        let stored = StateValues::from([(Exchange::key("p", REFERENCE.parse().unwrap()), stored)]);
+        let mut records = RecordKeys::of("p", &caller, &own).found(api.name(), stored);
+        records.known.note_questions(api, &questions);
+        let signer = Signer::new(&own, &caller, &config.loops);
+        if let Some(restored) = History::restore(own, &records, signer, true).body(&[]) {
+            Request::parse(api, restored.view().raw().as_bytes()).unwrap();
+        }
+        true
+    });
+}
+
+#[test]
+fn questions() {
+    for (api, agent) in
+        [(ANTHROPIC, "claude-code"), (RESPONSES, "codex"), (CHAT, "opencode"), (GEMINI, "gemini-cli")]
+    {
+        fuzz_questions(api, agent);
+    }
 }
 
 #[test]

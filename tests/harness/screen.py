@@ -32,21 +32,10 @@ def skip_first_run_questions(real):
 
 
 class Screen:
-    def __init__(self, gateway, command, cwd):
+    def __init__(self, gateway, command, cwd, is_run=True):
         self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", str(gateway.folder / "tmux")]
-        session = [
-            "new-session",
-            "-x",
-            "160",
-            "-y",
-            "60",
-            gateway.binary,
-            "--config",
-            gateway.config,
-            "run",
-            "--",
-            *command,
-        ]
+        launcher = [gateway.binary, "--config", gateway.config, "run", "--"] if is_run else []
+        session = ["new-session", "-x", "160", "-y", "60", *launcher, *command]
         # A control client reports all output, so that there is something to wait on.
         self.client = subprocess.Popen(
             [*self.tmux, "-C", *session],
@@ -64,10 +53,14 @@ class Screen:
         return captured.stdout
 
     def shows(self, pattern, seconds):
+        return self.comes_to(lambda: re.search(pattern, self.text()), seconds)
+
+    def comes_to(self, holds, seconds):
+        """It looks again whenever the screen changes."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self.output.has_ended:
             seen = len(self.output.text)
-            if re.search(pattern, self.text()):
+            if holds():
                 return True
             with self.output.changed:
                 self.output.changed.wait_for(
@@ -82,14 +75,20 @@ class Screen:
         subprocess.run([*self.tmux, "send-keys", *keys], check=True)
 
     def submit(self, prompt, answer):
+        self.type_in(prompt, lambda: re.search(answer, self.text()))
+
+    def type_in(self, text, is_taken):
+        self.press("-l", text)
+        self.wait_for(re.escape(text))
+        self.enter(is_taken)
+
+    def enter(self, is_taken):
         """Agents ignore an Enter that looks like part of a paste, or that comes while they are busy, so it is repeated."""
-        self.press("-l", prompt)
-        self.wait_for(re.escape(prompt))
         for _ in range(PATIENCE // 3):
             self.press("Enter")
-            if self.shows(answer, 3):
+            if self.comes_to(is_taken, 3):
                 return
-        raise AssertionError(f"no {answer!r} on:\n{self.text()}")
+        raise AssertionError(f"Enter has led to nothing on:\n{self.text()}")
 
     def close(self):
         subprocess.run([*self.tmux, "kill-server"], capture_output=True)

@@ -11,7 +11,6 @@ use super::zone::BrowserZone;
 use crate::admin::error::ApiError;
 use crate::admin::service::AdminService;
 use crate::approvals::{Passage, PreviewKind, Question, Style};
-use crate::engine::Verdict;
 use crate::event::IdStart;
 
 #[derive(Template)]
@@ -60,7 +59,7 @@ async fn listed(service: &AdminService) -> Result<Vec<(Question, bool)>, ApiErro
 
 /// Each of a question's reasons, with the id of its rule.
 fn reasons(text: &str) -> Vec<(&str, Option<&str>)> {
-    text.split(Verdict::BETWEEN_REASONS)
+    text.split(Question::BETWEEN_REASONS)
         .map(|reason| match reason.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (rule ")) {
             Some((reason, rule)) => (reason, Some(rule)),
             None => (reason, None),

@@ -14,13 +14,14 @@ use super::http::fetch;
 use super::secrets::{KEY_VARIABLE, TOKEN_VARIABLE, secret};
 use crate::config::{About, Config, Location, is_loopback};
 use crate::event::Id;
-use crate::gate::RunReport;
+use crate::gate::{APPROVED_PATH, RunReport};
 use crate::server::DataDir;
 use crate::store::{Events, Store};
 use crate::telemetry::Unexported;
 use crate::upstream::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+const HOOK_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Connector {
     pub location: Location,
@@ -111,10 +112,17 @@ impl Connector {
 
     /// What the gateway at `url` knows of a run with `--no-ask`.
     pub async fn run_report(&self, url: &str, run: Id) -> Result<RunReport> {
-        let key = secret(KEY_VARIABLE).and_then(|key| format!("Bearer {key}").parse().ok());
-        // The gateway needs none for this, but a proxy before it may.
-        let headers = key.map(|key| (AUTHORIZATION, key)).into_iter().collect();
-        fetch(&self.client(), &format!("{url}{}{run}", RunReport::PATH), headers, None).await
+        // The gateway needs no key for this, but a proxy before it may.
+        fetch(&self.client(), &format!("{url}{}{run}", RunReport::PATH), with_key(), None).await
+    }
+
+    /// What an agent's hook is to print for its `event`. It runs before every call, so it reads no file that it can do without.
+    pub async fn approval(&self, agent: &str, event: String) -> Result<serde_json::Value> {
+        let url = self.url.as_ref().context("it needs --gateway")?;
+        let client =
+            if url.scheme() == "https" { self.client() } else { Arc::new(Client::new(Default::default())) };
+        let url = format!("{}{APPROVED_PATH}{agent}", url.as_str().trim_end_matches('/'));
+        tokio::time::timeout(HOOK_TIMEOUT, fetch(&client, &url, with_key(), Some(event))).await?
     }
 
     fn client(&self) -> Arc<Client> {
@@ -122,6 +130,11 @@ impl Connector {
             Config::load(&self.location).map(|config| config.fixed.extra_roots.clone()).unwrap_or_default(),
         ))
     }
+}
+
+fn with_key() -> HeaderMap {
+    let key = secret(KEY_VARIABLE).and_then(|key| format!("Bearer {key}").parse().ok());
+    key.map(|key| (AUTHORIZATION, key)).into_iter().collect()
 }
 
 async fn about(client: &Client, url: &str, key: Option<&str>) -> Result<About> {

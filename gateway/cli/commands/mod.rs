@@ -1,5 +1,6 @@
 //! The command line, and a module for each command.
 
+mod approval_hook;
 mod approvals;
 mod audit;
 mod backtest;
@@ -58,6 +59,8 @@ enum Command {
     Confined(crate::sandbox::InitArguments),
     #[command(hide = true)]
     TidySandbox(crate::sandbox::TidyArguments),
+    #[command(hide = true)]
+    ApprovalHook { agent: String },
     /// Run the gateway
     Serve(serve::Arguments),
     /// Print the lasting settings for an agent, and a service that keeps the gateway running
@@ -135,6 +138,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Run(arguments) => return run::run(&connector()?, arguments).await,
         Command::Confined(arguments) => return crate::sandbox::start(arguments).await,
         Command::TidySandbox(arguments) => crate::sandbox::tidy(arguments).await?,
+        Command::ApprovalHook { agent } => approval_hook::run(connector(), &agent).await,
         Command::Serve(arguments) => serve::run(&connector()?.location, arguments).await?,
         Command::Connect(arguments) => connect::run(&connector()?, &arguments).await?,
         Command::Doctor(output) => return doctor::run(&connector()?, output).await,

@@ -13,7 +13,7 @@ use crate::cli::client::Destination;
 use crate::config::is_loopback;
 use crate::event::shown;
 use crate::gate::RunReport;
-use crate::proxy::NO_ASK_PREFIX;
+use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, variable};
 
 /// One base URL of the agent.
@@ -172,7 +172,12 @@ impl ConfiguredUrl {
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunReport::split_path(path).map_or(path, |(_, rest)| rest);
-            Some(path.trim_start_matches(NO_ASK_PREFIX).trim_matches('/').to_owned())
+            Some(
+                path.trim_start_matches(QUESTIONS_PREFIX)
+                    .trim_start_matches(NO_ASK_PREFIX)
+                    .trim_matches('/')
+                    .to_owned(),
+            )
         };
         [&gateway.url].into_iter().chain(&gateway.aliases).chain(&gateway.about.public_url).find_map(on)
     }

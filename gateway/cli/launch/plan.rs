@@ -1,23 +1,25 @@
 //! The variables and arguments that point an agent at the gateway for one run.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::asking::{hook_settings, question_settings};
 use super::base_urls::{BaseUrl, ConfiguredUrl, find_base_urls, keys};
 use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
 use super::settings::{ARGUMENTS, Settings, flag_values, put};
 use crate::agents::launch::{BuiltInProviders, Launch, Overlay};
-use crate::agents::stated_roots;
+use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
+use crate::config::Location;
 use crate::event::{Id, shown};
 use crate::gate::RunReport;
-use crate::proxy::NO_ASK_PREFIX;
+use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, private_folder, variable};
 
 const KEY_HEADER: &str = "x-toolgate-key";
@@ -37,12 +39,13 @@ type Edit = (Vec<String>, Value);
 impl Plan {
     /// `unattended` is the id of a run in which nobody is asked. `roots` is for a gateway that cannot look them up.
     pub fn new(
-        launch: &Launch,
+        profile: &Profile,
         arguments: Vec<OsString>,
-        gateway: &Destination,
+        (gateway, location): (&Destination, &Location),
         unattended: Option<Id>,
         roots: &[String],
     ) -> Result<Self> {
+        let launch = &profile.launch;
         let settings = Settings::read(launch, &arguments)?;
         ensure_no_bypass(launch, &settings, gateway)?;
         let bases = find_base_urls(launch, &settings);
@@ -56,13 +59,21 @@ impl Plan {
             scratch: None,
         };
         let own_prefix = unattended.map(|run| format!("{}{run}{NO_ASK_PREFIX}", RunReport::PREFIX));
-        let mut edits: Vec<Edit> = Vec::new();
+        let (mut asking, mut questions_prefix) = (Vec::new(), None);
+        if unattended.is_none() {
+            asking = question_settings(profile);
+            questions_prefix = (!asking.is_empty()).then_some(QUESTIONS_PREFIX);
+            asking.extend(hook_settings(profile, &settings, gateway, location)?);
+        }
+        let named = |(name, value): (String, Value)| (name.split('.').map(str::to_owned).collect(), value);
+        let mut edits: Vec<Edit> = asking.into_iter().map(named).collect();
         for base in &bases {
             let BaseUrl { endpoint, provider, .. } = base;
             let edit = |setting: &str, value: &str| -> Edit {
                 (keys(setting, provider).into_iter().map(str::to_owned).collect(), value.into())
             };
             let prefix = own_prefix.as_deref().or(base.configured().and_then(ConfiguredUrl::no_ask_prefix));
+            let prefix = prefix.or(questions_prefix);
             let path = base.path_on_gateway(gateway)?;
             let takes_headers = endpoint.headers.is_some() || launch.header_variable.is_some();
             let roots = roots.as_deref().filter(|_| !takes_headers).map(stated_roots::as_prefix);
@@ -145,8 +156,15 @@ impl Plan {
             Overlay::JsonArgument(flag) => {
                 // The last one counts, so the user's own is edited in its place.
                 let own = flag_values(&self.arguments, std::slice::from_ref(flag)).pop();
-                self.arguments
-                    .splice(own.map_or(0..0, |(place, _)| place), [flag.into(), edited(ARGUMENTS).into()]);
+                let value = match &own {
+                    // Other users can read a program's arguments, and the file may hold keys.
+                    Some((_, text)) if !text.trim_start().starts_with('{') => self
+                        .write_copy("settings.json".as_ref(), &edited(ARGUMENTS))?
+                        .join("settings.json")
+                        .into(),
+                    _ => edited(ARGUMENTS).into(),
+                };
+                self.arguments.splice(own.map_or(0..0, |(place, _)| place), [flag.into(), value]);
             }
             Overlay::TomlArguments(flags) => {
                 // Beside the user's own, since those after a subcommand may replace those before it.
@@ -159,9 +177,14 @@ impl Plan {
                     );
                 }
                 let flag = flags.first().context("the profile names no flag for its overlay")?;
-                let pairs = edits
-                    .iter()
-                    .flat_map(|(keys, value)| [flag.into(), format!("{}={value}", keys.join(".")).into()]);
+                // A table is not written as in JSON.
+                let as_toml = |value: &Value| match toml::Value::try_from(value) {
+                    Ok(nested) if nested.is_table() || nested.is_array() => nested.to_string(),
+                    _ => value.to_string(),
+                };
+                let pairs = edits.iter().flat_map(|(keys, value)| {
+                    [flag.into(), format!("{}={}", keys.join("."), as_toml(value)).into()]
+                });
                 self.arguments.splice(place..place, pairs);
             }
             Overlay::JsonVariable(name) => drop(self.env.insert(name.clone(), edited(name).into())),
@@ -169,17 +192,19 @@ impl Plan {
                 let original = expand_path(
                     launch.settings.first().context("the profile names no settings file to copy")?,
                 );
-                // The settings may hold keys.
-                let scratch = private_folder().context("cannot make a temporary folder")?;
-                std::fs::write(
-                    scratch.path().join(original.file_name().unwrap_or_default()),
-                    edited(&original.display().to_string()),
-                )?;
-                self.env.insert(name.clone(), scratch.path().into());
-                self.scratch = Some(scratch);
+                let text = edited(&original.display().to_string());
+                let folder = self.write_copy(original.file_name().unwrap_or_default(), &text)?;
+                self.env.insert(name.clone(), folder.into());
             }
         }
         Ok(())
+    }
+
+    /// Returns the copy's folder, which is private since the settings may hold keys.
+    fn write_copy(&mut self, name: &OsStr, text: &str) -> Result<PathBuf> {
+        let scratch = self.scratch.insert(private_folder().context("cannot make a temporary folder")?);
+        std::fs::write(scratch.path().join(name), text)?;
+        Ok(scratch.path().to_owned())
     }
 }
 

@@ -198,7 +198,7 @@ pub fn put(settings: &mut Value, keys: &[&str], value: Value) {
     }) = value;
 }
 
-fn lookup<'v>(values: &'v Value, keys: &[&str]) -> &'v Value {
+pub fn lookup<'v>(values: &'v Value, keys: &[&str]) -> &'v Value {
     keys.iter().fold(values, |value, key| &value[key])
 }
 

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 
 use crate::approvals::{CallPreview, PreviewKind, Question, Style};
 use crate::audit::Origin;
-use crate::engine::Verdict;
 use crate::event::shown;
 
 /// The call comes last, so that its end is on the screen.
@@ -15,7 +14,7 @@ pub fn describe_question(question: &Question, is_whole: bool) -> String {
         format!("{}  {}\n", question.id, shown(&format!("{} wants to {}", question.agent, question.verb())));
     text += &fact("who", &format!("{}, in session {}", question.principal, question.session));
     text.extend(question.folder().map(|cwd| fact("in", cwd)));
-    text.extend(question.reason.split(Verdict::BETWEEN_REASONS).map(|reason| fact("why", reason)));
+    text.extend(question.reasons().map(|reason| fact("why", reason)));
     text.extend(trail_facts(&question.trail).map(|(label, text)| fact(label, &text)));
     text.extend((!question.said.is_empty()).then(|| fact("model said", &question.said)));
     text += &fact("time left", &format!("{}:{:02}", left / 60, left % 60));

@@ -10,6 +10,7 @@ use toml::Spanned;
 use super::auth::Auth;
 use super::exception::{ExceptionEntry, Lifetime};
 use super::listing::{Listed, NameOrListing};
+use super::policy_file::AnswerPlace;
 use super::quotas::Quota;
 use super::slack::SlackTable;
 use super::upstream::UpstreamEntry;
@@ -164,6 +165,8 @@ pub struct DataSettings {
 pub struct Approvals {
     /// How long a question waits. The default is "10m".
     pub timeout: Option<Time>,
+    /// Where questions are answered. The default is "agent", and "outside" for an agent under `run --sandbox`.
+    pub answer: Option<AnswerPlace>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

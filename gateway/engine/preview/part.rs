@@ -65,8 +65,11 @@ pub(super) fn preview(
     let rest =
         part.input.as_object().into_iter().flatten().filter(|(field, _)| !shown.contains(&field.as_str()));
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let leaves_sandbox = kind == PreviewKind::Command && engine.profile.leaves_sandbox(&part.input);
+    warnings.extend(leaves_sandbox.then(|| "It would run outside the agent's own sandbox.".to_owned()));
     Ok(CallPreview {
         kind,
+        leaves_sandbox,
         folder: part
             .actions
             .iter()

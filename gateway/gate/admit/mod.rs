@@ -11,6 +11,7 @@ mod upstreams;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::{Method, Response};
 
 use super::failure::Failure;
@@ -25,6 +26,7 @@ use crate::agents::{Caller, SideRequest};
 use crate::cache::Cache;
 use crate::config::{Config, Identity, Mode};
 use crate::conversation::Continuation;
+use crate::conversation::questions::{self, Questions};
 use crate::event::{Id, Who};
 use crate::policy::path::Place;
 use crate::store::{Store, StoreError};
@@ -108,6 +110,17 @@ pub(super) fn identify(gateway: &GatewayInfo, inbound: &Inbound, request: &Reque
         (caller.session, caller.has_session) = (session, true);
     }
     caller
+}
+
+/// The body as every later phase sees it, if the history has questions of the gateway's own.
+pub(super) fn without_questions(
+    inbound: &Inbound,
+    caller: &Caller,
+    request: &Request<'_>,
+) -> Option<(Bytes, Box<Questions>)> {
+    let has_history = matches!(inbound.purpose, Purpose::Generate { .. } | Purpose::History { .. });
+    let (body, questions) = has_history.then(|| questions::take_out(request, &caller.profile))??;
+    Some((body.into_string().into(), questions.into()))
 }
 
 /// Logs a request that cannot be read. It is refused, unless observe mode lets it pass.

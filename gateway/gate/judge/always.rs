@@ -47,7 +47,7 @@ pub(super) async fn answer(
                 source: None,
                 reason: None,
             }));
-            found.is_some() || granted.is_some_and(|granted| granted.contains(&asked.scope))
+            found.is_some() || granted.is_some_and(|granted| granted.contains(&asked.scope, &verdict.raised))
         };
         if asked(verdict).is_ok_and(|all| all.into_iter().all(is_covered)) && !used.is_empty() {
             verdict.exceptions.extend(used);

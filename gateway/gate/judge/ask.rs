@@ -7,12 +7,14 @@ use futures_util::future::{join_all, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use super::call::request_permission;
+use super::pose::Poser;
 use super::rules::Rules;
 use super::{grants, question};
 use crate::approvals::{Answer, Question};
 use crate::config::Mode;
 use crate::engine::{Decider, Verdict};
 use crate::gate::failure::Failure;
+use crate::gate::held::Seen;
 use crate::gate::hooks::RequestHooks;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{Outcome, first_few};
@@ -50,7 +52,7 @@ struct OpenQuestions<'a> {
 }
 
 impl Asker<'_> {
-    /// Leaves no verdict of `outcome` at `ask`, unless one of its answers halts the turn.
+    /// Leaves no verdict of `outcome` at `ask`, unless an answer halts the turn, or a question goes to the agent's screen.
     pub async fn settle(
         &self,
         rounds: &mut Rounds<'_>,
@@ -63,6 +65,10 @@ impl Asker<'_> {
             reply.keep_alive(self.answer_without_person(outcome, rounds.is_unanswered())).await?;
         }
         if outcome.has_asks() {
+            let poser = Poser { rules: self.rules, rounds, round, upstream: self.upstream };
+            reply.keep_alive(poser.pose(outcome)).await;
+        }
+        if outcome.has_asks() && outcome.posed.is_none() {
             Box::pin(self.ask_person(rounds, round, choice, outcome, reply)).await?;
         }
         Ok(())
@@ -140,6 +146,7 @@ impl Asker<'_> {
         let answers = try_join_all(questions.iter().map(|question| self.wait(question, limit, &halted)));
         let answers = reply.wait_for_person(answers).await?;
         open.questions.clear();
+        outcome.progress.seen.extend(questions.iter().map(Seen::of));
         for ((_, verdict), answer) in outcome.asks().zip(answers) {
             match answer {
                 Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
@@ -217,10 +224,14 @@ fn after_hang_up(outcome: &Outcome) -> Outcome {
         verdict.decide(Effect::Deny, Decider::HangUp, Some("the request ended before the answer".to_owned()));
     }
     let choice = Choice { calls: outcome.choice.calls.clone(), ..Choice::default() };
-    Outcome { reference: outcome.reference, ..Outcome::new(choice, verdicts) }
+    Outcome {
+        reference: outcome.reference,
+        progress: outcome.progress.clone(),
+        ..Outcome::new(choice, verdicts)
+    }
 }
 
-fn by_person(verdict: &mut Verdict, effect: Effect, what: String, reason: Option<String>) {
+pub(super) fn by_person(verdict: &mut Verdict, effect: Effect, what: String, reason: Option<String>) {
     match reason {
         Some(reason) => verdict.decide(effect, Decider::Person, Some(format!("{what}: {reason}"))),
         None => refuse(verdict, effect, Decider::Person, &what),
@@ -228,7 +239,7 @@ fn by_person(verdict: &mut Verdict, effect: Effect, what: String, reason: Option
 }
 
 /// Keeps the reason for asking, which tells the model what to avoid.
-fn refuse(verdict: &mut Verdict, effect: Effect, by: Decider, why: &str) {
+pub(super) fn refuse(verdict: &mut Verdict, effect: Effect, by: Decider, why: &str) {
     let reason =
         verdict.reason.as_ref().map_or_else(|| why.to_owned(), |asked_for| format!("{why}; {asked_for}"));
     verdict.decide(effect, by, Some(reason));

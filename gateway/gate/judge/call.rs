@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 
 use super::put_back;
 use super::rules::{NoRuling, Rules};
+use crate::conversation::questions::is_forged;
 use crate::engine::{Decider, Judgement, Rewrite, Verdict};
+use crate::gate::held::{HeldCall, HookReplies};
 use crate::gate::hooks::{RequestHooks, jobs};
 use crate::hooks::{EventKind, HookEvent, MergedReply, ToolUse};
 use crate::policy::Effect;
@@ -21,7 +23,18 @@ use crate::wire::reply::{Call, Input};
 /// Bounds the hooks' input that exists at one time, by the work of making it.
 const MAX_OPEN_HOOK_WORK: usize = 8 << 20;
 
-pub(super) async fn judge(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call) -> Verdict {
+pub(super) async fn judge(
+    rules: &Rules<'_>,
+    hooks: &RequestHooks,
+    call: &Call,
+    held: &mut HeldCall,
+) -> Verdict {
+    if let Some(refusal) = &held.refusal {
+        return refusal.verdict();
+    }
+    if is_forged(&rules.plan.caller.profile, call) {
+        return Verdict::refused(&call.name, template!("forged-question"));
+    }
     // Rules can read a list as the input of an unknown tool, but not every API can carry one to the agent.
     let is_list = matches!(&call.input, Input::Json(text) if text.trim_start().starts_with('['));
     if is_list && !call.cut_off && rules.plan.api.with_input(call.json.view(), &call.input).is_none() {
@@ -31,7 +44,7 @@ pub(super) async fn judge(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call) 
         let actions = rules.verdict(call, &call.input).await.actions;
         return Verdict { actions, ..Verdict::refused(&call.name, template!("cut-off")) };
     }
-    let verdict = judge_with_secrets(rules, hooks, call).await;
+    let verdict = judge_with_secrets(rules, hooks, call, &mut held.hook_replies).await;
     verdict.unwrap_or_else(|why| Verdict::refused(&call.name, why.to_string()))
 }
 
@@ -39,16 +52,17 @@ async fn judge_with_secrets(
     rules: &Rules<'_>,
     hooks: &RequestHooks,
     call: &Call,
+    replies: &mut HookReplies,
 ) -> Result<Verdict, NoRuling> {
     let survey = rules.survey(call).await?;
     if survey.as_ref().is_some_and(|own| own.breaks_out) {
         return Ok(Verdict::refused(&call.name, template!("cannot-put-back")));
     }
     let input = survey.as_ref().and_then(|own| own.input.as_ref()).unwrap_or(&call.input);
-    let mut verdict = judge_input(rules, hooks, call, input).await;
+    let mut verdict = judge_input(rules, hooks, call, input, replies).await;
     if put_back::may_send_file(rules.plan, &verdict) && Box::pin(rules.survey_files(call)).await?.is_some() {
         let earlier = verdict.hook_events;
-        verdict = Box::pin(judge_input(rules, hooks, call, input)).await;
+        verdict = Box::pin(judge_input(rules, hooks, call, input, replies)).await;
         verdict.hook_events.splice(..0, earlier);
     }
     if let Some(survey) = &survey {
@@ -58,12 +72,18 @@ async fn judge_with_secrets(
 }
 
 /// `input` is the call's, with the values of its secrets.
-async fn judge_input(rules: &Rules<'_>, hooks: &RequestHooks, call: &Call, input: &Input) -> Verdict {
+async fn judge_input(
+    rules: &Rules<'_>,
+    hooks: &RequestHooks,
+    call: &Call,
+    input: &Input,
+    replies: &mut HookReplies,
+) -> Verdict {
     if !rules.plan.config.hooks.has(EventKind::PreToolUse) {
         return rules.verdict(call, input).await;
     }
     let mut hook_events = Vec::new();
-    let verdict = Box::pin(judge_with_hooks(rules, hooks, call, input, &mut hook_events)).await;
+    let verdict = Box::pin(judge_with_hooks(rules, hooks, call, input, replies, &mut hook_events)).await;
     Verdict { hook_events, ..verdict.unwrap_or_else(|why| Verdict::refused(&call.name, why.to_string())) }
 }
 
@@ -83,11 +103,13 @@ pub(super) async fn request_permission(
     }
 }
 
+/// Hooks run unless `kept` has their replies to the same call, and then it gets them.
 async fn judge_with_hooks(
     rules: &Rules<'_>,
     hooks: &RequestHooks,
     call: &Call,
     input: &Input,
+    kept: &mut HookReplies,
     log: &mut Vec<crate::event::Event>,
 ) -> Result<Verdict, NoRuling> {
     let (judgement, _held) = rules.judge(call, input).await?;
@@ -95,8 +117,11 @@ async fn judge_with_hooks(
         return Ok(judgement.verdict());
     }
     let all: Vec<_> = (0..judgement.parts.len()).collect();
-    let replies: Arc<[MergedReply]> =
-        run_hooks(rules, hooks, call, &judgement, all, EventKind::PreToolUse, log).await?.into();
+    let replies = match kept.take().filter(|own| own.len() == all.len()) {
+        Some(replies) => replies,
+        None => run_hooks(rules, hooks, call, &judgement, all, EventKind::PreToolUse, log).await?.into(),
+    };
+    *kept = Some(Arc::clone(&replies));
     let (own, own_replies) = (Arc::clone(&judgement), Arc::clone(&replies));
     let heed = move |budget: &Budget| own.resume(budget).and_then(|()| heed_all(&own, &own_replies, budget));
     let mut verdict = rules.queue.within_budget(heed).await??;

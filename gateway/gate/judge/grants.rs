@@ -18,7 +18,8 @@ pub(super) async fn answer(plan: &Plan, store: &Store, outcome: &mut Outcome) ->
     }
     let granted = approvals::granted(store, &plan.who).await?;
     for (_, verdict) in outcome.asks() {
-        let is_granted = |scope: Option<Scope>| scope.is_some_and(|scope| granted.contains(&scope));
+        let is_granted =
+            |scope: Option<Scope>| scope.is_some_and(|scope| granted.contains(&scope, &verdict.raised));
         if !verdict.asked.is_empty() && grantable(verdict).all(is_granted) {
             verdict.decide(Effect::Allow, Decider::Grant, None);
         }

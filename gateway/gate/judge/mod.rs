@@ -1,10 +1,12 @@
 //! The judge phase: rules, hooks, and rules again after a rewrite. Then, for an ask, a grant, a hook or a person.
 
 mod always;
+mod answer;
 mod ask;
 mod call;
 mod grants;
 mod ledger;
+mod pose;
 mod put_back;
 mod question;
 mod rules;
@@ -19,6 +21,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::failure::Failure;
+use super::held::{HeldCall, HeldRound, Progress};
 use super::hooks::RequestHooks;
 use super::inbound::UpstreamChoice;
 use super::outcome::{Halt, HaltCause, Outcome};
@@ -27,12 +30,14 @@ use super::reply::ReplyWriter;
 use super::rounds::Rounds;
 use super::sessions::OpenSession;
 use super::standing::Standing;
+use crate::agents::Returned;
 use crate::store::{CredentialKind, StoreError};
 use crate::telemetry::Metrics;
 use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::reply::{Choice, Round};
 use ask::Asker;
+use pose::Poser;
 use rules::Rules;
 use stop_hooks::Turn;
 
@@ -54,8 +59,8 @@ impl<'a> Judge<'a> {
         Self { journal, hooks, metrics, upstream }
     }
 
-    /// An outcome for each choice, which it takes out of `round`. No verdict is left at `ask`, and a round with every
-    /// call denied is halted unless the model may try again.
+    /// An outcome for each choice, which it takes out of `round`. A verdict is left at `ask` only beside a question for the
+    /// agent's screen. A round with every call denied is halted unless the model may try again.
     pub async fn round(
         &self,
         round: &mut Round,
@@ -68,12 +73,65 @@ impl<'a> Judge<'a> {
         let choices = std::mem::take(&mut round.choices);
         let rules =
             Rules::new(self.journal, (rounds.body, &rounds.standing), &self.upstream.model, round, &choices);
-        let mut outcomes = reply.keep_alive(judge_choices(&rules, self.hooks, choices)).await;
+        let outcomes = reply.keep_alive(judge_choices(&rules, self.hooks, choices)).await;
+        self.conclude(&rules, outcomes, round, rounds, session, reply).await
+    }
+
+    /// The same for a stored round, with what has come back for its question. There is no outcome if that has been
+    /// answered before.
+    pub async fn resume(
+        &self,
+        (HeldRound { progress, open, .. }, returned): (HeldRound, Returned),
+        round: &mut Round,
+        rounds: &mut Rounds<'_>,
+        session: &OpenSession<'_>,
+        reply: &mut ReplyWriter,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let plan = self.journal.plan();
+        let _span = plan.span.child("judge");
+        let mut choices = std::mem::take(&mut round.choices);
+        let rules =
+            Rules::new(self.journal, (rounds.body, &rounds.standing), &self.upstream.model, round, &choices);
+        let Some(choice) = choices.pop().filter(|own| own.calls.len() == progress.calls.len()) else {
+            return Ok(Vec::new());
+        };
+        let outcome = reply.keep_alive(judge_choice(&rules, self.hooks, choice, progress)).await;
+        let mut outcome = Outcome { reference: open.question.reference, is_announced: true, ..outcome };
+        answer::apply_earlier(plan, &mut outcome);
+        let poser = Poser { rules: &rules, rounds, round, upstream: &self.upstream };
+        let is_open = returned == Returned::Closed && !open.question.time_left().is_zero();
+        if is_open && answer::is_current(plan, &outcome, &open) && poser.pose_again(&mut outcome, &open) {
+            return Ok(vec![outcome]);
+        }
+        let is_dismissed = returned == Returned::Dismissed;
+        if !reply.keep_alive(answer::apply(self.journal, self.metrics, &mut outcome, &open, returned)).await?
+        {
+            return Ok(Vec::new());
+        }
+        let mut outcomes = vec![outcome];
+        if is_dismissed {
+            return Ok(outcomes);
+        }
+        spread_halt(plan.api, &mut outcomes);
+        self.conclude(&rules, outcomes, round, rounds, session, reply).await
+    }
+
+    /// From what rules and hooks say to the outcomes that are recorded.
+    async fn conclude(
+        &self,
+        rules: &Rules<'_>,
+        mut outcomes: Vec<Outcome>,
+        round: &Round,
+        rounds: &mut Rounds<'_>,
+        session: &OpenSession<'_>,
+        reply: &mut ReplyWriter,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let (plan, has_other_choices) = (self.journal.plan(), outcomes.len() > 1);
         for choice in 0..outcomes.len() {
-            self.asker(&rules, session).settle(rounds, round, choice, &mut outcomes[choice], reply).await?;
+            outcomes[choice].progress.leaves_screen |= has_other_choices;
+            self.asker(rules, session).settle(rounds, round, choice, &mut outcomes[choice], reply).await?;
             spread_halt(plan.api, &mut outcomes);
         }
-        let has_other_choices = outcomes.len() > 1;
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.is_all_denied()) {
             if let Some(halt) = rounds.halt_after_denial(outcome, has_other_choices) {
                 outcome.halt(halt);
@@ -158,14 +216,23 @@ pub(super) async fn judge_observed(
 }
 
 async fn judge_choices(rules: &Rules<'_>, hooks: &RequestHooks, choices: Vec<Choice>) -> Vec<Outcome> {
-    let judge_choice = |choice: Choice| async move {
-        let mut verdicts = join_all(choice.calls.iter().map(|own| call::judge(rules, hooks, own))).await;
-        rules.add_trails(&mut verdicts).await;
-        Outcome::new(choice, verdicts)
-    };
-    let mut outcomes = join_all(choices.into_iter().map(judge_choice)).await;
+    let judge = |choice: Choice| judge_choice(rules, hooks, choice, Progress::default());
+    let mut outcomes = join_all(choices.into_iter().map(judge)).await;
     spread_halt(rules.plan.api, &mut outcomes);
     outcomes
+}
+
+async fn judge_choice(
+    rules: &Rules<'_>,
+    hooks: &RequestHooks,
+    choice: Choice,
+    mut progress: Progress,
+) -> Outcome {
+    progress.calls.resize_with(choice.calls.len(), HeldCall::default);
+    let calls = choice.calls.iter().zip(&mut progress.calls);
+    let mut verdicts = join_all(calls.map(|(own, held)| call::judge(rules, hooks, own, held))).await;
+    rules.add_trails(&mut verdicts).await;
+    Outcome { progress, ..Outcome::new(choice, verdicts) }
 }
 
 /// One call's halt stops the calls of every choice.

@@ -27,7 +27,8 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             rules.previews(call, verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input)).await,
         );
     }
-    let ids = std::iter::once(outcome.reference).chain(std::iter::repeat_with(Id::random));
+    let first = (outcome.progress.replies == 0).then_some(outcome.reference);
+    let ids = first.into_iter().chain(std::iter::repeat_with(Id::random));
     let (reference, said) = (outcome.reference, outcome.said(plan.api));
     let said = match said.ceil_char_boundary(said.len().saturating_sub(MAX_SAID_BYTES)) {
         0 => said.trim().to_owned(),
@@ -55,6 +56,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             sub_agent: plan.who.sub_agent.clone(),
             parent: plan.who.parent.clone(),
             reference,
+            is_in_agent: false,
             trace: plan.span.ids(),
             cwd: plan.caller.place.cwd.clone(),
             tool: call.name.clone(),

@@ -7,6 +7,7 @@ use super::call;
 use super::rules::Rules;
 use crate::engine::{Decider, Verdict};
 use crate::gate::failure::Failure;
+use crate::gate::held::HeldCall;
 use crate::gate::outcome::Outcome;
 use crate::gate::record::{events, state};
 use crate::gate::reply::ReplyWriter;
@@ -30,7 +31,8 @@ pub(super) async fn judge(
             calls.push(fetch);
         }
     }
-    let mut verdicts = join_all(calls.iter().map(|fetch| call::judge(rules, hooks, fetch))).await;
+    let judge = |fetch| async move { call::judge(rules, hooks, fetch, &mut HeldCall::default()).await };
+    let mut verdicts = join_all(calls.iter().map(judge)).await;
     rules.add_trails(&mut verdicts).await;
     let mut outcome = Outcome::new(Choice { calls, ..Choice::default() }, verdicts);
     let (mut round, is_observing) = (Round::default(), plan.is_observing());

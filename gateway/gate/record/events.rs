@@ -7,7 +7,6 @@ use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{self, Halt, Outcome};
 use crate::gate::plan::Plan;
-use crate::policy::Effect;
 use crate::store::{Change, ExceptionChange, trail_record};
 use crate::wire::reply::Round;
 
@@ -25,6 +24,14 @@ pub(in crate::gate) fn of_round(
     for outcome in outcomes {
         events.extend(outcome.events.iter().map(|event| event.clone().in_round(outcome.reference)));
         for ((call, verdict), number) in outcome.calls().zip(1_usize..) {
+            let with_number = |mut event: Event| {
+                event.header.call_number = Some(number);
+                event.in_round(outcome.reference)
+            };
+            events.extend(verdict.hook_events.iter().cloned().map(with_number));
+            if !outcome.logs(number - 1) {
+                continue;
+            }
             let told = outcome::refusal(verdict).or_else(|| outcome::note(verdict));
             let mut event = plan.event(event::Verdict {
                 told: told.filter(|_| !plan.is_observing()),
@@ -38,13 +45,10 @@ pub(in crate::gate) fn of_round(
             });
             event.header.question = verdict.question;
             passages.extend(trail_record(&plan.who, event.header.id, &verdict.trail));
-            for mut event in verdict.hook_events.iter().cloned().chain([event]) {
-                event.header.call_number = Some(number);
-                events.push(event.in_round(outcome.reference));
-            }
+            events.push(with_number(event));
         }
     }
-    let allowed = outcomes.iter().flat_map(|own| &own.verdicts).filter(|own| own.effect == Effect::Allow);
+    let allowed = outcomes.iter().flat_map(|own| own.verdicts.iter().filter(|verdict| own.releases(verdict)));
     let uses = allowed
         .flat_map(|own| &own.exceptions)
         .map(|own| Change::Exception(ExceptionChange::Use(own.id.clone())));

@@ -1,5 +1,6 @@
 //! The record phase: storing the verdicts, and all that later requests depend on, before the agent hears of them.
 
+mod approved;
 mod audit_log;
 mod backlog;
 pub(super) mod events;
@@ -9,6 +10,7 @@ mod runs;
 pub(super) mod state;
 mod verdicts;
 
+pub use approved::{APPROVED_PATH, take_approval};
 pub(super) use audit_log::AuditLog;
 pub(super) use backlog::CostRecord;
 pub(super) use journal::{Journal, RECORDING_PATIENCE};

@@ -7,7 +7,6 @@ use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
 use crate::gate::standing::Standing;
 use crate::json::Json;
-use crate::policy::Effect;
 use crate::policy::provenance::{Note, Source, is_open_provider_tool};
 use crate::store::Change;
 use crate::wire::reply::{Call, Round};
@@ -28,7 +27,7 @@ pub(in crate::gate) fn of_round(
     let mut sources: Vec<_> = tools.map(|tool| Source::of_provider(tool)).collect();
     let (mut changes, mut notes) = (Vec::new(), Vec::new());
     for (call, verdict) in
-        outcome.calls().filter(|(_, verdict)| verdict.effect == Effect::Allow || plan.is_observing())
+        outcome.calls().filter(|(_, verdict)| outcome.releases(verdict) || plan.is_observing())
     {
         let Some(assessed) = &verdict.assessed else { continue };
         notes.extend(assessed.notes.iter().cloned());

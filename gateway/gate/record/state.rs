@@ -189,7 +189,7 @@ fn kept_responses(rounds: &Rounds<'_>, upstream: &UpstreamChoice, round: &Round)
 /// A search usually follows a call that has just been judged, and nobody should be asked about it twice.
 fn released_pages(plan: &Plan, outcome: &Outcome) -> Vec<Change> {
     let released =
-        outcome.calls().filter(|(call, verdict)| verdict.effect == Effect::Allow && may_open_pages(call));
+        outcome.calls().filter(|(call, verdict)| outcome.releases(verdict) && may_open_pages(call));
     let keys = released.flat_map(|(_, verdict)| page_keys(plan, verdict));
     keys.map(|key| Change::Remember(plan.state(key, &(unix_time() + PAGE_RELEASE_LASTS.as_secs())))).collect()
 }

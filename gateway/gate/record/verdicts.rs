@@ -1,7 +1,7 @@
 //! Storing a round's verdicts. This is the only place that makes a [`Permit`].
 
 use super::journal::Journal;
-use super::{events, notes, state};
+use super::{approved, events, notes, state};
 use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::Outcome;
@@ -10,7 +10,8 @@ use crate::json::JsonBuf;
 use crate::store::Stored;
 use crate::wire::reply::Round;
 
-/// A call whose allow is on disk, written afresh from the input that was judged. A reply takes no other call.
+/// A call whose allow is on disk, written afresh from the input that was judged, or a question that is on disk. A reply takes
+/// no other call.
 pub(in crate::gate) struct Permit(JsonBuf);
 
 /// What a round adds to the reply.
@@ -18,6 +19,8 @@ pub(in crate::gate) struct Recorded {
     pub notices: Stored<Vec<Notice>>,
     /// One for each call of the round, and `None` for a call that is not released.
     pub permits: Vec<Option<Permit>>,
+    /// The gateway's own calls, which put a question in the agent's screen.
+    pub own_calls: Vec<Permit>,
 }
 
 impl Permit {
@@ -53,6 +56,8 @@ pub(in crate::gate) async fn round(
     for (choice, outcome) in outcomes.iter().enumerate() {
         changes.extend(state::of_round(rounds, upstream, round, outcome, is_streamed));
         changes.extend(notes::of_round(plan, &rounds.standing, round, outcome));
+        changes.extend(approved::of_round(plan, outcome));
+        changes.extend(outcome.posed.iter().flat_map(|posed| posed.changes.iter().cloned()));
         notices.extend(rounds.notices(choice, outcome, outcome.lines(plan)));
     }
     outcomes.iter_mut().for_each(|outcome| outcome.drop_refused_inputs(plan.api));
@@ -61,5 +66,10 @@ pub(in crate::gate) async fn round(
     }
     let notices = journal.record(changes, notices).await?;
     let calls = outcomes.iter().flat_map(|outcome| outcome.released(plan.api));
-    Ok(Recorded { notices, permits: calls.map(|call| call.map(Permit)).collect() })
+    let own_calls = outcomes.iter().flat_map(|outcome| &outcome.posed).flat_map(|posed| posed.calls.clone());
+    Ok(Recorded {
+        notices,
+        permits: calls.map(|call| call.map(Permit)).collect(),
+        own_calls: own_calls.map(Permit).collect(),
+    })
 }

@@ -27,7 +27,7 @@ use crate::wake::WakeFilter;
 use crate::wire::Api;
 use crate::wire::frames::Framing;
 use crate::wire::history::Outline;
-use crate::wire::reply::{KeepAlive, MAX_HELD_BYTES, Reply, Seed, Unreadable};
+use crate::wire::reply::{HeldCalls, KeepAlive, MAX_HELD_BYTES, Reply, Seed, Unreadable};
 
 const TICK: Duration = Duration::from_secs(1);
 /// With the tick, this keeps every gap at two seconds or less.
@@ -94,6 +94,7 @@ impl ReplyWriter {
             unix_time: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as usize),
             structured: outline.structured || is_side,
             wants_reviews: outline.wants_reviews,
+            held: None,
         };
         let mut head = Response::new(());
         head.headers_mut().insert(CONTENT_TYPE, content_type_of(framing));
@@ -194,12 +195,24 @@ impl ReplyWriter {
     }
 
     /// The release phase: writes the calls that have a permit, and ends the reply.
-    pub async fn release(&mut self, Recorded { notices, permits }: Recorded) {
+    pub async fn release(&mut self, Recorded { notices, permits, own_calls }: Recorded) {
         let _span = self.span.child("release");
         self.write_notices(notices);
-        let calls: Vec<_> = permits.into_iter().map(|permit| permit.map(Permit::into_call)).collect();
-        self.reply.finish(calls, &mut self.out);
+        self.reply.add_slots(own_calls.len());
+        let permits = permits.into_iter().chain(own_calls.into_iter().map(Some));
+        self.reply.finish(permits.map(|permit| permit.map(Permit::into_call)).collect(), &mut self.out);
         self.send_rest().await;
+    }
+
+    /// Says that the reply may end with the calls of an earlier request's response.
+    pub fn resume(&mut self, held: HeldCalls) {
+        self.reply.resume(held.into());
+    }
+
+    /// As [`Self::release`], for those calls.
+    pub async fn release_held(&mut self, recorded: Recorded) {
+        self.reply.add_slots(recorded.permits.len());
+        self.release(recorded).await;
     }
 
     pub async fn pass(&mut self, response: Unjudged<Response<Body>>) {
@@ -271,6 +284,8 @@ impl ReplyWriter {
             };
         }
         if framing != self.framing {
+            // A notice that is not sent yet has the old framing.
+            self.out.clear();
             (self.framing, self.reply) = (framing, Reply::new(self.api, framing, self.seed.clone()));
         }
         head.headers_mut().remove(ETAG);

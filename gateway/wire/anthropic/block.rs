@@ -1,5 +1,6 @@
 //! Content blocks, put together from their deltas, and the message that they make.
 
+use super::safeguards;
 use super::schema::{self, is_server_tool, kind_of};
 use crate::json::{Json, JsonBuf, ToJson, object};
 use crate::wire::arguments::Arguments;
@@ -129,7 +130,8 @@ impl Block {
 
 /// `head` is the message without regard to its content.
 pub(super) fn read_round(head: Json<'_>, blocks: &mut [Block]) -> Round {
-    let [id, model, stop_reason, container] = head.fields(["id", "model", "stop_reason", "container"]);
+    let [id, model, stop_reason, container, reviews] =
+        head.fields(["id", "model", "stop_reason", "container", safeguards::RESULTS]);
     let stop_reason = stop_reason.text();
     let ran_out = matches!(
         &*stop_reason,
@@ -139,6 +141,7 @@ pub(super) fn read_round(head: Json<'_>, blocks: &mut [Block]) -> Round {
         id: id.text().into_owned(),
         model: model.text().into_owned(),
         usage: usage::of_message(head),
+        reviews: reviews.is_array().then(|| reviews.owned()),
         ..Round::default()
     };
     let (mut content, mut calls, count) = (Vec::new(), Vec::new(), blocks.len());

@@ -16,7 +16,7 @@ use super::limits::Unreadable;
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{Chain, InvalidRequest, Outline};
 use super::relay::{Relay, relay};
-use super::round::{Call, Input, Round, Seed, Written};
+use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText, ToJson, object};
 use block::{Block, read_round};
@@ -145,6 +145,10 @@ impl Format for Anthropic {
         schema::call(piece)
     }
 
+    fn own_call(&self, OwnCall { id, name, input, .. }: OwnCall<'_>) -> JsonBuf {
+        object! {"type": "tool_use", "id": id, "name": name, "input": input}
+    }
+
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {
         Some(call.edit().set("input", input.as_object()?).to_json())
     }
@@ -217,14 +221,12 @@ impl Format for Anthropic {
         let calls = |blocks: &mut dyn Iterator<Item = Json<'_>>| -> Vec<Call> {
             blocks.filter(|block| kind_of(*block) == Kind::Call).map(|block| self.call(block)).collect()
         };
-        let unchanged = safeguards::unchanged(
-            &calls(&mut base.get("content").items()),
-            &calls(&mut blocks.iter().map(|block| block.view())),
-        );
+        let released = calls(&mut blocks.iter().map(|block| block.view()));
+        let unchanged = safeguards::unchanged(&calls(&mut base.get("content").items()), &released);
         let mut message =
             safeguards::keeping(base, &unchanged).set("content", blocks).remove("incomplete_content");
         if seed.wants_reviews && !last.get("content").exists() {
-            message = message.set(safeguards::RESULTS, safeguards::no_reviews());
+            message = message.set(safeguards::RESULTS, safeguards::without_response(seed, &released));
         }
         if let Some(written) = choices.first().filter(|written| written.taken_over) {
             message = message.set("stop_reason", stop_reason(written.has_calls()));

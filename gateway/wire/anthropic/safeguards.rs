@@ -6,12 +6,16 @@
 use std::collections::HashSet;
 
 use crate::json::{Json, JsonBuf, Object, ToJson, object};
-use crate::wire::round::Call;
+use crate::wire::round::{Call, HeldCalls, Seed};
 
 pub(super) const RESULTS: &str = "safeguard_results";
 
 /// For a reply that the gateway ends by itself. Without results, Claude Code gives up on the reviews for good.
-pub(super) fn no_reviews() -> JsonBuf {
+pub(super) fn without_response(seed: &Seed, released: &[Call]) -> JsonBuf {
+    if let Some(HeldCalls { calls, reviews: Some(reviews) }) = seed.held.as_deref() {
+        let holder = Object::default().set(RESULTS, reviews).to_json();
+        return keeping(holder.view(), &unchanged(calls, released)).to_json().view().get(RESULTS).owned();
+    }
     let status = object! {"type": "available", "tool_uses": Json::EMPTY_OBJECT};
     [object! {"type": "dangerous_tool_use", "status": status}].to_json()
 }

@@ -1,18 +1,19 @@
 //! Writing a streamed Messages reply. The agent sees one message, with indexes that leave no gap.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use http::StatusCode;
 
 use super::reader::{BlockEvent, Ending, Label, Stage};
 use super::safeguards;
 use super::schema::{self, blank_message, kind_of, stop_reason};
-use crate::json::{Json, JsonBuf, ToJson, object};
+use crate::json::{Json, ToJson, object};
 use crate::wire::frames::Output;
 use crate::wire::limits::Unreadable;
 use crate::wire::message::Kind;
 use crate::wire::reader::Form;
-use crate::wire::round::{KeepAlive, Seed};
+use crate::wire::round::{HeldCalls, KeepAlive, Seed};
 use crate::wire::writer::{Entry, Release, Writer};
 
 pub(super) struct StreamWriter {
@@ -205,24 +206,30 @@ impl Writer for StreamWriter {
         self.sent.clear();
     }
 
+    fn resume(&mut self, held: Arc<HeldCalls>) {
+        self.seed.held = Some(held);
+    }
+
     fn finish(&mut self, held: Vec<Release<Label>>, ending: Ending, out: &mut Output<'_>) {
         let has_calls = held.iter().any(|release| release.calls().next().is_some());
         let taken_over = held.iter().any(|release| release.taken_over);
+        let own_reviews = (self.seed.wants_reviews && !ending.is_complete).then(|| {
+            let released: Vec<_> = held.iter().flat_map(Release::calls).map(schema::call).collect();
+            safeguards::without_response(&self.seed, &released)
+        });
         self.write_held(held, out);
         self.close_filler(out);
         let [reason, sequence, container, results] =
             ending.head.view().fields(["stop_reason", "stop_sequence", "container", safeguards::RESULTS]);
-        let results: JsonBuf = if self.seed.wants_reviews && !ending.is_complete {
-            safeguards::no_reviews()
-        } else {
-            results.owned()
-        };
         let event = ending.delta.view();
-        let delta = event.get("delta").edit().set_existing(safeguards::RESULTS, results.view()).to_json();
+        let delta = event.get("delta").edit().set_existing(safeguards::RESULTS, results).to_json();
         let mut delta = safeguards::keeping(delta.view(), &ending.reviewed)
             .set("stop_reason", reason)
             .set("stop_sequence", sequence)
             .set_existing("container", container);
+        if let Some(reviews) = own_reviews {
+            delta = delta.set(safeguards::RESULTS, reviews);
+        }
         if taken_over || (reason.text() == "tool_use" && !has_calls) {
             delta = delta.set("stop_reason", stop_reason(has_calls));
         }

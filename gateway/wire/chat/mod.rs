@@ -17,7 +17,7 @@ use super::limits::{MAX_CHOICES, Unreadable};
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult, texts};
 use super::outline::{InvalidRequest, Outline};
 use super::relay::{Relay, relay};
-use super::round::{Call, Input, Round, Seed, Written};
+use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText, ToJson, object};
 use schema::{
@@ -108,6 +108,10 @@ impl Format for Chat {
 
     fn call(&self, piece: Json<'_>) -> Call {
         schema::call(piece)
+    }
+
+    fn own_call(&self, OwnCall { id, name, input, .. }: OwnCall<'_>) -> JsonBuf {
+        object! {"id": id, "type": "function", "function": object! {"name": name, "arguments": input.raw()}}
     }
 
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {

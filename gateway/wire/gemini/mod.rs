@@ -14,7 +14,7 @@ use super::limits::{MAX_CHOICES, Meter, Unreadable};
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{InvalidRequest, Outline};
 use super::relay::{Relay, relay};
-use super::round::{Call, Input, Round, Seed, Written};
+use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText, Object, ToJson, object};
 use assemble::Assembly;
@@ -127,6 +127,10 @@ impl Format for Gemini {
 
     fn call(&self, piece: Json<'_>) -> Call {
         schema::call(piece)
+    }
+
+    fn own_call(&self, OwnCall { name, input, .. }: OwnCall<'_>) -> JsonBuf {
+        object! {"functionCall": object! {"name": name, "args": input}, "thoughtSignature": NO_SIGNATURE}
     }
 
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {

@@ -16,7 +16,7 @@ use super::limits::Unreadable;
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{Chain, InvalidRequest, Outline};
 use super::relay::{Relay, relay};
-use super::round::{Call, Input, Round, Seed, Written};
+use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText, ToJson, object};
 use schema::{NOTICE_ID_PREFIX, RESPONSE, blank_response, completed, read_round};
@@ -183,6 +183,14 @@ impl Format for Responses {
 
     fn call(&self, piece: Json<'_>) -> Call {
         item::call(piece)
+    }
+
+    fn own_call(&self, OwnCall { id, namespace, name, input }: OwnCall<'_>) -> JsonBuf {
+        let item = object! {
+            "type": "function_call", "id": format!("fc_{id}"), "status": "completed", "call_id": id, "name": name,
+            "arguments": input.raw(),
+        };
+        if namespace.is_empty() { item } else { item.view().edit().set("namespace", namespace).to_json() }
     }
 
     fn with_input(&self, call: Json<'_>, input: &Input) -> Option<JsonBuf> {

@@ -68,8 +68,13 @@ pub async fn run(
         false => Vec::new(),
     };
     let port = is_confined.then(|| confine::move_inside(&mut destination));
-    let mut plan =
-        Plan::new(&profile.launch, command, &destination, unattended, if is_local { &[] } else { &roots })?;
+    let mut plan = Plan::new(
+        profile,
+        command,
+        (&destination, &connector.location),
+        unattended,
+        if is_local { &[] } else { &roots },
+    )?;
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
     }
