@@ -49,8 +49,11 @@ impl Source {
     pub fn read(path: &Path) -> Result<Self, String> {
         let name = path.display().to_string();
         let text = std::fs::read_to_string(path).map_err(|error| {
-            let remedy =
-                if error.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
+            let remedy = match error.kind() {
+                std::io::ErrorKind::InvalidData => "; save it as UTF-8",
+                std::io::ErrorKind::IsADirectory => "; name each file in it",
+                _ => "",
+            };
             format!("cannot read {name}: {error}{remedy}")
         })?;
         Ok(Self::new(&name, &text))

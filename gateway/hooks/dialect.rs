@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cursor;
 use super::event::EventKind;
 use super::protocol::{
     Exit, ExtraField, FileFormat, InputFormat, InputShape, MatcherSyntax, McpStyle, Protocol, ReplyFormat,
@@ -23,10 +24,20 @@ pub enum Dialect {
     #[serde(alias = "gemini")]
     GeminiCli,
     Crush,
+    Cursor,
+    Opencode,
 }
 
 impl Dialect {
-    pub const ALL: [Self; 5] = [Self::Toolgate, Self::ClaudeCode, Self::Codex, Self::GeminiCli, Self::Crush];
+    pub const ALL: [Self; 7] = [
+        Self::Toolgate,
+        Self::ClaudeCode,
+        Self::Codex,
+        Self::GeminiCli,
+        Self::Crush,
+        Self::Cursor,
+        Self::Opencode,
+    ];
 
     pub fn protocol(self) -> &'static Protocol {
         match self {
@@ -35,11 +46,20 @@ impl Dialect {
             Self::Codex => &CODEX,
             Self::GeminiCli => &GEMINI_CLI,
             Self::Crush => &CRUSH,
+            Self::Cursor => &CURSOR,
+            Self::Opencode => &OPENCODE,
         }
     }
 
     pub fn events(self) -> &'static [(&'static str, EventKind)] {
         self.protocol().events
+    }
+
+    pub fn event_names(self) -> impl Iterator<Item = &'static str> {
+        self.events()
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(self.protocol().tool_events.iter().map(|own| own.name))
     }
 
     pub fn event_named(self, name: &str) -> Option<EventKind> {
@@ -85,6 +105,7 @@ const TOOLGATE: Protocol = Protocol {
         ("PreCompact", EventKind::PreCompact),
         ("Notification", EventKind::Notification),
     ],
+    tool_events: &[],
     shell: "/bin/sh",
     timeout: Duration::from_secs(30),
     event_timeouts: &[],
@@ -94,8 +115,10 @@ const TOOLGATE: Protocol = Protocol {
         folder: None,
         name: None,
         has_comments: false,
+        has_trailing_commas: false,
         has_env: false,
-        has_permissions: false,
+        runs_in_own_folder: false,
+        loop_limit: None,
         timeout_unit: Duration::from_secs(1),
         short_timeout_hint: None,
         quoted_variables: &[],
@@ -108,6 +131,7 @@ const TOOLGATE: Protocol = Protocol {
     tools: Tools {
         known: &[],
         multi_edit: None,
+        deletion: None,
         mcp_style: McpStyle::TwoUnderscores,
         matches_native_names: true,
         keeps_own_names: false,
@@ -116,6 +140,7 @@ const TOOLGATE: Protocol = Protocol {
     input: InputFormat {
         always_has_cwd: false,
         extra_fields: &[],
+        derived_fields: &[],
         stop_prompt_field: None,
         stop_message_field: "last_assistant_message",
         question_type: "permission_prompt",
@@ -125,6 +150,9 @@ const TOOLGATE: Protocol = Protocol {
         exit_codes: &[(2, Exit::Deny), (49, Exit::Halt)],
         reads_json_at_any_exit: false,
         mixes_streams: false,
+        own_fields: &[],
+        can_halt: true,
+        needs_json: false,
         allow_approves: true,
         merges_rewrites: false,
         text_is_context: &EventKind::ON_PROMPTS,
@@ -153,7 +181,7 @@ const CLAUDE_CODE: Protocol = Protocol {
     timeout: Duration::from_mins(10),
     event_timeouts: &[(EventKind::UserPromptSubmit, Duration::from_secs(30))],
     variables: &[("CLAUDE_PROJECT_DIR", Variable::Project)],
-    file: FileFormat { folder: Some(".claude"), has_env: true, has_permissions: true, ..AGENT.file },
+    file: FileFormat { folder: Some(".claude"), has_env: true, ..AGENT.file },
     matcher: MatcherSyntax { list_marks: Some("_ ,|-"), ..AGENT.matcher },
     tools: Tools {
         known: &[
@@ -301,5 +329,73 @@ const CRUSH: Protocol = Protocol {
         ..AGENT.tools
     },
     reply: ReplyFormat { merges_rewrites: true, ..AGENT.reply },
+    ..AGENT
+};
+
+const CURSOR: Protocol = Protocol {
+    events: &[
+        ("preToolUse", EventKind::PreToolUse),
+        ("postToolUse", EventKind::PostToolUse),
+        ("postToolUseFailure", EventKind::PostToolUseFailure),
+        ("beforeSubmitPrompt", EventKind::UserPromptSubmit),
+        ("stop", EventKind::Stop),
+        ("subagentStop", EventKind::SubagentStop),
+        ("sessionStart", EventKind::SessionStart),
+        ("preCompact", EventKind::PreCompact),
+    ],
+    tool_events: &cursor::TOOL_EVENTS,
+    timeout: Duration::from_mins(1),
+    variables: &[("CURSOR_PROJECT_DIR", Variable::Project), ("CLAUDE_PROJECT_DIR", Variable::Project)],
+    file: FileFormat {
+        folder: Some(".cursor"),
+        has_comments: true,
+        runs_in_own_folder: true,
+        loop_limit: Some(5),
+        ..AGENT.file
+    },
+    matcher: MatcherSyntax { usual_tools: &["Shell", "Write", "Delete"], ..AGENT.matcher },
+    tools: Tools {
+        known: &[
+            Tool::new("Bash", "Shell").input(InputShape::Renamed(FOLDER_FIELDS, "working_directory")),
+            Tool::new("PowerShell", "Shell"),
+            Tool::new("Edit", "Write").aliases(&["Edit", "StrReplace"]),
+            Tool::new("NotebookEdit", "Write"),
+            Tool::new("Agent", "Task"),
+        ],
+        deletion: Some("Delete"),
+        mcp_style: McpStyle::ToolAlone,
+        ..AGENT.tools
+    },
+    input: InputFormat {
+        extra_fields: &[
+            ("generation_id", ExtraField::Empty),
+            ("cursor_version", ExtraField::Empty),
+            ("workspace_roots", ExtraField::Projects),
+        ],
+        derived_fields: &cursor::COMMON_FIELDS,
+        failures_are_results: false,
+        ..AGENT.input
+    },
+    reply: ReplyFormat {
+        own_fields: &cursor::REPLY_FIELDS,
+        can_halt: false,
+        needs_json: true,
+        allow_approves: false,
+        text_is_context: &[],
+        context_is_objection: STOPS,
+        ..AGENT.reply
+    },
+    ..AGENT
+};
+
+/// Its files have rules, and no hooks.
+const OPENCODE: Protocol = Protocol {
+    events: &[],
+    file: FileFormat {
+        folder: Some(".opencode"),
+        name: Some("opencode.json"),
+        has_trailing_commas: true,
+        ..AGENT.file
+    },
     ..AGENT
 };

@@ -58,7 +58,7 @@ pub enum HookEvent<'a> {
     Ask(ToolUse<'a>),
     Result { call: ToolUse<'a>, text: &'a str, has_failed: bool },
     Prompt(&'a str),
-    Stop { prompt: &'a str, last_message: &'a str, was_sent_back: bool },
+    Stop { prompt: &'a str, last_message: &'a str, sent_back: usize },
     Start { source: &'a str },
     Compaction { trigger: &'a str },
     Question { message: &'a str, id: &'a str },

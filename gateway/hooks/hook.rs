@@ -15,6 +15,7 @@ use super::http::Endpoint;
 use super::matcher::Matcher;
 use super::output::Output;
 use super::scripts;
+use super::tool_event::ToolEvent;
 use super::view::Names;
 use crate::policy::action::{Action, Part};
 use crate::policy::path::Place;
@@ -26,6 +27,10 @@ pub struct Hook {
     /// The number of its file's layer. Its allow counts only there.
     pub layer: usize,
     pub event: EventKind,
+    /// Where its dialect has an event of that kind for some tools only.
+    pub tool_event: Option<&'static ToolEvent>,
+    /// At a stop, it is not run once the model has been sent back this often.
+    pub loop_limit: Option<usize>,
     pub dialect: Dialect,
     pub matcher: Matcher,
     /// Claude Code's `if`.
@@ -112,8 +117,13 @@ impl Hook {
 
     /// The name by which the hook knows the part's tool, if the hook is for it. `native_name` comes first.
     pub(super) fn name_for(&self, part: &Part, native_name: Option<&str>, place: &Place) -> Option<String> {
+        let tools = self.tool_event.map(|event| event.tools);
+        if tools.is_some_and(|tools| !tools.has(part)) {
+            return None;
+        }
+        let subject = tools.and_then(|tools| tools.subject(part));
         let name = Names::new(self.dialect.protocol(), part, native_name)
-            .choose(|name| self.matcher.matches(name))?;
+            .choose(|name| self.matcher.matches(subject.unwrap_or(name)))?;
         let is_wanted = self.only_if.as_ref().is_none_or(|pattern| {
             part.actions.iter().any(|action| {
                 action.unreadable.is_some()
@@ -121,6 +131,15 @@ impl Hook {
             })
         });
         is_wanted.then_some(name)
+    }
+
+    pub(super) fn event_name(&self) -> &'static str {
+        self.tool_event.map_or_else(|| self.dialect.name_of(self.event), |event| event.name)
+    }
+
+    /// Where it starts, when `project` is its project.
+    pub fn working_folder<'f>(&'f self, project: &'f Path) -> &'f Path {
+        if self.dialect.protocol().file.runs_in_own_folder { &self.origin.folder } else { project }
     }
 
     /// What it gets beside the gateway's own variables, when it runs in `folder` with this `input`.
@@ -140,7 +159,7 @@ impl Hook {
             }
             Handler::Http(_) => return Vec::new(),
         };
-        scripts::actions(command, &variables, folder)
+        scripts::actions(command, &variables, self.working_folder(folder))
     }
 
     pub fn scripts(&self, folder: &Path) -> Vec<String> {

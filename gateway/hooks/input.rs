@@ -12,7 +12,7 @@ use crate::event::{Who, now};
 /// Those that every event has. The hook runs in `folder`.
 pub(super) fn common_fields(hook: &Hook, request: RequestInfo<'_>, folder: &Path) -> Value {
     let Who { principal, agent, session, sub_agent, .. } = request.who;
-    let (format, event) = (&hook.dialect.protocol().input, hook.dialect.name_of(hook.event));
+    let (format, event) = (&hook.dialect.protocol().input, hook.event_name());
     let fallback_cwd = if format.always_has_cwd { folder.to_string_lossy() } else { "".into() };
     let mut fields = json!({
         "hook_event_name": event,
@@ -27,6 +27,7 @@ pub(super) fn common_fields(hook: &Hook, request: RequestInfo<'_>, folder: &Path
     for (name, field) in format.extra_fields {
         fields[name] = match field {
             ExtraField::Empty => "".into(),
+            ExtraField::Projects => json!([request.place.root.as_deref().unwrap_or(&fallback_cwd)]),
             ExtraField::Now => now().into(),
         };
     }
@@ -54,10 +55,13 @@ pub(super) fn event_fields<'a>(
         HookEvent::Call(_) | HookEvent::Result { .. } => (json!({}), None),
         HookEvent::Ask(_) => (json!({"permission_suggestions": []}), None),
         HookEvent::Prompt(prompt) => (json!({"prompt": prompt}), None),
-        HookEvent::Stop { prompt, last_message, was_sent_back } => {
+        HookEvent::Stop { prompt, last_message, sent_back } => {
             let mut fields = format.stop_prompt_field.map_or_else(|| json!({}), |name| json!({name: prompt}));
             fields[format.stop_message_field] = last_message.into();
-            fields["stop_hook_active"] = was_sent_back.into();
+            fields["stop_hook_active"] = (sent_back > 0).into();
+            if hook.dialect.protocol().file.loop_limit.is_some() {
+                (fields["loop_count"], fields["status"]) = (sent_back.into(), "completed".into());
+            }
             (fields, request.sub_agent_type)
         }
         HookEvent::Start { source } => (json!({"source": source}), request.sub_agent_type.or(Some(source))),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::event::{HookEvent, RequestInfo, ToolUse};
 use super::hook::{Hook, Workspace};
 use super::input;
+use super::tool_event::derive;
 use super::view::{self, ReverseMapping};
 use crate::audit;
 use crate::policy::action::Part;
@@ -35,7 +36,8 @@ impl Job {
             None => None,
         };
         let (fields, subject) = input::event_fields(hook, request, event);
-        if subject.is_some_and(|subject| !hook.matcher.matches(subject)) {
+        let is_past_limit = matches!((event, hook.loop_limit), (HookEvent::Stop { sent_back, .. }, Some(limit)) if sent_back >= limit);
+        if is_past_limit || subject.is_some_and(|subject| !hook.matcher.matches(subject)) {
             return None;
         }
         let project = request.place.root.as_deref().map(Path::new);
@@ -64,6 +66,8 @@ impl Job {
             (HookEvent::Question { id, .. }, _) => job.input["toolgate"]["question"] = id.into(),
             _ => {}
         }
+        derive(&mut job.input, hook.dialect.protocol().input.derived_fields);
+        derive(&mut job.input, hook.tool_event.map_or(&[], |event| event.fields));
         Some(job)
     }
 
@@ -86,8 +90,16 @@ impl Job {
     /// Agents run a hook once, however many of their files list it.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         let (own, others) = (&self.hook, &other.hook);
-        (own.dialect, &own.handler, &own.env, own.schedule, own.on_error, &self.folder)
-            == (others.dialect, &others.handler, &others.env, others.schedule, others.on_error, &other.folder)
+        own.tool_event.map(|event| event.name) == others.tool_event.map(|event| event.name)
+            && (own.dialect, &own.handler, &own.env, own.schedule, own.on_error, &self.folder)
+                == (
+                    others.dialect,
+                    &others.handler,
+                    &others.env,
+                    others.schedule,
+                    others.on_error,
+                    &other.folder,
+                )
     }
 
     /// What it gets beside the gateway's own variables.

@@ -2,6 +2,7 @@
 //!
 //! All that differs between the agents' hook protocols is in the rows of `dialect`.
 
+mod cursor;
 mod dialect;
 mod environment;
 mod event;
@@ -18,6 +19,7 @@ mod reply;
 mod runner;
 mod scripts;
 mod set;
+mod tool_event;
 mod view;
 
 pub use dialect::Dialect;
@@ -31,3 +33,4 @@ pub use merge::MergedReply;
 pub use reply::Run;
 pub use runner::{HookLimiter, Runner};
 pub use set::Hooks;
+pub use tool_event::ToolEvent;

@@ -40,7 +40,7 @@ pub(super) async fn execute(
             command
         }
     };
-    command.current_dir(&job.folder).process_group(0);
+    command.current_dir(job.hook.working_folder(&job.folder)).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     for name in environment::withheld(credentials) {
         command.env_remove(name);

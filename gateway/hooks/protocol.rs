@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use super::event::EventKind;
+use super::tool_event::{Derived, ToolEvent};
 
 pub struct Protocol {
     /// Its names for the events that a gateway can tell from the wire.
     pub events: &'static [(&'static str, EventKind)],
+    /// Its further events, for some tools only.
+    pub tool_events: &'static [ToolEvent],
     pub shell: &'static str,
     pub timeout: Duration,
     /// The events that have another default timeout.
@@ -36,10 +39,13 @@ pub struct FileFormat {
     /// So is one of this name, with or without a leading dot.
     pub name: Option<&'static str>,
     pub has_comments: bool,
+    pub has_trailing_commas: bool,
     /// Its `env` goes to every hook.
     pub has_env: bool,
-    /// Its `permissions` are read as rules.
-    pub has_permissions: bool,
+    /// Even a user's hooks start in the folder of their file, and not in the agent's project.
+    pub runs_in_own_folder: bool,
+    /// How often a hook may send the model back, unless it has a `loop_limit`. With this, it is told the count.
+    pub loop_limit: Option<usize>,
     pub timeout_unit: Duration,
     /// The remedy for a timeout that seems to be in another unit.
     pub short_timeout_hint: Option<&'static str>,
@@ -60,6 +66,8 @@ pub struct Tools {
     pub known: &'static [Tool],
     /// Its name for an edit that has a list of `edits`.
     pub multi_edit: Option<&'static str>,
+    /// Its name for an edit that deletes the file.
+    pub deletion: Option<&'static str>,
     pub mcp_style: McpStyle,
     /// The matcher is also held against the calling agent's own name for the tool.
     pub matches_native_names: bool,
@@ -85,6 +93,8 @@ pub enum McpStyle {
     TwoUnderscores,
     /// `mcp_server_tool`
     OneUnderscore,
+    /// `MCP:tool`
+    ToolAlone,
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +125,7 @@ pub struct InputFormat {
     pub always_has_cwd: bool,
     /// Beside the fields that all dialects have.
     pub extra_fields: &'static [(&'static str, ExtraField)],
+    pub derived_fields: &'static [(&'static str, Derived)],
     /// At a stop, the fields for the turn's prompt and for the model's last message.
     pub stop_prompt_field: Option<&'static str>,
     pub stop_message_field: &'static str,
@@ -127,6 +138,8 @@ pub struct InputFormat {
 pub enum ExtraField {
     Empty,
     Now,
+    /// A list of the agent's project.
+    Projects,
 }
 
 /// Of what a hook prints, and how it exits.
@@ -137,6 +150,12 @@ pub struct ReplyFormat {
     pub reads_json_at_any_exit: bool,
     /// JSON may come on stderr, and a reason as plain text on stdout.
     pub mixes_streams: bool,
+    /// Its own names for fields, each with the one that it is read as.
+    pub own_fields: &'static [(&'static str, &'static str)],
+    /// `"continue": false` ends the turn. Else it only denies.
+    pub can_halt: bool,
+    /// Before a call, plain text is a failure, and so is no output from a hook that asks to block on failure.
+    pub needs_json: bool,
     /// An allow approves a call. Else it only says that the hook has no objection.
     pub allow_approves: bool,
     /// Even `updatedInput` is laid over the input, and does not replace it.

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::event::EventKind;
-use super::hook::Hook;
+use super::hook::{Hook, OnError};
 use super::job::Job;
 use super::output::{Failure, Output};
 use super::protocol::{Exit, ReplyFormat};
@@ -52,9 +52,17 @@ pub struct Reply {
 
 impl Run {
     pub(super) fn new(job: Job, output: Result<Output, Failure>, time: Duration) -> Self {
-        let Hook { dialect, event: kind, may_warn, .. } = *job.hook;
+        let Hook { dialect, event: kind, may_warn, on_error, .. } = *job.hook;
         let (format, is_partial) = (&dialect.protocol().reply, job.reverse_mapping.is_partial);
         let (reply, output) = match output {
+            Ok(output)
+                if on_error == OnError::Block
+                    && needs_json(format, kind)
+                    && output.code == 0
+                    && output.stdout.trim().is_empty() =>
+            {
+                (Err(Failure::BrokenJson), Some(output))
+            }
             Ok(output) => {
                 let reply = Reply::read(&output, format, kind, may_warn);
                 (reply.map(|reply| reply.interpreted(format, kind, is_partial)), Some(output))
@@ -78,7 +86,7 @@ impl Reply {
             && parse_strictly(stderr).is_ok_and(|json| json.is_object());
         let (stdout, stderr) = if replies_on_stderr { (stderr, "") } else { (stdout, stderr) };
         let takes_text = format.text_is_context.contains(&kind);
-        let printed = Self::from_stdout(stdout, takes_text);
+        let printed = Self::from_stdout(stdout, takes_text, format, kind);
         let said = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         if output.code == 0 {
             let context = said(stdout).filter(|_| takes_text).into_iter().collect();
@@ -97,7 +105,7 @@ impl Reply {
             _ => return Err(Failure::ExitCode(output.code)),
         };
         let plain = || Self { reason: said(stdout).filter(|_| format.mixes_streams), ..Self::default() };
-        let printed = Self::from_stdout(stdout, false).ok().flatten().unwrap_or_else(plain);
+        let printed = Self::from_stdout(stdout, false, format, kind).ok().flatten().unwrap_or_else(plain);
         let reason = match format.reads_json_at_any_exit {
             true => printed.reason.or(said(stderr)),
             false => said(stderr).or(printed.reason),
@@ -106,17 +114,32 @@ impl Reply {
     }
 
     /// `None` for plain text. A reply among other lines would be lost, so that is a failure.
-    fn from_stdout(stdout: &str, takes_text: bool) -> Result<Option<Self>, Failure> {
+    fn from_stdout(
+        stdout: &str,
+        takes_text: bool,
+        format: &ReplyFormat,
+        kind: EventKind,
+    ) -> Result<Option<Self>, Failure> {
         let mut lines = stdout.lines().take(if takes_text { 1 } else { usize::MAX });
         let is_field = |field: &&str| stdout.contains(&format!("\"{field}\""));
-        let has_reply = stdout.contains('{') && DECIDING_FIELDS.iter().any(is_field);
+        let has_reply = (stdout.contains('{') && DECIDING_FIELDS.iter().any(is_field))
+            || (needs_json(format, kind) && !stdout.is_empty());
         if !has_reply && !lines.any(|line| line.trim_start().starts_with('{')) {
             return Ok(None);
         }
-        let top: Value = parse_strictly(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
+        let mut top: Value =
+            parse_strictly(stdout).ok().filter(Value::is_object).ok_or(Failure::BrokenJson)?;
         let nested = field(&top, "hookSpecificOutput", |value| value.is_object().then(|| value.clone()))?
             .unwrap_or_default();
         let mut reply = Self::default();
+        if !format.can_halt && top["continue"] == false {
+            // At a stop, a deny would send the model back to work.
+            reply.effect = (!format.context_is_objection.contains(&kind)).then_some(Effect::Deny);
+            top["continue"].take();
+        }
+        for (own, common) in format.own_fields.iter().filter(|(own, _)| top.get(own).is_some()) {
+            reply.add(&json!({*common: top[own]})).map_err(|_| Failure::InvalidField(own))?;
+        }
         // Every envelope's fields count in every place, so that no deny is missed.
         for level in [&nested["decision"], &nested, &top["decision"], &top] {
             reply.add(level)?;
@@ -171,6 +194,10 @@ impl Reply {
         }
         self
     }
+}
+
+fn needs_json(format: &ReplyFormat, kind: EventKind) -> bool {
+    format.needs_json && kind == EventKind::PreToolUse
 }
 
 fn field<T>(

@@ -66,8 +66,8 @@ impl Hooks {
         let is_sub_agent = request.sub_agent_type.is_some();
         let kind = event.kind(is_sub_agent);
         let listens = |hook: &&Arc<Hook>| {
-            let takes_failures =
-                hook.event == EventKind::PostToolUse && hook.dialect.protocol().input.failures_are_results;
+            let takes_failures = hook.event == EventKind::PostToolUse
+                && (hook.dialect.protocol().input.failures_are_results || hook.tool_event.is_some());
             (hook.sees_sub_agents || !is_sub_agent)
                 && (hook.event == kind || (kind == EventKind::PostToolUseFailure && takes_failures))
         };
@@ -81,7 +81,9 @@ impl Hooks {
         // A file that has a hook for this failure tells the two kinds of result apart.
         let exact = jobs.iter().filter(|job| job.hook.event == kind);
         let files: Vec<_> = exact.map(|job| job.hook.origin.file.clone()).collect();
-        jobs.retain(|job| job.hook.event == kind || !files.contains(&job.hook.origin.file));
+        jobs.retain(|job| {
+            job.hook.event == kind || job.hook.tool_event.is_some() || !files.contains(&job.hook.origin.file)
+        });
         jobs
     }
 

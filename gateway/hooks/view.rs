@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::protocol::{InputShape, McpStyle, Protocol, ResultShape};
-use crate::policy::action::Part;
+use crate::policy::action::{Action, Part};
 use crate::policy::patch::write_patch;
 
 type Fields = Map<String, Value>;
@@ -35,10 +35,16 @@ impl Names {
         let tools = &protocol.tools;
         let multi_edit = tools.multi_edit.filter(|_| part.input.get("edits").is_some());
         let translated = (!part.tool.starts_with("mcp_")).then(|| tools.name_of(&part.tool));
-        let mut told: Vec<_> =
-            [native_name, multi_edit, translated].into_iter().flatten().map(str::to_owned).collect();
+        let is_deletion = |own: &Action| own.change(part) == "delete";
+        let deletion = tools.deletion.filter(|_| part.tool != "Bash" && part.actions.iter().all(is_deletion));
+        let mut told: Vec<_> = [native_name, multi_edit, deletion, translated]
+            .into_iter()
+            .flatten()
+            .map(str::to_owned)
+            .collect();
         if let Some(name) = part.names().find(|name| name.starts_with("mcp_")) {
-            told.extend(mcp_names(name, tools.mcp_style));
+            let at = if matches!(tools.mcp_style, McpStyle::ToolAlone) { 0 } else { told.len() };
+            told.splice(at..at, mcp_names(name, tools.mcp_style));
         }
         let mut aliases = tools.get(&part.tool).map_or(&[][..], |tool| tool.aliases).to_vec();
         if tools.matches_native_names {
@@ -68,6 +74,11 @@ fn mcp_names(name: &str, style: McpStyle) -> Vec<String> {
                 .map(|(at, _)| format!("mcp__{}_{}", &rest[..at], &rest[at..]))
                 .chain([name.to_owned()])
                 .collect()
+        }
+        (_, McpStyle::ToolAlone) => {
+            let in_full = mcp_names(name, McpStyle::TwoUnderscores);
+            let tool = |name: &String| format!("MCP:{}", name.splitn(3, "__").last().unwrap_or_default());
+            in_full.iter().map(tool).collect()
         }
         _ => vec![name.to_owned()],
     }

@@ -61,6 +61,8 @@ pub struct Action {
     pub origin: Option<Arc<Command>>,
     /// The commands of each stage, if there are several, and this action's stage.
     pub stage: Option<(Arc<Stages>, usize)>,
+    /// The same for the pipelines that hold that one, from the nearest outwards.
+    pub outer_stages: Vec<(Arc<Stages>, usize)>,
     /// Where it stands, if it is in a file that the model has written and that the call runs.
     pub found_in: Option<Location>,
     /// Where its command's output ends up, if not with the model: a file, or `$(kill)` for a word of `kill`.
@@ -146,6 +148,7 @@ impl Action {
             pipeline: None,
             origin: None,
             stage: None,
+            outer_stages: Vec::new(),
             found_in: None,
             output: None,
             is_unchecked: false,

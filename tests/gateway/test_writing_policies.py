@@ -58,7 +58,8 @@ def test_policy_test_points_at_each_example_that_fails(gateway):
 @pytest.mark.parametrize(
     ("patterns", "warning"),
     [
-        ({"deny": ["Bash(curl * | sh)"]}, "can never match a chain"),
+        ({"deny": ["Bash(curl * && sh *)"]}, "can never match a chain"),
+        ({"deny": ["Bash(curl * | sh; ls)"]}, "can never match a chain"),
         ({"deny": ["Bash(echo * > a)"]}, "redirect"),
         ({"deny": ["Read(/etc/passwd)"]}, "did you mean `//etc/passwd`?"),
         ({"deny": ["Read(../a)"]}, "can never match"),

@@ -130,7 +130,7 @@ fn sample_event<'a>(event: EventKind, call: ToolUse<'a>, text: &'a str) -> HookE
         }
         EventKind::UserPromptSubmit => HookEvent::Prompt(text),
         EventKind::Stop | EventKind::SubagentStop => {
-            HookEvent::Stop { prompt: "", last_message: text, was_sent_back: false }
+            HookEvent::Stop { prompt: "", last_message: text, sent_back: 0 }
         }
         EventKind::SessionStart | EventKind::SubagentStart => HookEvent::Start { source: "startup" },
         EventKind::PreCompact => HookEvent::Compaction { trigger: "auto" },
@@ -150,7 +150,7 @@ fn describe(run: &Run) -> Result<Vec<String>> {
         );
     };
     add("runs", &hook.handler.to_string());
-    add("in", &job.folder.to_string_lossy());
+    add("in", &hook.working_folder(&job.folder).to_string_lossy());
     add(
         "variables",
         &job.variables().iter().map(|(name, value)| format!("{name}={value}\n")).collect::<String>(),

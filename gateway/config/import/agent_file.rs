@@ -42,10 +42,14 @@ impl<'a> AgentFile<'a> {
             let own = json.get("env").entries().filter(|(_, value)| value.is_string());
             env.extend(own.map(|(name, value)| (name.text().into_owned(), value.text().into_owned())));
         }
+        let mut origin = origin_of(path);
         if let Some(root) = plugin_root(path) {
             env.extend(plugin_variables(root, data_dir));
+            if dialect.protocol().file.runs_in_own_folder {
+                root.clone_into(&mut origin.folder);
+            }
         }
-        let file = Self { source, text, json, listing, dialect, origin: origin_of(path), env };
+        let file = Self { source, text, json, listing, dialect, origin, env };
         if !json.is_object() {
             return Err(file.error(json, "the settings are not valid: they have to be one object", ""));
         }
@@ -56,9 +60,15 @@ impl<'a> AgentFile<'a> {
         Ok(file)
     }
 
-    /// In any letter case, so that a slip cannot drop the guards in it.
     pub fn section(&self, name: &str) -> Json<'a> {
-        self.json.entries().find(|(key, _)| key.text().eq_ignore_ascii_case(name)).unwrap_or_default().1
+        field(self.json, name)
+    }
+
+    pub fn list<'j>(&self, json: Json<'j>) -> Result<Vec<Json<'j>>, Invalid> {
+        match json.is_array() || !json.exists() {
+            true => Ok(json.items().collect()),
+            false => Err(self.error(json, "a list has to stand here", "put it in `[` and `]`")),
+        }
     }
 
     /// Of a value, as far as its first line goes.
@@ -83,12 +93,26 @@ impl<'a> AgentFile<'a> {
     }
 }
 
-/// Every other byte keeps its place.
+/// In any letter case, so that a slip cannot drop the guards in it.
+pub fn field<'j>(holder: Json<'j>, name: &str) -> Json<'j> {
+    holder.entries().find(|(key, _)| key.text().eq_ignore_ascii_case(name)).unwrap_or_default().1
+}
+
 pub fn without_comments(text: &str) -> String {
-    let tokens = Regex::new(r#""(?:[^"\\]|\\.)*"|(//.*|(?s:/\*.*?\*/))"#).expect("the expression is valid");
+    blanked(text, r"(//.*|(?s:/\*.*?\*/))()")
+}
+
+pub fn without_trailing_commas(text: &str) -> String {
+    blanked(text, r"(,)(\s*[}\]])")
+}
+
+/// Outside strings, with spaces for the first group of `expression`. Every other byte keeps its place.
+fn blanked(text: &str, expression: &str) -> String {
+    let tokens = Regex::new(&format!(r#""(?:[^"\\]|\\.)*"|{expression}"#)).expect("the expression is valid");
     let blank = |found: &Captures<'_>| match found.get(1) {
-        Some(comment) => {
-            comment.as_str().bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect()
+        Some(part) => {
+            let spaces = part.as_str().bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
+            spaces.chain(found[2].chars()).collect()
         }
         None => found[0].to_owned(),
     };
@@ -111,10 +135,11 @@ fn syntax_error(error: &serde_json::Error, text: &str, source: &Source) -> Inval
     source.error_with(offset..offset + 1, &format!("the settings are not valid: {}", cause(error)), remedy)
 }
 
-fn plugin_variables(root: &Path, data_dir: &Path) -> [(String, String); 5] {
+fn plugin_variables(root: &Path, data_dir: &Path) -> [(String, String); 6] {
     let data = data_dir.join("plugins").join(root.file_name().unwrap_or_default());
     let folders = [
         ("CLAUDE_PLUGIN_ROOT", root),
+        ("CURSOR_PLUGIN_ROOT", root),
         ("PLUGIN_ROOT", root),
         ("CLAUDE_PLUGIN_DATA", &data),
         ("PLUGIN_DATA", &data),

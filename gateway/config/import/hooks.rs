@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::agent_file::AgentFile;
 use crate::config::declarations::Declarations;
 use crate::config::source::{Invalid, suggest};
-use crate::hooks::{Endpoint, EventKind, Handler, Hook, Matcher, OnError, Schedule, is_named_like_a_key};
+use crate::hooks::{
+    Endpoint, EventKind, Handler, Hook, Matcher, OnError, Schedule, ToolEvent, is_named_like_a_key,
+};
 use crate::json::Json;
 use crate::policy::pattern::Pattern;
 
@@ -18,9 +20,10 @@ const SHORTEST_USEFUL_TIMEOUT: Duration = Duration::from_millis(100);
 /// Keys that change nothing but what the agent shows, or does on another system.
 const HARMLESS_KEYS: [&str; 6] =
     ["matcher", "name", "description", "statusMessage", "commandWindows", "once"];
+const LOOP_LIMIT: &str = "loop_limit";
 const ON_FAILURE: &str = "onFailure";
 /// Events that agents have and a gateway cannot see. Some are spelt much like one that it can.
-const UNSUPPORTED_EVENTS: [&str; 26] = [
+const UNSUPPORTED_EVENTS: [&str; 31] = [
     "Setup",
     "SessionEnd",
     "StopFailure",
@@ -47,6 +50,11 @@ const UNSUPPORTED_EVENTS: [&str; 26] = [
     "BeforeModel",
     "AfterModel",
     "BeforeToolSelection",
+    "afterAgentResponse",
+    "afterAgentThought",
+    "beforeTabFileRead",
+    "afterTabFileEdit",
+    "workspaceOpen",
 ];
 /// Beside its events, Gemini CLI has switches among its hooks.
 const SWITCHES: [&str; 3] = ["enabled", "disabled", "notifications"];
@@ -69,6 +77,7 @@ struct Entry {
     #[serde(rename = "async")]
     is_async: bool,
     async_rewake: bool,
+    fail_closed: bool,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -98,8 +107,13 @@ pub fn add(declared: &mut Declarations, file: &AgentFile<'_>, strict_hooks: bool
 impl Loader<'_> {
     fn add_event(&mut self, name: Json<'_>, groups: Json<'_>) -> Result<(), Invalid> {
         let dialect = self.file.dialect;
-        let Some(event) = dialect.event_named(&name.text()) else {
-            let known = || dialect.events().iter().map(|(name, _)| *name);
+        let tool_event =
+            dialect.protocol().tool_events.iter().find(|own| is_spelling_of(own.name, &name.text()));
+        let Some(events) = tool_event
+            .map(|own| own.kinds.to_vec())
+            .or_else(|| Some(vec![dialect.event_named(&name.text())?]))
+        else {
+            let known = || dialect.event_names();
             let is_real = UNSUPPORTED_EVENTS.iter().any(|own| is_spelling_of(own, &name.text()));
             let is_typo = |own: &&str| !is_real && strsim::damerau_levenshtein(own, &name.text()) <= 2;
             let remedy = suggest(&name.text(), known().filter(is_typo)).unwrap_or_else(|| {
@@ -112,25 +126,41 @@ impl Loader<'_> {
             );
             return Ok(());
         };
-        for group in self.list(groups)? {
-            // Crush has no groups.
+        for group in self.file.list(groups)? {
+            // Crush and Cursor have no groups.
             let entries =
-                if group.get("hooks").exists() { self.list(group.get("hooks"))? } else { vec![group] };
-            entries.into_iter().try_for_each(|entry| self.add_entry(event, group, entry))?;
+                if group.get("hooks").exists() { self.file.list(group.get("hooks"))? } else { vec![group] };
+            for entry in entries {
+                let mut said = None;
+                for event in &events {
+                    self.add_entry((*event, tool_event), group, entry)?;
+                    // What there is to say of an entry is said once.
+                    let count = *said.get_or_insert(self.declared.warnings.len());
+                    self.declared.warnings.truncate(count);
+                }
+            }
         }
         Ok(())
     }
 
-    fn add_entry(&mut self, event: EventKind, group: Json<'_>, json: Json<'_>) -> Result<(), Invalid> {
+    fn add_entry(
+        &mut self,
+        (event, tool_event): (EventKind, Option<&'static ToolEvent>),
+        group: Json<'_>,
+        json: Json<'_>,
+    ) -> Result<(), Invalid> {
         let file = self.file;
         let entry: Entry = serde_json::from_str(json.raw()).map_err(|error| file.invalid(json, &error))?;
         if let Some(why) = self.why_left_out(event, &entry) {
             self.warn(json, &format!("the hook is not run, since {why}"), "");
             return Ok(());
         }
-        let on_error = self.on_error(group, json)?;
+        let on_error = if entry.fail_closed { OnError::Block } else { self.on_error(group, json)? };
+        let loop_limit = self.loop_limit(json.get(LOOP_LIMIT))?;
         let ignored = entry.others.keys().map(String::as_str);
-        let ignored = ignored.filter(|key| !HARMLESS_KEYS.contains(key) && !is_spelling_of(ON_FAILURE, key));
+        let ignored = ignored.filter(|key| {
+            *key != LOOP_LIMIT && !HARMLESS_KEYS.contains(key) && !is_spelling_of(ON_FAILURE, key)
+        });
         for key in ignored.chain(entry.async_rewake.then_some("asyncRewake")) {
             self.warn(json.get(key), &format!("the hook runs, but `{key}` has no effect at a gateway"), "");
         }
@@ -150,6 +180,8 @@ impl Loader<'_> {
             layer: 0,
             confinement: None,
             event,
+            tool_event,
+            loop_limit,
             dialect: file.dialect,
             matcher: self.matcher(group.get("matcher"))?,
             only_if: entry.only_if.as_ref().map(parse_if).transpose()?,
@@ -282,10 +314,13 @@ impl Loader<'_> {
         Ok(time.min(MAX_TIMEOUT))
     }
 
-    fn list<'j>(&self, json: Json<'j>) -> Result<Vec<Json<'j>>, Invalid> {
-        match json.is_array() || !json.exists() {
-            true => Ok(json.items().collect()),
-            false => Err(self.file.error(json, "a list has to stand here", "put it in `[` and `]`")),
+    fn loop_limit(&self, json: Json<'_>) -> Result<Option<usize>, Invalid> {
+        match json.number() {
+            None if json.raw() == "null" => Ok(None),
+            None if json.exists() => {
+                Err(self.file.error(json, "`loop_limit` is a whole number, or null", ""))
+            }
+            given => Ok(given.or(self.file.dialect.protocol().file.loop_limit)),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::agent_file::AgentFile;
+use super::precedence::leave_out;
 use crate::config::declarations::{Declarations, RuleSource};
 use crate::config::source::Invalid;
 use crate::policy::pattern::Pattern;
@@ -25,10 +26,7 @@ pub fn add(declared: &mut Declarations, file: &AgentFile<'_>) -> Result<(), Inva
         else {
             continue;
         };
-        if !list.is_array() {
-            return Err(file.error(list, "a list has to stand here", "put it in `[` and `]`"));
-        }
-        rules.extend(list.items().map(|rule| (effect, rule)));
+        rules.extend(file.list(list)?.into_iter().map(|rule| (effect, rule)));
     }
     for (effect, json) in rules {
         if !json.is_string() {
@@ -50,11 +48,8 @@ pub fn add(declared: &mut Declarations, file: &AgentFile<'_>) -> Result<(), Inva
                     .rules
                     .push((Rule::plain(id, effect, patterns, source.place(span.start)), rule_source));
             }
-            // Claude Code saves approvals that it cannot read back. To leave one out loosens nothing.
-            Err(error) if effect == Effect::Allow => {
-                declared.warn(source, span, &format!("the rule is left out: {error}"), &error.remedy())
-            }
-            Err(error) => return Err(source.error_with(span, &error.to_string(), &error.remedy())),
+            // Claude Code saves approvals that it cannot read back.
+            Err(error) => leave_out(declared, source, (effect, span), &error.to_string(), &error.remedy())?,
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ pub fn read<'f>(
 ) -> Result<Declarations, Invalid> {
     let mut declared = Declarations::default();
     for file in files {
-        match file.listing.dialect.unwrap_or_else(|| import::dialect_of(&file.path)) {
+        match file.listing.dialect.unwrap_or_else(|| import::dialect_of(&file.path, &file.source.text)) {
             Dialect::Toolgate => toml_file::add(&mut declared, file, options)?,
             dialect => import::add(&mut declared, file, dialect, options)?,
         }

@@ -50,6 +50,8 @@ pub fn read(entry: Spanned<HookEntry>, listed: &ListedFile) -> Result<Hook, Inva
         layer: 0,
         confinement,
         event: entry.event,
+        tool_event: None,
+        loop_limit: None,
         dialect,
         matcher,
         only_if: None,

@@ -31,7 +31,7 @@ pub(super) async fn consult(plan: &Plan, hooks: &RequestHooks, turn: Turn<'_>, o
     let Some(outcome) = outcomes.first_mut() else { return };
     let last_message = &outcome.said(plan.api);
     let runs = hooks
-        .run(HookEvent::Stop { prompt: &(turn.prompt)(), last_message, was_sent_back: turn.sent_back > 0 })
+        .run(HookEvent::Stop { prompt: &(turn.prompt)(), last_message, sent_back: turn.sent_back })
         .await;
     outcome.events.extend(hooks.audit_events(&runs));
     let merged = MergedReply::new(&runs, &Value::Null);

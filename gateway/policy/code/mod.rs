@@ -42,6 +42,9 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
+use ruff_python_ast::{ModModule, PySourceType};
+use ruff_python_parser::Parsed;
+
 use super::budget::{Budget, Reservation, STEP};
 use command_line::Declared;
 use effects::Output;
@@ -238,4 +241,10 @@ impl Reader<'_> {
     fn is_thorough(&self) -> bool {
         self.steps < THOROUGH_STEPS
     }
+}
+
+/// Parses a text in Python's syntax that is no part of a call. `None` if it is nested too deeply.
+pub fn with_python_tree<T>(text: &str, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Option<T> {
+    let parse = || read(&ruff_python_parser::parse_unchecked_source(text, PySourceType::Python));
+    python::is_shallow(text, || Ok(())).ok()?.then(|| stacker::grow(STACK_BYTES, parse))
 }

@@ -8,7 +8,7 @@ use crate::policy::programs::{self, Arguments, Flag, Runs};
 use crate::policy::wildcard::wildcard_matches;
 use crate::policy::word::{self, ANY_TEXT};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct CommandPattern {
     /// Without a final ` *`.
     pub text: String,
@@ -20,7 +20,7 @@ pub(super) struct CommandPattern {
     inner: Option<Box<Self>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Shape {
     program: String,
     options: Vec<WantedOption>,
@@ -30,7 +30,7 @@ struct Shape {
     open: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct WantedOption {
     name: String,
     spelt: String,
@@ -70,9 +70,13 @@ impl<'a> Prepared<'a> {
             .then_some(&self.program)
     }
 
+    pub fn lines(&self) -> impl Iterator<Item = &String> {
+        self.as_written.iter().chain(&self.bare)
+    }
+
     /// Text in which every needle of a matching pattern occurs.
     pub fn haystacks(&self) -> impl Iterator<Item = &str> {
-        let lines = self.as_written.iter().chain(&self.bare).map(String::as_str);
+        let lines = self.lines().map(String::as_str);
         let wrapping = self
             .command
             .wrappers()

@@ -14,7 +14,7 @@ const MAX_SEGMENTS: usize = 60;
 /// A name that only a wildcard matches.
 const ANY_NAME: &str = "\u{fffd}\u{fffd}\u{fffd}";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct FilePattern {
     pub anchor: Anchor,
     segments: Vec<Segment>,

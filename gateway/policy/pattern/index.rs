@@ -45,9 +45,8 @@ impl<Id: Copy + Ord> Index<Id> {
         for (id, pattern) in patterns {
             let in_path = || pattern.file().map(|file| file.needles()).unwrap_or_default();
             let (section, needles) = match &pattern.kind {
-                Kind::Execute(command) => {
-                    (0, command.as_ref().map(|command| command.needles()).unwrap_or_default())
-                }
+                Kind::Execute(Some(command)) => (0, command.needles()),
+                Kind::Execute(None) => (0, pattern.filter.iter().filter_map(|own| own.needle()).collect()),
                 Kind::Read(_) => (1, in_path()),
                 Kind::Write(_) | Kind::Delete(_) => (2, in_path()),
                 Kind::Fetch(name) | Kind::Delegate(name) => {
@@ -57,6 +56,8 @@ impl<Id: Copy + Ord> Index<Id> {
                 Kind::Field(parameter) => (4, pieces(&parameter.tool)),
             };
             entries[section].push((id, pattern, needles));
+            let stages = pattern.pipeline.iter().flat_map(|pipeline| pipeline.stages());
+            entries[0].extend(stages.map(|stage| (id, pattern, stage.needles())));
             entries[4]
                 .extend(pattern.parameter.as_ref().map(|parameter| (id, pattern, pieces(&parameter.tool))));
         }

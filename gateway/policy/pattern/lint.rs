@@ -3,10 +3,10 @@
 use super::command::CommandPattern;
 use super::error::likely_tool;
 use super::file::Anchor;
+use super::pipeline::Chain;
 use crate::policy::Effect;
 
 const SYSTEM_FOLDERS: [&str; 6] = ["/etc", "/home", "/Users", "/root", "/usr", "/var"];
-const OPERATORS: [&str; 4] = ["|", "||", "&&", "&"];
 
 pub struct Warning {
     pub message: String,
@@ -46,12 +46,10 @@ pub(super) fn lint_command(pattern: &CommandPattern, effect: Effect) -> Option<W
     let text = &pattern.text;
     let is_quoted = text.contains(['"', '\'']);
     let words: Vec<_> = text.split_whitespace().filter(|_| !is_quoted).collect();
-    if words.iter().any(|word| {
-        OPERATORS.contains(word) || word.contains("*|") || (word.ends_with(';') && !word.ends_with("\\;"))
-    }) {
+    if Chain::of(text) != Chain::Single {
         return Warning::new(
             "the pattern can never match a chain, since each command is judged alone",
-            "give each command a pattern, or look at `action.before` in a `when`",
+            "give each command a pattern; only `|` between commands joins them",
         );
     }
     if words.iter().any(|word| word.starts_with(['>', '<']) || word.starts_with("2>")) {

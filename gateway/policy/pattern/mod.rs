@@ -4,12 +4,15 @@ mod aim;
 mod command;
 mod error;
 mod file;
+mod filter;
 mod index;
 mod lint;
 mod name;
+mod pipeline;
 mod powershell;
 mod reading;
 mod segments;
+mod spelling;
 mod subject;
 
 use std::sync::Arc;
@@ -26,10 +29,13 @@ use command::CommandPattern;
 use error::PatternError;
 use file::{FilePattern, Origin};
 use name::{host_matches, read_domain, tool_matches};
+use pipeline::PipelinePattern;
 
 pub use file::Anchor;
+pub use filter::{Filter, Test};
 pub(super) use index::Index;
 pub use lint::Warning;
+pub use pipeline::Chain;
 pub use reading::Reading;
 pub use subject::Subject;
 
@@ -37,12 +43,16 @@ pub use subject::Subject;
 const MAIN_FIELDS: [(&str, &str); 4] =
     [("skill", "skill"), ("slashcommand", "command"), ("powershell", "command"), ("websearch", "query")];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
     kind: Kind,
     /// What `Tool(field:value)` may mean as well.
     parameter: Option<Parameter>,
+    /// What a command with a bar in it may mean as well.
+    pipeline: Option<PipelinePattern>,
+    /// What has to hold as well, for another agent's rule. `text` then does not parse to this pattern.
+    filter: Option<Arc<Filter>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +61,7 @@ pub enum FileAccess {
     Edit,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Kind {
     Execute(Option<CommandPattern>),
     Read(Option<FilePattern>),
@@ -64,7 +74,7 @@ enum Kind {
     Field(Parameter),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Parameter {
     tool: String,
     field: String,
@@ -116,8 +126,15 @@ impl Pattern {
         Ok(Self {
             text: text.to_owned(),
             parameter: parameter.filter(|_| !matches!(kind, Kind::Fetch(_))),
+            pipeline: specifier.filter(|_| matches!(kind, Kind::Execute(_))).and_then(PipelinePattern::new),
+            filter: None,
             kind,
         })
+    }
+
+    /// `text` is what people are shown for it.
+    pub fn narrowed(self, text: String, filter: Filter) -> Self {
+        Self { text, filter: Some(Arc::new(filter)), ..self }
     }
 
     /// The answer means nothing once the subject's budget has run out.
@@ -146,9 +163,11 @@ impl Pattern {
             (Kind::Field(parameter), _) => parameter.matches(subject, reading),
             _ => false,
         };
-        by_kind
+        let is_match = by_kind
+            || self.pipeline.as_ref().is_some_and(|own| own.matches(subject, reading))
             || (reading == Reading::Any
-                && self.parameter.as_ref().is_some_and(|own| own.matches(subject, reading)))
+                && self.parameter.as_ref().is_some_and(|own| own.matches(subject, reading)));
+        is_match && self.filter.as_ref().is_none_or(|own| own.holds(subject, reading))
     }
 
     /// The same, with the folders of `start` for the project. Only a path that starts at the project has others.
@@ -211,6 +230,7 @@ impl Pattern {
 
     pub fn file_access(&self) -> Option<FileAccess> {
         match self.kind {
+            _ if self.filter.is_some() => None,
             Kind::Read(_) => Some(FileAccess::Read),
             Kind::Write(_) => Some(FileAccess::Edit),
             _ => None,
@@ -219,7 +239,7 @@ impl Pattern {
 
     /// Whether it goes by the tool that makes a call, whatever the call does.
     pub fn names_tool(&self) -> bool {
-        matches!(self.kind, Kind::Tool(_) | Kind::Field(_))
+        matches!(self.kind, Kind::Tool(_) | Kind::Field(_)) || self.filter.is_some()
     }
 
     /// With this, its text parses to the same pattern.
@@ -252,6 +272,9 @@ impl Pattern {
     pub fn lint(&self, effect: Effect) -> Option<Warning> {
         match (&self.kind, self.literal_path()) {
             (_, Some((anchor, start))) => lint::lint_path(&self.text, anchor, &start),
+            _ if let Some(pipeline) = &self.pipeline => {
+                pipeline.stages().find_map(|stage| lint::lint_command(stage, effect))
+            }
             (Kind::Execute(Some(pattern)), _) => lint::lint_command(pattern, effect),
             (Kind::Tool(name), _) => lint::lint_tool(name),
             _ => None,
@@ -264,6 +287,7 @@ impl Pattern {
         let file =
             || place.file(&self.file().map_or_else(|| "/…/…".to_owned(), |pattern| pattern.sample(place)));
         let (tool, target) = match &self.kind {
+            _ if self.pipeline.is_some() || self.filter.is_some() => return None,
             Kind::Execute(pattern) => {
                 let text =
                     pattern.as_ref().map_or("* *", |pattern| pattern.open.as_ref().unwrap_or(&pattern.text));

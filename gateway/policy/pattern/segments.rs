@@ -7,7 +7,7 @@ use super::reading::Reading;
 use crate::policy::wildcard::{globs_overlap, wildcard_matches};
 use crate::policy::word::{self, ANY_TEXT};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Segment {
     AnyDepth,
     Name(String),

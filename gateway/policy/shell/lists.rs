@@ -140,7 +140,13 @@ impl Interpreter<'_> {
         let stages: Arc<Stages> = bounds.windows(2).map(commands).collect();
         for (stage, bounds) in bounds.windows(2).enumerate() {
             for action in &mut self.actions[bounds[0]..bounds[1]] {
-                action.stage.get_or_insert_with(|| (Arc::clone(&stages), stage));
+                let place = (Arc::clone(&stages), stage);
+                if action.stage.is_none() {
+                    action.stage = Some(place);
+                } else if matches!(action.target, Target::Execute(_)) {
+                    self.budget.keep(4 * size_of_val(&place))?;
+                    action.outer_stages.push(place);
+                }
             }
         }
         Ok(())

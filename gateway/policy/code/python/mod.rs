@@ -6,4 +6,5 @@ mod size;
 mod statements;
 
 pub(super) use library::{is_common_module, meaning};
+pub(super) use size::is_shallow;
 pub(super) use statements::parse;

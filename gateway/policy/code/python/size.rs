@@ -4,7 +4,6 @@ use ruff_python_ast::token::TokenKind;
 use ruff_python_parser::{Mode, lexer};
 
 use crate::policy::budget::OverBudget;
-use crate::policy::code::tree::Input;
 
 /// The tokens that may each add a level to the tree, at any one place.
 const MAX_LEVELS: usize = 4000;
@@ -21,12 +20,12 @@ struct Level {
 }
 
 /// Charges for the tokens, and returns whether they are within the limits.
-pub fn is_shallow(text: &str, input: Input<'_>) -> Result<bool, OverBudget> {
+pub fn is_shallow(text: &str, charge: impl Fn() -> Result<(), OverBudget>) -> Result<bool, OverBudget> {
     let level = |closer| Level { closer, tokens: 0, keywords: 0 };
     let (mut lexer, mut current) = (lexer::lex(text, Mode::Module), level(TokenKind::EndOfFile));
     let (mut outer, mut levels, mut strings) = (Vec::new(), 0, 0_usize);
     while levels <= MAX_LEVELS && strings <= MAX_OPEN_STRINGS {
-        input.charge(1)?;
+        charge()?;
         let token = lexer.next_token();
         match token {
             TokenKind::EndOfFile => return Ok(true),

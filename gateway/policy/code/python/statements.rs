@@ -14,7 +14,7 @@ const CALLING_DECORATORS: [&str; 4] = ["command", "group", "callback", "register
 /// Python runs nothing of a file that does not parse.
 pub fn parse(input: Input<'_>) -> Result<Node, OverBudget> {
     let text = dedent(input.text);
-    if !size::is_shallow(&text, input)? {
+    if !size::is_shallow(&text, || input.charge(1))? {
         input.depth.cut();
         return Ok(Node::Unknown);
     }
