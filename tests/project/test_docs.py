@@ -27,6 +27,14 @@ from harness.script import PATIENCE, Text, bash
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"(?ms)^[ \t]*(?P<fence>```+|~~~+)(?P<language>[^\n]*)\n(?P<text>.*?)^[ \t]*(?P=fence)[ \t]*$")
 SAMPLE_REFERENCE = "7GK2M9QX4TZB"
+# For the files that an example lists, by how their paths end. An agent's file that adds nothing would get a warning.
+STAND_INS = {
+    ".rules": 'prefix_rule(pattern = ["ls"])',
+    ".gemini/policies/team.toml": '[[rule]]\ntoolName = "glob"\ndecision = "allow"',
+    "opencode.json": {"permission": "allow"},
+    ".json": {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}},
+    ".toml": "",
+}
 
 # These need an agent, a server, a question or PostgreSQL, or do not end by themselves. Each has tests of its own.
 NOT_RUN = [
@@ -150,10 +158,9 @@ class Reader:
     def make_files(self, words):
         for word in words:
             path = (self.gateway.folder / word.replace("~/", "home/")).resolve()
-            if path.suffix in (".toml", ".json") and not path.exists():
-                self.gateway.write(
-                    path.relative_to(self.gateway.folder.resolve()), {"hooks": {}} if path.suffix == ".json" else ""
-                )
+            if path.suffix in (".toml", ".json", ".rules") and not path.exists():
+                content = next(text for ending, text in STAND_INS.items() if str(path).endswith(ending))
+                self.gateway.write(path.relative_to(self.gateway.folder.resolve()), content)
 
     def script(self, text):
         parsed = subprocess.run(["bash", "-n"], input=text, capture_output=True, text=True)

@@ -135,7 +135,7 @@ impl RuleEntry {
         let implied = [if has_command { SHELL } else { "*" }.to_owned()];
         let names = self.tool_name.as_ref().map_or(&implied[..], |own| own.get_ref().all());
         let in_full = |name: &String| match &self.mcp_name {
-            Some(server) if !name.starts_with("mcp_") => format!("mcp__{server}__{name}"),
+            Some(server) if !name.starts_with("mcp_") => format!("mcp__{}__{name}", server.replace(' ', "_")),
             // Only a server's tools have annotations.
             None if name == "*" && self.tool_annotations.is_some() => "mcp_*".to_owned(),
             _ => name.clone(),

@@ -3,12 +3,12 @@
 use regex::Regex;
 
 use super::reading::Reading;
-use super::spelling::{self, InScript, relative};
+use super::spelling::{self, InScript, is_shell, relative};
 use super::subject::Subject;
 use crate::policy::action::{Command, Target};
 use crate::policy::budget::STEP;
 use crate::policy::path::{FilePath, below};
-use crate::policy::programs::{self, Runs};
+use crate::policy::programs;
 use crate::policy::wildcard::{globs_overlap, wildcard_matches};
 use crate::policy::word;
 
@@ -110,7 +110,9 @@ impl Test {
         let (Some(prepared), Some(in_script)) = (subject.command(), subject.in_script()) else {
             return false;
         };
-        let mut lines = prepared.lines().chain(&in_script.lines);
+        // Gemini CLI holds its rules against whole scripts too, and opencode does not.
+        let chains = in_script.chains.iter().filter(|_| !matches!(self, Self::Line(_)));
+        let mut lines = prepared.lines().chain(&in_script.lines).chain(chains);
         let is_in_whole_call = || match self {
             Self::Prefix(_) => self.fits_line(spelling::script_of(subject.part).trim_start(), subject),
             Self::Arguments(expression) => {
@@ -134,7 +136,6 @@ impl Test {
     /// What a command runs is covered with it only if the rule names that too.
     fn covers(&self, command: &Command, subject: &Subject<'_>, reading: Reading) -> bool {
         let Some(in_script) = subject.in_script() else { return false };
-        let is_shell = |outer: &Command| outer.arguments().program.runs == Some(Runs::Shell);
         // The other agent would go by the wrapper. A deny that an exception lifts has judged that by itself.
         let is_unwrapped = |own: &Command| reading == Reading::Excepted || own.wrappers().all(is_shell);
         let fits_own = match self {

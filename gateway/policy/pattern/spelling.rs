@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::path::{Place, below};
+use crate::policy::programs::Runs;
 use crate::policy::word;
 
 /// Gemini CLI's names for the fields that have others here.
@@ -13,10 +14,11 @@ const GEMINI_FIELDS: [(&str, &str); 4] =
     [("path", "dir_path"), ("workdir", "dir_path"), ("subagent_type", "agent_name"), ("skill", "name")];
 
 /// A command in the script of its call.
-#[derive(Default)]
 pub(super) struct InScript {
     /// With its assignments and redirects, in each way that the script has it.
     pub lines: BTreeSet<String>,
+    /// The pipeline that goes on from it, and the script of an inner shell if it starts that.
+    pub chains: Vec<String>,
     /// A rule that matches the whole script is about this command.
     pub stands_for_script: bool,
     pub has_assignment: bool,
@@ -27,8 +29,12 @@ pub(super) struct InScript {
 
 impl InScript {
     /// `pay` charges for work, and tells whether the budget has covered it.
-    pub fn new(part: &Part, command: &Command, pay: impl Fn(usize) -> bool) -> Self {
-        let (script, source) = (script_of(part), command.source.as_str());
+    pub fn new(part: &Part, action: &Action, command: &Command, pay: impl Fn(usize) -> bool) -> Self {
+        let source = command.source.as_str();
+        let shell = command.wrapper.as_deref().filter(|outer| pay(outer.arguments_work()) && is_shell(outer));
+        let inner_script =
+            shell.and_then(|shell| shell.words.iter().skip(1).find(|own| own.contains(source)));
+        let script = inner_script.map_or(script_of(part), String::as_str);
         let places = script.match_indices(source).filter(|_| !source.is_empty());
         let found = places.map(|(at, _)| statement(script, at, at + source.len()));
         let paid = found.take_while(|(line, _)| pay(16 + line.len()));
@@ -41,15 +47,25 @@ impl InScript {
         }
         let leads = |own: &Command| !own.source.is_empty() && script.trim_start().starts_with(&own.source);
         let is_redirect = |own: &Action| own.file().is_some() && !own.inferred;
+        let later =
+            action.stage.iter().flat_map(|(stages, own)| &stages[own + 1..]).filter_map(|own| own.first());
+        let later: Vec<_> =
+            later.take_while(|own| pay(own.arguments_work())).map(|own| line_of(own)).collect();
+        let pipeline = (!later.is_empty()).then(|| format!("{} | {}", line_of(command), later.join(" | ")));
         Self {
             lines,
-            stands_for_script: leads(command)
-                || !part.actions.iter().filter_map(Action::command).any(|own| leads(own)),
+            chains: pipeline.into_iter().chain(inner_script.filter(|_| leads(command)).cloned()).collect(),
+            stands_for_script: inner_script.is_none()
+                && (leads(command) || !part.actions.iter().filter_map(Action::command).any(|own| leads(own))),
             has_assignment,
             has_redirect: part.actions.iter().any(is_redirect) || script.contains("<<"),
             has_substitution: ["$(", "`", "<(", ">("].iter().any(|mark| script.contains(mark)),
         }
     }
+}
+
+pub(super) fn is_shell(command: &Command) -> bool {
+    command.arguments().program.runs == Some(Runs::Shell)
 }
 
 pub(super) fn script_of(part: &Part) -> &str {

@@ -76,7 +76,7 @@ impl<'a> Subject<'a> {
         let find = || {
             let Target::Execute(command) = &self.action.target else { return None };
             let work = spelling::script_of(self.part).len() + 8 * self.part.actions.len();
-            self.pay(work).then(|| InScript::new(self.part, command, |work| self.pay(work)))
+            self.pay(work).then(|| InScript::new(self.part, self.action, command, |work| self.pay(work)))
         };
         self.in_script.get_or_init(find).as_ref()
     }
