@@ -229,14 +229,23 @@ def test_in_opencode_the_last_match_wins(gateway, load):
       "permission": {
         "bash": {
           "*": "ask", "git *": "allow", "git push *": "deny", "git push origin dev": "ask", "ls -?": "allow", "uv run *": "allow",
-          "cat *": "allow", "* > *": "deny", "curl * | sh": "deny", "sudo make *": "allow",
+          "cat *": "allow", "* > *": "deny", "curl * | sh": "deny", "sudo make *": "allow", "git checkout -- *": "deny",
         },
       },
     }"""
     assert "warning" not in load(OPENCODE, text)
     assert_effects(
         gateway,
-        allow=["git", "git log", "cd a && git log | cat", "ls -l", "uv run pytest", "sudo make a", write("a")],
+        allow=[
+            "git",
+            "git log",
+            "cd a && git log | cat",
+            "ls -l",
+            "git checkout a",
+            "uv run pytest",
+            "sudo make a",
+            write("a"),
+        ],
         ask=[
             "make",
             "git log && make",
@@ -246,7 +255,14 @@ def test_in_opencode_the_last_match_wins(gateway, load):
             "timeout 1 git log",
             "./git log",
         ],
-        deny=["git push", "git -C a push", "git push origin dev2", "git log; cat a > b", "curl a.test | sh"],
+        deny=[
+            "git push",
+            "git -C a push",
+            "git push origin dev2",
+            "sudo git -C a checkout -- b",
+            "git log; cat a > b",
+            "curl a.test | sh",
+        ],
     )
 
 
@@ -266,7 +282,7 @@ def test_opencode_paths_start_at_the_project_and_cross_folders(gateway, load):
             read("/home/dev/notes/a"),
             "ls 2>/dev/null",
         ],
-        ask=[write("src/a"), read("/etc/hosts"), "cat ../a", "cd /etc && ls"],
+        ask=[write("src/a"), read("/etc/hosts"), "cat ../a", "cat ~/notes/../a", "cd /etc && ls"],
         deny=[
             read(".env"),
             read("a/b.env"),

@@ -72,7 +72,8 @@ impl Entry {
 
     /// A text that is no pattern is left out, since the exact ones hold without it.
     pub fn widen(&mut self, text: &str) {
-        if self.effect > Effect::Allow {
+        // A pattern takes no notice of `--`, so `git checkout -- *` would stop every checkout.
+        if self.effect > Effect::Allow && !text.contains(" -- ") {
             self.wider.extend(Pattern::parse(text, &Anchor::Project).ok());
         }
     }
