@@ -195,6 +195,13 @@ paths:
                     name: {type: string, description: "The agent, effect, rule's id, hook's source, or input or output. A verdict that observe mode let through is named observed."}
                     amount: {type: number}
         default: *problem
+  /api/report:
+    get:
+      summary: What happened in a period, as `toolgate report --json` prints it. The default is the last 24 hours.
+      parameters: [*since, {name: until, in: query, schema: *text}, *principal]
+      responses:
+        "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
+        default: *problem
   /api/policy:
     get:
       summary: The rules and hooks in force, with their hits in the last 30 days
@@ -396,6 +403,44 @@ components:
         output_tokens: *count
         cost_usd: {type: [number, "null"]}
         stopped_by: *maybe
+    Report:
+      type: object
+      required: [since, until, totals, halts, sessions, rules, calls, earlier_calls]
+      properties:
+        since: *text
+        until: *maybe
+        totals: {$ref: "#/components/schemas/Totals"}
+        halts: {type: object, description: "How many turns were halted, by the cause.", additionalProperties: *count}
+        sessions:
+          type: array
+          items:
+            $ref: "#/components/schemas/Totals"
+            required: [session, title, first_prompt, principal, agent, cwd, first, last]
+            properties: {session: *text, title: *maybe, first_prompt: *maybe, principal: *text, agent: *text, cwd: *maybe, first: *text, last: *text}
+        rules:
+          type: array
+          items:
+            $ref: "#/components/schemas/Interruptions"
+            required: [rule, by]
+            properties:
+              rule: *maybe
+              by: &cause {type: string, description: "The word rule, or ask for a question that no rule has raised, or else the verdict's own `by`."}
+        calls:
+          description: The latest 200 that were denied, halted or asked about.
+          type: array
+          items:
+            type: object
+            required: [id, time, principal, session, call, effect, rule, by, answer, via]
+            properties: {id: *text, time: *text, principal: *text, session: *text, call: *text, effect: *effect, rule: *maybe, by: *cause, answer: *maybe, via: *maybe}
+        earlier_calls: *count
+    Totals:
+      $ref: "#/components/schemas/Interruptions"
+      required: [requests, input_tokens, output_tokens, cost_usd, unpriced_requests, calls]
+      properties: {requests: *count, input_tokens: *count, output_tokens: *count, cost_usd: {type: [number, "null"]}, unpriced_requests: *count, calls: *count}
+    Interruptions:
+      type: object
+      required: [denied, halted, asked, approved, observed, waited_seconds]
+      properties: {denied: *count, halted: *count, asked: *count, approved: *count, observed: *count, waited_seconds: {type: number}}
     Grant:
       type: object
       required: [id, time, principal, session, tool, action, path]

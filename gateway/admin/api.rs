@@ -22,6 +22,7 @@ use super::service::{AdminService, version_of};
 use super::state::Admin;
 use crate::approvals::exceptions::{Edit, ListedException};
 use crate::approvals::{Answer, Question};
+use crate::audit::report::{Report, ReportScope};
 use crate::audit::{Filter, Record, Zone};
 use crate::config::Role;
 use crate::event::Kind;
@@ -57,6 +58,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tools", get(tools))
         .route("/tool-versions", get(tool_versions))
         .route("/tallies", get(tallies))
+        .route("/report", get(report))
         .route("/policy", get(policy))
         .route("/check", get(check))
         .route("/keys", get(keys))
@@ -208,6 +210,12 @@ async fn tallies(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Fil
         .tallies(&Zone::UTC.parse(filter.since.as_deref().unwrap_or("24h")).map_err(ApiError::bad)?)
         .await
         .map(Json)
+}
+
+async fn report(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Filter>) -> Reply<Report> {
+    let Filter { since, until, principal, .. } = filter.with_times(&Zone::UTC).map_err(ApiError::bad)?;
+    let since = since.map_or_else(|| Zone::UTC.parse("24h"), Ok).map_err(ApiError::bad)?;
+    service.report(ReportScope { since, until, principal }).await.map(Json)
 }
 
 async fn policy(service: AdminService) -> Reply<ActivePolicy> {

@@ -7,6 +7,7 @@ use http::StatusCode;
 use serde::Serialize;
 
 use crate::audit::IdError;
+use crate::audit::report::ReportError;
 use crate::config::Foreign;
 use crate::store::StoreError;
 
@@ -50,6 +51,15 @@ impl From<IdError> for ApiError {
             IdError::Store(error) => error.into(),
             IdError::NoEvent(_) => Self::not_found(error),
             IdError::Empty(_) | IdError::Ambiguous(_) => Self::bad(error),
+        }
+    }
+}
+
+impl From<ReportError> for ApiError {
+    fn from(error: ReportError) -> Self {
+        match error {
+            ReportError::Store(error) => error.into(),
+            ReportError::Backwards | ReportError::TooLarge => Self::bad(error),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::messages::SessionKey;
 use super::state::Admin;
 use super::viewer::Viewer;
 use crate::approvals::{self, Answer, Answerer, Question};
+use crate::audit::report::{Report, ReportScope, report};
 use crate::audit::{Filter, Reader, Record};
 use crate::config::Role;
 use crate::event::{Event, Id, Kind};
@@ -239,6 +240,16 @@ impl AdminService {
 
     pub async fn tallies(&self, since: &str) -> Result<Vec<Tally>, ApiError> {
         Ok(self.admin.store.totals().tallies(self.viewer.scope().map(str::to_owned), since).await?)
+    }
+
+    pub async fn report(
+        &self,
+        ReportScope { since, until, principal }: ReportScope,
+    ) -> Result<Report, ApiError> {
+        let Ok(principal) = self.principal_filter(principal) else {
+            return Ok(Report { since, until, ..Report::default() });
+        };
+        Ok(report(&self.admin.store, ReportScope { since, until, principal }).await?)
     }
 
     /// The event for something that the viewer does.

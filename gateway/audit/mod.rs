@@ -7,6 +7,7 @@ mod filter;
 mod ids;
 mod origin;
 mod record;
+pub mod report;
 mod verify;
 mod zone;
 
@@ -20,7 +21,7 @@ pub use ids::{IdError, find_event, find_session};
 pub use origin::Origin;
 pub use record::Record;
 pub use verify::Verifier;
-pub use zone::Zone;
+pub use zone::{Zone, parse_local_time};
 
 pub const SCHEMA: &str = include_str!("../../docs/audit-event.schema.json");
 

@@ -26,6 +26,8 @@ grants revoke --all
 keys create ci --group bots --expires 90d
 keys list
 keys revoke ci
+report --since today
+report --since yesterday --until today --json
 explain 7GK2M9QX4TZB
 audit export --since 7d --csv
 audit search --effect deny --since 2h

@@ -21,6 +21,7 @@ pub struct Audit {
     pub checkpoint_interval: Duration,
     pub keep_for: Option<Duration>,
     pub max_bytes: Option<i64>,
+    pub keeps_titles: bool,
 }
 
 /// What `toolgate run --sandbox` opens up.
@@ -59,6 +60,7 @@ impl Audit {
             checkpoint_interval: table.checkpoint_every.map_or(Duration::from_secs(30), |time| time.0),
             keep_for: table.keep_for.map(|time| time.0),
             max_bytes: table.max_mib.map(|mib| i64::from(mib.get()) << 20),
+            keeps_titles: table.titles.unwrap_or(true),
         }
     }
 }

@@ -27,7 +27,7 @@ pub use id::Id;
 pub use id_start::{AmbiguousId, EmptyId, IdStart};
 pub use kind::Kind;
 pub use stamp::{Event, Stamp};
-pub use text::{as_cell, is_hidden, is_layout_control, printable_line, shortened, shown};
+pub use text::{as_cell, dollars, is_hidden, is_layout_control, printable_line, shortened, shown};
 pub use time::{now, parse_timestamp, timestamp};
 pub use tools::{ToolDefinition, ToolsWithheld};
 pub use traffic::{

@@ -1,5 +1,7 @@
 //! Text from a model or a user, made safe for a terminal or a line reader.
 
+use std::borrow::Borrow;
+
 use crate::json::room::{copy_of, text_with_room};
 
 /// The same JSON on one line, with escapes for whatever a terminal or a line reader would act on.
@@ -72,5 +74,13 @@ pub fn as_cell(text: &str) -> String {
         format!("'{text}")
     } else {
         text
+    }
+}
+
+pub fn dollars(cost: impl Borrow<Option<f64>>) -> String {
+    match *cost.borrow() {
+        None => "–".to_owned(),
+        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${cost:.4}"),
+        Some(cost) => format!("${cost:.2}"),
     }
 }

@@ -34,6 +34,7 @@ mod session_writes;
 mod sessions;
 mod shared;
 mod standing;
+mod titles;
 mod unjudged;
 
 pub use admit::{OpenRequestPermit, Quotas, passes_unjudged};

@@ -24,6 +24,7 @@ use super::questions::Questions;
 use super::replicas::Replicas;
 use super::sql::values;
 use super::state::{self, StateRecord, StoredNotes};
+use super::titles::{self, Titles};
 use super::tools::Tools;
 use super::totals::Totals;
 use super::trails::{self, Trails};
@@ -110,6 +111,15 @@ impl Store {
         let records = self.recall(ids.keys().copied().collect()).await?;
         let read = |own: StateRecord| Some((ids.remove(&own.key)?, serde_json::from_str(&own.value).ok()?));
         Ok(records.into_iter().filter_map(read).collect())
+    }
+
+    /// For each principal and session, the titles that are stored.
+    pub async fn titles(
+        &self,
+        sessions: impl Iterator<Item = (&str, &str)>,
+    ) -> Result<Vec<Titles>, StoreError> {
+        let keys: Vec<_> = sessions.map(|(principal, session)| titles::keys_of(principal, session)).collect();
+        Ok(titles::found(&keys, self.recall(keys.concat()).await?))
     }
 
     /// Fails while no verdict could be stored. A store that is full or read-only still answers a read.

@@ -29,6 +29,7 @@ mod sqlite;
 mod state;
 #[cfg(test)]
 mod tests;
+mod titles;
 mod tools;
 mod totals;
 mod trails;
@@ -53,6 +54,7 @@ pub use replicas::Heartbeats;
 pub use rollup::Session;
 pub use signing_key::{PUBLIC_KEYS, PublicKey, parse_keys};
 pub use state::{StateRecord, StoredNotes};
+pub use titles::{TitleSource, title_record};
 pub use tools::{NewTool, ToolText, ToolVersion};
 pub use totals::{SessionQuery, Spender, Tally};
 pub use trails::{Trails, trail_record};

@@ -1,5 +1,7 @@
 //! Questions for a person, and their answers.
 
+use std::collections::HashMap;
+
 use super::changes::{self, Change};
 use super::error::StoreError;
 use super::executor::Executor;
@@ -42,6 +44,14 @@ impl Questions<'_> {
                 _ => decision.await,
             }
         }
+    }
+
+    /// When each question from a position of the log on expires, or would have, by its id.
+    pub async fn expiries(self, from: u64) -> Result<HashMap<String, String>, StoreError> {
+        let sql = "SELECT id, expires FROM questions WHERE position >= ?1";
+        let rows =
+            self.0.read(move |db| db.all(sql, values![from], |row| Ok((row.take()?, row.take()?)))).await?;
+        Ok(rows.into_iter().collect())
     }
 
     /// Those that wait for an answer from outside the agent, oldest first.

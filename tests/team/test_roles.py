@@ -72,7 +72,14 @@ def test_each_role_against_each_route(gateway, provider, ids, name):
     for method, path in sorted(ROUTES):
         response = call(gateway, ids, method, path, headers)
         assert response.status == STATUSES.get(f"{method} {path}", [200] * 4)[place], (method, path, response.body)
-        is_theirs = method == "get" and path.split("/")[2] in ["events", "sessions", "grants", "questions", "ids"]
+        is_theirs = method == "get" and path.split("/")[2] in [
+            "events",
+            "sessions",
+            "grants",
+            "questions",
+            "ids",
+            "report",
+        ]
         if name == "other" or (is_theirs and "ending" not in path):
             assert (b"private" in response.body) == (name != "other"), path
         if path == "/api/tallies":

@@ -6,6 +6,7 @@ use std::fmt::{self, Write};
 use askama::filters::Html;
 use url::form_urlencoded::Serializer;
 
+pub(super) use crate::event::dollars;
 use crate::event::is_hidden;
 
 /// Every value in a template passes through this, so none can be markup or hide a character.
@@ -42,14 +43,6 @@ pub(super) fn count(number: impl Borrow<u64>) -> String {
         }
         None if number >= 1000 => format!("{},{:03}", number / 1000, number % 1000),
         None => number.to_string(),
-    }
-}
-
-pub(super) fn dollars(cost: impl Borrow<Option<f64>>) -> String {
-    match *cost.borrow() {
-        None => "–".to_owned(),
-        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${cost:.4}"),
-        Some(cost) => format!("${cost:.2}"),
     }
 }
 

@@ -17,6 +17,7 @@ mod init;
 mod keys;
 mod policy;
 mod purge;
+mod report;
 mod run;
 mod serve;
 mod sessions;
@@ -88,6 +89,8 @@ enum Command {
     /// Make, list and revoke the keys of agents and people
     #[command(subcommand)]
     Keys(keys::Command),
+    /// Show what happened today: sessions and their cost, what was denied or asked, and the time spent waiting
+    Report(report::Arguments),
     /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
     Explain {
         /// A notice's reference, or an event's id, or a unique start of either
@@ -107,7 +110,7 @@ enum Command {
     Tools(tools::Command),
     /// Show what another policy would have said to the recorded calls
     Backtest(backtest::Arguments),
-    /// Remove what the store holds unmasked: exchanges, edits, captures and grants
+    /// Remove what the store holds beside the log: exchanges, edits, captures, grants and titles
     Purge(purge::Arguments),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
@@ -150,6 +153,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,
         Command::Grants(command) => grants::run(&connector()?, command).await?,
         Command::Keys(command) => keys::run(&connector()?, command).await?,
+        Command::Report(arguments) => report::run(&connector()?, arguments).await?,
         Command::Explain { reference, output } => explain::run(&connector()?, &reference, output).await?,
         Command::Audit(command) => audit::run(&connector()?, command).await?,
         Command::Sessions(command) => sessions::run(&connector()?, command).await?,

@@ -180,6 +180,8 @@ pub struct Audit {
     pub keep_for: Option<Time>,
     /// The oldest events are removed beyond this size, and so are the oldest captures.
     pub max_mib: Option<NonZeroU32>,
+    /// Keep a title for each session: up to 80 characters of its first prompt, masked. The default is true.
+    pub titles: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

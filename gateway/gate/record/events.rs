@@ -7,6 +7,7 @@ use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{self, Halt, Outcome};
 use crate::gate::plan::Plan;
+use crate::gate::titles;
 use crate::store::{Change, ExceptionChange, trail_record};
 use crate::wire::reply::Round;
 
@@ -52,7 +53,8 @@ pub(in crate::gate) fn of_round(
     let uses = allowed
         .flat_map(|own| &own.exceptions)
         .map(|own| Change::Exception(ExceptionChange::Use(own.id.clone())));
-    events.into_iter().map(Change::from).chain(passages).chain(uses).collect()
+    let title = outcomes.first().and_then(|outcome| titles::of_answer(plan, outcome));
+    events.into_iter().map(Change::from).chain(passages).chain(uses).chain(title).collect()
 }
 
 pub(in crate::gate) fn halt(plan: &Plan, halt: &Halt) -> Event {

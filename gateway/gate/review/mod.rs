@@ -11,6 +11,7 @@ use super::hooks::RequestHooks;
 use super::outcome::Halt;
 use super::record::Journal;
 use super::restore::Restored;
+use super::titles;
 use crate::agents::SideRequest;
 use crate::conversation::Records;
 use crate::hooks::HookEvent;
@@ -46,6 +47,7 @@ pub(super) async fn review(
     }
     let block = prompts::review(journal, hooks, recent, request, &mut records).await?;
     drop(prompt_lock);
+    journal.add(titles::of_prompts(plan, request, &records.prompts));
     if plan.is_observing() {
         results::observe(journal, hooks, request, &records, result_lock);
         records.drop_unedited_results();
