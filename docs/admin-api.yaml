@@ -327,6 +327,7 @@ components:
         parent: *maybe
         trace: {type: [object, "null"]}
         cwd: *maybe
+        run: {type: string, description: The id of the `toolgate run` that it comes from.}
         tool: *text
         input: {description: "What would run, after any rewrite."}
         is_rewritten: *flag

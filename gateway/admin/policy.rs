@@ -122,7 +122,7 @@ pub(super) async fn active_policy(service: &AdminService) -> Result<ActivePolicy
         observed: rule.observed,
         patterns: texts(&rule.patterns),
         except: texts(&rule.exceptions),
-        when: rule.condition.as_ref().map(|condition| condition.text.clone()),
+        when: rule.when(),
         reason: rule.reason.clone(),
         source: rule.source.clone(),
         hits: hits("rule", &rule.id),

@@ -45,6 +45,17 @@ pub struct Launch {
     pub approval_hook: Option<ApprovalHook>,
     /// The lasting settings, for a person. `{gateway}` stands for its address.
     pub instructions: String,
+    /// The arguments that go on with a session. `{session}` stands for its id.
+    pub resume: Vec<String>,
+}
+
+impl Launch {
+    /// The variables that hold the gateway's address in the agent's environment.
+    pub fn url_variables(&self) -> impl Iterator<Item = &str> + Clone {
+        let of_endpoints =
+            self.endpoints.iter().flat_map(|own| own.variable.iter().chain(&own.reads).chain(&own.hints));
+        of_endpoints.map(String::as_str).chain(["TOOLGATE_URL"])
+    }
 }
 
 /// A hook that spares the user the agent's own prompt for a call that they have just approved.

@@ -42,6 +42,9 @@ pub struct Question {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_agent: bool,
     pub cwd: Option<String>,
+    /// The `toolgate run` that notifies its person of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Id>,
     pub tool: String,
     /// What would run, which is a hook's rewrite if there is one.
     pub input: JsonBuf,

@@ -4,6 +4,7 @@
 //! up to layers, `snapshot` joins those with the other settings, and `live` loads it all again after a change.
 
 mod about;
+mod addresses;
 mod callers;
 mod declarations;
 mod identity;

@@ -11,6 +11,7 @@ use super::location::Location;
 use super::schema::{Address, ConfigFile, config_file};
 use super::slack::SlackAccess;
 use super::source::{Invalid, Source};
+use crate::sandbox::ports::Port;
 use crate::sandbox::relay::Host;
 use crate::upstream::pem;
 
@@ -30,6 +31,8 @@ pub struct SandboxAccess {
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     pub hosts: Vec<Host>,
+    pub expose_ports: Vec<Port>,
+    pub host_ports: Vec<Port>,
 }
 
 /// The settings that hold from a gateway's start to its end.
@@ -68,7 +71,13 @@ impl Audit {
 impl SandboxAccess {
     pub(super) fn new(table: config_file::Sandbox, location: &Location) -> Self {
         let resolve = |paths: &[String]| paths.iter().map(|path| location.resolve(path)).collect();
-        Self { writable: resolve(&table.writable), readable: resolve(&table.readable), hosts: table.hosts }
+        Self {
+            writable: resolve(&table.writable),
+            readable: resolve(&table.readable),
+            hosts: table.hosts,
+            expose_ports: table.expose_ports,
+            host_ports: table.host_ports,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use toml::Spanned;
 
+use super::addresses;
 use super::callers::Callers;
 use super::identity::Identity;
 use super::location::{FileReader, Location};
@@ -26,6 +27,7 @@ use crate::hooks::Hooks;
 use crate::policy::Layers;
 use crate::policy::exception::Exception;
 use crate::policy::file_denies::FileDeny;
+use crate::policy::gateway_addresses::GatewayAddresses;
 use crate::policy::loops::Loops;
 use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
@@ -39,6 +41,7 @@ pub struct Config {
     pub fixed: Arc<Fixed>,
     pub public_url: Option<String>,
     pub admin_url: Option<String>,
+    pub addresses: Arc<GatewayAddresses>,
     pub auth: Arc<Auth>,
     pub mode: Mode,
     pub policy: Layers,
@@ -53,6 +56,8 @@ pub struct Config {
     pub approval_timeout: Duration,
     pub slack: Option<Arc<SlackSettings>>,
     pub answer_place: Option<AnswerPlace>,
+    /// `toolgate run` notifies its person of questions.
+    pub notifies: bool,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
     pub sources: Arc<Sources>,
@@ -121,9 +126,11 @@ impl Config {
             file.profiles.iter().map(|name| read(name)?.parse()).collect::<Result<_, Invalid>>()?;
         let prices = file.telemetry.prices.as_ref().map(|name| read(name)?.parse()).transpose()?;
         let slack = file.slack.as_ref().map(|table| SlackSettings::new(table.get_ref(), &file.auth, source));
+        let fixed = Fixed::new(&file, location, source)?;
         Ok(Self {
             location: location.clone(),
-            fixed: Fixed::new(&file, location, source)?.into(),
+            addresses: addresses::configured(&file, &fixed).into(),
+            fixed: fixed.into(),
             callers: Callers::new(&file).into(),
             public_url: file.public_url.map(|url| url.0),
             admin_url: file.admin_url.map(|url| url.0),
@@ -146,6 +153,7 @@ impl Config {
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             slack: slack.transpose()?.map(Arc::new),
             answer_place: file.approvals.answer,
+            notifies: file.approvals.notify.unwrap_or(true),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops: loops.into(),
             sources: sources.into(),
@@ -161,6 +169,16 @@ impl Config {
     /// For a command that has to work while a file is being mended. No policy is known then.
     pub fn stamp_of(location: &Location) -> Stamp {
         Self::load(location).map_or_else(|_| Stamp::new("", Arc::default()), |config| config.stamp)
+    }
+
+    /// With the ports that its gateway really has.
+    pub fn listening_on(self, ports: &[u16]) -> Self {
+        Self { addresses: addresses::listening_on(&self.addresses, ports).into(), ..self }
+    }
+
+    /// The gateway's addresses for an agent that reaches it by this host and port, if they are not the same for it.
+    pub fn addresses_by(&self, host: &str, port: Option<u16>) -> Option<Arc<GatewayAddresses>> {
+        addresses::reached_by(&self.addresses, host, port).map(Arc::new)
     }
 
     /// With the files, the exceptions and the mode that are scoped to the caller.

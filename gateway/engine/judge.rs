@@ -16,6 +16,7 @@ use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::condition::Requester;
 use crate::policy::exception::{Exceptions, FollowLinks};
+use crate::policy::gateway_addresses::BaseUrlVariables;
 use crate::policy::path::Place;
 use crate::policy::provenance::{Provenance, assess};
 use crate::policy::roots::Roots;
@@ -66,6 +67,7 @@ impl<'a> Engine<'a> {
             reading.followed.get_or_insert_default();
         }
         self.add_secrets(call, &mut reading.parts, budget)?;
+        self.mark_gateway(&mut reading.parts, budget)?;
         let roots = self.find_roots(&reading.parts, disk, budget)?;
         let found = roots.as_deref().unwrap_or(Roots::NONE);
         if self.is_local() {
@@ -133,6 +135,13 @@ impl<'a> Engine<'a> {
             )?,
         }
         Ok(())
+    }
+
+    /// Tells the actions of a call whether they reach the gateway itself.
+    pub fn mark_gateway(&self, parts: &mut [Part], budget: &Budget) -> Result<(), OverBudget> {
+        let variables =
+            BaseUrlVariables { names: self.profile.launch.url_variables(), written: self.written };
+        self.config.addresses.mark(parts, &variables, budget)
     }
 
     /// The rules' verdict. A call that cannot be judged is denied.

@@ -288,7 +288,7 @@ fn copy_of(found: &Match) -> event::RuleCopy {
         effect: rule.effect,
         patterns: texts(&rule.patterns),
         except: texts(&rule.exceptions),
-        when: rule.condition.as_ref().map(|condition| condition.text.clone()),
+        when: rule.when(),
         reason: rule.reason.clone(),
         matched: found.pattern().to_owned(),
     }

@@ -32,8 +32,8 @@ pub(super) struct Outcome {
     pub progress: Progress,
     /// The question that the agent gets in the place of the calls, all of which wait for its answer.
     pub posed: Option<Box<Posed>>,
-    /// A notice about the gateway itself.
-    pub warning: Option<String>,
+    /// Notices that are about no call.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Outcome {
             is_announced: false,
             progress: Progress::default(),
             posed: None,
-            warning: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -131,7 +131,7 @@ impl Outcome {
     pub fn changes_reply(&self) -> bool {
         self.is_announced
             || self.posed.is_some()
-            || self.warning.is_some()
+            || !self.warnings.is_empty()
             || self.halt.is_some()
             || self.sent_back.is_some()
             || self
@@ -200,7 +200,7 @@ impl Outcome {
     /// What the round's notices say, apart from those of its questions.
     pub fn lines(&self, plan: &Plan) -> Vec<String> {
         if let Some(posed) = &self.posed {
-            return self.warning.iter().chain([&posed.line]).cloned().collect();
+            return self.warnings.iter().chain([&posed.line]).cloned().collect();
         }
         let line = |verdict: &Verdict| match verdict.effect {
             Effect::Halt if verdict.by == Decider::Halt => None,
@@ -230,7 +230,7 @@ impl Outcome {
             _ => format!("Halted: {}", halt.reason),
         }));
         lines.extend(self.sent_back.as_ref().map(|reason| format!("Sent back to work: {reason}")));
-        lines.extend(self.warning.clone());
+        lines.extend(self.warnings.clone());
         lines
     }
 }

@@ -19,6 +19,7 @@ use super::record::{self, Journal};
 use super::reply::{self, Recovery, ReplyWriter, ResponseSlot};
 use super::resume::{self, Resumer};
 use super::rounds::Rounds;
+use super::sandbox_refusal::Refusal;
 use super::sessions::OpenSession;
 use super::shared::Gate;
 use super::{check_loops, history_only, observe, provenance, restore, review, secrets};
@@ -108,6 +109,8 @@ async fn run_phases(
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
     reply.keep_alive(secrets::keep(journal, lessons, &rounds)).await?;
     let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
+    rounds.refusals = Refusal::all_in(&plan, rounds.history.request());
+    gate.run_records.note(journal, &rounds.refusals);
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);
 
     if !plan.purpose.generates() {
@@ -153,6 +156,7 @@ async fn run_rounds(
         let judge = Judge::new(journal, hooks, &gate.telemetry.metrics, Arc::clone(&upstream));
         let mut outcomes = Box::pin(judge.round(&mut round, rounds, session, reply)).await?;
         gate.failed_reload.tell(rounds, &mut outcomes);
+        gate.told_refusals.tell(rounds, &mut outcomes);
         let recording = record::round(journal, &upstream, rounds, &round, &mut outcomes, reply.is_streamed());
         let recorded = reply.keep_alive(recording).await?;
         hooks.notify_of(&outcomes);

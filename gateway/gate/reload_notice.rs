@@ -36,23 +36,26 @@ impl FailedReload {
     /// Adds the notice to a round, once for each principal.
     pub(super) fn tell(&self, rounds: &Rounds<'_>, outcomes: &mut [Outcome]) {
         let (failure, plan) = (self.0.load(), rounds.plan);
-        let (Some(failure), [outcome]) = (failure.as_ref(), outcomes) else { return };
-        if !rounds.takes_notices || !has_room(plan, outcome) {
-            return;
-        }
+        let Some(failure) = failure.as_ref() else { return };
+        let Some(outcome) = room_for_warning(rounds, outcomes) else { return };
         let mut told = failure.told.lock().unwrap_or_else(PoisonError::into_inner);
         if told.len() < MAX_TOLD && told.insert(plan.who.principal.clone()) {
-            outcome.warning = Some(line(plan, &failure.error));
+            outcome.warnings.push(line(plan, &failure.error));
         }
     }
 }
 
-/// A person reads the reply, and a notice after the model's text takes nothing from it.
-fn has_room(plan: &Plan, outcome: &Outcome) -> bool {
+/// The round's outcome, if a person reads the reply, and a notice after the model's text takes nothing from it.
+pub(super) fn room_for_warning<'o>(
+    rounds: &Rounds<'_>,
+    outcomes: &'o mut [Outcome],
+) -> Option<&'o mut Outcome> {
+    let (plan, [outcome]) = (rounds.plan, outcomes) else { return None };
     // A notice would hide why the model stopped short, and the agent would not have it go on.
     let may_end_in_notice =
         outcome.choice.is_finished && !plan.caller.profile.prints_only_last_text(&plan.headers);
-    plan.caller.parent.is_none() && (!outcome.verdicts.is_empty() || may_end_in_notice)
+    let has_room = rounds.takes_notices && (!outcome.verdicts.is_empty() || may_end_in_notice);
+    (has_room && plan.caller.parent.is_none()).then_some(outcome)
 }
 
 fn line(plan: &Plan, error: &Invalid) -> String {

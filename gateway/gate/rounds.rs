@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::outcome::{Halt, HaltCause, Outcome};
 use super::plan::Plan;
+use super::sandbox_refusal::Refusal;
 use super::standing::Standing;
 use crate::conversation::{Exchange, HiddenRound, History, MAX_DENIED_ROUNDS, Records, Signer, notice};
 use crate::engine::plain_name;
@@ -26,6 +27,8 @@ pub(super) struct Rounds<'a> {
     pub history: History<'a>,
     pub records: &'a Records,
     pub standing: Standing,
+    /// What a sandbox has refused to the last step.
+    pub refusals: Vec<Refusal>,
     /// The rounds that the gateway has answered itself.
     pub hidden: Vec<HiddenRound>,
     /// The reply can carry notices. Otherwise it is recognised by its fingerprint.
@@ -66,6 +69,7 @@ impl<'a> Rounds<'a> {
             history: History::restore(request, records, signer, !plan.is_observing()),
             records,
             standing,
+            refusals: Vec::new(),
             hidden: Vec::new(),
             takes_notices: !seed.structured,
             reply_id: own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default(),

@@ -11,6 +11,8 @@ use super::plan::GatewayInfo;
 use super::record::AuditLog;
 use super::reload_notice::FailedReload;
 use super::review::RecentPrompts;
+use super::run_watch::RunRecords;
+use super::sandbox_notice::ToldRefusals;
 use super::sessions::Sessions;
 use crate::cache::Cache;
 use crate::config::{Config, Fixed};
@@ -35,6 +37,8 @@ pub struct Gate {
     pub(super) sessions: Sessions,
     pub(super) locks: KeyedLocks,
     pub(super) recent_prompts: RecentPrompts,
+    pub(super) run_records: RunRecords,
+    pub(super) told_refusals: ToldRefusals,
     requests: Mutex<BTreeMap<String, u64>>,
 }
 
@@ -70,6 +74,8 @@ impl Gate {
             sessions: Sessions::default(),
             locks: KeyedLocks::default(),
             recent_prompts: RecentPrompts::default(),
+            run_records: RunRecords::default(),
+            told_refusals: ToldRefusals::default(),
             requests: Mutex::default(),
             store,
             telemetry,

@@ -73,6 +73,8 @@ pub struct Action {
     pub traffic: Option<Box<Traffic>>,
     /// The engine adds it, for an action that has destinations and for the call of a server's tool.
     pub assessment: Option<Arc<Assessment>>,
+    /// One of its destinations is the gateway itself. The engine sets it.
+    pub reaches_gateway: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -154,6 +156,7 @@ impl Action {
             is_unchecked: false,
             traffic: None,
             assessment: None,
+            reaches_gateway: false,
         }
     }
 

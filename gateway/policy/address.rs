@@ -18,6 +18,13 @@ pub fn host_of(url: &Url) -> String {
     url.host_str().unwrap_or_default().trim_end_matches('.').to_lowercase()
 }
 
+/// For a port that a program takes apart from the host. An address that has one already, or a path, stays as it is.
+pub(super) fn with_port(address: String, port: Option<u16>) -> String {
+    let server = address.split_once("://").map_or(address.as_str(), |(_, server)| server);
+    let is_bare = server.len() > 1 && !server.rsplit(']').next().unwrap_or_default().contains([':', '/']);
+    port.filter(|_| is_bare).map(|port| format!("{address}:{port}")).unwrap_or(address)
+}
+
 /// Each host that some program would take the address for. What is unknown of one has the mark for that.
 pub(super) fn hosts(address: &str, budget: &Budget) -> Result<Vec<String>, OverBudget> {
     budget.spend(8 * address.len())?;

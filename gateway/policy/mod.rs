@@ -11,6 +11,7 @@ mod effect;
 mod escapes;
 pub mod exception;
 pub mod file_denies;
+pub mod gateway_addresses;
 pub mod hashing;
 mod layers;
 pub mod lazy_regex;

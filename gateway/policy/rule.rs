@@ -17,6 +17,8 @@ pub struct Rule {
     pub after_outside: bool,
     /// It holds only for a part that has a secret or a placeholder.
     pub with_secret: bool,
+    /// It holds only for an action that reaches the gateway itself.
+    pub to_gateway: bool,
     /// A remembered yes covers the destinations that it has asked about, whatever goes there.
     pub remembers_destination: bool,
     /// The groups that may answer its questions, if not the person whose call it is.
@@ -41,6 +43,7 @@ impl Rule {
             condition: None,
             after_outside: false,
             with_secret: false,
+            to_gateway: false,
             remembers_destination: false,
             approvers: Vec::new(),
             needs_outside_answer: false,
@@ -59,8 +62,14 @@ impl Rule {
         self.approvers.is_empty() && !self.needs_outside_answer
     }
 
+    /// Its condition, for a person.
+    pub fn when(&self) -> Option<String> {
+        let text = self.condition.as_ref().map(|condition| condition.text.clone());
+        text.or_else(|| self.to_gateway.then(|| "to_gateway".to_owned()))
+    }
+
     pub(super) fn is_conditional(&self) -> bool {
-        self.condition.is_some() || self.after_outside || self.with_secret
+        self.condition.is_some() || self.after_outside || self.with_secret || self.to_gateway
     }
 
     pub(super) fn stops(&self) -> bool {

@@ -231,7 +231,9 @@ impl Policy {
         let of_rule = |group: &[(usize, usize)]| {
             let rule =
                 Some(&self.rules[group[0].0]).filter(|rule| facts.is_outside() || !rule.after_outside)?;
-            if rule.with_secret && subject.part.secrets.is_empty() {
+            if (rule.with_secret && subject.part.secrets.is_empty())
+                || (rule.to_gateway && !subject.action.reaches_gateway)
+            {
                 return None;
             }
             let pattern = matching_pattern(rule, group.iter().map(|(_, within)| *within), subject)?;
@@ -310,7 +312,8 @@ impl Policy {
             let is_outside = query.provenance.is_outside && !matches!(action.target, Target::Fetch(_));
             let in_force =
                 self.rules.iter().filter(|rule| rule.stops() && (is_outside || !rule.after_outside));
-            let in_force = in_force.filter(|rule| !rule.with_secret || !part.secrets.is_empty());
+            let in_force =
+                in_force.filter(|rule| !rule.to_gateway && (!rule.with_secret || !part.secrets.is_empty()));
             let mut stopping = in_force.flat_map(|rule| &rule.patterns);
             // An unreadable program could call any server.
             let is_limited = self.tools.is_set() && matches!(action.target, Target::Call { .. });

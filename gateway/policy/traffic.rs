@@ -35,6 +35,9 @@ pub struct Destination {
     /// The whole address as it is written. For a [`Kind::Remote`] it is the folder that git runs in.
     #[serde(skip)]
     pub address: String,
+    /// If it is given apart from the address, as to `nc`.
+    #[serde(skip)]
+    pub port: Option<u16>,
     pub purpose: Purpose,
 }
 
@@ -77,7 +80,7 @@ pub struct RemoteChange {
 
 impl Destination {
     pub fn new(kind: Kind, name: impl Into<String>, purpose: Purpose) -> Self {
-        Self { kind, name: name.into(), address: String::new(), purpose }
+        Self { kind, name: name.into(), address: String::new(), port: None, purpose }
     }
 
     /// For data that leaves to a place which only running the call would tell.
@@ -92,7 +95,7 @@ impl Destination {
             budget.spend(NAMING_WORK + 16 * address.len())?;
             budget.keep(2 * (STEP + address.len()))?;
             let (kind, name) = place_on(host, path_of(address));
-            Ok(Self { kind, name, address: address.to_owned(), purpose })
+            Ok(Self { kind, name, address: address.to_owned(), port: None, purpose })
         };
         hosts.iter().filter(|host| !host.is_empty()).map(on_host).collect()
     }

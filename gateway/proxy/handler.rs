@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, Request, Response};
 use hyper::body::{Body as _, Incoming};
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use super::body_reader::BodyReader;
 use super::dispatch::dispatch;
@@ -18,7 +19,7 @@ use super::routes::{self, Route};
 use super::{oidc, reports};
 use crate::config::{About, Config, Identity, Live, Reload};
 use crate::event::{self, Kind, SandboxNote};
-use crate::gate::{APPROVED_PATH, Failure, Gate, RunReport, error_response};
+use crate::gate::{APPROVED_PATH, Failure, Gate, RunReport, RunWatch, error_response};
 use crate::sandbox::relay::{NOTES_PATH, Note};
 use crate::telemetry::{Attempt, Span};
 use crate::upstream::{self, Body, Chunks};
@@ -36,6 +37,8 @@ pub struct Proxy {
     pub gate: Arc<Gate>,
     /// The agents' port and the admin port.
     ports: [u16; 2],
+    /// It ends the requests that only wait for news.
+    pub stopping: CancellationToken,
     tokens: oidc::Tokens,
     bodies: BodyReader,
 }
@@ -43,7 +46,14 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(live: Arc<Live>, gate: Arc<Gate>, ports: [u16; 2]) -> Self {
         let bodies = BodyReader::new(live.last().fixed.large_requests_bytes);
-        Self { live, gate, ports, tokens: oidc::Tokens::default(), bodies }
+        Self {
+            live,
+            gate,
+            ports,
+            stopping: CancellationToken::new(),
+            tokens: oidc::Tokens::default(),
+            bodies,
+        }
     }
 
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
@@ -99,6 +109,10 @@ impl Proxy {
             if let Some(agent) = head.uri.path().strip_prefix(APPROVED_PATH) {
                 let event = self.read_json(&mut body, reports::MAX_HOOK_EVENT_BYTES).await?;
                 return reports::approval(&self.gate.store, &config, &identity, agent, &event).await;
+            }
+            if head.uri.path().starts_with(RunWatch::PATH) {
+                let asker = (identity.principal.as_str(), self.gate.console(&config));
+                return Box::pin(reports::watch(&self.gate.store, &head.uri, asker, &self.stopping)).await;
             }
             let config = &config_for(config, &identity, &head)?;
             let (upstream, target, path) = match locate(config, &head) {

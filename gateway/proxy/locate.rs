@@ -6,10 +6,12 @@ use std::sync::Arc;
 use http::StatusCode;
 use http::header::UPGRADE;
 use http::request::Parts;
+use http::uri::Authority;
 
 use super::routes;
 use crate::config::{Config, Identity, Upstream};
 use crate::gate::Failure;
+use crate::sandbox::relay::RELAY_HEADER;
 use crate::upstream::Target;
 use crate::wire::history::InvalidRequest;
 
@@ -24,6 +26,14 @@ pub(super) fn config_for(
 ) -> Result<Arc<Config>, Failure> {
     let mut view = config.for_caller(identity);
     let stated = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+    // A sandbox's relay is one more way to the gateway.
+    for name in ["host", RELAY_HEADER] {
+        let authority = stated(name).and_then(|text| text.parse::<Authority>().ok());
+        let by = |own: Authority| view.addresses_by(&own.host().to_ascii_lowercase(), own.port_u16());
+        if let Some(addresses) = authority.and_then(by) {
+            view.to_mut().addresses = addresses;
+        }
+    }
     if let Some(mode) = stated("x-toolgate-sandbox") {
         let added = view.to_mut().add_pack(mode, stated("x-toolgate-writable").unwrap_or_default());
         added.map_err(|invalid| InvalidRequest(invalid.to_string()))?;

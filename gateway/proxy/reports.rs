@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::request::Parts;
-use http::{HeaderValue, Response};
+use http::{HeaderValue, Response, Uri};
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use crate::agents::stated_roots;
 use crate::config::{About, Config, Identity, Live};
-use crate::gate::{Failure, RunReport, take_approval};
+use crate::gate::{Failure, RunReport, RunWatch, take_approval};
 use crate::store::{SessionQuery, Store, StoreError};
 use crate::upstream::{self, Body};
 use crate::wire::history::InvalidRequest;
 
+const LONGEST_POLL: Duration = Duration::from_secs(25);
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
 pub const MAX_HOOK_EVENT_BYTES: usize = 1 << 20;
 /// At the start of a path, it says that `run` has switched on the agent's question tool.
@@ -49,6 +51,32 @@ pub(super) async fn approval(
     Ok(json(&take_approval(store, &identity.principal, profile, event).await?))
 }
 
+/// What a run follows. `asker` is the principal, and where they find the console.
+pub(super) async fn watch(
+    store: &Store,
+    uri: &Uri,
+    asker: (&str, &str),
+    stopping: &CancellationToken,
+) -> Result<Response<Body>, Failure> {
+    let unknown = || InvalidRequest("that names no run, or nothing to know of one".to_owned());
+    let (run, what) = uri.path()[RunWatch::PATH.len()..].split_once('/').ok_or_else(unknown)?;
+    let run = RunWatch(run.parse().map_err(|_| unknown())?);
+    let given = |name: &str| {
+        let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        pairs.find(|(own, _)| own == name).map(|(_, value)| value).unwrap_or_default()
+    };
+    match what {
+        "summary" => Ok(json(&run.summary(store, asker.0, &given("agent")).await?)),
+        "questions" => {
+            let waiting =
+                stopping.run_until_cancelled(run.next_questions(store, asker, given("known").parse().ok()));
+            let questions = tokio::time::timeout(LONGEST_POLL, waiting).await.ok().flatten();
+            Ok(json(&questions.transpose()?.unwrap_or_default()))
+        }
+        _ => Err(unknown().into()),
+    }
+}
+
 async fn last_requests(store: &Store, principal: &str) -> Result<BTreeMap<String, String>, StoreError> {
     // Writes keep their order, so this waits for the records of requests that have just ended.
     store.commit(Vec::new()).await?;
@@ -59,6 +87,9 @@ async fn last_requests(store: &Store, principal: &str) -> Result<BTreeMap<String
 
 /// Moves what `run` has put at the start of the path into headers, as not every agent takes headers.
 pub(super) fn take_prefixes(head: &mut Parts) {
+    take_prefix(head, RunWatch::HEADER, |path| {
+        RunWatch::split_path(path).map(|(run, rest)| (run.into(), rest))
+    });
     take_prefix(head, stated_roots::HEADER, stated_roots::split_path);
     take_prefix(head, RunReport::HEADER, |path| {
         RunReport::split_path(path).map(|(run, rest)| (run.into(), rest))
@@ -73,7 +104,7 @@ fn take_prefix(head: &mut Parts, header: &'static str, split: impl Fn(&str) -> O
     let Some((value, rest)) = split(target) else { return };
     let mut parts = head.uri.clone().into_parts();
     parts.path_and_query = rest.parse().ok();
-    if let (Ok(value), Ok(uri)) = (HeaderValue::from_bytes(&value), http::Uri::from_parts(parts)) {
+    if let (Ok(value), Ok(uri)) = (HeaderValue::from_bytes(&value), Uri::from_parts(parts)) {
         head.headers.insert(header, value);
         head.uri = uri;
     }

@@ -89,7 +89,7 @@ fn why(ruling: Ruling) -> Option<String> {
 fn cause_of(ruling: Ruling) -> Option<String> {
     match ruling.cause {
         Cause::Rule(found) => {
-            let condition = if found.rule.condition.is_some() { " and its condition" } else { "" };
+            let condition = if found.rule.when().is_some() { " and its condition" } else { "" };
             Some(format!("rule {} ({}), by {}{condition}", found.rule.id, found.rule.source, found.pattern()))
         }
         Cause::Unreadable(why) => Some(format!("unreadable, because {why}")),

@@ -1,21 +1,20 @@
 //! Starting a sandbox from the outside.
 
 use std::ffi::{OsStr, OsString};
-use std::io::IoSliceMut;
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tempfile::TempDir;
-use tokio::io::{AsyncWriteExt, Interest};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::process::Command;
 
+use super::descriptors;
 use super::layout::Layout;
 use super::mounts::Access;
-use super::paths::private_folder;
+use super::paths::{find_program, private_folder};
+use super::ports::{Dialer, LOOPBACK};
 use super::spec::SandboxSpec;
 use super::tidier::Tidier;
 #[cfg(target_os = "linux")]
@@ -49,13 +48,18 @@ pub struct Sandbox {
     /// This program's file has been replaced or removed since it started.
     is_replaced: bool,
     socket: Option<UnixListener>,
+    /// How many ports lead to this machine.
+    host_ports: usize,
     _scratch: TempDir,
 }
 
 /// To a sandbox that is in force.
 pub struct Connection {
-    /// It listens inside.
+    /// It listens inside, for the relay.
     pub listener: TcpListener,
+    /// They listen inside too.
+    pub host_ports: Vec<TcpListener>,
+    pub dialer: Dialer,
     /// Each byte that is written is a signal for the program, or [`super::IS_IT_STOPPED`]. Closing it ends the sandbox.
     pub signals: UnixStream,
 }
@@ -87,10 +91,7 @@ impl Sandbox {
         let scratch = private_folder().context("cannot make a temporary folder; check TMPDIR")?;
         let layout = Layout::new(&spec, scratch.path())?;
         // One that the program could have written would confine nothing the next time.
-        let is_safe = |path: &PathBuf| path.is_file() && *layout.access(path) != Access::Writable;
-        let found = std::env::split_paths(&search)
-            .filter_map(|folder| folder.join("bwrap").canonicalize().ok())
-            .find(is_safe);
+        let found = find_program("bwrap", |path| *layout.access(path) != Access::Writable);
         let bubblewrap = found.context("the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the writable folders; install the package bubblewrap")?;
         let socket = spec.port.map(|_| UnixListener::bind(scratch.path().join("link"))).transpose();
         let socket =
@@ -108,6 +109,7 @@ impl Sandbox {
             words,
             is_replaced,
             socket,
+            host_ports: spec.host_ports.len(),
             _scratch: scratch,
         })
     }
@@ -128,6 +130,15 @@ impl Sandbox {
         mounts.filter(|(path, own)| {
             path.parent().is_some_and(|parent| is_writable(self.layout.access(parent))) != *own
         })
+    }
+
+    pub fn may_write(&self, path: &Path) -> bool {
+        *self.layout.access(path) == Access::Writable
+    }
+
+    /// The files and folders that the program cannot read.
+    pub fn hidden(&self) -> impl Iterator<Item = PathBuf> {
+        self.layout.with(&Access::Hidden)
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -165,23 +176,25 @@ impl Sandbox {
 
     /// Lets the program start, once every restriction is in force.
     pub async fn accept(&mut self) -> Result<Connection> {
-        let (mut signals, _) = self.socket.as_ref().context("the sandbox has no relay")?.accept().await?;
+        let socket = self.socket.as_ref().context("the sandbox has no relay")?;
+        let ((mut signals, _), (dialer, _)) = (socket.accept().await?, socket.accept().await?);
         self.socket = None;
-        let receive = || {
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let mut rights = RecvAncillaryBuffer::new(&mut space);
-            recvmsg(&signals, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::empty())?;
-            Ok(rights.drain().find_map(|message| {
-                if let RecvAncillaryMessage::ScmRights(mut own) = message { own.next() } else { None }
-            }))
-        };
-        let listener = std::net::TcpListener::from(
-            signals.async_io(Interest::READABLE, receive).await?.with_context(Self::remedy)?,
-        );
-        listener.set_nonblocking(true)?;
+        let listener = receive_listener(&signals).await?.with_context(Self::remedy)?;
+        let mut host_ports = Vec::new();
+        for _ in 0..self.host_ports * LOOPBACK.len() {
+            host_ports.extend(receive_listener(&signals).await?);
+        }
         signals.write_u8(0).await?;
-        Ok(Connection { listener: TcpListener::from_std(listener)?, signals })
+        Ok(Connection { listener, host_ports, dialer: Dialer(dialer.into()), signals })
     }
+}
+
+async fn receive_listener(link: &UnixStream) -> Result<Option<TcpListener>> {
+    let Some(listener) = descriptors::receive(link).await?.map(std::net::TcpListener::from) else {
+        return Ok(None);
+    };
+    listener.set_nonblocking(true)?;
+    Ok(Some(TcpListener::from_std(listener)?))
 }
 
 #[cfg(target_os = "linux")]
@@ -255,5 +268,6 @@ fn arguments(
     if let Some(port) = spec.port {
         add!("--link", CONTROL_SOCKET, "--port", port.to_string());
     }
+    spec.host_ports.iter().for_each(|port| add!("--host-port", port.to_string()));
     add!("--");
 }

@@ -1,40 +1,43 @@
 //! The first process of a sandbox. It restricts the program, starts it, and passes signals on to it.
 
-use std::io::{IoSlice, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{
     DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, set_dumpable_behavior, wait,
 };
 
+use super::ports::LOOPBACK;
 use super::process::{FORWARDED_SIGNALS, exit_code, report_spawn_error};
 use super::protocol::{HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, InitArguments};
-use super::restrictions;
+use super::{descriptors, restrictions};
 
 /// It blocks its thread, since restrictions hold for one thread and what that starts.
 pub async fn start(
-    InitArguments { writable, may_mount, link, port, command }: InitArguments,
+    InitArguments { writable, may_mount, link, port, host_port, command }: InitArguments,
 ) -> Result<ExitCode> {
     ensure!(getpid().is_init(), "this is the inside of `toolgate run --sandbox`; use that");
     // Its other threads are not restricted, so the program must not get at its memory.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     // They come in ignored. A signal that is caught is back at its default in the program.
     let _caught = FORWARDED_SIGNALS.map(|signal| tokio::signal::unix::signal(signal.as_raw().into()));
-    let control = link.map(UnixStream::connect).transpose()?;
+    let connect = || link.as_ref().map(UnixStream::connect).transpose();
+    let (control, dialer) = (connect()?, connect()?);
     let listener = port.map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port))).transpose()?;
     restrictions::apply(&writable, may_mount)?;
     if let Some((control, listener)) = control.as_ref().zip(listener) {
-        let (mut space, descriptors) =
-            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(control, &[IoSlice::new(&[0])], &mut rights, SendFlags::empty())?;
+        descriptors::send(control, Some(listener.into()))?;
+        for (port, address) in host_port.iter().flat_map(|port| LOOPBACK.map(|address| (*port, address))) {
+            let listener = match TcpListener::bind((address, port)) {
+                Err(_) if address.is_ipv6() => None,
+                bound => Some(bound.with_context(|| format!("cannot listen on port {port} in the sandbox"))?),
+            };
+            descriptors::send(control, listener.map(Into::into))?;
+        }
         // The outside answers once it is ready to put things right after the program.
         (&*control).read_exact(&mut [0]).context("`toolgate run` has ended")?;
     }
@@ -45,6 +48,7 @@ pub async fn start(
     };
     let stop_reports = control.as_ref().map(UnixStream::try_clone).transpose()?;
     control.map(|control| std::thread::spawn(move || forward_signals(control, child)));
+    dialer.map(|dialer| std::thread::spawn(move || make_sockets(&dialer)));
     // Orphans become its children. When it ends, the kernel ends all that is left.
     loop {
         match wait(WaitOptions::UNTRACED) {
@@ -69,6 +73,16 @@ fn forward_signals(mut control: UnixStream, child: Pid) {
         Signal::from_named_raw(number[0].into()).map(|signal| kill_process(child, signal));
     }
     kill_process(child, Signal::KILL).ok();
+}
+
+/// For the outside to reach a server inside. Each byte asks for one, and is 1 for IPv6.
+fn make_sockets(mut dialer: &UnixStream) -> std::io::Result<()> {
+    let mut is_ipv6 = [0];
+    loop {
+        dialer.read_exact(&mut is_ipv6)?;
+        let family = if is_ipv6 == [1] { AddressFamily::INET6 } else { AddressFamily::INET };
+        descriptors::send(dialer, socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None).ok())?;
+    }
 }
 
 fn is_stopped(child: Pid) -> bool {

@@ -14,7 +14,8 @@ use super::placeholders::Placeholders;
 use super::spec::SandboxSpec;
 use super::stand_ins::{StandIn, empty_text};
 
-const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+/// A sandbox has empty ones of its own.
+pub const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
 static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
     toml::from_str(include_str!("../../policies/sandbox.toml")).expect("the built-in list is valid")

@@ -2,6 +2,7 @@
 
 mod bubblewrap;
 mod denies;
+mod descriptors;
 mod git;
 #[cfg(target_os = "linux")]
 mod init;
@@ -9,6 +10,7 @@ mod layout;
 mod mounts;
 pub mod paths;
 mod placeholders;
+pub mod ports;
 mod process;
 mod protocol;
 pub mod relay;
@@ -26,6 +28,7 @@ mod watcher;
 pub use bubblewrap::{Connection, Sandbox};
 #[cfg(target_os = "linux")]
 pub use init::start;
+pub use layout::TEMPORARY;
 pub use process::{FORWARDED_SIGNALS, exit_code, report_spawn_error};
 pub use protocol::{HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, InitArguments};
 #[cfg(target_os = "linux")]

@@ -57,3 +57,10 @@ pub fn real(path: &Path) -> PathBuf {
 pub fn private_folder() -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("toolgate-").permissions(PermissionsExt::from_mode(0o700)).tempdir()
 }
+
+/// The real path of the first program of this name on PATH that `is_safe`.
+pub fn find_program(name: &str, is_safe: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let mut found = std::env::split_paths(&search).filter_map(|folder| folder.join(name).canonicalize().ok());
+    found.find(|path| path.is_file() && is_safe(path))
+}

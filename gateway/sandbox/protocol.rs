@@ -16,11 +16,13 @@ pub struct InitArguments {
     pub(super) writable: Vec<PathBuf>,
     #[arg(long)]
     pub(super) may_mount: bool,
-    /// A socket on which the outside takes the listener, and sends signals.
+    /// A socket on which the outside takes the listeners and sends signals, and then asks for sockets.
     #[arg(long, requires = "port")]
     pub(super) link: Option<PathBuf>,
     #[arg(long)]
     pub(super) port: Option<u16>,
+    #[arg(long, requires = "link")]
+    pub(super) host_port: Vec<u16>,
     #[arg(required = true, last = true)]
     pub(super) command: Vec<OsString>,
 }

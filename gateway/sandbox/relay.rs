@@ -2,14 +2,14 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, UdpSocket};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use http::header::HOST;
-use http::{HeaderMap, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -23,6 +23,11 @@ use crate::upstream::{self, Body, Client};
 
 /// Where the gateway takes a [`Note`].
 pub const NOTES_PATH: &str = "/~toolgate/sandbox";
+/// What the relay adds to requests: its own address inside, the latest hosts that it has refused, and the paths that are hidden.
+pub const RELAY_HEADER: &str = "x-toolgate-relay";
+pub const REFUSED_HEADER: &str = "x-toolgate-refused";
+pub const HIDDEN_HEADER: &str = "x-toolgate-hidden";
+const MAX_REFUSED_HOSTS: usize = 12;
 const MAX_CONNECTIONS: usize = 512;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -37,10 +42,19 @@ pub struct Relay {
     pub hosts: Vec<Host>,
     /// The providers' and the gateway's own hosts and ports, which no list opens.
     pub closed: Vec<(String, u16)>,
+    /// The gateway's among them, which are also closed under any other name of that machine.
+    pub gateway_ports: Vec<(String, u16)>,
+    /// The ports that a gateway on this machine has just now. One that is restarted may get others.
+    pub local_ports: Box<dyn Fn() -> Vec<u16> + Send + Sync>,
+    pub refused: Arc<RefusedHosts>,
 }
 
+/// The latest hosts that were refused only for not being listed, oldest first.
+#[derive(Default)]
+pub struct RefusedHosts(Mutex<Vec<Host>>);
+
 /// An entry of `hosts`: a name, `*.` and a name, or an address, each with a port or else for 443.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Host(String, u16);
 
@@ -85,7 +99,37 @@ impl Relay {
         Ok(())
     }
 
-    /// A tunnel keeps its `seat` among the connections.
+    pub(super) async fn note_connection(&self, name: &str, port: u16, is_allowed: bool) -> Result<()> {
+        let host = Some(format!("{name}:{port}"));
+        self.note(&Note { sandbox: self.mode, program: None, cwd: None, host, allowed: Some(is_allowed) })
+            .await
+    }
+
+    /// Whether no list opens this.
+    pub fn is_closed(&self, name: &str, port: u16) -> bool {
+        let is_same = |own: &str| own == name || (is_local(own) && is_local(name));
+        self.closed.iter().chain(&self.gateway_ports).any(|(own, own_port)| *own_port == port && is_same(own))
+            || (is_local(name) && (self.local_ports)().contains(&port))
+    }
+
+    /// Whether this is one of the gateway's ports, on another address or under another name of its machine.
+    async fn leads_to_gateway(&self, name: &str, port: u16) -> bool {
+        let is_port_here = self.is_closed("localhost", port);
+        let hosts = self.gateway_ports.iter().filter(|(_, own)| *own == port);
+        if !is_port_here && hosts.clone().next().is_none() {
+            return false;
+        }
+        let addresses = addresses_of(name).await;
+        for (host, _) in hosts {
+            if addresses_of(host).await.iter().any(|own| addresses.contains(own)) {
+                return true;
+            }
+        }
+        // Only an address of this machine can be bound.
+        is_port_here && addresses.iter().any(|address| UdpSocket::bind((*address, 0)).is_ok())
+    }
+
+    /// A tunnel keeps its `permit` among the connections.
     async fn handle(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -117,6 +161,8 @@ impl Relay {
             format!("{}{path}", self.gateway).parse().map_err(|error| failed(anyhow::Error::new(error)))?;
         request.headers_mut().remove(HOST);
         request.headers_mut().extend(self.headers.clone());
+        let refused = HeaderValue::from_str(&self.refused.all().join(","));
+        request.headers_mut().insert(REFUSED_HEADER, refused.unwrap_or(HeaderValue::from_static("")));
         self.client.send_as_it_is(request.map(upstream::boxed)).await.map_err(failed)
     }
 
@@ -130,21 +176,17 @@ impl Relay {
             .to_string()
             .try_into()
             .map_err(|why: &str| (StatusCode::BAD_REQUEST, why.to_owned()))?;
-        let is_closed = self
-            .closed
-            .iter()
-            .any(|(own, own_port)| *own_port == port && (*own == name || (is_local(own) && is_local(&name))));
-        let is_allowed = !is_closed && self.hosts.iter().any(|listed| listed.covers(&name, port));
-        let note = Note {
-            sandbox: self.mode,
-            program: None,
-            cwd: None,
-            host: Some(format!("{name}:{port}")),
-            allowed: Some(is_allowed),
-        };
+        let is_listed = self.hosts.iter().any(|listed| listed.covers(&name, port));
+        // Looking a name up tells its owner something, so only listed ones are.
+        let is_closed =
+            self.is_closed(&name, port) || (is_listed && self.leads_to_gateway(&name, port).await);
+        let is_allowed = is_listed && !is_closed;
         let failed =
             |error: anyhow::Error| (StatusCode::BAD_GATEWAY, format!("no tunnel to {name}: {error:#}"));
-        self.note(&note).await.map_err(failed)?;
+        self.note_connection(&name, port, is_allowed).await.map_err(failed)?;
+        if !is_listed && !is_closed {
+            self.refused.add(Host(name.clone(), port));
+        }
         if !is_allowed {
             let remedy = if is_closed {
                 "it is reached only through the gateway"
@@ -167,6 +209,30 @@ impl Relay {
         });
         Ok(Response::new(upstream::whole("")))
     }
+}
+
+impl RefusedHosts {
+    /// Each as `hosts` would list it.
+    pub fn all(&self) -> Vec<String> {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter()
+            .map(|Host(name, port)| if *port == 443 { name.clone() } else { format!("{name}:{port}") })
+            .collect()
+    }
+
+    fn add(&self, host: Host) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|own| *own != host);
+        if all.len() == MAX_REFUSED_HOSTS {
+            all.remove(0);
+        }
+        all.push(host);
+    }
+}
+
+async fn addresses_of(name: &str) -> Vec<IpAddr> {
+    let found = tokio::time::timeout(TIMEOUT, lookup_host(format!("{name}:0"))).await;
+    found.into_iter().flatten().flatten().map(|own| own.ip().to_canonical()).collect()
 }
 
 async fn connect(name: &str, port: u16) -> Result<TcpStream> {

@@ -68,6 +68,8 @@ pub struct SandboxSpec {
     pub has_network: bool,
     /// Where the relay is reached, inside.
     pub port: Option<u16>,
+    /// The ports inside that lead to the same ports of this machine.
+    pub host_ports: Vec<u16>,
 }
 
 impl std::fmt::Display for Mode {

@@ -15,6 +15,7 @@ use crate::store::new_secret;
 
 const TOKEN: &str = "admin-token";
 const ADDRESS: &str = "admin-address";
+const PORTS: &str = "ports";
 
 #[derive(Clone)]
 pub struct DataDir(PathBuf);
@@ -107,6 +108,16 @@ impl DataDir {
         // After a crash the address is stale, and whoever has the port now must not get the token.
         let is_running = File::open(self.0.join("gateway.lock")).ok()?.try_lock_shared().is_err();
         fs::read_to_string(self.0.join(ADDRESS)).ok().filter(|_| is_running)?.trim().parse().ok()
+    }
+
+    /// All that the gateway listens on, if one runs on this folder now.
+    pub fn ports(&self) -> Vec<u16> {
+        let text = self.admin_address().and_then(|_| fs::read_to_string(self.0.join(PORTS)).ok());
+        text.unwrap_or_default().split_whitespace().filter_map(|port| port.parse().ok()).collect()
+    }
+
+    pub fn publish_ports(&self, ports: &[u16]) -> Result<()> {
+        self.write(PORTS, &ports.iter().map(u16::to_string).collect::<Vec<_>>().join(" "))
     }
 
     pub fn publish(&self, admin_address: Option<SocketAddr>) -> Result<()> {

@@ -84,18 +84,24 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
         admin_port: admins.address.port(),
     });
     let slack = Slack::start(&admin);
-    data_dir.publish(Some(serve_admin(admin, admins).await?))?;
+    let for_commands = serve_admin(admin, admins).await?;
+    let ports = [&ports[..], &[for_commands.port()]].concat();
+    live.set_ports(&ports).await;
+    data_dir.publish_ports(&ports)?;
+    data_dir.publish(Some(for_commands))?;
     let jobs = tokio::spawn(jobs::run(Arc::clone(&proxy)));
     logging::announce(&ready);
 
     let lease = is_leased.then(|| data_dir.lock_file(Lock::Lease)).transpose()?;
     let lease_to_take = lease.as_ref().map(File::try_clone).transpose()?;
+    let stopping = proxy.stopping.clone();
     let stop = async {
         tokio::select! {
             () = stop_signal => {}
             Ok(Some(_)) = tokio::task::spawn_blocking(|| lease_to_take.map(|lease| lease.lock())) => {}
         }
         tracing::info!("stopping");
+        stopping.cancel();
         live.last().shutdown_timeout
     };
     let handle = move |request| Arc::clone(&proxy).handle(request);

@@ -12,9 +12,10 @@ use super::admin::AdminClient;
 use super::destination::Destination;
 use super::http::fetch;
 use super::secrets::{KEY_VARIABLE, TOKEN_VARIABLE, secret};
+use super::watch::WatchClient;
 use crate::config::{About, Config, Location, is_loopback};
 use crate::event::Id;
-use crate::gate::{APPROVED_PATH, RunReport};
+use crate::gate::{APPROVED_PATH, RunReport, RunWatch};
 use crate::server::DataDir;
 use crate::store::{Events, Store};
 use crate::telemetry::Unexported;
@@ -101,6 +102,7 @@ impl Connector {
             aliases: Vec::new(),
             about: found,
             key,
+            watch: None,
             configuration: "the gateway's configuration".to_owned(),
         }))
     }
@@ -123,6 +125,10 @@ impl Connector {
             if url.scheme() == "https" { self.client() } else { Arc::new(Client::new(Default::default())) };
         let url = format!("{}{APPROVED_PATH}{agent}", url.as_str().trim_end_matches('/'));
         tokio::time::timeout(HOOK_TIMEOUT, fetch(&client, &url, with_key(), Some(event))).await?
+    }
+
+    pub fn watch(&self, gateway: &Destination, run: RunWatch) -> WatchClient {
+        WatchClient::new(self.client(), gateway, run)
     }
 
     fn client(&self) -> Arc<Client> {

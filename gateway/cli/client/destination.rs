@@ -2,6 +2,7 @@
 
 use super::secrets::{KEY_VARIABLE, secret};
 use crate::config::{About, Config};
+use crate::gate::RunWatch;
 use crate::server::{DataDir, local_url};
 
 /// A gateway as an agent is pointed at it.
@@ -12,6 +13,8 @@ pub struct Destination {
     pub aliases: Vec<String>,
     pub about: About,
     pub key: Option<String>,
+    /// What the agent's requests are marked with, so that its run can follow them.
+    pub watch: Option<RunWatch>,
     /// Where an upstream is added.
     pub configuration: String,
 }
@@ -33,6 +36,7 @@ impl Destination {
             aliases: Vec::new(),
             about: About::new(config, [address.port(), admin_port], Some(String::new())),
             key: secret(KEY_VARIABLE).filter(|_| config.auth.is_on()),
+            watch: None,
             configuration: config.location.path.display().to_string(),
         }
     }

@@ -13,6 +13,7 @@ use crate::policy::Effect;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
 use crate::replay::{Described, Sample, Trial, try_call};
+use crate::server::DataDir;
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const BATCH_BYTES: usize = 1 << 20;
@@ -28,6 +29,8 @@ pub struct Arguments {
 
 pub fn run(location: &Location, arguments: Arguments) -> Result<()> {
     let config = Config::load(location)?;
+    let ports = DataDir::at(config.fixed.data_dir.clone()).ports();
+    let config = config.listening_on(&ports);
     print_warnings(&config, !arguments.json);
     if arguments.json {
         return check_lines(&config);

@@ -109,6 +109,7 @@ fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool,
     );
     let mut parts = read_call(engine.profile, sample.call(), &place, &budget)?.parts;
     engine.add_secrets(sample.call(), &mut parts, &budget)?;
+    engine.mark_gateway(&mut parts, &budget)?;
     assess(&mut parts, engine.provenance, &config.sources, &place, &budget)?;
     let mut roots = Roots::unseen(&place);
     roots.add_worktrees(&parts, &place, &budget)?;

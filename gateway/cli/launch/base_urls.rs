@@ -12,7 +12,7 @@ use crate::agents::stated_roots;
 use crate::cli::client::Destination;
 use crate::config::is_loopback;
 use crate::event::shown;
-use crate::gate::RunReport;
+use crate::gate::{RunReport, RunWatch};
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, variable};
 
@@ -170,6 +170,7 @@ impl ConfiguredUrl {
             let is_same = url.origin() == base.origin()
                 || (are_local && (url.scheme(), url.port()) == (base.scheme(), base.port()));
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
+            let path = RunWatch::split_path(path).map_or(path, |(_, rest)| rest);
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunReport::split_path(path).map_or(path, |(_, rest)| rest);
             Some(

@@ -18,7 +18,7 @@ use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::config::Location;
 use crate::event::{Id, shown};
-use crate::gate::RunReport;
+use crate::gate::{RunReport, RunWatch};
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, private_folder, variable};
 
@@ -77,8 +77,15 @@ impl Plan {
             let path = base.path_on_gateway(gateway)?;
             let takes_headers = endpoint.headers.is_some() || launch.header_variable.is_some();
             let roots = roots.as_deref().filter(|_| !takes_headers).map(stated_roots::as_prefix);
-            let url =
-                format!("{}{}{}/{path}", gateway.url, roots.unwrap_or_default(), prefix.unwrap_or_default());
+            let watch =
+                gateway.watch.filter(|_| !takes_headers).map(|run| format!("{}{}", RunWatch::PREFIX, run.0));
+            let url = format!(
+                "{}{}{}{}/{path}",
+                gateway.url,
+                watch.unwrap_or_default(),
+                roots.unwrap_or_default(),
+                prefix.unwrap_or_default()
+            );
             ensure_overridable(launch, base, gateway, &path)?;
             if let Some(key) = gateway.key_for(&path) {
                 plan.put_key(key, base, &settings);
@@ -215,7 +222,8 @@ fn headers(launch: &Launch, gateway: &Destination, unattended: Option<Id>) -> Ve
     // Other users can read a program's arguments.
     let shows_headers = matches!(launch.overlay, Some(Overlay::TomlArguments(_)));
     let key = gateway.key.clone().filter(|_| !shows_headers).map(|key| (KEY_HEADER, key));
-    session.into_iter().chain(no_ask.into_iter().flatten()).chain(key).collect()
+    let watch = gateway.watch.map(|run| (RunWatch::HEADER, run.0.to_string()));
+    session.into_iter().chain(no_ask.into_iter().flatten()).chain(watch).chain(key).collect()
 }
 
 /// Leaves the agent only those of its providers that now lead to the gateway.

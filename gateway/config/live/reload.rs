@@ -60,6 +60,13 @@ impl Live {
         Arc::clone(&self.state.load().config)
     }
 
+    /// Once the gateway listens, and before it serves.
+    pub async fn set_ports(&self, ports: &[u16]) {
+        let (_updating, old) = (self.updating.lock().await, self.state.load_full());
+        let config = Arc::new(Config::clone(&old.config).listening_on(ports));
+        self.replace(State { config, ..old.with_watch(Watch::start(&old.stamps, &self.events)) });
+    }
+
     /// Why the files as they are now are not in force.
     pub fn problem(&self) -> Option<Invalid> {
         self.state.load().problem.clone()
@@ -117,7 +124,7 @@ impl State {
     }
 
     fn reloaded(&self, events: &Arc<Notify>) -> (Self, Reload) {
-        let Config { location, fixed, .. } = &*self.config;
+        let Config { location, fixed, addresses, .. } = &*self.config;
         // A file that was there and is gone must not bring back the defaults.
         let has_vanished = self.stamps.existed(&location.path) && !location.path.exists();
         let location = Location { is_named: location.is_named || has_vanished, ..location.clone() };
@@ -126,7 +133,8 @@ impl State {
         let (config, problem, reload) = match loaded {
             Ok(config) => {
                 let reload = Reload::Applied { needs_restart: config.fixed != *fixed };
-                (Arc::new(Config { fixed: Arc::clone(fixed), ..config }), None, reload)
+                let config = Config { fixed: Arc::clone(fixed), ..config }.listening_on(&addresses.ports);
+                (Arc::new(config), None, reload)
             }
             Err(error) => (Arc::clone(&self.config), Some(error.clone()), Reload::Failed(error)),
         };

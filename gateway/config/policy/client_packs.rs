@@ -16,6 +16,7 @@ use crate::policy::{Effect, Policy, Rule};
 use crate::sandbox::OwnFiles;
 
 const NAMES: [&str; 5] = ["read-only", "workspace-write", "careful", "baseline", "lockdown"];
+const HOW_TO_ALLOW: &str = "To allow it, the user can add its folder to `writable` under [sandbox]";
 const MAX_CACHED: usize = 256;
 const MAX_WRITABLE_BYTES: usize = 8000;
 
@@ -86,7 +87,11 @@ fn sandbox_rules(rule: &Rule, writable: &str) -> Result<Vec<Arc<Rule>>, Invalid>
         let guarded =
             "the sandbox keeps this read-only; show the change, and let the user make it".to_owned();
         Ok(Arc::new(Rule {
-            reason: if is_whole { rule.reason.clone() } else { Some(guarded) },
+            reason: match &rule.reason {
+                Some(reason) if path == "/" => Some(format!("{reason}. {HOW_TO_ALLOW}")),
+                reason if is_whole => reason.clone(),
+                _ => Some(guarded),
+            },
             exceptions: open
                 .iter()
                 .filter(|own| path == "/" || below(own, &path).is_some())

@@ -171,6 +171,7 @@ fn rule(
         },
         after_outside: entry.after_outside,
         with_secret: entry.with_secret,
+        to_gateway: entry.to_gateway,
         remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
         needs_outside_answer: entry.answer == Some(AnswerPlace::Outside),

@@ -133,6 +133,12 @@ pub struct Sandbox {
     /// Hosts that can be reached through HTTPS_PROXY, such as "*.example.com" or "example.com:8443".
     #[schemars(with = "Vec<String>")]
     pub hosts: Vec<crate::sandbox::relay::Host>,
+    /// The ports of servers in the sandbox that this machine can open, such as a development server's.
+    #[schemars(with = "Vec<u16>")]
+    pub expose_ports: Vec<crate::sandbox::ports::Port>,
+    /// The ports of servers on this machine that the sandbox can reach, such as a database's.
+    #[schemars(with = "Vec<u16>")]
+    pub host_ports: Vec<crate::sandbox::ports::Port>,
 }
 
 /// Files in PEM format. They are read again when they change.
@@ -167,6 +173,8 @@ pub struct Approvals {
     pub timeout: Option<Time>,
     /// Where questions are answered. The default is "agent", and "outside" for an agent under `run --sandbox`.
     pub answer: Option<AnswerPlace>,
+    /// Whether `toolgate run` notifies you of a question that waits outside the agent's screen. The default is true.
+    pub notify: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

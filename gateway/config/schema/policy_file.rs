@@ -70,6 +70,9 @@ pub struct RuleEntry {
     /// The rule holds only for a call that has a secret or a placeholder.
     #[serde(default)]
     pub with_secret: bool,
+    /// The rule holds only for an action that reaches one of the gateway's own ports.
+    #[serde(default)]
+    pub to_gateway: bool,
     /// What a remembered yes covers. The default is "call".
     pub remember: Option<Remember>,
     #[schemars(with = "Effect")]

@@ -13,6 +13,7 @@ use crate::event::{Id, now, shortened, timestamp};
 use crate::gate::call_summary::with_summary;
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
+use crate::gate::run_watch::RunWatch;
 use crate::policy::shell::join_quoted;
 use crate::wire::reply::Call;
 
@@ -59,6 +60,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             is_in_agent: false,
             trace: plan.span.ids(),
             cwd: plan.caller.place.cwd.clone(),
+            run: RunWatch::of(plan).map(|run| run.0),
             tool: call.name.clone(),
             input: logged(input),
             exhibits,

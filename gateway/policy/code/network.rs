@@ -6,6 +6,7 @@ use super::meaning::{Language, Network, PeerKind};
 use super::requests::Request;
 use super::value::Value;
 use super::{Read, Reader, STEP};
+use crate::policy::address::with_port;
 use crate::policy::word::{self, COMPUTED};
 
 /// The name of whatever a server has answered. No library has it.
@@ -53,7 +54,23 @@ impl Reader<'_> {
 
     /// Whatever gets hold of a socket can write to it, so opening one counts as sending.
     pub(super) fn connect(&mut self, arguments: &Arguments) -> Read {
-        self.hosts_among(arguments)?.iter().try_for_each(|host| self.reach(Contact::Send, host, true))
+        let servers = self.servers_among(arguments)?;
+        // JavaScript takes a port alone for one of this machine.
+        if let Some(port) = self.port_among(arguments)?.filter(|_| servers.is_empty()) {
+            self.reach(Contact::Send, &format!("localhost:{port}"), false)?;
+        }
+        servers.iter().try_for_each(|server| self.reach(Contact::Send, server, true))
+    }
+
+    fn servers_among(&mut self, arguments: &Arguments) -> Read<Vec<String>> {
+        let port = self.port_among(arguments)?;
+        Ok(self.hosts_among(arguments)?.into_iter().map(|host| with_port(host, port)).collect())
+    }
+
+    fn port_among(&mut self, arguments: &Arguments) -> Read<Option<u16>> {
+        let (named, (given, _)) =
+            (self.option(arguments, &["port", "PeerPort"])?, self.flattened(&arguments.positional)?);
+        Ok(named.into_iter().chain(given).find_map(|value| port_in(&value)))
     }
 
     /// There is none for a port of this machine, or for a socket that is a file.
@@ -153,7 +170,7 @@ impl Reader<'_> {
             PeerKind::Connection => {
                 let with_scheme =
                     |host: String| if host.contains("://") { host } else { format!("https://{host}") };
-                request.addresses = self.hosts_among(arguments)?.into_iter().map(with_scheme).collect();
+                request.addresses = self.servers_among(arguments)?.into_iter().map(with_scheme).collect();
                 let headers = arguments.named(&["headers"]).cloned();
                 headers
                     .iter()
@@ -179,6 +196,14 @@ impl Reader<'_> {
             _ => {}
         }
         self.new_peer(kind, request)
+    }
+}
+
+pub(super) fn port_in(value: &Value) -> Option<u16> {
+    match value {
+        Value::Number(number) => (*number).try_into().ok(),
+        Value::Text(text) => text.parse().ok(),
+        _ => None,
     }
 }
 

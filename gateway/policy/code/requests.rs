@@ -4,9 +4,10 @@ use super::arguments::Arguments;
 use super::heap::Kind;
 use super::host::{Contact, Effect};
 use super::meaning::{Language, PeerKind};
-use super::network::ANSWER;
+use super::network::{ANSWER, port_in};
 use super::value::Value;
 use super::{Read, Reader, STEP};
+use crate::policy::address::with_port;
 use crate::policy::word::{self, COMPUTED};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
@@ -35,6 +36,8 @@ pub struct Request {
     pub addresses: Vec<String>,
     /// What an address without a host starts with.
     pub bases: Vec<String>,
+    /// Of those, if it is given apart from them.
+    pub port: Option<u16>,
     /// They see all that is sent.
     pub proxies: Vec<String>,
     /// Its parameters and unusual headers, which tell a server as much as they would in the address.
@@ -176,6 +179,7 @@ impl Reader<'_> {
                     add_texts(&mut request.bases, &Value::text(&format!("https://{}", host.to_text())));
                 }
             }
+            "port" => request.port = port_in(value),
             "data" | "json" | "body" | "files" | "content" | "form" | "formdata" | "payload"
             | "multipart" | "bodystream" | "postfields" => request.has_data = true,
             "params" | "query" | "searchparams" | "qs" | "fields" | "search" => {
@@ -242,6 +246,10 @@ impl Reader<'_> {
         }
         let contact = if request.sends() || usual.has_data { Contact::Send } else { Contact::Read };
         let bases = if request.bases.is_empty() { &usual.bases } else { &request.bases };
+        // Node.js takes a port alone for one of this machine.
+        let here = request.port.filter(|_| bases.is_empty()).map(|_| "http://localhost".to_owned());
+        let bases: Vec<_> =
+            bases.iter().cloned().chain(here).map(|base| with_port(base, request.port)).collect();
         let none = [String::new()];
         for address in if request.addresses.is_empty() { &none[..] } else { &request.addresses } {
             let is_whole = address.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));

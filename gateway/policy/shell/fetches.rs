@@ -47,7 +47,11 @@ impl Interpreter<'_> {
             let list = start.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
             let Some((before, (items, after))) = list else {
                 // HTTPie takes `:3000` for a port of this machine.
-                servers.push(if start.starts_with(':') { "localhost".to_owned() } else { start });
+                servers.push(match start.strip_prefix(':') {
+                    Some(port) if port.parse::<u16>().is_ok() => format!("localhost:{port}"),
+                    Some(_) => "localhost".to_owned(),
+                    None => start,
+                });
                 continue;
             };
             for item in items.split(',') {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use url::Url;
 
@@ -15,13 +15,15 @@ use crate::cli::client::{Connector, Destination};
 use crate::cli::launch::Plan;
 use crate::config::Config;
 use crate::event::shown;
+use crate::gate::{Refusal, RunWatch};
 use crate::hooks::{Dialect, Handler, Hook};
 use crate::policy::file_denies::FileDeny;
 use crate::policy::path::Place;
 use crate::policy::roots::Roots;
 use crate::sandbox::paths::{expand_all, real};
-use crate::sandbox::relay::Relay;
+use crate::sandbox::relay::{HIDDEN_HEADER, RELAY_HEADER, RefusedHosts, Relay};
 use crate::sandbox::{self, Denies, Mode, Sandbox, SandboxSpec};
+use crate::server::DataDir;
 use crate::upstream::Client;
 
 /// For a gateway elsewhere. Nothing else is on the sandbox's own loopback.
@@ -43,7 +45,7 @@ const UNSET: [&str; 11] = [
 /// A header has only so much room. Past it the kernel still says no.
 const MAX_STATED_BYTES: usize = 6000;
 
-pub fn relay(config: &Config, gateway: &Destination, mode: Mode) -> Relay {
+pub fn relay(config: &Config, gateway: &Destination, mode: Mode, run: RunWatch) -> Relay {
     let about = &gateway.about;
     let place = |url: &String| {
         Url::parse(url).ok().and_then(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?)))
@@ -52,19 +54,26 @@ pub fn relay(config: &Config, gateway: &Destination, mode: Mode) -> Relay {
     let own_ports = place(&gateway.url)
         .into_iter()
         .flat_map(|(host, _)| about.ports.map(|(port, _)| (host.clone(), port)));
+    // With `--gateway`, this configuration's own gateway may run too.
+    let (admin_port, data_dir) =
+        (config.fixed.admin_listen.port(), DataDir::at(config.fixed.data_dir.clone()));
     Relay {
         client: Client::new(config.fixed.extra_roots.clone()),
         gateway: gateway.url.clone(),
-        headers: HeaderMap::new(),
+        headers: run
+            .0
+            .as_str()
+            .parse()
+            .map(|id| (HeaderName::from_static(RunWatch::HEADER), id))
+            .into_iter()
+            .collect(),
         key: gateway.key.clone(),
         mode,
         hosts: config.sandbox.hosts.clone(),
-        closed: urls
-            .chain(&about.public_url)
-            .chain(&about.admin_url)
-            .filter_map(place)
-            .chain(own_ports)
-            .collect(),
+        closed: urls.chain(&about.public_url).chain(&about.admin_url).filter_map(place).collect(),
+        gateway_ports: own_ports.collect(),
+        local_ports: Box::new(move || [data_dir.ports(), vec![admin_port]].concat()),
+        refused: Arc::default(),
     }
 }
 
@@ -110,7 +119,7 @@ pub fn sandbox(
     config: &Config,
     profile: &Profile,
     program: &OsString,
-    port: u16,
+    (port, host_ports): (u16, Vec<u16>),
     denies: Denies,
     plan: &mut Plan,
     relay: &mut Relay,
@@ -129,6 +138,7 @@ pub fn sandbox(
         copied: expand_all(&own.copied, &folder),
         may_mount: own.mounts,
         port: Some(port),
+        host_ports,
         denies,
         ..config.project_sandbox(&folder, Some(&profile.name))
     })?;
@@ -145,17 +155,27 @@ pub fn sandbox(
         )
         .map(|(path, is_writable)| (!is_writable, path))
         .collect::<BTreeSet<_>>();
-    let mut paths = String::new();
-    for (is_exception, path) in stated {
-        let item = format!("{}{},", if is_exception { "!" } else { "" }, encoded(path));
-        paths.extend((paths.len() + item.len() <= MAX_STATED_BYTES).then_some(item));
-    }
+    let paths = header_of(
+        stated
+            .into_iter()
+            .map(|(is_exception, path)| format!("{}{}", if is_exception { "!" } else { "" }, encoded(path))),
+    );
+    // No setting shows toolgate's own files.
+    let own_files = config.own_files(&folder);
+    let is_own =
+        |path: &PathBuf| own_files.hidden.iter().chain([&own_files.data_dir]).any(|own| real(own) == *path);
+    let hidden = header_of(sandbox.hidden().filter(|path| !is_own(path)).map(|path| encoded(&path)));
     let mode = relay.mode.to_string();
     // Without its folder, no relative path of an unknown program could be told from one outside.
     let cwd =
         profile.launch.programs.is_empty().then(|| ("x-toolgate-cwd", folder.to_string_lossy().into_owned()));
-    for (name, value) in [("x-toolgate-sandbox", mode), ("x-toolgate-writable", paths)].into_iter().chain(cwd)
-    {
+    let headers = [
+        ("x-toolgate-sandbox", mode),
+        ("x-toolgate-writable", paths),
+        (HIDDEN_HEADER, hidden),
+        (RELAY_HEADER, format!("127.0.0.1:{port}")),
+    ];
+    for (name, value) in headers.into_iter().chain(cwd) {
         relay.headers.extend(
             HeaderValue::from_bytes(value.as_bytes())
                 .ok()
@@ -164,15 +184,16 @@ pub fn sandbox(
     }
     plan.env.extend(own.env.iter().map(|(name, value)| (name.clone(), value.into())));
     plan.unset.extend(UNSET.map(str::to_owned));
-    if !relay.hosts.is_empty() {
-        let proxy = [
-            ("HTTPS_PROXY", format!("http://127.0.0.1:{port}")),
-            ("NO_PROXY", "localhost,127.0.0.1,::1".to_owned()),
-        ];
-        plan.env.extend(proxy.iter().flat_map(|(name, value)| {
+    // Also without any listed host, since only so is it known which one a program has wanted.
+    let proxy = [
+        ("HTTPS_PROXY", format!("http://127.0.0.1:{port}")),
+        ("NO_PROXY", "localhost,127.0.0.1,::1".to_owned()),
+    ];
+    plan.env.extend(
+        proxy.iter().flat_map(|(name, value)| {
             [name.to_string(), name.to_lowercase()].map(|name| (name, value.into()))
-        }));
-    }
+        }),
+    );
     // An agent may refuse to start without a key, and needs no real one.
     let held: Vec<_> = config.held_secrets().filter(|secret| secret.len() >= 8).collect();
     for (name, value) in std::env::vars_os() {
@@ -193,6 +214,29 @@ fn warn_of_hooks_outside(config: &Config) {
             "toolgate: warning: the gateway runs the hooks of {} outside the sandbox. If one runs the project's tests or \
             tools, move it to a policy file, with sandbox = \"workspace-write\" and workspace = \"agent\".",
             file.display()
+        );
+    }
+}
+
+/// With as many of the items as it has room for.
+fn header_of(items: impl Iterator<Item = String>) -> String {
+    items.fold(String::new(), |list, item| {
+        if list.len() + item.len() < MAX_STATED_BYTES { list + &item + "," } else { list }
+    })
+}
+
+/// Once the agent has left the screen. `refusals` are those that its calls have met.
+pub fn report_refusals(config: &Config, profile: &Profile, mut refusals: Vec<Refusal>, hosts: &RefusedHosts) {
+    // An agent also tries hosts of its own, as for updates. Any other program may make no calls at all.
+    if profile.is_unknown() {
+        refusals.retain(|own| !matches!(own, Refusal::Host(_)));
+        refusals.extend(hosts.all().into_iter().map(Refusal::Host));
+    }
+    for refusal in refusals {
+        let ((what, subject, remedy), file) = (refusal.wording(), config.location.path.display());
+        eprintln!(
+            "toolgate: note: {}",
+            shown(&format!("{what} {subject}. To allow that, add {remedy} under [sandbox] in {file}"))
         );
     }
 }

@@ -1,13 +1,18 @@
 //! `toolgate run`: an agent behind the gateway, which is started if none is running.
 
 mod confine;
+mod notify;
+mod ports;
 mod process;
+mod questions;
 mod requests;
+mod resume;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
@@ -21,11 +26,15 @@ use crate::cli::output::not_in_force;
 use crate::config::{Config, Identity};
 use crate::engine::repository_roots;
 use crate::event::{Id, shown};
+use crate::gate::{RunSummary, RunWatch};
 use crate::policy::budget::Budget;
 use crate::sandbox::paths::real;
 use crate::sandbox::relay::{Note, Relay};
 use crate::sandbox::{Mode, exit_code, report_spawn_error};
+use notify::Notifier;
+use ports::Ports;
 use process::{catch_signals, enter, wait};
+use questions::notify_of_questions;
 use requests::has_made_request;
 
 /// The code by which a hook halts, too.
@@ -39,6 +48,8 @@ pub struct Arguments {
     /// Confine the agent, and all that it starts, with the kernel
     #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
     sandbox: Option<Mode>,
+    #[command(flatten)]
+    ports: ports::Arguments,
     /// The agent, or any other program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "AGENT")]
     command: Vec<OsString>,
@@ -46,7 +57,7 @@ pub struct Arguments {
 
 pub async fn run(
     connector: &Connector,
-    Arguments { no_ask, sandbox: mode, mut command }: Arguments,
+    Arguments { no_ask, sandbox: mode, ports: port_flags, mut command }: Arguments,
 ) -> Result<ExitCode> {
     let config = Config::load(&connector.location)?;
     let program = command.remove(0);
@@ -57,7 +68,12 @@ pub async fn run(
     }
     let (mut destination, mut local) = find_gateway(connector, &config).await?;
     let (gateway_url, unattended) = (destination.url.clone(), no_ask.then(Id::random));
-    let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode));
+    let run = RunWatch(Id::random());
+    // An agent that takes no headers gets the mark in its base URL, which stays plain where no person could be told.
+    let is_marked = profile.launch.header_variable.is_some() || notify::is_attended();
+    destination.watch = (is_marked && !no_ask).then_some(run);
+    let watch = connector.watch(&destination, run);
+    let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode, run));
     let is_confined = mode.is_some_and(|mode| mode != Mode::FullAccess);
     // A gateway looks at its disk only for the principal `local`.
     let is_local = local.is_some() && !config.auth.is_on();
@@ -78,9 +94,14 @@ pub async fn run(
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
     }
+    let Ports { exposed, of_host } = match port.zip(relay.as_ref()) {
+        Some((port, relay)) => Ports::open(&port_flags, &config, relay, port).await?,
+        None => Ports::default(),
+    };
+    let refused = relay.as_ref().map(|relay| Arc::clone(&relay.refused)).unwrap_or_default();
     let confine = |(port, relay)| {
         let denies = confine::placed(denies, &roots, profile)?;
-        confine::sandbox(&config, profile, &program, port, denies, &mut plan, relay)
+        confine::sandbox(&config, profile, &program, (port, of_host), denies, &mut plan, relay)
     };
     let mut sandbox = port.zip(relay.as_mut()).map(confine).transpose()?;
     if let Some(relay) = &relay {
@@ -89,17 +110,21 @@ pub async fn run(
     let mut agent =
         sandbox.as_ref().map_or_else(|| Command::new(&program), |sandbox| sandbox.command([&program]));
     plan.unset.iter().fold(&mut agent, Command::env_remove).args(&plan.arguments).envs(&plan.env);
+    let notifier = Notifier::find(|path| sandbox.as_ref().is_none_or(|sandbox| !sandbox.may_write(path)));
+    let name = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
     let signals = catch_signals()?;
     let status = match agent.spawn() {
         Ok(mut agent) => {
             let inside = match sandbox.as_mut().zip(relay) {
-                Some((sandbox, relay)) => Some(enter(sandbox, relay, &mut agent).await?),
+                Some((sandbox, relay)) => Some(enter(sandbox, relay, exposed, &mut agent).await?),
                 None => None,
             };
             let exited = CancellationToken::new();
             let waiting = wait(agent, sandbox.as_mut(), inside, signals).inspect(|_| exited.cancel());
             let restarting = OptionFuture::from(local.as_mut().map(|local| local.keep_running(&exited)));
-            tokio::join!(waiting, restarting).0?
+            let notifying = (config.notifies && !no_ask && notifier.has_outlet())
+                .then(|| exited.run_until_cancelled(notify_of_questions(&watch, &notifier, &name)));
+            tokio::join!(waiting, restarting, OptionFuture::from(notifying)).0?
         }
         Err(error) => return Ok(report_spawn_error(&program, &error)),
     };
@@ -107,6 +132,18 @@ pub async fn run(
         eprintln!("toolgate: warning: the gateway died and was restarted; its log is {}", log.display());
     }
     warn_if_unused(&program, has_made_request(profile, connector, &destination, local.as_ref()).await);
+    let offers_resume = !no_ask && !profile.launch.resume.is_empty() && notify::has_terminal();
+    let summary =
+        OptionFuture::from((is_confined || offers_resume).then(|| watch.summary(&profile.name))).await;
+    // If the gateway is gone, that has been said.
+    let RunSummary { session, refusals } = summary.and_then(Result::ok).unwrap_or_default();
+    confine::report_refusals(&config, profile, refusals, &refused);
+    if let Some(session) = session.filter(|_| offers_resume) {
+        let options =
+            mode.iter().flat_map(|mode| ["--sandbox".to_owned(), mode.to_string()]).chain(port_flags.words());
+        let advice = resume::advice(connector, options.collect(), (&program, &profile.launch), &session);
+        advice.inspect(|advice| eprintln!("toolgate: {advice}"));
+    }
     if let Some(run) = unattended.filter(|_| status.success())
         && report_halt(connector, &gateway_url, run).await?
     {

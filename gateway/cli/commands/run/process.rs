@@ -9,11 +9,12 @@ use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, getpgrp, kill_current_process_group, kill_process};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
+use tokio::net::{TcpListener, UnixStream};
 use tokio::process::Child;
 use tokio::signal::unix::signal;
 
 use crate::event::shown;
+use crate::sandbox::ports::reach_host;
 use crate::sandbox::relay::Relay;
 use crate::sandbox::{Connection, FORWARDED_SIGNALS, HAS_STOPPED, IS_IT_STOPPED, IS_STOPPED, Sandbox};
 
@@ -26,19 +27,31 @@ pub fn catch_signals() -> Result<impl stream::Stream<Item = Signal> + Unpin> {
     Ok(stream::select_all(signals.collect::<Result<Vec<_>>>()?))
 }
 
-/// Starts the relay once the sandbox is in force. Returns where its signals go.
-pub async fn enter(sandbox: &mut Sandbox, relay: Relay, bubblewrap: &mut Child) -> Result<UnixStream> {
+/// Starts the relay and the listed ports once the sandbox is in force. Returns where its signals go.
+pub async fn enter(
+    sandbox: &mut Sandbox,
+    relay: Relay,
+    exposed: Vec<TcpListener>,
+    bubblewrap: &mut Child,
+) -> Result<UnixStream> {
     if let Some(Err(error)) = bubblewrap.id().map(|process| sandbox.tidy_after(process)) {
         eprintln!(
             "toolgate: warning: if this run is killed, its stand-ins for guarded files will stay: {error}"
         );
     }
-    let Connection { listener, signals } = tokio::select! {
+    let Connection { listener, host_ports, dialer, signals } = tokio::select! {
         biased;
         connection = sandbox.accept() => connection?,
         _ = bubblewrap.wait() => bail!(Sandbox::remedy()),
     };
-    tokio::spawn(Arc::new(relay).serve(listener));
+    let (relay, dialer) = (Arc::new(relay), Arc::new(dialer));
+    for listener in host_ports {
+        tokio::spawn(reach_host(listener, Arc::clone(&relay)));
+    }
+    for listener in exposed {
+        tokio::spawn(Arc::clone(&dialer).expose(listener));
+    }
+    tokio::spawn(relay.serve(listener));
     Ok(signals)
 }
 

@@ -24,7 +24,11 @@ impl Reader<'_, '_> {
         // A share is `//host/name` or `\\host\name`.
         let is_share = self.command.name == "smbclient";
         for host in hosts {
+            let start = self.traffic.destinations.len();
             self.add_request(if is_share { host.trim_start_matches(['/', '\\']) } else { host })?;
+            let after_host = self.texts().skip_while(|own| !std::ptr::eq(*own, host)).nth(1);
+            let port = after_host.and_then(|own| own.parse().ok());
+            self.traffic.destinations[start..].iter_mut().for_each(|own| own.port = port);
         }
         // `lftp -c 'open …'` has its host in its commands.
         if self.traffic.destinations.is_empty() && self.has(Meaning::Body) {

@@ -99,10 +99,13 @@ impl Interpreter<'_> {
     /// For a redirect to `/dev/tcp/HOST/PORT`.
     pub(super) fn open_socket(&mut self, address: &str, only_reads: bool) -> Limited {
         let start = self.actions.len();
+        let address =
+            &address.strip_prefix("::1/").map_or_else(|| address.to_owned(), |port| format!("[::1]/{port}"));
         self.fetch(address)?;
         let purpose = if only_reads { Purpose::Read } else { Purpose::Send };
-        let destinations =
-            Destination::at(address.split('/').next().unwrap_or_default(), purpose, self.budget)?;
+        let (host, port) = address.split_once('/').unwrap_or((address, ""));
+        let mut destinations = Destination::at(host, purpose, self.budget)?;
+        destinations.iter_mut().for_each(|own| own.port = port.parse().ok());
         if self.actions.len() == start {
             return Ok(());
         }

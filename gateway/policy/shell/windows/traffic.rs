@@ -3,6 +3,7 @@
 use super::binding::Bound;
 use super::value::Datum;
 use crate::policy::action::{Action, Target};
+use crate::policy::address;
 use crate::policy::budget::STEP;
 use crate::policy::path::below;
 use crate::policy::programs::name_of;
@@ -26,7 +27,9 @@ impl Interpreter<'_> {
         };
         let has_data = entry.bodies.split_whitespace().any(|name| bound.is_given(name))
             || entry.headers.split_whitespace().any(|name| !bound.items(name).all(is_constant));
-        for address in [texts(&entry.sends_to), texts(if has_data { "Uri" } else { "" })].concat() {
+        let port = texts("Other").into_iter().find_map(|own| own.parse().ok());
+        let servers = texts(&entry.sends_to).into_iter().map(|server| address::with_port(server, port));
+        for address in servers.chain(texts(if has_data { "Uri" } else { "" })) {
             self.note_address(&address, Purpose::Send)?;
         }
         for url in texts(&entry.mounts).iter().filter_map(|folder| share_url(folder)) {
