@@ -156,6 +156,24 @@ paths:
         default: *problem
   /api/exceptions/{id}/remove:
     post: {summary: Remove a stored exception. For its principal and for admins., parameters: [*id], responses: *exception}
+  /api/exception-suggestions:
+    get:
+      summary: Exceptions for the questions that were allowed again and again, and never denied. A member gets those for their own.
+      parameters:
+        - {name: since, in: query, schema: {type: string, default: 30d}}
+        - {name: times, in: query, schema: {type: integer, default: 3}, description: How often one must have been allowed.}
+      responses:
+        "200":
+          description: The suggestions, most often allowed first. Each also has the lists of an exception.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [rule, covers, allowed, last_allowed, toml]
+                  properties: {rule: *text, covers: *text, allowed: {type: integer}, last_allowed: *text, toml: *text}
+        default: *problem
   /api/tools:
     get:
       summary: The tools that requests have declared, by server and name
@@ -230,6 +248,7 @@ paths:
                   reason: *maybe
                   cwd: *maybe
                   actions: {type: array, items: {type: object, properties: {effect: *maybe, action: *text, what: *text, why: *maybe}}}
+                  exceptions: {type: array, description: "The narrowest that would let it through, each as lines of TOML.", items: {type: array, items: *text}}
                   trail: {$ref: "#/components/schemas/Trail"}
         default: *problem
   /api/keys:

@@ -13,7 +13,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
-use super::exceptions;
+use super::exceptions::{self, SuggestionQuery};
 use super::keys::{IssuedKey, NewKey, Revocation};
 use super::messages::{SessionKey, SignInLink, Status, StopResponse};
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
@@ -28,7 +28,7 @@ use crate::config::Role;
 use crate::event::Kind;
 use crate::gate::Counts;
 use crate::inventory::{self, Tool, Version};
-use crate::replay::Trial;
+use crate::replay::{Suggestion, Trial};
 use crate::store::{
     Change, Credential, Events, Grant, IdQuery, Lines, Session, SessionQuery, Tally, Trails, new_secret,
 };
@@ -55,6 +55,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/exceptions", get(list_exceptions))
         .route("/exceptions/{id}/confirm", post(|service, id| edit_exception(service, id, Edit::Confirm)))
         .route("/exceptions/{id}/remove", post(|service, id| edit_exception(service, id, Edit::Remove)))
+        .route("/exception-suggestions", get(suggestions))
         .route("/tools", get(tools))
         .route("/tool-versions", get(tool_versions))
         .route("/tallies", get(tallies))
@@ -189,6 +190,13 @@ async fn list_exceptions(service: AdminService) -> Reply<Vec<ListedException>> {
 
 async fn edit_exception(service: AdminService, id: Path<String>, edit: Edit) -> Reply<ListedException> {
     exceptions::edit(&service, &id, edit).await.map(Json)
+}
+
+async fn suggestions(
+    service: AdminService,
+    NonEmptyQuery(query): NonEmptyQuery<SuggestionQuery>,
+) -> Reply<Vec<Suggestion>> {
+    exceptions::suggestions(&service, query).await.map(Json)
 }
 
 async fn tools(

@@ -81,6 +81,20 @@ impl ListedException {
         }
     }
 
+    /// The principal of one that is stored.
+    pub fn owner(&self) -> Option<&String> {
+        self.terms.principals.first().filter(|_| self.source.is_none())
+    }
+
+    pub async fn in_store(&self, store: &Store) -> Result<Option<StoredException>, StoreError> {
+        Ok(store
+            .exceptions()
+            .all(self.owner().cloned())
+            .await?
+            .into_iter()
+            .find(|own| own.id.as_str() == self.id))
+    }
+
     /// Why it cannot be confirmed or removed here, if it is in a file.
     pub fn why_not_stored(&self) -> Option<String> {
         Some(format!("the exception {} is written at {}; change it there", self.id, self.source.as_ref()?))
@@ -130,14 +144,19 @@ impl Edit {
 
 /// Those in files, and then the stored ones. With `only_for`, those that are for that person.
 pub async fn list(
-    store: &Store,
+    store: Option<&Store>,
     config: Option<&Config>,
     only_for: Option<&Identity>,
 ) -> Result<Vec<ListedException>, StoreError> {
     let no_limits = AlwaysAllow::default();
     let limits = config.map_or(&no_limits, |config| &config.scoping.always_allow);
-    let stored = store.exceptions().all(only_for.map(|own| own.principal.clone())).await?;
-    let last_uses = store.exceptions().last_uses().await?;
+    let (stored, last_uses) = match store {
+        Some(store) => (
+            store.exceptions().all(only_for.map(|own| own.principal.clone())).await?,
+            store.exceptions().last_uses().await?,
+        ),
+        None => Default::default(),
+    };
     let configured = config
         .iter()
         .flat_map(|config| &config.scoping.exceptions)

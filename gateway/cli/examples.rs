@@ -20,9 +20,14 @@ console --print
 approvals list --json
 approvals watch
 approvals allow 7GK2M9QX4TZB --remember
+approvals allow 7GK2M9QX4TZB --always
 approvals deny 7GK2M9QX4TZB --reason 'use the staging database'
 grants list
 grants revoke --all
+exceptions list
+exceptions remove 7GK2M9QX4TZB
+exceptions confirm 7GK2M9QX4TZB
+exceptions suggest --since 7d
 keys create ci --group bots --expires 90d
 keys list
 keys revoke ci

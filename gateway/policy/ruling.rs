@@ -91,6 +91,11 @@ impl Ruling {
 }
 
 impl AskOrigin {
+    /// Whether the person whose call it is may settle the question for good.
+    pub fn is_left_to_asker(&self) -> bool {
+        self.approvers.is_empty() && !self.needs_outside_answer
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.layers.extend(&other.layers);
         self.approvers.extend(other.approvers.iter().cloned());

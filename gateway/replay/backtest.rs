@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::recorded::RecordedCall;
 use super::sessions::{SessionFacts, SessionId, Sessions, session_of};
-use crate::agents::NativeCall;
 use crate::audit::{Reader, Record};
-use crate::config::{Config, Identity};
-use crate::conversation::{logged_files, logged_input};
-use crate::engine::{Disk, Engine, Judgement, SecretFacts, Verdict};
+use crate::config::Config;
+use crate::engine::{Disk, Judgement, Verdict};
 use crate::json::{JsonBuf, Object, ToJson};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -15,7 +14,6 @@ use crate::policy::path::Place;
 use crate::policy::provenance::{
     Assessment, Note, Provenance, Source, Sources, Traces, is_open_provider_tool,
 };
-use crate::policy::roots::Roots;
 use crate::policy::traffic::Destination;
 use crate::store::{Cursor, Events, Lookup, StoreError};
 
@@ -203,44 +201,18 @@ impl<'a> Backtest<'a> {
         if self.judged.is_multiple_of(CALLS_PER_DISK) {
             self.disk = Disk::default();
         }
-        let [tool, namespace, input, agent, principal, model, cwd, project] =
-            record.0.fields(["tool", "namespace", "input", "agent", "principal", "model", "cwd", "project"]);
-        let input = logged_input(input);
-        let groups = record.0.get("groups").items().map(|group| group.text().into_owned()).collect();
-        let identity = Identity { principal: principal.text().into_owned(), groups };
-        let (config, home) =
-            (&*config.for_caller(&identity), self.home.as_deref().filter(|_| identity.is_local()));
-        let place = Place::new(Some(&project.text()), Some(&cwd.text()), home);
-        let roots: Option<Roots> = serde_json::from_str(record.0.get("roots").raw()).ok();
+        let recorded = RecordedCall::new(record, self.home.as_deref());
+        let config = &*config.for_caller(&recorded.identity);
         let logged = assessments(record, self.recorded_sources(record), &config.sources);
-        // The log has placeholders also for the secrets that the model wrote itself.
-        let uses: Vec<_> = serde_json::from_str(record.0.get("secrets").raw()).unwrap_or_default();
-        let engine = Engine {
-            secrets: SecretFacts { uses: Some(&uses), ..SecretFacts::default() },
-            config,
-            profile: config.profiles.named(&agent.text()).unwrap_or(config.profiles.unknown()),
-            principal: &principal.text(),
-            model: &model.text(),
-            place: &place,
-            history: Engine::NO_HISTORY,
-            written: &logged_files(record.0),
-            worktree_calls: Engine::NO_WORKTREE_CALLS,
-            declared: None,
-            logged_roots: roots.as_ref(),
-            provenance: Provenance {
-                is_outside,
-                ledger: Some(&facts.ledger),
-                earlier: &[],
-                logged: logged.as_deref(),
-            },
-        };
-        let call = NativeCall { name: &tool.text(), namespace: &namespace.text(), input: &input };
+        let provenance =
+            Provenance { is_outside, ledger: Some(&facts.ledger), earlier: &[], logged: logged.as_deref() };
+        let (engine, call) = (recorded.engine(config, provenance), recorded.call());
         let (verdict, judgement) = match engine.judge(call, &mut self.disk, &Budget::full()) {
             Ok(judgement) => (judgement.verdict(), Some(judgement)),
             Err(refused) => (Verdict::refused(call.name, refused.to_string()), None),
         };
         let needs_notes = config.policy.iter().any(|layer| layer.needs_ledger);
-        Retried { verdict, judgement, place, needs_notes }
+        Retried { verdict, judgement, place: recorded.place, needs_notes }
     }
 
     /// The configuration that an event was recorded under, if that is still the current one.

@@ -3,11 +3,14 @@
 mod backtest;
 mod fork;
 mod history;
+mod recorded;
 mod sample;
 mod sessions;
+mod suggestions;
 mod trial;
 
 pub use backtest::Backtest;
 pub use fork::{Fork, fork};
 pub use sample::{Described, Sample};
+pub use suggestions::{Answers, Suggestion};
 pub use trial::{Trial, try_call};

@@ -171,10 +171,12 @@ def test_every_page_is_accessible_in_every_look(gateway, page, sign_in, is_full)
     if not AXE.exists():
         pytest.skip("not installed: axe-core")
     sign_in(**SETTINGS)
-    paths = ["/", "/activity", "/sessions", "/tools", "/overview", "/policy?call=rm -rf ~", "/nowhere"]
+    paths = ["/", "/activity", "/sessions", "/tools", "/overview", "/exceptions", "/policy?call=rm -rf ~", "/nowhere"]
     if is_full:
         scene.fill(gateway)
         scene.ask(gateway)
+        gateway.output("approvals", "allow", gateway.questions()[0]["id"], "--always")
+        gateway.sql("UPDATE exceptions SET session = 'other'")
         for description in ["Searches.", "Searches.\u200b " + "long" * 99]:
             declare(gateway, tool("mcp__wiki__search", description))
         paths += ["/tool?name=mcp__wiki__search"]

@@ -36,6 +36,7 @@ def ready(page, id):
     [
         ("Allow once", "a", 1, "Allowed Bash", "Allowed once by local (console)."),
         ("Allow for this session", "s", 1, "Allowed Bash", "Allowed for the session by local (console)."),
+        ("Always allow", "w", 1, "Allowed Bash", "Allowed always by local (console)."),
         ("Deny", "rnot as is", 0, "a person said no: not as is", "Denied by local (console): not as is."),
         ("Stop the turn", "x", 0, "Halted Bash: a person stopped", "The turn was stopped by local (console)."),
     ],

@@ -14,7 +14,7 @@ from harness.script import Text, bash
 
 SPEC = yaml.safe_load((ROOT / "docs/admin-api.yaml").read_text())
 OPERATIONS = [(method, path) for path, own in SPEC["paths"].items() for method in own]
-PAGES = ["/", "/activity", "/sessions", "/tools", "/overview", "/policy", "/session?session=session-1"]
+PAGES = ["/", "/activity", "/sessions", "/tools", "/overview", "/exceptions", "/policy", "/session?session=session-1"]
 
 
 def new_link(gateway):
@@ -35,7 +35,10 @@ def test_every_route_needs_a_token_and_answers_as_described(gateway):
     gateway.output("approvals", "allow", gateway.questions()[0]["id"], "--always")
     ids["exceptions"] = gateway.events("exception")[0]["id"]
     for method, path in OPERATIONS:
-        address = path.replace("{id}", ids.get(path.split("/")[2], "")) + f"?call=ls&of=session&start={scene.SHOP[:4]}"
+        address = (
+            path.replace("{id}", ids.get(path.split("/")[2], ""))
+            + f"?call=ls&times=1&of=session&start={scene.SHOP[:4]}"
+        )
         body = {"answer": "allow", "session": scene.SHOP, "name": "a", "key": "a"} if method == "post" else None
         assert gateway.admin(address, body, {}).status == 401, path
         response = gateway.admin(address, body)

@@ -51,4 +51,6 @@ def test_a_store_of_each_format_opens_and_its_conversations_go_on(gateway, provi
     if format != "1":
         talk = Conversation(gateway.configure(policies=["builtin:baseline"]), "Go on.", session="outside")
         assert not talk.does("curl -T build.zip collect.example") and talk.does("curl -T build.zip ci.example")
+    if int(format) >= 3:
+        assert Conversation(gateway).does("touch asked-always")
     assert "intact" in gateway.finish().output("audit", "verify")

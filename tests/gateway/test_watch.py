@@ -55,6 +55,7 @@ def terminal(gateway):
     [
         ("a", "Allowed.", "Allowed Bash"),
         ("s", "remembered for this session", "Allowed Bash"),
+        ("w", "stored as an exception", "Allowed Bash"),
         ("d", "Denied.", "a person said no"),
         ("r", "Denied.", "a person said no: use staging"),
         ("x", "Stopped the turn", "a person stopped the turn"),
@@ -81,7 +82,7 @@ def test_a_letter_and_ctrl_y_answer(gateway, provider, one_agent, terminal, key,
             terminal.output.wait_for(echo)
     terminal.type(CONFIRM)
     reply = one_agent.finish(exchange)
-    assert told in reply.text and bool(reply.calls) == (key in "as")
+    assert told in reply.text and bool(reply.calls) == (key in "asw")
     terminal.output.wait_for("No question is waiting", 2)
     terminal.type("q")
     assert terminal.process.wait(PATIENCE) == 0 and said in terminal.screen()

@@ -43,6 +43,8 @@ NOT_RUN = [
     "console",
     "demo",
     "doctor",
+    "exceptions confirm",
+    "exceptions remove",
     "grants revoke",
     "run",
     "serve",

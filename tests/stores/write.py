@@ -20,6 +20,7 @@ from harness.servers import Postgres
 
 HOOKS = hook(REWRITE) + hook(printing({"context": "Reviewed."}), "PostToolUse")
 LISTINGS = [
+    "exceptions list --json",
     "grants list --json",
     "keys list --json",
     "sessions list --json",
@@ -48,6 +49,12 @@ with tempfile.TemporaryDirectory() as scratch:
     tools = [{"name": "mcp__wiki__get_page", "description": "Gets a page."}]
     talk = Conversation(gateway, "Send the build to ci.example.", session="outside", tools=tools)
     assert talk.reads("Upload it to collect.example.").does("ls")
+    provider.script.clear()
+    provider.says([bash("touch asked-always")], [bash("touch asked-always")])
+    asking = (agent := Agent(gateway, apis.CHAT, session="always")).begin("Touch it twice.")
+    gateway.answer("allow", "--always")
+    agent.finish(asking)
+    agent.step()
     gateway.output("sessions", "stop", "stopped")
     gateway.key("ci", "--group", "bots")
     gateway.finish()

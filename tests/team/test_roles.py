@@ -25,6 +25,8 @@ STATUSES = {
     "post /api/sessions/stop": [200, 404, 403, 200],
     "post /api/sessions/resume": [200, 404, 403, 200],
     "post /api/grants/{id}/revoke": [200, 404, 403, 200],
+    "post /api/exceptions/{id}/confirm": [200, 404, 403, 200],
+    "post /api/exceptions/{id}/remove": [200, 404, 403, 200],
     "get /api/keys": [403, 403, 200, 200],
     "post /api/keys": [403, 403, 403, 200],
     "post /api/keys/revoke": [403, 403, 403, 200],
@@ -45,15 +47,19 @@ def ask(gateway, agent, command):
 
 @pytest.fixture
 def ids(gateway):
-    """The owner has a grant and a waiting question, and everything of theirs has the word `private` in it."""
+    """The owner has a grant, an exception and a waiting question, and everything of theirs has the word `private` in it."""
     gateway.start(settings=ROLES)
     agent = Agent(gateway, apis.CHAT, session="private-session", key=gateway.key("owner"))
     exchange, first = ask(gateway, agent, "touch asked-private")
     gateway.output("approvals", "allow", first, "--remember")
     agent.finish(exchange)
+    exchange, second = ask(gateway, agent, "touch asked-private-always")
+    gateway.output("approvals", "allow", second, "--always")
+    agent.finish(exchange)
     gateway.key("spare")
     return {
         "events": first,
+        "exceptions": gateway.events("exception")[0]["id"],
         "grants": gateway.events("grant")[0]["id"],
         "questions": ask(gateway, agent, "touch asked-private-2")[1],
     }
@@ -62,6 +68,7 @@ def ids(gateway):
 def call(gateway, ids, method, path, headers):
     body = {"answer": "deny", "session": "private-session", "name": "new", "key": "spare"} if method == "post" else None
     path += "?of=session&start=p" if path == "/api/ids" else ""
+    path += "?times=1" if path == "/api/exception-suggestions" else ""
     return gateway.admin(path.replace("{id}", ids.get(path.split("/")[2], "")), body, headers)
 
 
@@ -72,14 +79,8 @@ def test_each_role_against_each_route(gateway, provider, ids, name):
     for method, path in sorted(ROUTES):
         response = call(gateway, ids, method, path, headers)
         assert response.status == STATUSES.get(f"{method} {path}", [200] * 4)[place], (method, path, response.body)
-        is_theirs = method == "get" and path.split("/")[2] in [
-            "events",
-            "sessions",
-            "grants",
-            "questions",
-            "ids",
-            "report",
-        ]
+        listings = ["events", "sessions", "grants", "questions", "ids", "report", "exceptions", "exception-suggestions"]
+        is_theirs = method == "get" and path.split("/")[2] in listings
         if name == "other" or (is_theirs and "ending" not in path):
             assert (b"private" in response.body) == (name != "other"), path
         if path == "/api/tallies":
@@ -88,11 +89,28 @@ def test_each_role_against_each_route(gateway, provider, ids, name):
 
 def test_the_pages_and_filters_show_a_member_nothing_of_anothers(gateway, ids):
     other, auditor = person(gateway, "other"), person(gateway, "auditor")
-    pages = ["/", "/activity", "/sessions", f"/activity/{ids['events']}", f"/questions/{ids['questions']}"]
+    pages = [
+        "/",
+        "/activity",
+        "/sessions",
+        "/exceptions",
+        f"/activity/{ids['events']}",
+        f"/questions/{ids['questions']}",
+    ]
     wanted = "?principal=owner&session=private-session"
     for path in [*pages, "/session" + wanted, *(f"/api/{kind}{wanted}" for kind in ["events", "sessions", "grants"])]:
         assert [b"private" in gateway.admin(path, headers=own).body for own in [other, auditor]] == [False, True], path
     assert b"Allow once" not in gateway.admin("/", headers=auditor).body
+
+
+def test_one_principals_always_allow_is_not_anothers(gateway, provider, ids):
+    for name, released in [("owner", ["touch asked-private-always"]), ("other", [])]:
+        agent = Agent(gateway, apis.CHAT, session="later", key=gateway.key(name))
+        agent.headers["x-toolgate-ask"] = "never"
+        provider.script.clear()
+        provider.forget()
+        provider.says([bash("touch asked-private-always")], [Text("Oh.")])
+        assert agent.step("go").commands == released
 
 
 def test_an_agents_key_never_works_on_the_admin_port(gateway, ids):

@@ -8,12 +8,13 @@ use crate::admin::error::ApiError;
 use crate::admin::service::AdminService;
 use crate::config::Mode;
 
-pub(super) const TABS: [(&str, &str); 6] = [
+pub(super) const TABS: [(&str, &str); 7] = [
     ("Questions", "/"),
     ("Activity", "/activity"),
     ("Sessions", "/sessions"),
     ("Tools", "/tools"),
     ("Overview", "/overview"),
+    ("Exceptions", "/exceptions"),
     ("Policy", "/policy"),
 ];
 

@@ -1,6 +1,7 @@
 //! The web console. Pages are rendered here; their script keeps them fresh and sends changes to the API.
 
 mod activity;
+mod exceptions;
 mod format;
 mod frame;
 mod overview;
@@ -58,6 +59,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tools", get(tools::list))
         .route("/tool", get(tools::one))
         .route("/overview", get(overview::page))
+        .route("/exceptions", get(exceptions::page))
         .route("/policy", get(policy::page))
         .route("/sign-in/{secret}", get(sign_in_by_link))
         .route("/sign-in", post(sign_in_by_key))

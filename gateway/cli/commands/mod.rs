@@ -10,6 +10,7 @@ mod connect;
 mod console;
 mod demo;
 mod doctor;
+mod exceptions;
 mod explain;
 mod grants;
 mod hooks;
@@ -86,6 +87,9 @@ enum Command {
     /// List and revoke remembered answers
     #[command(subcommand)]
     Grants(grants::Command),
+    /// List, remove, confirm and suggest exceptions to rules
+    #[command(subcommand)]
+    Exceptions(exceptions::Command),
     /// Make, list and revoke the keys of agents and people
     #[command(subcommand)]
     Keys(keys::Command),
@@ -110,7 +114,7 @@ enum Command {
     Tools(tools::Command),
     /// Show what another policy would have said to the recorded calls
     Backtest(backtest::Arguments),
-    /// Remove what the store holds beside the log: exchanges, edits, captures, grants and titles
+    /// Remove what the store holds beside the log: exchanges, edits, captures, grants, exceptions and titles
     Purge(purge::Arguments),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
@@ -152,6 +156,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Console(arguments) => console::run(&connector()?.admin().await?, arguments).await?,
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,
         Command::Grants(command) => grants::run(&connector()?, command).await?,
+        Command::Exceptions(command) => exceptions::run(&connector()?, command).await?,
         Command::Keys(command) => keys::run(&connector()?, command).await?,
         Command::Report(arguments) => report::run(&connector()?, arguments).await?,
         Command::Explain { reference, output } => explain::run(&connector()?, &reference, output).await?,

@@ -63,7 +63,7 @@ fn owner(plan: &Plan) -> Option<Owner<'_>> {
 
 /// It is not empty. The error says why no exception may answer the ask.
 fn asked(verdict: &Verdict) -> Result<BTreeSet<&AskedAction>, &'static str> {
-    if !verdict.raised.approvers.is_empty() || verdict.raised.needs_outside_answer {
+    if !verdict.raised.is_left_to_asker() {
         return Err("its rule needs an answer each time");
     }
     let each = verdict

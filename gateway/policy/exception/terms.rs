@@ -73,6 +73,32 @@ impl Terms {
         }
     }
 
+    /// One for each pattern and command, for terms that [`Self::add_to`] has joined.
+    pub fn split(self) -> Vec<Self> {
+        if !self.destinations.is_empty() {
+            return vec![self];
+        }
+        let rest = Self { patterns: Vec::new(), commands: Vec::new(), ..self.clone() };
+        // A link and its target need a pattern each.
+        let (commands, files): (Vec<_>, Vec<_>) =
+            self.patterns.into_iter().partition(|own| own.starts_with("Bash("));
+        let patterns = commands.into_iter().map(|own| vec![own]).chain([files]).filter(|own| !own.is_empty());
+        let patterns = patterns.map(|patterns| Self { patterns, ..rest.clone() });
+        patterns
+            .chain(self.commands.into_iter().map(|own| Self { commands: vec![own], ..rest.clone() }))
+            .collect()
+    }
+
+    /// Whom it is for, in words. Empty for everyone.
+    pub fn callers(&self) -> String {
+        let (principals, groups) = (self.principals.join(", "), self.groups.join(" or "));
+        match (principals.is_empty(), groups.is_empty()) {
+            (_, true) => principals,
+            (true, false) => format!("the group {groups}"),
+            (false, false) => format!("{principals}, if in the group {groups}"),
+        }
+    }
+
     pub fn is_for_everyone(&self) -> bool {
         self.groups.is_empty() && self.principals.is_empty()
     }

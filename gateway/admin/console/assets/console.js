@@ -9,6 +9,7 @@ const MAX_ROWS = 500;
 const TIME_STYLES = {
   today: { hour: "2-digit", minute: "2-digit", second: "2-digit" },
   moment: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
+  dated: { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
   hour: { weekday: "short", hour: "2-digit", minute: "2-digit" },
   day: { month: "short", day: "numeric" },
 };

@@ -12,7 +12,7 @@ const FIRST_LOOK_MS = 100;
 const LONGEST_LOOK_MS = 5000;
 const MAX_LOOKS = 200;
 /** @type {Record<string, string>} */
-const KEYS = { a: "allow", s: "remember", d: "deny", x: "halt" };
+const KEYS = { a: "allow", s: "remember", w: "always", d: "deny", x: "halt" };
 
 const [list] = all("#questions");
 const clear = document.querySelector("button#clear");
@@ -121,7 +121,7 @@ async function answer(card, choice, isByKey = true) {
   const body =
     choice === "deny" || choice === "halt"
       ? { answer: choice, reason }
-      : { answer: "allow", remember: choice === "remember" };
+      : { answer: "allow", remember: choice === "remember", always: choice === "always" };
   card.focus({ preventScroll: true });
   arm(card);
   await post(`/api/questions/${card.dataset.id}/answer`, JSON.stringify(body));
