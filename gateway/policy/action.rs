@@ -69,6 +69,8 @@ pub struct Action {
     pub output: Option<Arc<str>>,
     /// A word of its command, or its folder, starts with an unknown value that may be empty.
     pub is_unchecked: bool,
+    /// It is in a loop that changes the folder, so a later pass may do it elsewhere.
+    pub is_in_moving_loop: bool,
     /// `None` if it reaches no other machine, and neither copies a file nor runs one.
     pub traffic: Option<Box<Traffic>>,
     /// The engine adds it, for an action that has destinations and for the call of a server's tool.
@@ -154,6 +156,7 @@ impl Action {
             found_in: None,
             output: None,
             is_unchecked: false,
+            is_in_moving_loop: false,
             traffic: None,
             assessment: None,
             reaches_gateway: false,

@@ -65,6 +65,7 @@ def test_it_covers_one_command_in_one_project_until_it_is_removed(gateway):
         "touch asked-*; touch denied-1",
         "cd ../other && touch asked-*",
         "cd ../other; test -d a && cd ../app; touch asked-*",
+        "while true; do touch asked-*; cd ..; done",
         "export A=1; touch asked-*",
     ]:
         assert not runs(gateway, other), other
@@ -133,6 +134,17 @@ def test_it_answers_the_default_as_narrowly_and_joins_with_a_sessions_grants(gat
     assert runs(gateway, "make test") and runs(gateway, Call("Edit", {"file_path": "a.txt", "new_string": "2"}))
     for other in ["make test install", "make lint && make test", Call("Write", {"file_path": "b.txt"})]:
         assert not runs(gateway, other), other
+
+
+@pytest.mark.slow
+def test_it_does_not_follow_a_file_that_has_become_a_link(gateway):
+    file, talk = gateway.write("app/a.txt", ""), Conversation(gateway.start(policy='default = "ask"'))
+    talk.headers |= (here := {"x-toolgate-cwd": str(file.parent)})
+    always(talk, write := Call("Write", {"file_path": "a.txt", "content": "1"}))
+    assert runs(gateway, write, **here)
+    file.unlink()
+    file.symlink_to(gateway.write("other.txt", ""))
+    assert not runs(gateway, write, **here)
 
 
 @pytest.mark.slow

@@ -36,6 +36,7 @@ def test_an_exception_lifts_one_rule_for_what_it_matches_inside_its_projects(gat
         "git clean -fd src 2>/dev/null | tail": "allow",
         "cd docs && git clean -fdx": "allow",
         "bash -c 'git clean -fdx'": "allow",
+        "for n in 1 2; do git clean -fdx; done; cd ..": "allow",
         "git reset --hard": "ask",
         "git clean -fdx && git reset --hard": "ask",
         "git clean -fdx; git push -f origin main": "deny",
@@ -54,6 +55,12 @@ def test_an_exception_lifts_one_rule_for_what_it_matches_inside_its_projects(gat
         "git clean -fdx ../*": "ask",
         "GIT_DIR=../other/.git git clean -fdx": "ask",
         "export GIT_WORK_TREE=../other; git clean -fdx": "ask",
+        "GIT_DIR=../other bash -c 'git clean -fdx'": "ask",
+        "CDPATH=.. cd other && git clean -fdx": "ask",
+        "find ../other -execdir git clean -fdx ';'": "ask",
+        "chroot /mnt git clean -fdx": "ask",
+        "ln -s ../other link && cd link && git clean -fdx": "ask",
+        "while true; do git clean -fdx; cd ..; done": "ask",
         "ssh web git clean -fdx": "ask",
     }
     assert effects(gateway, expected) == expected

@@ -83,7 +83,8 @@ fn way_out(verdict: &Trial, location: &Location) -> Vec<String> {
     match overriding {
         Some((entry, others)) if verdict.exceptions.is_empty() => lines.extend([
             String::new(),
-            format!("No exception covers what is computed or cannot be read. If this is a false alarm, add this to {file}:"),
+            "No exception can cover this call, as when part of it is computed or cannot be read.".to_owned(),
+            format!("If this is a false alarm, add this to {file}:"),
             String::new(),
             "  [overrides]".to_owned(),
             format!("  {entry}    # or {others}"),

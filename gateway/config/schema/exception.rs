@@ -117,3 +117,23 @@ fn quoted(text: &str) -> String {
     };
     format!(r#""{}""#, text.chars().map(escaped).collect::<String>())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(500))]
+
+        #[test]
+        fn any_text_is_read_back_from_the_lines_that_a_terminal_shows(text in "(?s).{0,12}") {
+            let terms = Terms { rule: text.clone(), commands: vec![text.clone()], ..Terms::default() };
+            let lines: Vec<_> = exception_lines(&terms, "").iter().map(|line| crate::event::shown(line)).collect();
+            let entry: ExceptionEntry = toml::from_str(&lines[1..].join("\n")).unwrap();
+            prop_assert_eq!(entry.rule.get_ref(), &text);
+            prop_assert_eq!(entry.commands.unwrap().into_inner().remove(0).into_inner(), text);
+        }
+    }
+}

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::configured::is_literal;
-use super::projects::sets_variables;
+use super::projects::diverts_commands;
 use super::terms::DEFAULT_RULE;
 use crate::policy::action::{Action, Part, Scope};
 use crate::policy::budget::{Budget, OverBudget};
 use crate::policy::rule::Rule;
+use crate::policy::word;
 
 /// Nobody could read what a yes to more would cover.
 const MAX_ACTIONS: usize = 64;
@@ -37,6 +38,7 @@ impl<'a> AskedActions<'a> {
         let has_same_scope = |(known, other): &(Option<Arc<Rule>>, &Action)| {
             known.as_ref().map(Arc::as_ptr) == rule.map(Arc::as_ptr)
                 && rule.is_none_or(|rule| !rule.remembers_destination)
+                && link_target(action).is_none()
                 && in_one_pipeline(action, other)
         };
         if !self.is_barred && !self.actions.iter().any(has_same_scope) {
@@ -67,6 +69,13 @@ impl<'a> AskedActions<'a> {
                 scopes =
                     if has_exact_scope(part, action) { part.scopes([action], budget)? } else { vec![None] };
             }
+            // A link may come to lead elsewhere.
+            if let Some(target) = link_target(action) {
+                scopes
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|scope| scope.path += &format!(", through a link to {target}"));
+            }
             let rule = rule.as_ref().map_or(DEFAULT_RULE, |own| &own.id);
             all.extend(
                 scopes.into_iter().map(|scope| Some(AskedAction { rule: rule.to_owned(), scope: scope? })),
@@ -85,7 +94,8 @@ fn has_exact_scope(part: &Part, action: &Action) -> bool {
             pipeline.text.len() <= MAX_PIPELINE_BYTES
                 && pipeline.directory.is_some()
                 && commands.all(|own| own.other_directories.is_empty())
-                && !sets_variables(part)
+                && !action.is_in_moving_loop
+                && !diverts_commands(part)
         }
         None => is_literal(part, action),
     }
@@ -93,4 +103,8 @@ fn has_exact_scope(part: &Part, action: &Action) -> bool {
 
 fn in_one_pipeline(one: &Action, other: &Action) -> bool {
     one.pipeline.as_ref().zip(other.pipeline.as_ref()).is_some_and(|(one, other)| Arc::ptr_eq(one, other))
+}
+
+fn link_target(action: &Action) -> Option<String> {
+    action.file()?.target.as_deref().map(word::shown)
 }

@@ -10,15 +10,13 @@ use crate::policy::{programs, word};
 /// Resolves the links of a path, as far as it exists on the agent's disk.
 pub type FollowLinks = fn(&str, &Budget) -> Result<String, OverBudget>;
 
-const DECLARING_PROGRAMS: [&str; 4] = ["export", "declare", "typeset", "readonly"];
-
 /// What is needed to place the actions of one part.
 pub(super) struct Projects<'a> {
     part: &'a Part,
     place: &'a Place,
     follow_links: Option<FollowLinks>,
     budget: &'a Budget,
-    sets_variables: OnceCell<bool>,
+    diverts: OnceCell<bool>,
 }
 
 impl<'a> Projects<'a> {
@@ -28,7 +26,7 @@ impl<'a> Projects<'a> {
         follow_links: Option<FollowLinks>,
         budget: &'a Budget,
     ) -> Self {
-        Self { part, place, follow_links, budget, sets_variables: OnceCell::new() }
+        Self { part, place, follow_links, budget, diverts: OnceCell::new() }
     }
 
     /// An action that names no file and is no command's is where the agent works.
@@ -38,10 +36,16 @@ impl<'a> Projects<'a> {
         let is_inside = |path: &FilePath| {
             Ok(self.real(path)?.is_some_and(|real| folders.iter().any(|own| below(&real, own).is_some())))
         };
+        let is_diverted = || *self.diverts.get_or_init(|| diverts_commands(self.part));
+        if action.is_in_moving_loop || (action.pipeline.is_some() && is_diverted()) {
+            return Ok(false);
+        }
         match (action.file(), action.command()) {
             (Some(file), _) => is_inside(file),
-            (None, Some(command)) => Ok(!*self.sets_variables.get_or_init(|| sets_variables(self.part))
-                && self.stays_inside(command, is_inside)?),
+            // What runs a command can choose its folder in ways that are not followed, as `find -execdir` does.
+            (None, Some(command)) => std::iter::once(&**command)
+                .chain(command.wrappers())
+                .try_fold(true, |so_far, own| Ok(so_far && self.stays_inside(own, is_inside)?)),
             (None, None) => {
                 let folder = self.place.cwd.as_ref().or(self.place.root.as_ref());
                 folder.map_or(Ok(false), |folder| is_inside(&self.place.file(folder)))
@@ -85,24 +89,32 @@ impl<'a> Projects<'a> {
     }
 }
 
-/// The word, and what follows an option's name in it, as in `--git-dir=x`, `-Cx` and `file=@x`.
+/// The word, and what follows an option's name in it, as in `--git-dir=x`, `-Cx` and `file=@x`, or a quote.
 fn paths_in(word: &str) -> impl Iterator<Item = &str> + Clone {
     let attached = word.strip_prefix('-').filter(|letters| !letters.starts_with('-'));
     let after_letters = attached.map(|letters| letters.trim_start_matches(char::is_alphanumeric));
     let after_first = attached.and_then(|letters| letters.get(1..));
-    let values = word.split(['=', '@']).skip(1);
+    let values = word.split(['=', '@', '\'', '"']).skip(1);
     [word].into_iter().chain(after_letters).chain(after_first).chain(values)
 }
 
-/// Whether the part sets a variable for its later commands, which could send them elsewhere, as `GIT_DIR` does.
-pub(super) fn sets_variables(part: &Part) -> bool {
-    let sets_one = |command: &Command| match command.words.split_first() {
-        None => true,
-        Some((program, rest)) => {
-            let mut names = rest.iter().filter_map(|word| word.split('=').next());
-            DECLARING_PROGRAMS.contains(&program.as_str())
-                && names.any(|name| !name.starts_with('-') && !programs::is_harmless_variable(name))
+/// Whether the part does something that could send its other commands elsewhere: it sets a variable for them, such as
+/// `GIT_DIR` or `CDPATH`, or it makes a link, which the disk does not show yet.
+pub(super) fn diverts_commands(part: &Part) -> bool {
+    let diverts = |command: &Command| {
+        let mut names = command.words.iter().skip(1).filter_map(|word| word.split('=').next());
+        match command.program().as_str() {
+            "" | "ln" => true,
+            "cd" | "pushd" => !command.assignments.is_empty(),
+            "export" | "declare" | "typeset" | "readonly" => {
+                names.any(|name| !name.starts_with('-') && !programs::is_harmless_variable(name))
+            }
+            _ => false,
         }
     };
-    part.actions.iter().any(|action| matches!(&action.target, Target::Execute(command) if sets_one(command)))
+    let mut commands = part.actions.iter().filter_map(|action| match &action.target {
+        Target::Execute(command) => Some(command),
+        _ => None,
+    });
+    commands.clone().nth(1).is_some() && commands.any(|command| diverts(command))
 }

@@ -83,7 +83,11 @@ impl Interpreter<'_> {
     /// A loop is read again if it changed a variable, which its next pass would see.
     fn loop_body(&mut self, body: &[Statement], input: &Stream) -> Limited {
         let before = Rc::clone(&self.state.variables);
+        let (start, directory) = (self.actions.len(), self.state.directory.clone());
         self.with_early_exits(|shell| shell.branch(body, input))?;
+        if self.state.directory != directory {
+            self.actions_from(start)?.iter_mut().for_each(|action| action.is_in_moving_loop = true);
+        }
         if self.has_same_variables(&before)? {
             return Ok(());
         }
