@@ -61,6 +61,11 @@ def test_the_filters_and_stories_have_the_browsers_time(gateway, provider, one_a
         page.goto(gateway.admin_url + "/activity?since=yesterday&type=verdict&session=sess")
         page.locator("tbody tr").first.click()
         expect(page.locator("main")).to_contain_text(f"{local:%Y-%m-%d %H:%M:%S} +09:00")
+    # As behind a proxy, this browser is let in before any script has run.
+    with browser.new_context(timezone_id="Asia/Tokyo", extra_http_headers=gateway.token) as context:
+        page = context.new_page()
+        page.goto(f"{gateway.admin_url}/activity/{verdict['id'][:8]}")
+        expect(page.locator("main")).to_contain_text(f"{local:%Y-%m-%d %H:%M:%S} +09:00")
 
 
 def test_a_session_shows_its_totals_and_is_stopped_resumed_and_has_a_grant_revoked(gateway, provider, page, sign_in):

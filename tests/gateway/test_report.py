@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import apis, scene
+from harness.asking import ClaudeCode
 from harness.client import Agent
 from harness.gateway import KEYS, POLICY, hook
 from harness.script import Text, bash
@@ -74,6 +75,19 @@ def test_waits_count_once_where_they_overlap_and_only_within_the_local_day(gatew
     assert (found["since"], found["until"]) == ("2026-03-28T23:00:00.000Z", "2026-03-29T22:00:00.000Z")
     for own in [found["totals"], *found["sessions"], *found["rules"]]:
         assert (own["asked"], own["waited_seconds"]) == (3, 10 + 100 + 1)
+
+
+@pytest.mark.slow
+def test_a_question_in_the_agents_screen_counts_like_any_other(gateway, provider):
+    provider.says([bash("touch asked-1")])
+    agent = ClaudeCode(gateway.start())
+    agent.step("go")
+    assert agent.choose("Allow once").step().commands == ["touch asked-1"]
+    [question], [answer] = gateway.finish().events("question"), gateway.events("answer")
+    move(gateway, question, "2020-01-01T10:00:00.000Z"), move(gateway, answer, "2020-01-01T10:00:42.500Z")
+    found = report(gateway, "--since", "2020-01-01")
+    assert by_rule(found, "asked", "approved", "denied", "waited_seconds") == {"ask-first": [1, 1, 0, 42.5]}
+    assert (found["totals"]["calls"], found["calls"][0]["via"], found["sessions"][0]["title"]) == (1, "agent", "go")
 
 
 @pytest.mark.slow
