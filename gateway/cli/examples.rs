@@ -15,6 +15,10 @@ check 'Read(.env)'
 init
 policy test team.toml
 policy schema config
+trust
+trust ~/code/site --yes
+trust --list
+trust --revoke
 hooks test 'pip install requests'
 console --print
 approvals list --json

@@ -24,6 +24,9 @@ pub struct About {
     pub mode: Option<Mode>,
     /// What a sandbox is to enforce for the principal.
     pub file_denies: Option<Vec<FileDeny>>,
+    /// Whether it heeds the rules that `run` sends from a repository.
+    #[serde(default)]
+    pub takes_repository_rules: bool,
     /// Why the gateway's files as they are now are not in force.
     pub config_error: Option<String>,
     /// When the principal last used each agent, if the store can be read.
@@ -55,6 +58,7 @@ impl About {
                 .collect(),
             mode: principal.is_some().then_some(config.mode),
             file_denies: None,
+            takes_repository_rules: true,
             config_error: None,
             last_requests: None,
             principal,

@@ -15,6 +15,7 @@ use super::identity::Identity;
 use super::location::{FileReader, Location};
 use super::policy::{self, Policies, REDACTION, Scoping};
 use super::prices::Prices;
+use super::repository::{FILE_NAME, Repositories, RepositoryCache, RepositoryPolicy};
 use super::schema::policy_file::AnswerPlace;
 use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
@@ -48,6 +49,9 @@ pub struct Config {
     pub exceptions: Vec<Arc<Exception>>,
     pub hooks: Hooks,
     pub scoping: Arc<Scoping>,
+    /// The policies of the repositories that the agent works in, once they have been added.
+    pub repositories: Option<Arc<Repositories>>,
+    pub repository_cache: Arc<RepositoryCache>,
     pub quotas: Arc<[Quota]>,
     pub queues_sessions: bool,
     pub sandbox: Arc<SandboxAccess>,
@@ -145,6 +149,8 @@ impl Config {
                 .collect(),
             hooks: scoping.layers[0].hooks.clone(),
             scoping: scoping.into(),
+            repositories: None,
+            repository_cache: Arc::default(),
             quotas: file.quotas.into(),
             queues_sessions: file.limits.queue_sessions,
             sandbox: SandboxAccess::new(file.sandbox, location).into(),
@@ -230,6 +236,19 @@ impl Config {
         Ok(())
     }
 
+    pub fn add_repositories(&mut self, repositories: Arc<Repositories>) {
+        repositories.add_to(&mut self.policy);
+        for own in &repositories.all {
+            self.hooks.append(&own.hooks);
+            self.exceptions.extend(own.exceptions.iter().cloned());
+        }
+        self.repositories = Some(repositories);
+    }
+
+    pub fn repositories(&self) -> &[RepositoryPolicy] {
+        self.repositories.as_ref().map_or(&[], |own| &own.all)
+    }
+
     /// Whether being in a group can change what holds for a caller's agents.
     pub fn depends_on_groups(&self) -> bool {
         let layers = self.scoping.layers.iter().map(|layer| &layer.audience.groups);
@@ -288,7 +307,12 @@ impl Config {
     /// The denies that a sandbox enforces for the caller.
     pub fn file_denies(&self, identity: &Identity) -> Vec<FileDeny> {
         let own = self.for_caller(identity);
-        if own.mode == Mode::Observe { Vec::new() } else { FileDeny::all_in(&own.policy) }
+        // A stranger's deny could hide the settings that guard an agent.
+        let is_untrusted =
+            |layer| self.repositories().iter().any(|own| own.layer == layer && !own.is_trusted());
+        let layers =
+            Layers(own.policy.0.iter().filter(|(layer, _)| !is_untrusted(*layer)).cloned().collect());
+        if own.mode == Mode::Observe { Vec::new() } else { FileDeny::all_in(&layers) }
     }
 
     /// For a sandbox in `project`.
@@ -305,13 +329,16 @@ impl Config {
     /// For whatever runs a project's code, be it a hook or an agent. Only `agent` keeps its login.
     pub fn project_sandbox(&self, project: &Path, agent: Option<&str>) -> SandboxSpec {
         let others = self.profiles.iter().filter(|other| Some(other.name.as_str()) != agent);
+        let mut guarded = expand_all(self.profiles.iter().flat_map(|any| &any.sandbox.guarded), project);
+        guarded.push(project.join(FILE_NAME));
+        guarded.extend(self.repositories.iter().flat_map(|own| own.guarded()));
         SandboxSpec {
             folder: project.to_owned(),
             own: self.own_files(project),
             writable: self.sandbox.writable.clone(),
             readable: self.sandbox.readable.clone(),
             hidden: expand_all(others.flat_map(|other| &other.sandbox.login), project),
-            guarded: expand_all(self.profiles.iter().flat_map(|any| &any.sandbox.guarded), project),
+            guarded,
             guards_absent: true,
             ..SandboxSpec::default()
         }

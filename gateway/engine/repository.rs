@@ -21,8 +21,7 @@ const MAX_FILE_BYTES: usize = 8192;
 /// the home folder's own files is no project's.
 pub fn repository_roots(folder: &str, home: &str, budget: &Budget) -> Result<Vec<String>, OverBudget> {
     let (files, mut tops, mut others) = (GitFiles(budget), Vec::new(), Vec::new());
-    let ancestors = std::iter::successors(Some(folder), |path| Some(path.rsplit_once('/')?.0));
-    for top in ancestors.take_while(|top| top.len() > 1 && *top != home) {
+    for top in possible_roots(folder, home) {
         let Some(shared) = files.shared_folder(top)? else { continue };
         let inner = below(folder, top).unwrap_or_default();
         for tree in files.worktrees(&shared)?.into_iter().filter(|tree| tree != top && tree != home) {
@@ -33,6 +32,20 @@ pub fn repository_roots(folder: &str, home: &str, budget: &Budget) -> Result<Vec
         tops.push(top.to_owned());
     }
     Ok([tops, others].concat())
+}
+
+/// The roots of the repositories that hold `folder`, the nearest first. A linked worktree comes with its main one.
+pub(super) fn repository_tops(folder: &str, home: &str) -> Vec<(String, Option<String>)> {
+    let top = |top: &str| {
+        let shared = shared_git_folder(top, &Budget::full()).ok()??;
+        Some((top.to_owned(), shared.strip_suffix("/.git").filter(|main| *main != top).map(str::to_owned)))
+    };
+    possible_roots(folder, home).filter_map(top).collect()
+}
+
+fn possible_roots<'a>(folder: &'a str, home: &'a str) -> impl Iterator<Item = &'a str> {
+    let ancestors = std::iter::successors(Some(folder), |path| Some(path.rsplit_once('/')?.0));
+    ancestors.take_while(move |top| top.len() > 1 && *top != home)
 }
 
 /// Where the worktrees of `top` keep what they share, if it is the root of one.

@@ -22,7 +22,7 @@ use super::rounds::Rounds;
 use super::sandbox_refusal::Refusal;
 use super::sessions::OpenSession;
 use super::shared::Gate;
-use super::{check_loops, history_only, observe, provenance, restore, review, secrets};
+use super::{check_loops, history_only, observe, provenance, reload_notice, restore, review, secrets};
 use crate::conversation::questions::Questions;
 use crate::telemetry::Tracked;
 use crate::upstream::Body;
@@ -157,6 +157,7 @@ async fn run_rounds(
         let mut outcomes = Box::pin(judge.round(&mut round, rounds, session, reply)).await?;
         gate.failed_reload.tell(rounds, &mut outcomes);
         gate.told_refusals.tell(rounds, &mut outcomes);
+        reload_notice::tell_of_lapsed_trust(rounds, &mut outcomes);
         let recording = record::round(journal, &upstream, rounds, &round, &mut outcomes, reply.is_streamed());
         let recorded = reply.keep_alive(recording).await?;
         hooks.notify_of(&outcomes);

@@ -1,4 +1,4 @@
-//! Telling people, in their next reply, that a change of the configuration is not in force.
+//! Telling people, in their next reply, that a change of the configuration is not in force, or that trust has lapsed.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -42,6 +42,18 @@ impl FailedReload {
         if told.len() < MAX_TOLD && told.insert(plan.who.principal.clone()) {
             outcome.warnings.push(line(plan, &failure.error));
         }
+    }
+}
+
+/// Adds the notice to a round, once for each session.
+pub(super) fn tell_of_lapsed_trust(rounds: &Rounds<'_>, outcomes: &mut [Outcome]) {
+    let plan = rounds.plan;
+    if plan.config.repositories.is_some()
+        && let Some(outcome) = room_for_warning(rounds, outcomes)
+    {
+        outcome
+            .warnings
+            .extend(plan.config.repositories().iter().filter_map(|own| own.untold_lapse(&plan.who.session)));
     }
 }
 

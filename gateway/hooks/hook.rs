@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -14,6 +15,7 @@ use super::event::EventKind;
 use super::http::Endpoint;
 use super::matcher::Matcher;
 use super::output::Output;
+use super::pins::Pins;
 use super::scripts;
 use super::tool_event::ToolEvent;
 use super::view::Names;
@@ -38,6 +40,8 @@ pub struct Hook {
     pub handler: Handler,
     pub origin: Origin,
     pub confinement: Option<Confinement>,
+    /// For a repository's hook, the code that was trusted. It does not run once that has changed.
+    pub pins: Option<Arc<Pins>>,
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
     pub on_error: OnError,

@@ -2,6 +2,7 @@
 //!
 //! All that differs between the agents' hook protocols is in the rows of `dialect`.
 
+mod code_search;
 mod cursor;
 mod dialect;
 mod environment;
@@ -13,6 +14,7 @@ mod job;
 mod matcher;
 mod merge;
 mod output;
+mod pins;
 mod process;
 mod protocol;
 mod reply;
@@ -22,6 +24,7 @@ mod set;
 mod tool_event;
 mod view;
 
+pub use code_search::code_of;
 pub use dialect::Dialect;
 pub use environment::is_named_like_a_key;
 pub use event::{AgentSandbox, EventKind, HookEvent, RequestInfo, ToolUse};
@@ -30,6 +33,7 @@ pub use http::Endpoint;
 pub use job::Job;
 pub use matcher::Matcher;
 pub use merge::MergedReply;
+pub use pins::{Pins, open_regular};
 pub use reply::Run;
 pub use runner::{HookLimiter, Runner};
 pub use set::Hooks;

@@ -20,6 +20,8 @@ pub enum Failure {
     Io(#[from] std::io::Error),
     #[error("its script is missing")]
     NoScript,
+    #[error("its script has changed since it was trusted; `toolgate trust` shows it")]
+    Changed,
     #[error("it could not be reached: {0}")]
     Unreachable(String),
     #[error("it answered {0}")]

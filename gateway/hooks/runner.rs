@@ -75,6 +75,11 @@ impl Runner {
                 words.iter().map(|word| fill_in(word, &job.variables())).collect::<Vec<_>>()
             }
         };
+        // A request may be minutes old by now, and the model's earlier calls have run meanwhile.
+        if let Some(pins) = job.hook.pins.clone() {
+            let is_same = tokio::task::spawn_blocking(move || pins.first_changed().is_none()).await;
+            is_same.unwrap_or(false).then_some(()).ok_or(Failure::Changed)?;
+        }
         let output = process::execute(&words, job, credentials).await?;
         if job.hook.lacked_its_script(&output, &job.folder) { Err(Failure::NoScript) } else { Ok(output) }
     }

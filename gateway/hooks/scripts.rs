@@ -8,7 +8,7 @@ use crate::policy::budget::Budget;
 use crate::policy::path::Place;
 use crate::policy::shell::{code_files, join_quoted, read_script};
 
-const SCRIPT_ENDINGS: [&str; 13] =
+pub(super) const SCRIPT_ENDINGS: [&str; 13] =
     [".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".lua"];
 
 pub(super) fn actions(command: String, variables: &[(String, String)], folder: &Path) -> Vec<Action> {

@@ -25,6 +25,8 @@ pub struct Rule {
     pub approvers: Vec<String>,
     /// Its questions are never put in the agent's screen, where a program could answer them.
     pub needs_outside_answer: bool,
+    /// For a repository's allow, the folder that an action has to stay in.
+    pub repository: Option<String>,
     /// Its matches are recorded, and decide nothing.
     pub observed: bool,
     /// Its file and line.
@@ -47,6 +49,7 @@ impl Rule {
             remembers_destination: false,
             approvers: Vec::new(),
             needs_outside_answer: false,
+            repository: None,
             observed: false,
             source,
         }

@@ -99,6 +99,12 @@ impl Policy {
         Self { tools, ..self }
     }
 
+    pub fn with_more(&self, rules: Vec<Arc<Rule>>) -> Self {
+        let all = [self.rules.clone(), rules].concat();
+        Self::new(all, self.fallbacks.clone(), self.refused_provider_tools.clone())
+            .with_tools(self.tools.clone())
+    }
+
     /// The rules that a tool's definition breaks.
     pub fn rules_against(&self, tool: &str, digest: &str) -> impl Iterator<Item = &Arc<Rule>> + use<'_> {
         self.rules_for(if self.tools.is_set() { self.tools.of_definition(tool, digest) } else { Vec::new() })
@@ -263,7 +269,8 @@ impl Policy {
         // An unreadable action is held against every rule's kind.
         budget.spend(if subject.action.unreadable.is_some() { 8 * self.rules.len() } else { 0 })?;
         for at in (0..matches.len()).rev() {
-            if exceptions.lifts(Some(&matches[at].rule), matches[at].rule.effect, subject)? {
+            let rule = &matches[at].rule;
+            if exceptions.is_beyond(rule, subject)? || exceptions.lifts(Some(rule), rule.effect, subject)? {
                 matches.remove(at);
             }
         }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::agents::stated_roots;
+use crate::config::repository::sent;
 use crate::config::{About, Config, Identity, Live};
 use crate::gate::{Failure, RunReport, RunWatch, take_approval};
 use crate::store::{SessionQuery, Store, StoreError};
@@ -91,6 +92,7 @@ pub(super) fn take_prefixes(head: &mut Parts) {
         RunWatch::split_path(path).map(|(run, rest)| (run.into(), rest))
     });
     take_prefix(head, stated_roots::HEADER, stated_roots::split_path);
+    take_prefix(head, sent::HEADER, sent::split_path);
     take_prefix(head, RunReport::HEADER, |path| {
         RunReport::split_path(path).map(|(run, rest)| (run.into(), rest))
     });

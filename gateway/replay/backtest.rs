@@ -6,7 +6,7 @@ use super::recorded::RecordedCall;
 use super::sessions::{SessionFacts, SessionId, Sessions, session_of};
 use crate::audit::{Reader, Record};
 use crate::config::Config;
-use crate::engine::{Disk, Judgement, Verdict};
+use crate::engine::{Disk, Judgement, Verdict, config_in};
 use crate::json::{JsonBuf, Object, ToJson};
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -202,7 +202,7 @@ impl<'a> Backtest<'a> {
             self.disk = Disk::default();
         }
         let recorded = RecordedCall::new(record, self.home.as_deref());
-        let config = &*config.for_caller(&recorded.identity);
+        let config = &*config_in(config, &recorded.identity, &recorded.place);
         let logged = assessments(record, self.recorded_sources(record), &config.sources);
         let provenance =
             Provenance { is_outside, ledger: Some(&facts.ledger), earlier: &[], logged: logged.as_deref() };

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::Sample;
 use crate::audit::Origin;
+use crate::config::repository::RepositoryPolicy;
 use crate::config::{Config, exception_lines};
-use crate::engine::{Disk, Engine, Verdict, exceptions_needed, narrowest_exceptions};
+use crate::engine::{Disk, Engine, Verdict, config_in, exceptions_needed, narrowest_exceptions};
 use crate::policy::action::Part;
 use crate::policy::budget::Budget;
 use crate::policy::roots::Roots;
@@ -24,6 +25,9 @@ pub struct Trial {
     pub trail: Vec<Origin>,
     /// The narrowest exceptions that would let it through, as lines of TOML.
     pub exceptions: Vec<Vec<String>>,
+    /// The file of the repository whose rule stops it. The configuration cannot lift that.
+    #[serde(skip)]
+    pub repository_file: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -36,7 +40,8 @@ pub struct Tried {
 }
 
 pub fn try_call(config: &Config, sample: &Sample) -> Trial {
-    let (place, config) = (sample.place(), config.for_caller(&sample.identity));
+    let place = sample.place();
+    let config = config_in(config, &sample.identity, &place);
     let engine = sample.engine(&config, &place);
     let (verdict, roots, parts) = match engine.judge(sample.call(), &mut Disk::default(), &Budget::full()) {
         Ok(judgement) => (judgement.verdict(), judgement.roots().clone(), judgement.reading.parts),
@@ -52,7 +57,15 @@ pub fn try_call(config: &Config, sample: &Sample) -> Trial {
     let needed = |config: &Config| exceptions_needed(&sample.engine(config, &place), sample.call());
     let is_stopped = verdict.effect > Effect::Allow;
     let exceptions = if is_stopped { narrowest_exceptions(&config, needed) } else { Vec::new() };
+    let has_rule =
+        |own: &&RepositoryPolicy| own.policy.rules.iter().any(|rule| Some(&rule.id) == verdict.rule.as_ref());
     Trial {
+        repository_file: config
+            .repositories()
+            .iter()
+            .filter(|_| is_stopped)
+            .find(has_rule)
+            .map(|own| own.path.clone()),
         exceptions: exceptions.iter().map(|terms| exception_lines(terms, "a false alarm")).collect(),
         trail: sample.trail(&config, &verdict),
         effect: verdict.effect,

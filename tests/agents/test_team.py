@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness.gateway import KEYS, ROOT, Gateway
+from harness.gateway import KEYS, POLICY, ROOT, Gateway
 from harness.script import PATIENCE, Pause, Raw, Text, Think
 from harness.servers import free_port, nginx
 
@@ -51,3 +51,17 @@ def test_a_task_is_finished_although_a_replica_is_killed(real, gateway, provider
     assert len({event["writer"] for event in serving.events("request")}) == 2 and "intact" in serving.output(
         "audit", "verify"
     )
+
+
+@pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote"])
+@pytest.mark.parametrize("real", ["claude-code", "codex", "gemini-cli", "opencode", "crush", "dsh"], indirect=True)
+def test_the_denies_of_a_repository_hold(real, gateway, provider, is_remote):
+    gateway.env["PROVIDER_KEY"] = "held-key-1"
+    gateway.start(policy="", **({"settings": KEYS, "upstream": 'key_env = "PROVIDER_KEY"'} if is_remote else {}))
+    if is_remote:
+        gateway.env |= {"TOOLGATE_URL": f"http://127.0.0.1:{gateway.port}", "TOOLGATE_KEY": gateway.key("ann")}
+    (real.project / ".toolgate.toml").write_text(POLICY)
+    provider.says([real.shell("touch denied-1")], [real.shell("touch allowed-1")], [Text("All done.")])
+    gateway.output("run", "--", *real.command("make the files"), cwd=real.project)
+    assert (real.project / "allowed-1").exists() and not (real.project / "denied-1").exists()
+    assert ".toolgate.toml says" in provider.requests[-1].results[0]

@@ -36,7 +36,7 @@ STAND_INS = {
     ".toml": "",
 }
 
-# These need an agent, a server, a question or PostgreSQL, or do not end by themselves. Each has tests of its own.
+# These need an agent, a server, a question, a repository or PostgreSQL, or do not end by themselves. Each has tests of its own.
 NOT_RUN = [
     "approvals",
     "audit tail",
@@ -52,6 +52,7 @@ NOT_RUN = [
     "sessions resume",
     "sessions stop",
     "store copy",
+    "trust",
 ]
 
 

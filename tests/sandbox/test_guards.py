@@ -7,6 +7,7 @@ from subprocess import PIPE
 
 import pytest
 
+from harness.gateway import hook
 from harness.rules import rules
 from harness.script import PATIENCE
 from harness.workspace import git
@@ -105,3 +106,17 @@ def test_other_changes_from_outside_leave_the_run_alone(gateway):
     with open(gateway.folder / ".git/config", "a") as config:
         config.write("# in place\n")
     assert process.communicate("\n\n", PATIENCE)[0] == "seen" and process.returncode == 0
+
+
+def test_a_repositorys_policy_and_its_trusted_scripts_are_read_only(gateway):
+    git(gateway, "init")
+    tries = "for f in .toolgate.toml a.sh; do echo b >> $f || rm $f || mv new $f || continue; echo wrote $f; done"
+    attempt = lambda: gateway.inside("workspace-write", f"touch new; {tries}; cat notes").stdout  # noqa: E731
+    gateway.write("notes", "plain\n")
+    assert attempt() == "wrote a.sh\nplain\n" and not os.path.lexists(gateway.folder / ".toolgate.toml")
+    policy = gateway.write(".toolgate.toml", text := rules(deny=["Read(/notes)"]) + hook("sh a.sh"))
+    assert attempt() == "wrote a.sh\nplain\n"
+    gateway.write("a.sh", "import json")
+    gateway.output("trust", "--yes")
+    assert attempt() == "" and policy.read_text() == text
+    assert gateway.inside("workspace-write", "test -e json.py").returncode == 1

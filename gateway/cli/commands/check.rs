@@ -1,13 +1,16 @@
 //! `toolgate check`: the rules' verdict on calls, with no gateway and no hooks.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::cli::output::{json_line, print_warnings, trail_facts};
+use crate::cli::output::{
+    ensure_not_broken, json_line, print_repository_problems, print_warnings, trail_facts,
+};
 use crate::config::{Config, Location, home};
-use crate::engine::Disk;
+use crate::engine::{Disk, config_here, config_in};
 use crate::event::shown;
 use crate::policy::Effect;
 use crate::policy::budget::Budget;
@@ -16,6 +19,7 @@ use crate::replay::{Described, Sample, Trial, try_call};
 use crate::server::DataDir;
 
 const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_TOLD_PROBLEMS: usize = 100;
 const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
@@ -35,12 +39,17 @@ pub fn run(location: &Location, arguments: Arguments) -> Result<()> {
     if arguments.json {
         return check_lines(&config);
     }
+    let here = config_here(&config);
+    print_repository_problems(&here);
     let Some(sample) = arguments.sample.read(&config)? else {
+        ensure_not_broken(&here)?;
         ensure!(
             config.missing_scripts().is_empty(),
             "a hook's script is missing; put it back, or correct the hook's command"
         );
-        return Ok(writeln!(io::stdout(), "{}", config.summary())?);
+        let mut summaries =
+            [config.summary()].into_iter().chain(here.repositories().iter().map(|own| own.summary()));
+        return Ok(summaries.try_for_each(|line| writeln!(io::stdout(), "{line}"))?);
     };
     let lines = explain(try_call(&config, &sample), location);
     Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", shown(line)))?)
@@ -65,6 +74,12 @@ fn explain(verdict: Trial, location: &Location) -> Vec<String> {
 
 /// What is to be pasted comes last.
 fn way_out(verdict: &Trial, location: &Location) -> Vec<String> {
+    if let Some(file) = &verdict.repository_file {
+        return vec![
+            String::new(),
+            format!("The rule is the repository's own. If this is a false alarm, change {file}."),
+        ];
+    }
     let (rule, file) =
         (verdict.rule.as_ref().filter(|_| verdict.effect > Effect::Allow), location.path.display());
     let mut lines = Vec::new();
@@ -106,7 +121,7 @@ fn way_out(verdict: &Trial, location: &Location) -> Vec<String> {
 fn check_lines(config: &Config) -> Result<()> {
     let (mut stdin, mut stdout) =
         (BufReader::with_capacity(BATCH_BYTES, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
-    let (home, mut disk) = (home(), Disk::default());
+    let (home, mut disk, mut told) = (home(), Disk::default(), HashSet::new());
     for number in 1.. {
         // The caller may wait for the answers so far, and change files before its next line.
         if !stdin.buffer().contains(&b'\n') {
@@ -128,7 +143,12 @@ fn check_lines(config: &Config) -> Result<()> {
                     sample.cwd.as_deref(),
                     home.as_deref().filter(|_| sample.identity.is_local()),
                 );
-                let config = &config.for_caller(&sample.identity);
+                let config = &config_in(config, &sample.identity, &place);
+                for problem in config.repositories().iter().filter_map(|own| own.problem()) {
+                    if told.len() < MAX_TOLD_PROBLEMS && told.insert(problem.clone()) {
+                        eprintln!("toolgate: warning: {problem}");
+                    }
+                }
                 let verdict =
                     sample.engine(config, &place).verdict(sample.call(), &mut disk, &Budget::full());
                 let mut answer =

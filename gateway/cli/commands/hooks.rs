@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 
 use crate::audit::{Record, explanation, find_event};
 use crate::cli::client::Connector;
-use crate::cli::output::{json_line, print_warnings};
+use crate::cli::output::{json_line, print_repository_problems, print_warnings};
 use crate::config::Config;
-use crate::engine::Disk;
+use crate::engine::{Disk, config_in};
 use crate::event::{IdStart, Who, shown};
 use crate::hooks::{Dialect, EventKind, HookEvent, MergedReply, RequestInfo, Run, Runner, Schedule, ToolUse};
 use crate::policy::Effect;
@@ -54,7 +54,9 @@ pub async fn run(connector: &Connector, Command::Test(arguments): Command) -> Re
         Some(reference) => recorded_call(connector, &reference).await?,
         None => sample.read(&config)?.map_or_else(|| Sample::here(SAMPLE_COMMAND), Ok)?,
     };
-    let (place, config) = (sample.place(), config.for_caller(&sample.identity));
+    let place = sample.place();
+    let config = config_in(&config, &sample.identity, &place);
+    print_repository_problems(&config);
     let engine = sample.engine(&config, &place);
     let judgement = engine
         .judge(sample.call(), &mut Disk::default(), &Budget::full())

@@ -24,6 +24,7 @@ mod serve;
 mod sessions;
 mod store;
 mod tools;
+mod trust;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -76,6 +77,8 @@ enum Command {
     /// Test rules by their examples, or print a schema
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Review the hooks, allows and exceptions of a repository's .toolgate.toml, and let them count
+    Trust(trust::Arguments),
     /// Try the hooks on a call
     #[command(subcommand)]
     Hooks(hooks::Command),
@@ -152,6 +155,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Check(arguments) => check::run(&with_local_policy(connector()?).location, arguments)?,
         Command::Init => init::run(&connector()?.location)?,
         Command::Policy(command) => return policy::run(&with_local_policy(connector()?).location, command),
+        Command::Trust(arguments) => trust::run(&connector()?, arguments)?,
         Command::Hooks(command) => hooks::run(&with_local_policy(connector()?), command).await?,
         Command::Console(arguments) => console::run(&connector()?.admin().await?, arguments).await?,
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,

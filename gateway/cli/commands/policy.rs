@@ -1,5 +1,6 @@
 //! `toolgate policy`: testing rules by their examples, and the schemas of the files.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -8,8 +9,10 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::agents::read_call;
-use crate::cli::output::print_warnings;
+use crate::cli::output::{ensure_not_broken, print_repository_problems, print_warnings};
 use crate::config::{Config, Location, is_pack, schemas};
+use crate::engine::config_here;
+use crate::event::shown;
 use crate::policy::budget::Budget;
 use crate::policy::path::Place;
 use crate::policy::provenance::assess;
@@ -24,7 +27,7 @@ const EXAMPLE_FOLDER: &str = "/home/dev/project";
 pub enum Command {
     /// Hold each rule against its examples. Exits with 1 if one fails
     Test {
-        /// Policy files or packs [default: those of the configuration]
+        /// Policy files or packs [default: those of the configuration, and this repository's]
         policies: Vec<String>,
     },
     /// Print a JSON Schema, for an editor
@@ -67,13 +70,21 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
     let config = Config::load_with(location, &listed(policies)?, true)?;
     print_warnings(&config, true);
     let (mut out, mut count, mut failures, mut untested) = (io::stdout().lock(), 0, 0, 0);
-    for (rule, writing) in
-        config.scoping.layers.iter().flat_map(|layer| layer.policy.rules.iter().zip(&layer.sources.of_rules))
-    {
+    let here = if policies.is_empty() { config_here(&config) } else { Cow::Borrowed(&config) };
+    print_repository_problems(&here);
+    ensure_not_broken(&here)?;
+    let listed =
+        config.scoping.layers.iter().flat_map(|layer| layer.policy.rules.iter().zip(&layer.sources.of_rules));
+    // A repository's paths start at its root, so its examples are made there.
+    let of_repositories = here
+        .repositories()
+        .iter()
+        .flat_map(|own| own.written_rules().map(|rule| (rule, own.root.start.as_str())));
+    for ((rule, writing), folder) in listed.map(|rule| (rule, EXAMPLE_FOLDER)).chain(of_repositories) {
         count += writing.examples.len();
         untested += usize::from(writing.examples.is_empty());
         for example in &writing.examples {
-            let (message, label) = match try_example(&config, rule, &example.call) {
+            let (message, label) = match try_example(&config, rule, &example.call, folder) {
                 Ok((matches, _)) if matches == example.must_match => continue,
                 Ok((true, why)) => (format!("the rule {} matches an example that it must not", rule.id), why),
                 Ok((false, why)) => {
@@ -82,7 +93,8 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
                 Err(error) => ("the example is no call".to_owned(), format!("{error:#}")),
             };
             failures += 1;
-            writeln!(out, "FAIL: {}\n", writing.complain(example, &message, &label))?;
+            let complaint = writing.complain(example, &message, &label).to_string();
+            writeln!(out, "FAIL: {}\n", complaint.lines().map(shown).collect::<Vec<_>>().join("\n"))?;
         }
     }
     writeln!(
@@ -94,12 +106,12 @@ fn test(location: &Location, policies: &[String]) -> Result<ExitCode> {
 }
 
 /// Whether the rule alone gives the call its effect, and what there is to say of that.
-fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value) -> Result<(bool, String)> {
+fn try_example(config: &Config, rule: &Arc<Rule>, call: &Value, folder: &str) -> Result<(bool, String)> {
     let mut sample = call
         .as_str()
         .map_or_else(|| Sample::from_json(&call.to_string()), |text| Ok(Sample::from_text(text)))?;
     sample.recall(None, rule.after_outside.then_some(""));
-    let place = Place::new(None, Some(sample.cwd.as_deref().unwrap_or(EXAMPLE_FOLDER)), None);
+    let place = Place::new(None, Some(sample.cwd.as_deref().unwrap_or(folder)), None);
     let (engine, budget) = (sample.engine(config, &place), Budget::full());
     let otherwise = if rule.effect == Effect::Allow { Effect::Deny } else { Effect::Allow };
     let policy = Policy::new(

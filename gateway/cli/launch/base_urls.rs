@@ -11,6 +11,7 @@ use crate::agents::launch::{Endpoint, Launch};
 use crate::agents::stated_roots;
 use crate::cli::client::Destination;
 use crate::config::is_loopback;
+use crate::config::repository::sent;
 use crate::event::shown;
 use crate::gate::{RunReport, RunWatch};
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
@@ -172,6 +173,7 @@ impl ConfiguredUrl {
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
             let path = RunWatch::split_path(path).map_or(path, |(_, rest)| rest);
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
+            let path = sent::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunReport::split_path(path).map_or(path, |(_, rest)| rest);
             Some(
                 path.trim_start_matches(QUESTIONS_PREFIX)

@@ -17,6 +17,7 @@ use crate::agents::launch::{BuiltInProviders, Launch, Overlay};
 use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::config::Location;
+use crate::config::repository::sent;
 use crate::event::{Id, shown};
 use crate::gate::{RunReport, RunWatch};
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
@@ -37,13 +38,15 @@ pub struct Plan {
 type Edit = (Vec<String>, Value);
 
 impl Plan {
-    /// `unattended` is the id of a run in which nobody is asked. `roots` is for a gateway that cannot look them up.
+    /// `unattended` is the id of a run in which nobody is asked. `roots` and a repository's `rules` are for a gateway
+    /// that cannot look them up.
     pub fn new(
         profile: &Profile,
         arguments: Vec<OsString>,
         (gateway, location): (&Destination, &Location),
         unattended: Option<Id>,
         roots: &[String],
+        rules: Option<&str>,
     ) -> Result<Self> {
         let launch = &profile.launch;
         let settings = Settings::read(launch, &arguments)?;
@@ -51,6 +54,13 @@ impl Plan {
         let bases = find_base_urls(launch, &settings);
         let (mut headers, roots) = (headers(launch, gateway, unattended), stated_roots::encode(roots));
         headers.extend(roots.clone().map(|roots| (stated_roots::HEADER, roots)));
+        headers.extend(rules.map(|rules| (sent::HEADER, rules.to_owned())));
+        let stated: String = roots
+            .as_deref()
+            .map(stated_roots::as_prefix)
+            .into_iter()
+            .chain(rules.map(sent::as_prefix))
+            .collect();
         let mut plan = Self {
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
             unset: vec![TOKEN_VARIABLE.to_owned()],
@@ -76,14 +86,13 @@ impl Plan {
             let prefix = prefix.or(questions_prefix);
             let path = base.path_on_gateway(gateway)?;
             let takes_headers = endpoint.headers.is_some() || launch.header_variable.is_some();
-            let roots = roots.as_deref().filter(|_| !takes_headers).map(stated_roots::as_prefix);
+            let stated = if takes_headers { "" } else { &stated };
             let watch =
                 gateway.watch.filter(|_| !takes_headers).map(|run| format!("{}{}", RunWatch::PREFIX, run.0));
             let url = format!(
-                "{}{}{}{}/{path}",
+                "{}{}{stated}{}/{path}",
                 gateway.url,
                 watch.unwrap_or_default(),
-                roots.unwrap_or_default(),
                 prefix.unwrap_or_default()
             );
             ensure_overridable(launch, base, gateway, &path)?;

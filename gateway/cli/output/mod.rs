@@ -14,4 +14,4 @@ pub use progress::Progress;
 pub use question::{describe_question, trail_facts};
 pub use table::write_table;
 pub use time::local_time;
-pub use warnings::{not_in_force, print_warnings};
+pub use warnings::{ensure_not_broken, not_in_force, print_repository_problems, print_warnings};

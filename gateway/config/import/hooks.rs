@@ -179,6 +179,7 @@ impl Loader<'_> {
         let hook = Hook {
             layer: 0,
             confinement: None,
+            pins: None,
             event,
             tool_event,
             loop_limit,

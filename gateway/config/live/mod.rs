@@ -14,4 +14,3 @@ mod tests;
 mod watch;
 
 pub use reload::{Live, Reload};
-pub use stamps::{FileStamp, file_stamp};

@@ -3,8 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// It changes whenever the file does.
-pub type FileStamp = Option<[i64; 4]>;
+use crate::config::file_stamp::{FileStamp, file_stamp};
 
 /// Of all the files that one attempt to load has read, or has looked for.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -63,11 +62,6 @@ impl Writer {
         self.descriptor.read_link().is_ok_and(|target| target == self.real_path)
             && self.descriptor.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
     }
-}
-
-pub fn file_stamp(path: &Path) -> FileStamp {
-    let file = path.metadata().ok()?;
-    Some([file.ino().cast_signed(), file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
 }
 
 fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {

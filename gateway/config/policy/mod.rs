@@ -6,13 +6,14 @@ mod files;
 mod layers;
 mod load;
 mod packs;
-mod toml_exception;
-mod toml_file;
-mod toml_hook;
+pub(super) mod toml_exception;
+pub(super) mod toml_file;
+pub(super) mod toml_hook;
 mod toml_tools;
 mod warnings;
 
 pub use exceptions::AlwaysAllow;
 pub use layers::REDACTION;
 pub use load::{Policies, Scoping, load};
-pub use packs::is_pack;
+pub use packs::{is_built_in_id, is_pack};
+pub use warnings::Sources;

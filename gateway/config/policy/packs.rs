@@ -1,12 +1,14 @@
 //! The policies that are built into the program.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use crate::config::declarations::ListedFile;
 use crate::config::schema::{Listed, Listing};
 use crate::config::source::{Invalid, Source, suggest_or_list};
-use crate::policy::ecosystems::ECOSYSTEMS;
+use crate::policy::ecosystems::{ECOSYSTEMS, Ecosystem};
 use crate::policy::secrets::pack_rules;
 
 pub const BASELINE: &str = "builtin:baseline";
@@ -25,6 +27,17 @@ const PACKS: [(&str, &str); 6] = [
 /// Whether an entry of `policies` names a pack, and no file.
 pub fn is_pack(name: &str) -> bool {
     name.trim().to_lowercase().starts_with("builtin:")
+}
+
+/// Whether a pack has a rule with this id, listed or not.
+pub fn is_built_in_id(id: &str) -> bool {
+    static IDS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let texts = PACKS.map(|(_, text)| text.to_owned()).into_iter();
+        let texts = texts.chain(ECOSYSTEMS.iter().map(Ecosystem::rules)).chain([pack_rules()]);
+        let id_in = |line: &str| Some(line.strip_prefix("id = \"")?.strip_suffix('"')?.to_owned());
+        texts.flat_map(|text| text.lines().filter_map(id_in).collect::<Vec<_>>()).collect()
+    });
+    IDS.contains(id)
 }
 
 /// The pack that `config` lists at `span`. It has its examples only if it `is_tested`.

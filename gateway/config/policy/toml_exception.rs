@@ -52,6 +52,7 @@ pub fn read(
         terms,
         patterns,
         lifts: Lifts::AskOnly,
+        repository: None,
         expires: entry.expires.as_ref().map(|end| end.get_ref().0),
         reason: entry.reason.clone().filter(|reason| !reason.trim().is_empty()),
         source: source.place(entry.rule.span().start),

@@ -135,7 +135,7 @@ fn regex(text: &Spanned<String>, source: &Source) -> Result<Regex, Invalid> {
     }
 }
 
-fn rule(
+pub fn rule(
     entry: RuleEntry,
     source: &Arc<Source>,
     own: &OwnFiles,
@@ -167,7 +167,7 @@ fn rule(
         exceptions: parse(&entry.except)?.0,
         condition: match entry.when {
             Some(when) if is_deferred => Some(Condition::deferred(when.get_ref())),
-            when => when.map(|when| condition(&when, source)).transpose()?,
+            when => when.map(|when| condition(&when, source, Condition::new)).transpose()?,
         },
         after_outside: entry.after_outside,
         with_secret: entry.with_secret,
@@ -175,6 +175,7 @@ fn rule(
         remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
         needs_outside_answer: entry.answer == Some(AnswerPlace::Outside),
+        repository: None,
         observed: false,
     };
     let Examples { matching, not_match } = entry.examples;
@@ -200,8 +201,12 @@ fn expand(pattern: &str, own: &OwnFiles) -> Vec<String> {
     paths.iter().map(|path| pattern.replace(name, &as_glob(path))).collect()
 }
 
-fn condition(when: &Spanned<String>, source: &Source) -> Result<Condition, Invalid> {
-    Condition::new(when.get_ref()).map_err(|InvalidCondition { message, remedy, span }| {
+pub fn condition(
+    when: &Spanned<String>,
+    source: &Source,
+    compile: fn(&str) -> Result<Condition, InvalidCondition>,
+) -> Result<Condition, Invalid> {
+    compile(when.get_ref()).map_err(|InvalidCondition { message, remedy, span }| {
         // With escapes in it, the text has no exact place in the file.
         let start = source
             .text

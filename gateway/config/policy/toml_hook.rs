@@ -57,6 +57,7 @@ pub fn read(entry: Spanned<HookEntry>, listed: &ListedFile) -> Result<Hook, Inva
         only_if: None,
         handler,
         origin: Origin { file: path.to_owned(), folder, follows_agent: false, is_native: false },
+        pins: None,
         env: Vec::new(),
         timeout: entry.timeout.map_or(dialect.default_timeout(entry.event), |time| time.0),
         on_error: entry.on_error.or(listing.on_error).unwrap_or_default(),

@@ -30,6 +30,12 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// For one file that is a layer by itself.
+    pub(in crate::config) fn of_file(of_rules: Vec<RuleSource>, mut of_readers: Vec<FileWarning>) -> Self {
+        of_readers.truncate(MAX_PATTERN_WARNINGS);
+        Self { of_rules, of_readers, own_files: Vec::new(), sets_default: false }
+    }
+
     /// Ready to print. To look for shadowed patterns is to judge a call for every pattern.
     pub fn warnings(
         &self,

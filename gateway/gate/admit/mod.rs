@@ -6,6 +6,7 @@ mod credentials;
 mod queue;
 mod quotas;
 mod rates;
+mod repository;
 mod upstreams;
 
 use std::sync::Arc;
@@ -70,6 +71,7 @@ impl Admission<'_> {
         if let Some(chain) = &outline.chain {
             resume(store, &mut plan, chain).await?;
         }
+        repository::add_policies(&mut plan).await?;
         let tools = ToolLists::read(&plan, &body, request).await?;
         (plan.declared, plan.withholds_tools) =
             (tools.declared(), tools.has_withheld() && !plan.is_observing());

@@ -9,7 +9,7 @@ use std::mem::take;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 
-use super::functions::{COMPUTED_MATCHES, EXPAND, LOOP, READ};
+use super::functions::{Author, COMPUTED_MATCHES, EXPAND, LOOP, READ, UNTRUSTED_MATCHES};
 use super::types::VARIABLES;
 
 /// A subexpression is known by this mark and its position. No name in CEL starts with it.
@@ -41,15 +41,15 @@ struct Dependence {
     nodes: usize,
 }
 
-#[derive(Default)]
 struct Compiler {
+    author: Author,
     subexpressions: Vec<Subexpression>,
     locals: Vec<String>,
 }
 
 /// The last of the subexpressions is the whole.
-pub(super) fn compile(mut expression: IdedExpr) -> Vec<Subexpression> {
-    let mut compiler = Compiler::default();
+pub(super) fn compile(mut expression: IdedExpr, author: Author) -> Vec<Subexpression> {
+    let mut compiler = Compiler { author, subexpressions: Vec::new(), locals: Vec::new() };
     let Dependence { lifetime, nodes, .. } = compiler.value(&mut expression);
     compiler.subexpressions.push(Subexpression { expression, lifetime, nodes });
     compiler.subexpressions
@@ -127,6 +127,9 @@ impl Compiler {
         let is_literal = own.args.last().is_some_and(|last| matches!(last.expr, Expr::Literal(_)));
         let whole = self.children(own.target.as_deref_mut().into_iter().chain(&mut own.args).collect());
         match (own.func_name.as_str(), own.target.as_deref_mut()) {
+            ("matches", _) if self.author == Author::Untrusted => {
+                UNTRUSTED_MATCHES.clone_into(&mut own.func_name)
+            }
             ("matches", _) if !is_literal => COMPUTED_MATCHES.clone_into(&mut own.func_name),
             ("split" | "replace" | "join", Some(target)) => {
                 *target = call(EXPAND, [take(target)].into_iter().chain(own.args.iter().cloned()).collect());

@@ -19,6 +19,8 @@ pub(super) const LOOP: &str = "@loop";
 pub(super) const EXPAND: &str = "@expand";
 /// `matches` with an expression that is no literal, and so may be the model's.
 pub(super) const COMPUTED_MATCHES: &str = "@matches";
+/// `matches` in a condition whose author is not trusted.
+pub(super) const UNTRUSTED_MATCHES: &str = "@untrusted_matches";
 /// The work of evaluating one node of a condition.
 pub(super) const NODE_WORK: usize = 2 * STEP;
 /// The memory of a value without its text.
@@ -28,6 +30,21 @@ const MAX_CACHED_EXPRESSIONS: usize = 256;
 /// Compiling costs by the size of the result, so these limits are tried in turn.
 const EXPRESSION_BYTES: [usize; 3] = [16 << 10, 512 << 10, 10 << 20];
 
+/// At worst each byte of a text visits every state of an expression, and a state takes about this much.
+const STATE_BYTES: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Author {
+    Trusted,
+    Untrusted,
+}
+
+impl Author {
+    pub fn max_expression_bytes(self) -> usize {
+        EXPRESSION_BYTES[if self == Self::Trusted { 2 } else { 1 }]
+    }
+}
+
 pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings).expect("the extension is added once");
@@ -35,12 +52,13 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 });
 
 pub(super) static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
-    let functions: [(&str, Function); 5] = [
+    let functions: [(&str, Function); 6] = [
         (READ, Box::new(read)),
         (LOOP, Box::new(start_loop)),
         (EXPAND, Box::new(expand)),
         ("matches", Box::new(matches)),
         (COMPUTED_MATCHES, Box::new(matches)),
+        (UNTRUSTED_MATCHES, Box::new(matches)),
     ];
     let mut context = Context::with_env(Arc::clone(&ENV));
     for (name, function) in functions {
@@ -149,16 +167,20 @@ fn matches<'a, 'v>(call: &mut FunctionContext<'a, 'v>) -> Returned<'a, 'v> {
     let [Some(text), Some(expression)] = texts[..] else {
         return Err(ExecutionError::function_error("matches", "it takes two texts"));
     };
-    let is_due = call.name == COMPUTED_MATCHES && !PAID.with_borrow(|paid| paid.contains(expression));
+    let author = if call.name == UNTRUSTED_MATCHES { Author::Untrusted } else { Author::Trusted };
+    let is_due = call.name != "matches" && !PAID.with_borrow(|paid| paid.contains(expression));
     let pay = |work: usize| if is_due { spend(work).map_err(stopped) } else { Ok(()) };
     pay(4 * STEP * expression.len())?;
     // Outside ASCII, a word boundary takes the library's slow engine.
     let is_slow = expression.contains(r"\b") && !text.is_ascii();
     spend(text.len() * if is_slow { 24 } else { 2 }).map_err(stopped)?;
     let holds = EXPRESSIONS.with_borrow_mut(|cache| {
-        for limit in EXPRESSION_BYTES {
+        for limit in EXPRESSION_BYTES.into_iter().filter(|limit| *limit <= author.max_expression_bytes()) {
             // The charges are the same whether or not the cache has it.
             pay(8 * limit)?;
+            if author == Author::Untrusted {
+                spend(text.len() * (limit / STATE_BYTES)).map_err(stopped)?;
+            }
             match cache.get(expression) {
                 Some((known, needed)) if *needed == limit => return Ok(known.is_match(text)),
                 Some(_) => continue,

@@ -9,7 +9,7 @@ mod types;
 use std::sync::OnceLock;
 
 use compile::Subexpression;
-use functions::ENV;
+use functions::{Author, ENV};
 
 pub use facts::{Facts, Requester};
 pub use types::{InvalidCondition, Remedy};
@@ -32,7 +32,12 @@ struct Compiled {
 
 impl Condition {
     pub fn new(text: &str) -> Result<Self, InvalidCondition> {
-        Ok(Self { text: text.to_owned(), compiled: Some(Compiled::new(text)?).into() })
+        Ok(Self { text: text.to_owned(), compiled: Some(Compiled::new(text, Author::Trusted)?).into() })
+    }
+
+    /// Its regular expressions have to be small, and are charged as if they were as slow as their size allows.
+    pub fn untrusted(text: &str) -> Result<Self, InvalidCondition> {
+        Ok(Self { text: text.to_owned(), compiled: Some(Compiled::new(text, Author::Untrusted)?).into() })
     }
 
     /// For a built-in rule, which most gateways never meet. It is compiled when a call first does.
@@ -45,12 +50,12 @@ impl Condition {
     }
 
     fn compiled(&self) -> Option<&Compiled> {
-        self.compiled.get_or_init(|| Compiled::new(&self.text).ok()).as_ref()
+        self.compiled.get_or_init(|| Compiled::new(&self.text, Author::Trusted).ok()).as_ref()
     }
 }
 
 impl Compiled {
-    fn new(text: &str) -> Result<Self, InvalidCondition> {
+    fn new(text: &str, author: Author) -> Result<Self, InvalidCondition> {
         if text.len() > MAX_BYTES {
             let message = "the condition is past the limit of 8 KiB".to_owned();
             return Err(InvalidCondition { message, remedy: Remedy::Text("split the rule"), span: None });
@@ -74,7 +79,7 @@ impl Compiled {
                 span: offset.map(|offset| offset..offset + 1),
             }
         })?;
-        let reads_input = types::check(&program, text)?.contains("input");
-        Ok(Self { subexpressions: compile::compile(program.expression().clone()), reads_input })
+        let reads_input = types::check(&program, text, author.max_expression_bytes())?.contains("input");
+        Ok(Self { subexpressions: compile::compile(program.expression().clone(), author), reads_input })
     }
 }

@@ -144,8 +144,13 @@ const FUNCTIONS: [(&str, Type, Type); 21] = [
 type Checked = Result<Type, InvalidCondition>;
 
 /// Returns the variables that the program reads, and the fields of `action`.
-pub(super) fn check(program: &Program, text: &str) -> Result<BTreeSet<&'static str>, InvalidCondition> {
-    let mut checker = Checker { program, text, locals: Vec::new(), reads: BTreeSet::new() };
+pub(super) fn check(
+    program: &Program,
+    text: &str,
+    max_expression_bytes: usize,
+) -> Result<BTreeSet<&'static str>, InvalidCondition> {
+    let mut checker =
+        Checker { program, text, max_expression_bytes, locals: Vec::new(), reads: BTreeSet::new() };
     checker.expect(program.expression(), Type::Truth)?;
     Ok(checker.reads)
 }
@@ -153,6 +158,7 @@ pub(super) fn check(program: &Program, text: &str) -> Result<BTreeSet<&'static s
 struct Checker<'a> {
     program: &'a Program,
     text: &'a str,
+    max_expression_bytes: usize,
     locals: Vec<(&'a str, Type)>,
     reads: BTreeSet<&'static str>,
 }
@@ -326,11 +332,15 @@ impl<'a> Checker<'a> {
             let is_text = *result == Type::Truth;
             self.expect(argument, if position == 0 || is_text { *target } else { Type::Any })?;
         }
-        match arguments
-            .get(1)
-            .filter(|_| name == "matches")
-            .and_then(|own| Some((own, regex::Regex::new(literal(own)?).err()?)))
-        {
+        match arguments.get(1).filter(|_| name == "matches").and_then(|own| {
+            Some((
+                own,
+                regex::RegexBuilder::new(literal(own)?)
+                    .size_limit(self.max_expression_bytes)
+                    .build()
+                    .err()?,
+            ))
+        }) {
             Some((argument, error)) => {
                 let cause = error
                     .to_string()

@@ -21,6 +21,8 @@ pub struct Exception {
     /// Those of the terms, parsed.
     pub patterns: Vec<Pattern>,
     pub lifts: Lifts,
+    /// For a repository's, the folder that an action has to stay in, whatever its terms say.
+    pub repository: Option<String>,
     pub expires: Option<SystemTime>,
     pub reason: Option<String>,
     /// Its file and line.
@@ -34,6 +36,8 @@ pub enum Lifts {
     AnyEffect { layers: usize },
     /// An ask of the layer for everyone, unless its rule has approvers or demands an answer from outside.
     AskOnly,
+    /// The same, and such an ask of a repository's own layer.
+    AskOfRepository { layer: usize },
 }
 
 /// What the log says of an exception that has lifted a rule.
@@ -54,6 +58,9 @@ impl Lifts {
         match self {
             Self::AnyEffect { layers } => layer < layers,
             Self::AskOnly => layer == 0 && effect == Effect::Ask && rule.is_none_or(Rule::is_left_to_asker),
+            Self::AskOfRepository { layer: own } => {
+                Self::AskOnly.reaches(if layer == own { 0 } else { layer }, effect, rule)
+            }
         }
     }
 }
@@ -63,7 +70,16 @@ impl Exception {
     pub fn plain(terms: Terms, lifts: Lifts) -> Option<Self> {
         let patterns = terms.patterns.iter().map(|text| Pattern::parse(text, &Anchor::Project).ok());
         let (id, patterns) = (terms.id(), patterns.collect::<Option<_>>()?);
-        Some(Self { id, terms, patterns, lifts, expires: None, reason: None, source: String::new() })
+        Some(Self {
+            id,
+            terms,
+            patterns,
+            lifts,
+            repository: None,
+            expires: None,
+            reason: None,
+            source: String::new(),
+        })
     }
 
     pub fn has_expired(&self) -> bool {
@@ -96,7 +112,8 @@ impl Exception {
         Ok(is_told
             && (!has_calls || self.matches(subject, budget)?)
             && (destinations.is_empty() || goes_only_to(destinations, subject.action))
-            && (self.terms.projects.is_empty() || projects.hold(&self.terms.projects, subject.action)?))
+            && (self.terms.projects.is_empty() || projects.hold(&self.terms.projects, subject.action)?)
+            && projects.confine(self.repository.as_ref(), subject.action)?)
     }
 
     fn matches(&self, subject: &Subject<'_>, budget: &Budget) -> Result<bool, OverBudget> {

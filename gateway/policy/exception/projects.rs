@@ -1,6 +1,7 @@
 //! Whether an action stays inside some folders.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use crate::policy::action::{Action, Command, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP};
@@ -51,6 +52,24 @@ impl<'a> Projects<'a> {
                 folder.map_or(Ok(false), |folder| is_inside(&self.place.file(folder)))
             }
         }
+    }
+
+    /// As `hold`, for a repository if there is one. A command also has to keep there the files that its code touches.
+    pub fn confine(&self, repository: Option<&String>, action: &Action) -> Result<bool, OverBudget> {
+        let Some(folder) = repository.map(std::slice::from_ref) else { return Ok(true) };
+        self.budget.spend(4 * self.part.actions.len())?;
+        let is_of_command = |other: &&Action| match (&action.target, &other.origin, other.file()) {
+            (Target::Execute(command), Some(origin), Some(file)) => {
+                other.inferred && Arc::ptr_eq(command, origin) && file.text() != "/dev/null"
+            }
+            _ => false,
+        };
+        for own in std::iter::once(action).chain(self.part.actions.iter().filter(is_of_command)) {
+            if !self.hold(folder, own)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Any word may be a path, whatever the program, so each is read as one, from each folder that it may run in.

@@ -36,6 +36,11 @@ impl<'a> Search<'a> {
         Self { exceptions, projects, budget, used: Vec::new() }
     }
 
+    /// Whether the action is outside the repository whose allow the rule is.
+    pub fn is_beyond(&self, rule: &Rule, subject: &Subject<'_>) -> Result<bool, OverBudget> {
+        Ok(!self.projects.confine(rule.repository.as_ref(), subject.action)?)
+    }
+
     /// `rule` is `None` for the layer's default.
     pub fn lifts(
         &mut self,

@@ -242,6 +242,15 @@ impl Pattern {
         matches!(self.kind, Kind::Tool(_) | Kind::Field(_)) || self.filter.is_some()
     }
 
+    /// Makes a path that starts at the project start at `anchor`.
+    pub fn start_at(&mut self, anchor: &Anchor) {
+        if let Kind::Read(Some(file)) | Kind::Write(Some(file)) | Kind::Delete(file) = &mut self.kind
+            && file.anchor == Anchor::Project
+        {
+            file.anchor = anchor.clone();
+        }
+    }
+
     /// With this, its text parses to the same pattern.
     pub fn slash(&self) -> Anchor {
         self.file().map_or(Anchor::Project, |file| file.anchor.clone())

@@ -12,7 +12,7 @@ use crate::policy::budget::{Budget, OverBudget, STEP};
 pub const DIGEST_LENGTH: usize = 32;
 
 /// Its methods take a server's tool by a name that starts with `mcp_`.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ToolLimits {
     /// `None` allows every server.
     pub allowed_servers: Option<Vec<String>>,

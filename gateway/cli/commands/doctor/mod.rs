@@ -3,6 +3,7 @@
 mod agents;
 mod checks;
 mod report;
+mod repository;
 mod slack;
 
 use std::collections::BTreeSet;
@@ -20,6 +21,7 @@ use crate::upstream::Client;
 use agents::check_agents;
 use checks::{check_hook, check_ports, check_sandbox, check_store, check_upstream};
 use report::{Finding, Report};
+use repository::check_repository;
 use slack::check_slack;
 
 pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
@@ -39,6 +41,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
     for warning in config.warnings(true) {
         report.add("policy", Ok(Finding::Warning(warning.trim_start_matches("warning: ").to_owned())));
     }
+    check_repository(&config, !config.auth.is_on(), &mut report).await;
     report.add("store", check_store(&config).await);
     report.add("sandbox", Ok(check_sandbox(&config).await));
     let mut gateway = config.fixed.listen;
@@ -104,6 +107,7 @@ async fn check_remote(connector: &Connector, config: &Config, report: &mut Repor
     };
     report.add("identity", Ok(Finding::Fine(format!("it knows you as {}", shown(principal)))));
     report.add("policy", check_remote_policy(&gateway.about));
+    check_repository(config, false, report).await;
     check_agents(config, &gateway, &mut BTreeSet::new())
         .into_iter()
         .for_each(|(subject, finding)| report.add(&subject, finding));

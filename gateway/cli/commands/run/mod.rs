@@ -5,6 +5,7 @@ mod notify;
 mod ports;
 mod process;
 mod questions;
+mod repository;
 mod requests;
 mod resume;
 
@@ -24,7 +25,7 @@ use crate::cli::client::{Connector, Destination, KEY_VARIABLE, LocalGateway};
 use crate::cli::launch::{Billing, Plan};
 use crate::cli::output::not_in_force;
 use crate::config::{Config, Identity};
-use crate::engine::repository_roots;
+use crate::engine::{config_here, repository_roots};
 use crate::event::{Id, shown};
 use crate::gate::{RunSummary, RunWatch};
 use crate::policy::budget::Budget;
@@ -59,7 +60,7 @@ pub async fn run(
     connector: &Connector,
     Arguments { no_ask, sandbox: mode, ports: port_flags, mut command }: Arguments,
 ) -> Result<ExitCode> {
-    let config = Config::load(&connector.location)?;
+    let config = config_here(&Config::load(&connector.location)?).into_owned();
     let program = command.remove(0);
     let profile =
         config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
@@ -78,6 +79,8 @@ pub async fn run(
     // A gateway looks at its disk only for the principal `local`.
     let is_local = local.is_some() && !config.auth.is_on();
     let roots = if is_confined || !is_local { own_roots() } else { Vec::new() };
+    let rules = repository::rules_to_send(&config, &destination, is_local)?;
+    let stated = repository::with_policy_roots(if is_local { Vec::new() } else { roots.clone() }, &config);
     let denies = match is_confined {
         true if is_local => config.file_denies(&Identity::local()),
         true => confine::denies_of(connector, &destination).await?,
@@ -89,7 +92,8 @@ pub async fn run(
         command,
         (&destination, &connector.location),
         unattended,
-        if is_local { &[] } else { &roots },
+        &stated,
+        rules.as_deref(),
     )?;
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
