@@ -76,7 +76,7 @@ impl PipelinePattern {
     }
 
     pub fn matches(&self, subject: &Subject<'_>, reading: Reading) -> bool {
-        if reading == Reading::Any { self.ends_at(subject) } else { self.is_whole_pipeline(subject, reading) }
+        (reading == Reading::Any && self.ends_at(subject)) || self.is_whole_pipeline(subject)
     }
 
     /// It goes by the last command, which may be unreadable, so that the rule decides in that one's place.
@@ -99,7 +99,8 @@ impl PipelinePattern {
     }
 
     /// Each command is covered only at its own place, in a pipeline that has these stages and no others.
-    fn is_whole_pipeline(&self, subject: &Subject<'_>, reading: Reading) -> bool {
+    fn is_whole_pipeline(&self, subject: &Subject<'_>) -> bool {
+        let reading = Reading::AsWritten;
         let (Some((stages, own)), Some(command)) = (&subject.action.stage, subject.command()) else {
             return false;
         };
