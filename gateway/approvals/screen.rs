@@ -42,9 +42,9 @@ pub struct Drawn {
 }
 
 impl Screen<'_> {
-    /// `None` if even the shortest form would not fit.
+    /// `None` if even the shortest form would not fit, or if masking would hide more than a word.
     pub fn draw(&self, question: &Question) -> Option<Drawn> {
-        let previews: Vec<_> = question.exhibits.iter().map(|own| self.masked(own)).collect();
+        let previews: Vec<_> = question.exhibits.iter().map(|own| self.masked(own)).collect::<Option<_>>()?;
         let forms = [true, false].into_iter().flat_map(|quotes| WINDOWS.map(|window| (quotes, window)));
         let (mut lines, is_whole) = forms
             .map(|(quotes, window)| self.lines(question, &previews, quotes, window))
@@ -134,11 +134,17 @@ impl Screen<'_> {
         shortened(&shown(self.stamp.mask(text).as_deref().unwrap_or(text)), max_chars)
     }
 
-    fn masked(&self, preview: &CallPreview) -> CallPreview {
-        match self.stamp.mask(&preview.text) {
-            Some(text) => CallPreview { text, marks: Vec::new(), ..preview.clone() },
-            None => preview.clone(),
-        }
+    /// What looks like a secret may be a command, as between the first and the last line of a private key.
+    fn masked(&self, preview: &CallPreview) -> Option<CallPreview> {
+        let Some(text) = self.stamp.mask(&preview.text) else { return Some(preview.clone()) };
+        let syntax = |text: &str| {
+            text.matches(|letter: char| letter.is_whitespace() || "$`;&|<>(){}".contains(letter)).count()
+        };
+        (syntax(&text) >= syntax(&preview.text)).then(|| CallPreview {
+            text,
+            marks: Vec::new(),
+            ..preview.clone()
+        })
     }
 }
 

@@ -52,7 +52,8 @@ async fn serve(
         }
     };
     let caller = admit::identify(&gate.info, &inbound, &request);
-    let mut questions = None;
+    // A large body holds its share of the memory for requests, so it stays when an edited one takes its place.
+    let (mut questions, _sent) = (None, (body.len() > LARGE_REQUEST_BYTES).then(|| body.clone()));
     if let Some((edited, found)) = admit::without_questions(&inbound, &caller, &request) {
         drop(request);
         (inbound.body, body, questions) = (edited.clone(), edited, Some(found));

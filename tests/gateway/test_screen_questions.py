@@ -382,6 +382,20 @@ def test_the_text_is_masked_escaped_and_short_and_says_when_it_is_cut(gateway, p
 
 
 @slow
+def test_a_command_that_masking_would_hide_is_asked_about_from_outside(gateway, provider, claude):
+    gateway.start()
+    key = (
+        "-----BEGIN PRIVATE KEY-----\n" + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2 + "\nreboot\n-----END PRIVATE KEY-----"
+    )
+    provider.says([bash(f"touch asked-1 # {key}")])
+    exchange = claude.begin("go")
+    question = gateway.next_question(unless=exchange)
+    assert "reboot" in json.dumps(gateway.questions()[0]["exhibits"])
+    gateway.output("approvals", "allow", question)
+    claude.finish(exchange)
+
+
+@slow
 def test_codex_gets_its_question_again_when_it_closes_that_by_itself(gateway, provider):
     agent = Codex(gateway.start())
     ask(agent)

@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from harness import apis
+from harness.asking import ClaudeCode
 from harness.client import Agent
 from harness.conversations import Conversation
 from harness.gateway import KEYS, POLICY, REWRITE, Gateway, hook
@@ -35,6 +36,18 @@ def test_replicas_start_together_and_serve_any_step(replicas, provider, api):
     assert agent.ran == ["touch final-1", "ls"] and len(a.seen("../seen")) == 2
     assert a.effects() == b.effects() == ["deny", "allow", "allow", "deny"]
     assert "trusted the keys" in b.output("audit", "verify")
+
+
+def test_of_two_replicas_that_get_the_same_answer_from_the_screen_one_releases_the_call(replicas, provider):
+    a, b = start(replicas)
+    agent, provider.expects_answers = ClaudeCode(a), False
+    provider.says([bash("touch asked-1")], [Text("It was cancelled.")])
+    agent.step("go")
+    a.restart()
+    agent.choose("Allow once")
+    exchanges = [agent.begin() for agent.gateway in [a, b]]
+    assert sorted(agent.read(exchange).commands for exchange in exchanges) == [[], ["touch asked-1"]]
+    assert b.effects() == ["allow"]
 
 
 def test_an_answer_a_stop_and_a_revocation_on_one_hold_on_the_other(replicas, provider):
