@@ -80,7 +80,7 @@ pub struct ApprovalHook {
 pub enum Recognition {
     /// Its id and its input.
     Call,
-    /// Its session and its command, which has to be one that leaves the agent's own sandbox.
+    /// Its session, and its patch or its command. That has to be one which leaves the agent's own sandbox.
     Command,
 }
 

@@ -43,6 +43,9 @@ pub struct QuestionTool {
     closed: Vec<LazyRegex>,
     #[serde(default)]
     unavailable: Vec<LazyRegex>,
+    /// Expressions for a question and its notices, where a side request has the history as one text.
+    #[serde(default)]
+    pub quoted: Vec<LazyRegex>,
 }
 
 /// A second call, which keeps the turn open until the answer comes as a message.
@@ -90,6 +93,11 @@ impl QuestionTool {
                 .and_then(|value| value.to_str().ok())
                 .is_some_and(|value| expression.is_match(value))
         })
+    }
+
+    /// For a result, or for a text that the agent has put after it.
+    pub fn is_dismissal(&self, text: &str) -> bool {
+        self.dismissed.iter().any(|own| own.is_match(text))
     }
 
     /// `options` are labels, each with its description.

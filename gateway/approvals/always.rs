@@ -83,6 +83,15 @@ impl AlwaysOffer {
         &self.covers
     }
 
+    /// The same for the person whose call it is.
+    pub(super) fn own_sentence(&self) -> String {
+        format!(
+            "In {}, {}.",
+            self.project,
+            self.exceptions.iter().map(Offered::clause).collect::<Vec<_>>().join("; ")
+        )
+    }
+
     /// With a `session`, they hold in that alone until they are confirmed.
     pub(super) fn exceptions(
         &self,

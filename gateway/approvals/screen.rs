@@ -10,13 +10,18 @@ const COLUMNS: usize = 80;
 const MAX_ROWS: usize = 20;
 const MAX_FACT_CHARS: usize = 320;
 const MAX_COVERAGE_CHARS: usize = 300;
+/// What lasts is never cut, so a longer offer is left out.
+const MAX_ALWAYS_CHARS: usize = 600;
+/// A longer line may be wrapped, and then goes on without its margin.
+const NARROW_COLUMNS: usize = 60;
+const UNTIL_CONFIRMED: &str = " It lasts for this session until you confirm it in the console.";
 /// Every line of the call has it, so that none can pass for the gateway's own.
 const MARGIN: &str = "│ ";
 
 /// The ways to fold a call, from the one that shows all of it.
 const WINDOWS: [Option<Window>; 3] = [None, Some(window(240, 4, 2)), Some(window(100, 2, 1))];
 
-pub const DENY: &str = "Deny";
+const DENY: &str = "Deny";
 const ALLOW_ONCE: &str = "Allow once";
 const ALLOW_FOR_SESSION: &str = "Allow for this session";
 const ALWAYS_ALLOW: &str = "Always allow";
@@ -67,24 +72,20 @@ impl Screen<'_> {
 
     /// Deny is first, because a stray Enter chooses that.
     fn options(&self, question: &Question) -> Vec<(&'static str, String)> {
-        let scopes: Vec<_> = question
-            .remembers
-            .iter()
-            .map(|scope| format!("{} {}", scope.coverage(), scope.subject()))
-            .collect();
+        // The question has named its folder already, and every row counts.
+        let in_folder = question.folder().map(|folder| format!(" (in {folder})"));
+        let brief =
+            |text: String| in_folder.as_ref().map_or_else(|| text.clone(), |own| text.replace(own, " here"));
+        let scopes: Vec<_> =
+            question.remembers.iter().map(|own| format!("{} {}", own.coverage(), own.subject())).collect();
         let session = (!scopes.is_empty())
-            .then(|| (ALLOW_FOR_SESSION, self.line(&scopes.join("; "), MAX_COVERAGE_CHARS)));
-        let until = if self.needs_confirmation {
-            " It lasts for this session until you confirm it in the console."
-        } else {
-            ""
-        };
-        let always = question
-            .always
-            .as_ref()
-            .map(|offer| offer.sentence())
-            .filter(|own| own.chars().count() <= MAX_COVERAGE_CHARS * 2);
-        let always = always.map(|sentence| (ALWAYS_ALLOW, self.line(sentence, usize::MAX) + until));
+            .then(|| (ALLOW_FOR_SESSION, self.line(&brief(scopes.join("; ")), MAX_COVERAGE_CHARS)));
+        let until = if self.needs_confirmation { UNTIL_CONFIRMED } else { "" };
+        let always =
+            question.always.as_ref().map(|offer| self.line(&brief(offer.own_sentence()), usize::MAX));
+        let always = always
+            .filter(|own| own.chars().count() <= MAX_ALWAYS_CHARS)
+            .map(|own| (ALWAYS_ALLOW, own + until));
         let first =
             [(DENY, "To tell the model why, type an answer of your own."), (ALLOW_ONCE, "Only this call.")];
         first.into_iter().map(|(label, text)| (label, text.to_owned())).chain(session).chain(always).collect()
@@ -113,6 +114,11 @@ impl Screen<'_> {
             }
             lines.extend(preview.warnings.iter().map(|warning| fact("Warning", warning)));
         }
+        // The model cannot know the id, so no wrapped line can pass for this one.
+        let may_wrap = lines
+            .iter()
+            .any(|line| line.chars().count() > NARROW_COLUMNS || !line.trim_start_matches(MARGIN).is_ascii());
+        lines.extend(may_wrap.then(|| format!("└ end of the call ({})", question.reference)));
         lines.extend(
             (!is_whole).then(|| format!("The call does not fit here. See all of it at {}", self.link)),
         );

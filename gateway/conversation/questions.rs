@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::expand::place_cache_mark;
 use super::notice;
-use super::steps::{Position, StepRange, piece_at, pieces_in, step_ranges};
+use super::steps::{Position, StepRange, piece_at, pieces_in, pieces_of, step_ranges};
 use crate::agents::{Profile, QuestionTool, Received, Returned};
 use crate::event::{Id, is_hidden};
 use crate::json::{Json, JsonBuf, parse_to_compare};
@@ -81,7 +81,11 @@ pub fn is_forged(profile: &Profile, call: &Call) -> bool {
 }
 
 /// The request's body without the questions and their answers. `None` if it has none.
-pub fn take_out(request: &Request<'_>, profile: &Profile) -> Option<(JsonBuf, Questions)> {
+pub fn take_out(
+    request: &Request<'_>,
+    profile: &Profile,
+    is_side_request: bool,
+) -> Option<(JsonBuf, Questions)> {
     if profile.questions.is_empty() || !has_mark(request.outline.history) {
         return None;
     }
@@ -108,6 +112,9 @@ pub fn take_out(request: &Request<'_>, profile: &Profile) -> Option<(JsonBuf, Qu
         if let Some(reference) = resumed {
             editor.take_notices(&step, reference);
         }
+    }
+    if is_side_request {
+        editor.take_quotations();
     }
     editor.is_edited.then(|| (request.with_messages(&editor.messages), questions))
 }
@@ -198,13 +205,21 @@ impl<'p> Editor<'_, 'p> {
     fn read_answer(&mut self, step: &StepRange, asked: &Asked<'_>, received: &Received) -> SentAnswer {
         let is_addition = |text: &str| self.profile.typed(text).is_empty();
         let (returned, addition) = asked.tool.read((&asked.call.id, &asked.text), received, is_addition);
-        let has_prompt = pieces_in(Kind::Text, &self.messages, &step.agent)
-            .any(|((at, _), piece)| self.messages[at].is_users() && !is_addition(&joined_text([piece])));
+        let texts = pieces_in(Kind::Text, &self.messages, &step.agent);
+        let texts: Vec<_> =
+            texts.map(|((at, _), piece)| (self.messages[at].is_users(), joined_text([piece]))).collect();
+        let has_prompt = texts.iter().any(|(is_users, text)| *is_users && !is_addition(text));
+        let returned = match returned {
+            _ if texts.iter().any(|(_, text)| asked.tool.is_dismissal(text)) => Returned::Dismissed,
+            // A prompt that was typed while the model worked comes with the answer.
+            Returned::Chosen(_) | Returned::Typed(_) => returned,
+            _ if has_prompt => Returned::Dismissed,
+            _ => returned,
+        };
         let first = self.messages[step.agent.clone()].first_mut().filter(|_| !addition.trim().is_empty());
         if let Some(message) = first {
             message.pieces_mut().insert(0, Piece::new(Kind::Text, self.api.prompt(addition.trim())));
         }
-        let returned = if has_prompt { Returned::Dismissed } else { returned };
         SentAnswer { reference: asked.reference, digest: digest(&asked.text), returned }
     }
 
@@ -234,6 +249,22 @@ impl<'p> Editor<'_, 'p> {
             taken.sort_unstable();
         }
         self.remove(step, &taken);
+    }
+
+    fn take_quotations(&mut self) {
+        let expressions = || self.profile.questions.iter().flat_map(|tool| &tool.quoted);
+        let without = |text: &str| {
+            let rest =
+                expressions().fold(text.to_owned(), |text, own| own.replace_all(&text, "").into_owned());
+            (rest.len() < text.len()).then_some(rest)
+        };
+        let quoting = pieces_of(Kind::Text, &self.messages)
+            .filter(|((at, _), piece)| self.messages[*at].is_users() && has_mark(piece.json.view()));
+        let edits: Vec<_> =
+            quoting.filter_map(|(at, piece)| Some((at, piece.json.view().with_strings(without)?))).collect();
+        for ((at, within), json) in edits {
+            (self.messages[at].pieces_mut()[within].json, self.is_edited) = (json, true);
+        }
     }
 
     /// `positions` are in order. A cache mark moves up, or else the provider would read the whole history afresh.

@@ -99,7 +99,10 @@ async fn run_phases(
         .await?;
     let mut reviewed =
         reply.keep_alive(review::review(journal, hooks, &gate.recent_prompts, &request, restored)).await?;
-    if let Some(due) = due {
+    if let Some(mut due) = due {
+        if reviewed.halt.is_some() {
+            due.dismiss();
+        }
         let metrics = &gate.telemetry.metrics;
         let resumer =
             Resumer { journal, hooks, metrics, session, body, request: &request, standing: &standing };

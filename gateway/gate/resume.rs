@@ -62,6 +62,15 @@ pub(super) fn due(
     due.filter(|_| !plan.caller.is_side_request() && !plan.is_observing()).map(Box::new)
 }
 
+impl Due {
+    /// For a request in which a hook has blocked a prompt. That ends the turn, and no yes outlasts it.
+    pub fn dismiss(&mut self) {
+        if let Self::Answered(sent) = self {
+            sent.returned = Returned::Dismissed;
+        }
+    }
+}
+
 impl Resumer<'_> {
     /// Returns whether it has ended the reply. Otherwise `records` have what the model is told, and the request goes on.
     pub async fn resume(

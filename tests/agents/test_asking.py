@@ -160,8 +160,10 @@ def test_in_claude_code_one_answer_runs_the_call(real, gateway, provider, sit, m
     )
     classified, is_aside = [], provider.is_aside
     provider.is_aside = lambda own: classified.extend([own] * (b"<transcript>" in own.raw)) or is_aside(own)
-    write = Call("Write", {"file_path": str(real.project / "asked.txt"), "content": "one\n"})
-    for call, shown in [(real.shell("python3 -c \"open('asked-1', 'w')\""), "python3"), (write, "+one")]:
+    # Claude Code tidies each of these before its hooks see it.
+    write = Call("Write", {"file_path": "asked.txt", "content": "one  \n"})
+    command = f"cd {real.project} && python3 -c \"open('asked-1', 'w')\""
+    for call, shown in [(Call("Bash", {"command": command, "timeout": "5000"}), "cd "), (write, "+one")]:
         person.prompt([call], until="May the agent")
         person.open_question(shown)
         person.choose("Allow once")
@@ -183,5 +185,24 @@ def test_in_codex_a_yes_covers_leaving_its_sandbox_only_if_the_question_said_so(
     person.open_question("touch asked-1")
     person.choose("Allow once")
     person.sees_the_end()
+    gateway.configure(policy='[[rules]]\nmatch = ["Edit(asked.txt)"]\neffect = "ask"\n')
+    patch = "*** Begin Patch\n*** Add File: asked.txt\n+one\n*** End Patch"
+    person.prompt([real.program_call(f"text(await tools.apply_patch({json.dumps(patch)}));")], until="asked.txt")
+    person.open_question("+one")
+    person.choose("Allow once")
+    person.sees_the_end()
     person.prompt([escalated("touch unseen")], until="Would you like to run")
-    assert real.created() == ["asked-1"]
+    assert real.created() == ["asked-1", "asked.txt"]
+
+
+@pytest.mark.parametrize("real", ["opencode"], indirect=True)
+def test_a_compaction_that_quotes_the_history_has_no_question(real, provider, sit):
+    person, quoting, is_aside = sit(), [], provider.is_aside
+    provider.is_aside = lambda own: quoting.extend([own.raw] * (b"<conversation>" in own.raw)) or is_aside(own)
+    for label in ["Allow once", "Deny"]:
+        person.prompt([real.shell("touch asked-1")], until="May the agent")
+        person.open_question("touch asked-1")
+        person.choose(label)
+        person.sees_the_end()
+    person.screen.type_in("/compact", lambda: quoting)
+    assert b"touch asked-1" in quoting[0] and not re.search(rb"\[toolgate|May the agent|Allow once", quoting[0])

@@ -75,7 +75,7 @@ fn fuzz_questions(api: Api, agent: &str) {
     let profile = config.profiles.named(agent).unwrap();
     run(&seeds(&format!("{agent}-questions")), |body| {
         let Ok(request) = Request::parse(api, body.as_bytes()) else { return false };
-        let Some((edited, questions)) = take_out(&request, profile) else { return false };
+        let Some((edited, questions)) = take_out(&request, profile, true) else { return false };
         let own = Request::parse(api, edited.view().raw().as_bytes()).unwrap();
         let caller = Caller::identify(&config.profiles, &HeaderMap::new(), &own, None);
         let stored = serde_json::to_string(&exchange(&own, false)).unwrap();

@@ -145,7 +145,7 @@ def test_nothing_but_the_exact_answer_is_a_yes(gateway, provider, claude):
         lambda: claude.send_back(claude.chosen("Allow once") + " Really."),
         lambda: claude.send_back(claude.chosen("Allow once").replace("asked-1", "asked-2")),
         lambda: claude.choose("Allow once").history[-1]["content"][0].update(is_error=True),
-        lambda: claude.choose("Allow once").history.append(claude.api.prompt("no, wait")),
+        lambda: claude.choose("Allow once").history.append(claude.api.prompt("[Request interrupted by user]")),
         # The agent's copy of the question has changed too.
         lambda: claude.asked.update(question=claude.text + "!") or claude.choose("Allow once"),
     ]
@@ -307,6 +307,22 @@ def test_what_the_agent_adds_to_an_answer_reaches_the_model_with_the_cache_mark(
 
 
 @slow
+@pytest.mark.parametrize("prompt", ["also the readme", "my password is hunter2"])
+def test_a_prompt_that_was_queued_comes_after_the_calls_unless_it_is_blocked(gateway, provider, asking, prompt):
+    gateway.start(policy=POLICY + hook("! grep -q hunter2 || exit 2", "UserPromptSubmit"))
+    ask(asking)
+    reply = asking.choose("Allow once").step(prompt)
+    provider.says(DONE)
+    if "hunter2" in prompt:
+        assert reply.calls == [] and "Blocked the prompt" in reply.text
+        asking.step("sorry")
+        assert "cancelled" in told(provider)[0] and b"hunter2" not in provider.requests[-1].raw
+    else:
+        asking.step()
+        assert "ran" in told(provider)[0] and provider.requests[-1].entries[-1] == Prompt(prompt)
+
+
+@slow
 def test_the_providers_review_goes_out_with_the_held_call(gateway, provider, claude, streamed):
     gateway.start()
     claude.streamed, claude.more = streamed, {"safeguards": [{"type": "dangerous_tool_use"}]}
@@ -372,9 +388,11 @@ def test_the_text_is_masked_escaped_and_short_and_says_when_it_is_cut(gateway, p
     shown = json.dumps(asking.question.input, ensure_ascii=False)
     assert token not in shown and "\u202e" not in shown and "\\u001b" not in shown and "does not fit" not in shown
     assert "\n│ ```\n│ Why: harmless" in asking.text
-    asking.choose("Deny")
+    assert "\n└ end of the call" in asking.text
+    asking.type(f"not with {token}")
     padding = "".join(f"echo line {number}\n" for number in range(400))
-    ask(asking, bash(f"{padding}touch asked-2\n{padding}echo last"), prompt=None)
+    reply = ask(asking, bash(f"{padding}touch asked-2\n{padding}echo last"), prompt=None)
+    assert "not with" in reply.text and token not in reply.text
     assert len(json.dumps(asking.text)) < 1900 and asking.text.count("\n") < 26
     assert all(text in asking.text for text in ["touch asked-2", "echo last", "does not fit"])
     link = asking.text.split("See all of it at ")[1].split()[0].removeprefix(gateway.admin_url)

@@ -121,7 +121,8 @@ pub(super) fn without_questions(
     request: &Request<'_>,
 ) -> Option<(Bytes, Box<Questions>)> {
     let has_history = matches!(inbound.purpose, Purpose::Generate { .. } | Purpose::History { .. });
-    let (body, questions) = has_history.then(|| questions::take_out(request, &caller.profile))??;
+    let (body, questions) =
+        has_history.then(|| questions::take_out(request, &caller.profile, caller.is_side_request()))??;
     Some((body.into_string().into(), questions.into()))
 }
 

@@ -98,8 +98,9 @@ pub(super) async fn apply(
 }
 
 fn meaning(plan: &Plan, outcome: &Outcome, open: &OpenQuestion, returned: Returned) -> Meaning {
-    let with_reason = |text: String| Meaning::No {
-        reason: Some(shortened(text.trim(), MAX_REASON_CHARS)).filter(|text| !text.is_empty()),
+    let with_reason = |text: String| {
+        let text = plan.current_stamp().mask(&text).unwrap_or(text);
+        Meaning::No { reason: Some(shortened(text.trim(), MAX_REASON_CHARS)).filter(|text| !text.is_empty()) }
     };
     let yes = match returned {
         Returned::Chosen(text) => match answer_of(&text).filter(|_| open.labels.contains(&text)) {

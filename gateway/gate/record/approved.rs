@@ -6,18 +6,21 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::state::unix_time;
-use crate::agents::Profile;
 use crate::agents::launch::Recognition;
+use crate::agents::{NativeCall, Profile, read_call};
 use crate::conversation::Key;
 use crate::engine::Decider;
 use crate::gate::outcome::Outcome;
 use crate::gate::plan::Plan;
 use crate::json::parse_to_compare;
 use crate::policy::Effect;
+use crate::policy::budget::Budget;
+use crate::policy::patch::read_patch;
 use crate::store::{Change, Store, StoreError};
 
 /// The calls before it in its reply may take long.
 const LASTS: Duration = Duration::from_mins(10);
+const MAX_PATCHED_FILES: usize = 64;
 
 /// The agent's name follows.
 pub const APPROVED_PATH: &str = "/~toolgate/approved/";
@@ -30,24 +33,31 @@ pub async fn take_approval(
     event: &Value,
 ) -> Result<Value, StoreError> {
     let Some(hook) = &profile.launch.approval_hook else { return Ok(json!({})) };
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let key = match hook.recognises {
-        Recognition::Call => call_key(principal, &text(&event["tool_use_id"]), event["tool_input"].clone()),
+    let [id, cwd, session, tool] = ["tool_use_id", "cwd", "session_id", "tool_name"]
+        .map(|field| event[field].as_str().unwrap_or_default());
+    let command = event["tool_input"]["command"].as_str().unwrap_or_default();
+    let keys = match hook.recognises {
+        Recognition::Call => vec![call_key(principal, id, cwd, &event["tool_input"])],
+        Recognition::Command if tool == "Bash" => vec![text_key(principal, session, "command", command)],
         Recognition::Command => {
-            command_key(principal, &text(&event["session_id"]), &text(&event["tool_input"]["command"]))
+            let files = read_patch(command).take(MAX_PATCHED_FILES + 1);
+            files.map(|file| text_key(principal, session, "patch", &file.section)).collect()
         }
     };
-    let Some(record) = store.recall(vec![key]).await?.pop() else { return Ok(json!({})) };
-    store.commit(vec![Change::Forget(key)]).await?;
-    Ok(if record.value.parse().is_ok_and(|end: u64| unix_time() < end) {
-        hook.output.clone()
-    } else {
-        json!({})
-    })
+    let records = store.recall(keys.clone()).await?;
+    let lasts = |key: &Key| {
+        records.iter().any(|own| own.key == *key && own.value.parse().is_ok_and(|end: u64| unix_time() < end))
+    };
+    if !(1..=MAX_PATCHED_FILES).contains(&keys.len()) || !keys.iter().all(lasts) {
+        return Ok(json!({}));
+    }
+    store.commit(keys.into_iter().map(Change::Forget).collect()).await?;
+    Ok(hook.output.clone())
 }
 
 pub(super) fn of_round(plan: &Plan, outcome: &Outcome) -> Vec<Change> {
-    let (hook, principal) = (plan.caller.profile.launch.approval_hook.as_ref(), &plan.who.principal);
+    let Plan { caller, who, .. } = plan;
+    let hook = caller.profile.launch.approval_hook.as_ref();
     let Some(hook) = hook.filter(|_| outcome.posed.is_none()) else { return Vec::new() };
     let mut keys = Vec::new();
     for (call, verdict) in
@@ -57,31 +67,54 @@ pub(super) fn of_round(plan: &Plan, outcome: &Outcome) -> Vec<Change> {
         else {
             continue;
         };
+        let input = verdict.rewrite.as_ref().map_or(&call.input, |own| &own.input);
         match hook.recognises {
             Recognition::Call => {
-                let input =
-                    parse_to_compare(verdict.rewrite.as_ref().map_or(&call.input, |own| &own.input).as_str());
-                keys.extend(
-                    input.filter(|_| !call.id.is_empty()).map(|input| call_key(principal, &call.id, input)),
-                );
+                let cwd = caller.place.cwd.as_deref().unwrap_or_default();
+                let input = parse_to_compare(input.as_str()).filter(|_| !call.id.is_empty());
+                keys.extend(input.map(|input| call_key(&who.principal, &call.id, cwd, &input)));
             }
-            Recognition::Command => keys.extend(
-                seen.unsandboxed.iter().map(|command| command_key(principal, &plan.who.session, command)),
-            ),
+            Recognition::Command => {
+                let key = |kind: &str, text: &str| text_key(&who.principal, &who.session, kind, text);
+                keys.extend(seen.unsandboxed.iter().map(|command| key("command", command)));
+                let reading = read_call(
+                    &caller.profile,
+                    NativeCall { input, ..call.into() },
+                    &caller.place,
+                    &Budget::quick(),
+                );
+                let parts = reading.map(|own| own.parts).unwrap_or_default();
+                keys.extend(parts.iter().filter_map(|part| Some(key("patch", part.patch.as_ref()?))));
+            }
         }
     }
     keys.into_iter().map(|key| Change::Remember(plan.state(key, &(unix_time() + LASTS.as_secs())))).collect()
 }
 
-/// Some providers use an id again, so the input counts too, but not the defaults that the agent fills in.
-fn call_key(principal: &str, id: &str, mut input: Value) -> Key {
-    if let Some(fields) = input.as_object_mut() {
-        fields.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
-    }
-    input.sort_all_objects();
-    Key::builder("approved", principal).with("call").with(id).with(input.to_string()).finish()
+/// Some providers use an id again, so the input counts too.
+fn call_key(principal: &str, id: &str, cwd: &str, input: &Value) -> Key {
+    let fields = input.as_object().into_iter().flatten();
+    let fields = fields.filter(|(_, value)| !matches!(value, Value::Null | Value::Bool(false)));
+    let mut fields: Vec<_> = fields.map(|(name, value)| (name, untidied(value, cwd))).collect();
+    fields.sort();
+    let key = Key::builder("approved", principal).with("call").with(id);
+    fields.into_iter().fold(key, |key, (name, value)| key.with(name).with(value)).finish()
 }
 
-fn command_key(principal: &str, session: &str, command: &str) -> Key {
-    Key::builder("approved", principal).with("command").with(session).with(command).finish()
+/// A field without what an agent changes before its hooks see it: a number's quotes, blanks at the ends of lines, and the
+/// working directory at the start of a path or a command.
+fn untidied(value: &Value, cwd: &str) -> String {
+    let Some(text) = value.as_str() else {
+        let mut value = value.clone();
+        value.sort_all_objects();
+        return value.to_string();
+    };
+    let starts = [format!("cd {cwd} && "), format!("{cwd}/"), "./".to_owned()];
+    let text =
+        starts.iter().filter(|_| !cwd.is_empty()).find_map(|start| text.strip_prefix(start)).unwrap_or(text);
+    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+}
+
+fn text_key(principal: &str, session: &str, kind: &str, text: &str) -> Key {
+    Key::builder("approved", principal).with(kind).with(session).with(text.trim_end()).finish()
 }
