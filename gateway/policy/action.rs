@@ -113,6 +113,8 @@ pub struct Command {
     pub directory: Option<Arc<str>>,
     /// Where else it may run, after a `cd` that may have been skipped.
     pub other_directories: Vec<Option<Arc<str>>>,
+    /// Where it would run if a `cd` before it has failed. Only exceptions go by these.
+    pub fallback_directories: Vec<Option<Arc<str>>>,
     /// Its standard input, where the script tells.
     pub input: Option<Arc<str>>,
     /// The programs whose output it runs as code.

@@ -137,6 +137,20 @@ def test_it_answers_the_default_as_narrowly_and_joins_with_a_sessions_grants(gat
 
 
 @pytest.mark.slow
+def test_it_covers_neither_new_statements_in_a_file_nor_the_folder_before_a_failed_cd(gateway):
+    talk = Conversation(gateway.start(policy="", policies=BASELINE))
+
+    def migrate(table):
+        return f"echo 'DROP TABLE {table};' > m.sql && psql -f m.sql"
+
+    always(talk, migrate("scratch"))
+    always(talk, "cd docs && git clean -fdx")
+    assert runs(gateway, migrate("scratch")) and runs(gateway, "cd docs && git clean -fdx")
+    assert not runs(gateway, migrate("users"))
+    assert not runs(gateway, "cd absent; cd ../docs; git clean -fdx")
+
+
+@pytest.mark.slow
 def test_it_does_not_follow_a_file_that_has_become_a_link(gateway):
     file, talk = gateway.write("app/a.txt", ""), Conversation(gateway.start(policy='default = "ask"'))
     talk.headers |= (here := {"x-toolgate-cwd": str(file.parent)})

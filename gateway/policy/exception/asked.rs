@@ -93,7 +93,7 @@ fn has_exact_scope(part: &Part, action: &Action) -> bool {
         Some(pipeline) => {
             pipeline.text.len() <= MAX_PIPELINE_BYTES
                 && pipeline.directory.is_some()
-                && commands.all(|own| own.other_directories.is_empty())
+                && commands.all(|own| own.other_directories.is_empty() && own.fallback_directories.is_empty())
                 && !action.is_in_moving_loop
                 && !diverts_commands(part)
         }

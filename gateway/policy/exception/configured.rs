@@ -121,6 +121,7 @@ impl Exception {
             let is_listed = match &subject.action.target {
                 Target::Execute(command) if !self.terms.commands.is_empty() => {
                     budget.spend((1 + self.terms.commands.len()) * (STEP + command.text_bytes()))?;
+                    budget.spend(4 * stated_input(command).map_or(0, str::len))?;
                     self.terms.commands.contains(&spelling(command))
                 }
                 _ => false,
@@ -157,11 +158,19 @@ pub(super) fn is_literal(part: &Part, action: &Action) -> bool {
         }
 }
 
-/// A command as the script has it, with its quotes, where nothing in it expands.
+/// A command as the script has it, with its quotes, where nothing in it expands. Its input follows a `<<<`.
 pub(super) fn spelling(command: &Command) -> String {
     let is_as_written = !command.source.is_empty() && !command.source.contains(['$', '`']);
     let words = if is_as_written { std::slice::from_ref(&command.source) } else { &command.words };
-    word::shown(&[&command.assignments[..], words].concat().join(" "))
+    let line = [&command.assignments[..], words].concat().join(" ");
+    word::shown(&match stated_input(command) {
+        Some(input) => format!("{line} <<< {input}"),
+        None => line,
+    })
+}
+
+pub(super) fn stated_input(command: &Command) -> Option<&str> {
+    command.input.as_deref().map(str::trim_end).filter(|input| !input.is_empty())
 }
 
 /// The names of the places that a question about the action could be about. What is computed of one is `…`.

@@ -1,6 +1,6 @@
 //! The terms that cover one action and as little else as they can.
 
-use super::configured::{doubtful_names, naming_command, spelling};
+use super::configured::{doubtful_names, naming_command, spelling, stated_input};
 use super::projects::{FollowLinks, Projects};
 use super::terms::{DEFAULT_RULE, Terms};
 use crate::policy::action::{Action, Command, Part, Target};
@@ -24,11 +24,13 @@ pub fn narrowest_terms(
     if terms.destinations.is_empty() {
         add_call(&mut terms, part, action, place);
     }
-    let project = Vec::from_iter(place.root.as_deref().map(|root| from_home(root, place)));
-    if !project.iter().any(|own| own.contains('*'))
-        && Projects::new(part, place, follow_links, budget).hold(&project, action)?
-    {
-        terms.projects = project;
+    let projects = Projects::new(part, place, follow_links, budget);
+    let own_folder = action.command().and_then(|command| command.directory.as_deref());
+    for folder in place.root.as_deref().into_iter().chain(own_folder) {
+        let project = vec![from_home(folder, place)];
+        if !folder.contains('*') && projects.hold(&project, action)? {
+            return Ok(Terms { projects: project, ..terms });
+        }
     }
     Ok(terms)
 }
@@ -55,8 +57,8 @@ fn add_call(terms: &mut Terms, part: &Part, action: &Action, place: &Place) {
 
 fn add_command(terms: &mut Terms, command: &Command) {
     let line = spelling(command);
-    // In a pattern, `*` is a wildcard, and `?` does not match the shell's own.
-    if line.contains(['*', '?', '[']) || line.trim() != line {
+    // In a pattern, `*` is a wildcard, and `?` does not match the shell's own. Nor does it see the input.
+    if line.contains(['*', '?', '[']) || stated_input(command).is_some() || line.trim() != line {
         terms.commands.push(line);
     } else {
         terms.patterns.push(format!("Bash({line})"));

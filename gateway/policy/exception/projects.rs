@@ -42,6 +42,10 @@ impl<'a> Projects<'a> {
             return Ok(false);
         }
         match (action.file(), action.command()) {
+            // After a failed `cd`, the same name is another file.
+            (Some(file), Some(command)) if !command.fallback_directories.is_empty() => {
+                Ok(is_inside(file)? && self.stays_inside(command, is_inside)?)
+            }
             (Some(file), _) => is_inside(file),
             // What runs a command can choose its folder in ways that are not followed, as `find -execdir` does.
             (None, Some(command)) => std::iter::once(&**command)
@@ -80,8 +84,17 @@ impl<'a> Projects<'a> {
     ) -> Result<bool, OverBudget> {
         let words = command.words.iter().skip(1).chain(&command.assignments);
         let paths = words.flat_map(|word| paths_in(word)).filter(|path| *path != "/dev/null");
-        for directory in std::iter::once(&command.directory).chain(&command.other_directories) {
+        // After a name, which may be a link's, `..` could lead anywhere.
+        let goes_back = |path: &str| {
+            path.split('/').skip_while(|own| ["", ".", "..", "~"].contains(own)).any(|own| own == "..")
+        };
+        if paths.clone().any(goes_back) {
+            return Ok(false);
+        }
+        let others = command.other_directories.iter().chain(&command.fallback_directories);
+        for directory in std::iter::once(&command.directory).chain(others) {
             let Some(directory) = directory.as_deref() else { return Ok(false) };
+            let Some(directory) = &self.real(&self.place.resolve(directory, None))? else { return Ok(false) };
             for path in paths.clone().chain(["."]) {
                 self.budget.spend(4 * STEP + 8 * (path.len() + directory.len()))?;
                 let resolved = match path.starts_with('~') {

@@ -89,6 +89,7 @@ impl Interpreter<'_> {
             assignments: self.assignments_for(&invocation, &arguments)?,
             directory: self.state.directory.clone(),
             other_directories: self.state.other_directories.clone(),
+            fallback_directories: self.state.fallback_directories.clone(),
             input: if let Stream::Text(text) = &invocation.input { Some(Arc::clone(text)) } else { None },
             code_from: self.programs_behind(code)?,
             wrapper: self.wrapper.clone(),
@@ -273,7 +274,14 @@ impl Interpreter<'_> {
         let RecordedCommand { arguments, invocation, .. } = command;
         let mut operands = arguments.operands.iter().map(|operand| operand.text);
         match command.name {
-            "cd" | "pushd" => self.change_directory(operands.next().unwrap_or(self.place.home()))?,
+            "cd" | "pushd" => {
+                let folder = operands.next().unwrap_or(self.place.home());
+                self.try_directory(folder)?;
+                // Then `..` leads to the parent of a link's target.
+                if folder.contains("..") && arguments.has("-P") {
+                    self.state.fallback_directories = vec![None];
+                }
+            }
             "popd" => {
                 // Only the latest `pushd` is known.
                 self.state.other_directories.truncate(1);

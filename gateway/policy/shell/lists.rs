@@ -32,6 +32,8 @@ impl Interpreter<'_> {
         let mut output = Stream::Unknown;
         // The states in which the rest of the statement may be skipped.
         let mut skipped = Vec::new();
+        // Where the pipeline before started, if it was one command that certainly ran.
+        let mut left = None;
         for (position, (operator, stages)) in statement.pipelines.iter().enumerate() {
             if *operator == "||" {
                 skipped.drain(..).try_for_each(|before| self.merge_state(before))?;
@@ -39,13 +41,22 @@ impl Interpreter<'_> {
             if position > 0 {
                 self.keep(2 * size_of::<State>())?;
                 skipped.push(self.state.clone());
+                if *operator == "&&" {
+                    self.state.fallback_directories.pop_if(|last| Some(&*last) == left.as_ref());
+                }
                 if let Some(end) = self.pipeline_text.last_mut().filter(|end| *end == ";") {
                     *end = (*operator).to_owned();
                 }
             }
             let start = self.actions.len();
             let absent = if position == 1 { self.file_found_absent(*operator == "&&")? } else { None };
+            let directory = self.state.directory.clone();
             let printed = self.pipeline(stages, input)?;
+            let is_plain =
+                matches!(&stages[..], [Stage { has_prefix: false, command: Command::Simple(_), .. }]);
+            let mut commands =
+                self.actions[start..].iter().filter(|own| matches!(own.target, Target::Execute(_)));
+            left = (is_plain && *operator != "||" && commands.nth(1).is_none()).then_some(directory);
             self.note_absent(start, absent)?;
             output = if position == 0 { printed } else { Stream::Unknown };
         }

@@ -11,7 +11,7 @@ use super::content::Content;
 use super::state::State;
 use super::test_runners::PYTHON_TESTS;
 use super::{Interpreter, Limited, MAX_SCRIPT_BYTES, PastLimit, STRING_BYTES, Stream, size_of_words, syntax};
-use crate::policy::action::{Action, Command, Location, Target};
+use crate::policy::action::{Action, Command, Location, Pipeline, Target};
 use crate::policy::code::Program;
 use crate::policy::programs::{self, Role, Runs};
 use crate::policy::word::{self, COMPUTED, SPLITS};
@@ -279,9 +279,13 @@ impl Interpreter<'_> {
         let Some(own) = self.wrapper.clone() else { return Ok(()) };
         for (path, version) in files {
             self.keep(size_of::<Command>() + 2 * size_of_words(&own.words) + own.source.len() + path.len())?;
+            // A yes is for these statements, whatever the file holds later.
+            self.keep(2 * (size_of_words(&own.words) + version.text.len()))?;
+            let text = format!("{} <<< {}", own.words.join(" "), version.text);
+            let pipeline = Some(Arc::new(Pipeline { text, directory: own.directory.clone() }));
             let fed = Command { input: Some(version.text), ..Command::clone(&own) };
             let found_in = Some(Location { file: path.into(), line: None });
-            self.record(Action { found_in, ..Action::new(Target::Execute(Arc::new(fed))) })?;
+            self.record(Action { found_in, pipeline, ..Action::new(Target::Execute(Arc::new(fed))) })?;
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ pub(super) const UNSET: &str = "\u{1e}";
 /// Stands before each element in the value of an array.
 pub(super) const ELEMENT: char = '\u{1f}';
 const MAX_OTHER_DIRECTORIES: usize = 8;
+/// More of them count as one that is unknown.
+const MAX_FALLBACKS: usize = 4;
 
 /// Ordered, so that the charges for going through one come in the same order every time.
 type ByName<T> = Rc<BTreeMap<Rc<str>, T>>;
@@ -25,6 +27,8 @@ pub(super) struct State {
     pub directory: Option<Arc<str>>,
     /// Where the script would be if a conditional `cd` did not happen.
     pub other_directories: Vec<Option<Arc<str>>>,
+    /// Where it would be if a `cd` has failed. The one before the latest `cd` comes last.
+    pub fallback_directories: Vec<Option<Arc<str>>>,
     /// Where `cd -` leads.
     pub previous_directory: Option<Arc<str>>,
     /// Every value that a variable may have. Shared, since most subshells change nothing.
@@ -77,6 +81,7 @@ impl Interpreter<'_> {
                 state.other_directories.push(directory);
             }
         }
+        before.fallback_directories.into_iter().try_for_each(|own| self.add_fallback(own))?;
         if before.hidden.len() < self.state.hidden.len() {
             self.state.hidden = before.hidden;
         }
@@ -155,14 +160,40 @@ impl Interpreter<'_> {
         self.keep((3 + copied) * 64 + name.len())
     }
 
+    /// For a command that the script outlasts if it fails.
+    pub(super) fn try_directory(&mut self, folder: &str) -> Limited {
+        self.change_directory(folder)?;
+        if self.state.fallback_directories.len() >= MAX_FALLBACKS {
+            self.state.fallback_directories = vec![None];
+        }
+        if self.state.previous_directory != self.state.directory {
+            self.state.fallback_directories.push(self.state.previous_directory.clone());
+        }
+        Ok(())
+    }
+
+    fn add_fallback(&mut self, directory: Option<Arc<str>>) -> Limited {
+        self.spend(MAX_FALLBACKS * (8 + directory.as_deref().map_or(0, str::len) / 8))?;
+        let State { fallback_directories: known, directory: current, .. } = &mut self.state;
+        if directory != *current && !known.contains(&directory) {
+            known.push(directory);
+        }
+        if known.len() > MAX_FALLBACKS {
+            *known = vec![None];
+        }
+        Ok(())
+    }
+
     pub(super) fn change_directory(&mut self, folder: &str) -> Limited {
         let back = self.state.previous_directory.clone().unwrap_or_else(|| COMPUTED.to_string().into());
         let folder = if folder == "-" { &back } else { folder };
         let moved = |from: &Option<Arc<str>>| Ok(Some(self.resolve(folder, from.as_deref())?.text.into()));
         let directory: Option<Arc<str>> = moved(&self.state.directory)?;
         let mut others = self.state.other_directories.iter().map(moved).collect::<Limited<Vec<_>>>()?;
+        let mut fallbacks = self.state.fallback_directories.iter().map(moved).collect::<Limited<Vec<_>>>()?;
         others.retain(|other| *other != directory);
-        self.state.other_directories = others;
+        fallbacks.retain(|other| *other != directory);
+        (self.state.other_directories, self.state.fallback_directories) = (others, fallbacks);
         self.state.previous_directory = std::mem::replace(&mut self.state.directory, directory);
         Ok(())
     }

@@ -97,7 +97,7 @@ impl Parser<'_> {
             return Ok(stages);
         }
         loop {
-            let stage = Stage { pipe, location: self.location(), ..self.stage()? };
+            let stage = Stage { pipe, has_prefix, location: self.location(), ..self.stage()? };
             self.push(&mut stages, stage)?;
             pipe = if self.ahead(|parser| parser.eat("||")) { None } else { self.eat_any(&["|&", "|"]) };
             if pipe.is_none() {
@@ -158,7 +158,13 @@ impl Parser<'_> {
         match simple.words.as_slice() {
             [] if is_words_alone => Err(Error::Syntax),
             [name] if is_words_alone && self.eat_empty_parentheses() => self.function(name),
-            _ => Ok(Stage { pipe: None, command: Command::Simple(simple), redirects, location: None }),
+            _ => Ok(Stage {
+                pipe: None,
+                has_prefix: false,
+                command: Command::Simple(simple),
+                redirects,
+                location: None,
+            }),
         }
     }
 

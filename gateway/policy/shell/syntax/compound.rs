@@ -48,6 +48,7 @@ impl Parser<'_> {
     fn stage_of(&mut self, compound: Compound) -> Parsed<Stage> {
         self.charge(size_of::<Compound>())?;
         Ok(Stage {
+            has_prefix: false,
             pipe: None,
             command: Command::Compound(Box::new(compound)),
             redirects: Vec::new(),
@@ -265,6 +266,7 @@ impl Parser<'_> {
         self.charge(size_of::<Function>())?;
         let function = Function { name: literal_text(name), body, is_read: Cell::new(false) };
         Ok(Stage {
+            has_prefix: false,
             pipe: None,
             command: Command::Function(Rc::new(function)),
             redirects: Vec::new(),

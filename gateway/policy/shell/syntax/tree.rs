@@ -25,6 +25,8 @@ pub struct Statement {
 pub struct Stage {
     /// The `|` or `|&` before it.
     pub pipe: Option<&'static str>,
+    /// A `!` or `time` stands before its pipeline.
+    pub has_prefix: bool,
     pub command: Command,
     pub redirects: Vec<Redirect>,
     /// For a command that a file spells itself.
