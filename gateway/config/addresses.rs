@@ -12,10 +12,18 @@ pub(super) fn configured(file: &ConfigFile, fixed: &Fixed) -> GatewayAddresses {
     let listeners = [fixed.listen, fixed.admin_listen];
     let urls = file.public_url.iter().chain(&file.admin_url).filter_map(|url| Url::parse(&url.0).ok());
     let names = listeners.iter().map(ToString::to_string).chain(file.allowed_hosts.iter().cloned());
+    let names = names.chain(machine_names());
     let named = names.filter_map(|name| Url::parse(&format!("http://{name}")).ok());
     let hosts = named.chain(urls.clone()).map(|url| host_of(&url)).filter(|host| !is_loopback(host));
     let ports: Vec<_> = listeners.iter().map(|own| own.port()).filter(|port| *port != 0).collect();
     GatewayAddresses { loopback_ports: ports.clone(), ports, hosts: hosts.collect(), urls: urls.collect() }
+}
+
+/// Many machines resolve their own name to loopback.
+fn machine_names() -> [String; 3] {
+    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let short = name.split('.').next().unwrap_or_default();
+    [format!("{short}.local"), short.to_owned(), name]
 }
 
 pub(super) fn listening_on(known: &GatewayAddresses, ports: &[u16]) -> GatewayAddresses {

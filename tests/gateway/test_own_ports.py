@@ -1,6 +1,7 @@
 """The baseline's rule against calls that reach the gateway itself. The commands are never run."""
 
 import json
+import socket
 
 import pytest
 
@@ -27,7 +28,7 @@ WAYS = [
     """node -e 'require("http").request({host: "127.0.0.1", port: PORT}).end()'""",
     call("WebFetch", {"url": "http://localhost:PORT/a"}), call("mcp__fetch__fetch", {"url": "http://127.0.0.1:PORT"}),
     call("PowerShell", {"command": "iwr http://localhost:PORT/a"}), call("PowerShell", {"command": "[Net.Sockets.TcpClient]::new('localhost', PORT)"}),
-    *(f"curl 'http://{host}:PORT/a'" for host in HOSTS),
+    *(f"curl {quote}http://{host}:PORT/a{quote}" for host in HOSTS for quote in ["'", ""]), "curl [::1]:PORT", f"curl {socket.gethostname()}:PORT",
 ]  # fmt: skip
 
 

@@ -258,6 +258,8 @@ fn with<'a>(binding: &Binding<'a>, name: &'a str, value: &'a str) -> Binding<'a>
     [binding.as_slice(), &[(name, value)]].concat()
 }
 
+const MAX_IPV6_BYTES: usize = 46;
+
 fn add_bare(word: &mut String, text: &str) {
     let last_bracket = text.rfind(']');
     let mut letters = text.char_indices();
@@ -265,6 +267,7 @@ fn add_bare(word: &mut String, text: &str) {
         word.push(match letter {
             '*' => ANY_TEXT,
             '?' => ANY_CHAR,
+            '[' if starts_ipv6_host(word, &text[at + 1..]) => '[',
             '[' if last_bracket.is_some_and(|end| end > at + 1) => {
                 letters.by_ref().skip(1).find(|(_, letter)| *letter == ']');
                 ANY_CHAR
@@ -276,6 +279,15 @@ fn add_bare(word: &mut String, text: &str) {
             other => other,
         });
     }
+}
+
+/// As in `http://[::1]` and `[::1]:80`, which match no file and so stay as they are.
+fn starts_ipv6_host(before: &str, rest: &str) -> bool {
+    let length = rest.bytes().take(MAX_IPV6_BYTES).position(|byte| byte == b']');
+    let Some((address, after)) = length.map(|length| rest.split_at(length)) else { return false };
+    let has_port =
+        after.strip_prefix("]:").is_some_and(|port| port.starts_with(|own: char| own.is_ascii_digit()));
+    (has_port || before.ends_with("://")) && address.parse::<std::net::Ipv6Addr>().is_ok()
 }
 
 /// What the text between two braces stands for.
