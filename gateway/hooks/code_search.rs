@@ -26,6 +26,8 @@ const RUNNERS: [(&[&str], &[&str]); 4] = [
     (&["npm", "npx", "pnpm", "yarn", "bun"], &["package.json"]),
     (&["pre-commit"], &[".pre-commit-config.yaml"]),
 ];
+const FOLDER_OPTIONS: [&str; 5] = ["-C", "--directory", "--prefix", "--dir", "--cwd"];
+const FILE_OPTIONS: [&str; 5] = ["-f", "--file", "--makefile", "--justfile", "--config"];
 
 /// With the files that would be run if they appeared. `root` is the folder in which the hooks run.
 pub fn code_of<'h>(hooks: impl Iterator<Item = &'h Hook>, root: &str) -> Result<BTreeSet<String>, String> {
@@ -111,7 +113,36 @@ fn implied_files(action: &Action, root: &str) -> Vec<String> {
     let modules = command.words.windows(2).filter(|pair| program.starts_with("python") && pair[0] == "-m");
     let of_modules = modules.flat_map(|pair| module_files(&format!("{}.__main__", pair[1]), folder));
     let runner = RUNNERS.iter().filter(|(programs, _)| programs.contains(&program.as_str()));
-    runner.flat_map(|(_, files)| *files).map(|name| format!("{folder}/{name}")).chain(of_modules).collect()
+    let names: Vec<_> = runner.flat_map(|(_, files)| *files).collect();
+    let placed = |name: &str| {
+        normalise(&if name.starts_with('/') { name.to_owned() } else { format!("{folder}/{name}") })
+    };
+    let mut files: Vec<_> = of_modules.collect();
+    if !names.is_empty() {
+        let folders = option_values(&command.words, &FOLDER_OPTIONS).into_iter().chain(["."]).map(placed);
+        files.extend(folders.flat_map(|folder| names.iter().map(move |name| format!("{folder}/{name}"))));
+        files.extend(option_values(&command.words, &FILE_OPTIONS).into_iter().map(placed));
+    }
+    let endings: &[&str] = match program.as_str() {
+        "node" | "bun" => &[".js", "/index.js", "/package.json"],
+        _ if program.starts_with("python") => &["/__main__.py"],
+        _ => &[],
+    };
+    let script = command.words.iter().skip(1).find(|word| !word.starts_with('-')).map(|word| placed(word));
+    let spellings =
+        script.iter().flat_map(|script| endings.iter().map(move |ending| format!("{script}{ending}")));
+    files.extend(spellings.filter(|path| Path::new(path).is_file()));
+    files
+}
+
+/// As in `-C api`, `-Capi` and `--directory=api`.
+fn option_values<'w>(words: &'w [String], options: &[&str]) -> Vec<&'w str> {
+    let value = |at: usize, option: &str| match words[at].strip_prefix(option)? {
+        "" => words.get(at + 1).map(String::as_str),
+        rest if option.starts_with("--") => rest.strip_prefix('='),
+        rest => Some(rest),
+    };
+    (1..words.len()).filter_map(|at| options.iter().find_map(|option| value(at, option))).collect()
 }
 
 /// Of a line of Python. What is taken from a module may be a module too, if the file is there.

@@ -267,6 +267,10 @@ def test_a_script_that_changes_after_the_request_began_does_not_run(gateway, ste
         ("node h/a.js", "h/util.js"),
         ("sh absent.sh", "absent.sh"),
         ("make lint", "Makefile"),
+        ("make -C h lint", "h/Makefile"),
+        ("make --directory=h lint", "h/Makefile"),
+        ("make -f h/rules lint", "h/rules"),
+        ("node h/a", "h/util.js"),
         ("true", ".toolgate.toml"),
     ],
 )
