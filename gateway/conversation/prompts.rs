@@ -88,6 +88,11 @@ impl Prompt {
     pub fn text(&self, caller: &Caller, request: &Request<'_>) -> String {
         typed(caller, piece_at(&request.messages, self.position)).unwrap_or_default()
     }
+
+    /// As it was sent, with the agent's additions.
+    pub fn bytes(&self, request: &Request<'_>) -> usize {
+        piece_at(&request.messages, self.position).json.view().raw().len()
+    }
 }
 
 impl StepPrompts {

@@ -14,6 +14,8 @@ use crate::wire::history::Request;
 const MAX_TITLE_CHARS: usize = 80;
 /// So much of a text is searched for secrets.
 const READ_BYTES: usize = 8 << 10;
+/// Taking out the agent's additions copies a prompt several times.
+const MAX_PROMPT_BYTES: usize = 256 << 10;
 /// A history may open with texts that hold nothing of the person's, such as a command's output.
 const MAX_TRIED_PROMPTS: usize = 8;
 
@@ -33,7 +35,8 @@ pub(super) fn of_prompts(plan: &Plan, request: &Request<'_>, prompts: &[PromptRe
     }
     let typed =
         prompts.iter().filter(|own| !own.prompt.is_summary && !own.is_blocked() && !own.was_blocked_before);
-    let title = typed.take(MAX_TRIED_PROMPTS).find_map(|own| {
+    let mut tried = typed.take(MAX_TRIED_PROMPTS).filter(|own| own.prompt.bytes(request) <= MAX_PROMPT_BYTES);
+    let title = tried.find_map(|own| {
         first_line(plan, &caller.profile.typed_for_certain(head(&own.prompt.text(caller, request)), false))
     })?;
     cache.insert(session, Titled);
