@@ -7,7 +7,7 @@ import pytest
 from harness.gateway import POLICY, hook, printing
 from harness.real import INSTALLED
 from harness.screen import SCREENS, Screen, skip_first_run_questions
-from harness.script import Text
+from harness.script import Pause, Text
 
 
 @pytest.fixture
@@ -30,9 +30,12 @@ def screen(real, gateway, provider):
 
 @pytest.mark.parametrize("real", SCREENS, indirect=True)
 def test_a_denial_and_a_halt_show_and_the_next_prompt_works(real, provider, screen):
-    provider.says([real.shell("touch denied-1")], [real.shell("touch allowed-1")], [real.shell("touch halted-1")])
-    screen.submit("make the files", "Halted Bash: that ends the turn")
-    screen.wait_for("Denied Bash: those files are forbidden")
+    # Codex folds a turn's steps away when it ends.
+    last = [pause := Pause(), real.shell("touch halted-1")]
+    provider.says([real.shell("touch denied-1")], [real.shell("touch allowed-1")], last)
+    screen.submit("make the files", "Denied Bash: those files are forbidden")
+    pause.resume.set()
+    screen.wait_for("Halted Bash: that ends the turn")
     provider.says([real.shell("touch allowed-2")], [Text("All finished.")])
     screen.submit("make one more", "All finished")
     assert real.created() == ["allowed-1", "allowed-2"]

@@ -52,7 +52,7 @@ def test_no_text_answers_with_the_focus_anywhere(gateway, page, cards):
 def test_ctrl_enter_answers_only_after_a_letter_by_itself(page, cards, text):
     page.keyboard.type(text)
     page.keyboard.press("Control+Enter")
-    assert page.evaluate("sent") == (['{"answer":"allow","remember":false}'] if text == "a" else [])
+    assert page.evaluate("sent") == (['{"answer":"allow","remember":false,"always":false}'] if text == "a" else [])
 
 
 def test_a_letter_that_is_deleted_chooses_nothing(page, cards):

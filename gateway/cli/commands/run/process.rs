@@ -64,8 +64,12 @@ pub async fn wait(
 ) -> Result<ExitStatus> {
     let terminal = File::open("/dev/tty").ok().filter(|_| sandbox.is_some());
     let settings = terminal.as_ref().and_then(|terminal| tcgetattr(terminal).ok());
+    // An answer may be from before Ctrl-Z stopped this process too. So it takes two, with no `fg` in between.
+    let (mut continued, mut is_stopped) = (signal(Signal::CONT.as_raw().into())?, false);
     loop {
         tokio::select! {
+            biased;
+            _ = continued.recv() => is_stopped = false,
             Some(unguarded) = async { Some(sandbox.as_mut()?.unguarded().await) } => {
                 // The sandbox's first process takes that for the end.
                 drop(inside);
@@ -81,7 +85,10 @@ pub async fn wait(
             }
             status = agent.wait() => return Ok(status?),
             Some(report) = async { inside.as_mut()?.read_u8().await.ok() } => match (report, &mut inside) {
-                (HAS_STOPPED, Some(inside)) => drop(inside.write_u8(IS_IT_STOPPED).await),
+                (HAS_STOPPED | IS_STOPPED, Some(inside)) if report == HAS_STOPPED || !is_stopped => {
+                    is_stopped = report == IS_STOPPED;
+                    inside.write_u8(IS_IT_STOPPED).await.ok();
+                }
                 (IS_STOPPED, _) if is_in_foreground() => drop(kill_current_process_group(Signal::TSTP)),
                 _ => {}
             },
