@@ -81,6 +81,13 @@ impl Zone {
     }
 
     fn parse_at(&self, text: &str, now: Timestamp) -> Option<String> {
+        // To some `1M` means months, and to others minutes.
+        if text
+            .split_whitespace()
+            .any(|word| word.strip_suffix('M').is_some_and(|count| count.parse::<u32>().is_ok()))
+        {
+            return None;
+        }
         let text = text.trim().to_lowercase();
         if text == "now" {
             return Some(logged(now));
@@ -174,7 +181,8 @@ mod tests {
         ] {
             assert_eq!(central_europe().parse_at(written, now).as_deref(), Some(meant), "{written}");
         }
-        let wrong = ["", "0", "soon", "todays", "2026-12", "2026-02-30", "25:00", "2026-12-2é", "9:30pm"];
+        let wrong =
+            ["", "0", "soon", "todays", "2026-12", "2026-02-30", "25:00", "2026-12-2é", "9:30pm", "1M"];
         for wrong in wrong.into_iter().chain(["20261225T09", "2026-12-25T09:30[Asia/Tokyo]", "09:30 EST"]) {
             assert_eq!(central_europe().parse_at(wrong, now), None, "{wrong}");
         }

@@ -215,6 +215,15 @@ def test_a_secret_in_the_reason_for_a_halt_stays_home(gateway, provider, agent):
     assert TOKEN.encode() not in provider.requests[-1].raw
 
 
+def test_a_secret_in_a_persons_reason_stays_home(gateway, provider, agent):
+    gateway.start(policies=["builtin:secrets"])
+    provider.says([bash("touch asked-1")], [Text("Oh.")])
+    exchange = agent.begin("go")
+    gateway.answer("deny", "--reason", f"use {TOKEN}")
+    shown = agent.finish(exchange).text
+    assert "use [" in shown and TOKEN not in shown and TOKEN.encode() not in provider.requests[-1].raw
+
+
 def test_no_built_in_shape_has_a_unicode_word_boundary():
     """With one, the search for all shapes is far slower in any text that is not ASCII."""
     shapes = (ROOT / "policies/secrets.toml").read_text()

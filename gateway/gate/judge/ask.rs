@@ -147,14 +147,15 @@ impl Asker<'_> {
         let answers = reply.wait_for_person(answers).await?;
         open.questions.clear();
         outcome.progress.seen.extend(questions.iter().map(Seen::of));
+        let masked = |reason: String| plan.current_stamp().mask(&reason).unwrap_or(reason);
         for ((_, verdict), answer) in outcome.asks().zip(answers) {
             match answer {
                 Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
                 Answer::Deny { reason } => {
-                    by_person(verdict, Effect::Deny, template!("person-denied"), reason)
+                    by_person(verdict, Effect::Deny, template!("person-denied"), reason.map(masked))
                 }
                 Answer::Halt { reason } => {
-                    by_person(verdict, Effect::Halt, template!("person-halted"), reason)
+                    by_person(verdict, Effect::Halt, template!("person-halted"), reason.map(masked))
                 }
                 Answer::Cancelled if halted.is_cancelled() => {}
                 Answer::TimedOut | Answer::Cancelled => {
