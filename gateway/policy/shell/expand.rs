@@ -287,7 +287,7 @@ fn starts_ipv6_host(before: &str, rest: &str) -> bool {
     let Some((address, after)) = length.map(|length| rest.split_at(length)) else { return false };
     let has_port =
         after.strip_prefix("]:").is_some_and(|port| port.starts_with(|own: char| own.is_ascii_digit()));
-    (has_port || before.ends_with("://")) && address.parse::<std::net::Ipv6Addr>().is_ok()
+    (has_port || before.ends_with("://")) && address.parse::<core::net::Ipv6Addr>().is_ok()
 }
 
 /// What the text between two braces stands for.
