@@ -27,7 +27,9 @@ def skip_first_run_questions(real):
             real.write(".claude.json", state | {"projects": {project: {"hasTrustDialogAccepted": True}}})
         case "codex-code-mode":
             trust = f'[projects.{json.dumps(project)}]\ntrust_level = "trusted"\n'
-            real.write(".codex/config.toml", real.files[".codex/config.toml"] + trust)
+            # A test types so fast that Codex would take it for a paste, and then lose a typed answer.
+            typed = "disable_paste_burst = true\n"
+            real.write(".codex/config.toml", typed + real.files[".codex/config.toml"] + trust)
             real.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"})
 
 
