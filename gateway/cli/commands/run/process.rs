@@ -85,8 +85,12 @@ pub async fn wait(
             }
             status = agent.wait() => return Ok(status?),
             Some(report) = async { inside.as_mut()?.read_u8().await.ok() } => match (report, &mut inside) {
-                (HAS_STOPPED | IS_STOPPED, Some(inside)) if report == HAS_STOPPED || !is_stopped => {
-                    is_stopped = report == IS_STOPPED;
+                (HAS_STOPPED, Some(inside)) => {
+                    is_stopped = false;
+                    inside.write_u8(IS_IT_STOPPED).await.ok();
+                }
+                (IS_STOPPED, Some(inside)) if !is_stopped => {
+                    is_stopped = true;
                     inside.write_u8(IS_IT_STOPPED).await.ok();
                 }
                 (IS_STOPPED, _) if is_in_foreground() => drop(kill_current_process_group(Signal::TSTP)),
