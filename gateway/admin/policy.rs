@@ -127,7 +127,7 @@ pub(super) async fn active_policy(service: &AdminService) -> Result<ActivePolicy
         source: rule.source.clone(),
         hits: hits("rule", &rule.id),
     });
-    let masked = |text: String| config.stamp.mask(&text).unwrap_or(text);
+    let masked = |text: String| config.stamp.masked(text);
     let hooks = config.hooks.iter().map(|hook| Hook {
         event: hook.event.to_string(),
         matcher: hook.matcher.text.clone(),

@@ -67,7 +67,7 @@ impl AlwaysOffer {
                 Lifetime::AtMost(time) => Some(time.as_secs().max(1)),
                 Lifetime::Forever => None,
             };
-            let path = stamp.mask(&asked.scope.path).unwrap_or_else(|| asked.scope.path.clone());
+            let path = stamp.masked(&asked.scope.path);
             let scope = Scope { path: shortened(&path, MAX_SHOWN_PATH_CHARS), ..asked.scope.clone() };
             Ok(Offered { key: owner.key(asked), rule: asked.rule.clone(), scope, lasts_seconds })
         };

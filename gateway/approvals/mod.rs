@@ -223,7 +223,7 @@ impl Question {
                 session: self.session.clone(),
                 tool,
                 action,
-                path: stamp.mask(&path).unwrap_or(path),
+                path: stamp.masked(path),
             };
             changes.extend([event.into(), Change::Grant(key, grant)]);
         }

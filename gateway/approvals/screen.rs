@@ -109,8 +109,7 @@ impl Screen<'_> {
             is_whole &= quote(preview, window, &mut lines);
             for (field, value) in &preview.fields {
                 let text = format!("({field}: {value})");
-                is_whole &=
-                    quote(&CallPreview::plain(&self.stamp.mask(&text).unwrap_or(text)), window, &mut lines);
+                is_whole &= quote(&CallPreview::plain(&self.stamp.masked(text)), window, &mut lines);
             }
             lines.extend(preview.warnings.iter().map(|warning| fact("Warning", warning)));
         }

@@ -87,6 +87,11 @@ impl Stamp {
     pub fn mask(&self, text: &str) -> Option<String> {
         self.masker.mask(text)
     }
+
+    /// The text with its secrets masked, or as it is if it has none.
+    pub fn masked(&self, text: impl AsRef<str> + Into<String>) -> String {
+        self.mask(text.as_ref()).unwrap_or_else(|| text.into())
+    }
 }
 
 impl Event {

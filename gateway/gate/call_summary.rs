@@ -23,7 +23,7 @@ pub(super) fn with_summary(sentence: String, plan: &Plan, call: &Call, verdict: 
         return sentence;
     }
     // A secret that has been cut is not recognised, so masking comes first.
-    let masked = plan.current_stamp().mask(&subject).unwrap_or(subject);
+    let masked = plan.current_stamp().masked(subject);
     let start = format!("{}. The call: ", shortened(sentence.trim_end_matches('.'), MAX_SENTENCE_CHARS));
     notice::with_quote(&start, &masked, MAX_SUMMARY_CHARS)
 }

@@ -77,6 +77,6 @@ fn line(plan: &Plan, error: &Invalid) -> String {
         return format!("{start}. An admin can see why on the console's Policy page.");
     }
     let cause = error.headline();
-    let cause = plan.current_stamp().mask(&cause).unwrap_or(cause).replace('`', "'");
+    let cause = plan.current_stamp().masked(cause).replace('`', "'");
     notice::with_quote(&format!("{start}: "), &cause, MAX_CAUSE_CHARS)
 }

@@ -182,7 +182,7 @@ impl Sample {
 
     /// What the person would be shown with the verdict on it.
     pub fn trail(&self, config: &Config, verdict: &Verdict) -> Vec<Origin> {
-        let masked = |text: &str| config.stamp.mask(text).unwrap_or_else(|| text.to_owned());
+        let masked = |text: &str| config.stamp.masked(text);
         let page = LazyCell::new(|| masked(&self.page));
         let shown = |entry: &TrailEntry| {
             let passage = entry.is_named.then(|| entry.passage_in(&page)).flatten();

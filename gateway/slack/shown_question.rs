@@ -162,6 +162,6 @@ impl Writer {
     }
 
     fn masked(&self, text: &str) -> String {
-        self.stamp.mask(text).unwrap_or_else(|| text.to_owned())
+        self.stamp.masked(text)
     }
 }

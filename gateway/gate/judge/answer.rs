@@ -99,7 +99,7 @@ pub(super) async fn apply(
 
 fn meaning(plan: &Plan, outcome: &Outcome, open: &OpenQuestion, returned: Returned) -> Meaning {
     let with_reason = |text: String| {
-        let text = plan.current_stamp().mask(&text).unwrap_or(text);
+        let text = plan.current_stamp().masked(text);
         Meaning::No { reason: Some(shortened(text.trim(), MAX_REASON_CHARS)).filter(|text| !text.is_empty()) }
     };
     let yes = match returned {

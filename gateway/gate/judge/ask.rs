@@ -147,7 +147,7 @@ impl Asker<'_> {
         let answers = reply.wait_for_person(answers).await?;
         open.questions.clear();
         outcome.progress.seen.extend(questions.iter().map(Seen::of));
-        let masked = |reason: String| plan.current_stamp().mask(&reason).unwrap_or(reason);
+        let masked = |reason: String| plan.current_stamp().masked(reason);
         for ((_, verdict), answer) in outcome.asks().zip(answers) {
             match answer {
                 Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
