@@ -18,19 +18,12 @@ use crate::policy::tools::has_mcp_prefix;
 use crate::wire::history::{Request, ToolResult, texts};
 use crate::wire::reply::KeepAlive;
 
-const BUILT_IN: [&str; 6] = [
-    include_str!("../../policies/agents/claude-code.toml"),
-    include_str!("../../policies/agents/codex.toml"),
-    include_str!("../../policies/agents/crush.toml"),
-    include_str!("../../policies/agents/dsh.toml"),
-    include_str!("../../policies/agents/gemini-cli.toml"),
-    include_str!("../../policies/agents/opencode.toml"),
-];
+const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
 
 const UNKNOWN: &str = include_str!("../../policies/agents/unknown.toml");
 
 static KNOWN: LazyLock<Vec<Arc<Profile>>> =
-    LazyLock::new(|| BUILT_IN.map(|text| built_in(text).into()).into());
+    LazyLock::new(|| BUILT_IN.iter().map(|text| built_in(text).into()).collect());
 /// For a caller that no profile recognises. Its tools hold for every agent.
 pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(UNKNOWN).into());
 
