@@ -1,15 +1,40 @@
 """The real agents: where each is installed, its settings, and how it is given a task."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pathlib
+import socket
 import sqlite3
+import struct
 
-from .gateway import ROOT
+import pytest
+
+from .gateway import POLICY, REWRITE, ROOT, hook
 from .script import Call
 
 INSTALLED = ROOT / "target/agents"
+SET_INTERFACE_FLAGS, UP = 0x8914, 1
+
+
+def require_loopback_only():
+    has_routes = len(pathlib.Path("/proc/net/route").read_text().splitlines()) > 1
+    is_own_namespace = pathlib.Path("/proc/self/uid_map").read_text().split()[2] == "1"
+    if has_routes or not is_own_namespace:
+        pytest.skip("real agents run only under `unshare --map-root-user --net`")
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
+
+
+def prepared(agent, gateway, provider):
+    if agent.missing():
+        pytest.skip(f"not installed: {agent.missing()}")
+    # Agents drop or merge reasoning in the messages that the gateway leaves alone.
+    provider.expects_answers = False
+    provider.is_aside = lambda request: request.method != "POST" or not agent.is_step(request.body)
+    agent.set_up(gateway.configure(policy=POLICY + hook(REWRITE)))
+    return agent
 
 
 class RealAgent:
@@ -45,6 +70,10 @@ class RealAgent:
 
     def command(self, task, resume=False):
         return [INSTALLED / self.needs[0] / self.program, *self.arguments, *(self.resumes if resume else []), task]
+
+    def is_step(self, body):
+        """Whether a request is a step of a turn, which the script answers."""
+        return body.get("tools") or any(item.get("type") == "additional_tools" for item in body.get("input", []))
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "a step"})

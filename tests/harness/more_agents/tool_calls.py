@@ -1,0 +1,5 @@
+"""The further agents that run nothing but tool calls."""
+
+
+def every_agent():
+    return []
