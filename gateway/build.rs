@@ -13,6 +13,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|end| end == "toml") && !file.ends_with("unknown.toml"));
     files.sort();
-    let texts: String = files.iter().map(|file: &PathBuf| format!("include_str!({file:?}),")).collect();
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("profiles.rs"), format!("&[{texts}]"))?)
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let texts: String = files.iter().map(|file| format!("include_str!({file:?}),")).collect();
+    fs::write(out.join("profiles.rs"), format!("&[{texts}]"))?;
+
+    // These two lists are needed where no profile is parsed.
+    let names: Vec<_> = files.iter().filter_map(|file| file.file_stem()?.to_str()).collect();
+    fs::write(out.join("agent-names.txt"), names.join(", "))?;
+    let texts = files.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
+    let lines = texts.iter().flat_map(|text| text.lines());
+    let programs: Vec<_> =
+        lines.filter_map(|line| line.strip_prefix("programs = [")?.strip_suffix(']')).collect();
+    Ok(fs::write(out.join("agent-programs.txt"), programs.join(", "))?)
 }

@@ -3,6 +3,7 @@
 //! Everything particular to one agent is in its profile, a data file in `policies/agents`.
 
 mod caller;
+mod guards;
 pub mod launch;
 mod mcp;
 mod pattern;
@@ -14,8 +15,9 @@ pub mod stated_roots;
 mod tools;
 
 pub use caller::Caller;
+pub use guards::Guards;
 pub use pattern::Pattern;
-pub use profile::{Profile, Profiles};
+pub use profile::{BUILT_IN_NAMES, Profile, Profiles};
 pub use question_tool::{QuestionTool, Received, Returned};
 pub use reading::{CallReading, EarlierCall, History, NativeCall, Refused, read_call, read_call_after};
 pub use side_request::SideRequest;

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use http::HeaderMap;
 use serde::Deserialize;
 
+use super::guards::{Baseline, Guards};
 use super::launch::Launch;
 use super::question_tool::QuestionTool;
 use super::tools::{Tool, ToolKind};
@@ -19,6 +20,7 @@ use crate::wire::history::{Request, ToolResult, texts};
 use crate::wire::reply::KeepAlive;
 
 const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
+pub const BUILT_IN_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/agent-names.txt"));
 
 const UNKNOWN: &str = include_str!("../../policies/agents/unknown.toml");
 
@@ -28,13 +30,16 @@ static KNOWN: LazyLock<Vec<Arc<Profile>>> =
 pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(UNKNOWN).into());
 
 fn built_in(text: &str) -> Profile {
-    toml::from_str(text).expect("the built-in profiles are valid")
+    LazyRegex::unchecked(|| toml::from_str(text)).expect("the built-in profiles are valid")
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
+    /// Other spellings that commands take for the name.
+    #[serde(default)]
+    aliases: Vec<String>,
     #[serde(skip)]
     pub serial: Serial,
     /// Any one of these headers, matching its expression, tells the agent.
@@ -112,6 +117,8 @@ pub struct Profile {
     pub launch: Launch,
     #[serde(default)]
     pub sandbox: super::launch::Needs,
+    #[serde(default)]
+    baseline: Baseline,
 }
 
 /// Header names, or paths into the body such as `/a/b`. Of each list, the first that a request has counts.
@@ -222,7 +229,16 @@ impl Profiles {
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {
-        self.known.iter().chain([&self.unknown]).find(|profile| profile.name.eq_ignore_ascii_case(name))
+        let is_it = |own: &String| own.eq_ignore_ascii_case(name);
+        let by_alias = || self.iter().find(|own| own.aliases.iter().chain(&own.launch.programs).any(is_it));
+        self.iter().chain([&self.unknown]).find(|profile| is_it(&profile.name)).or_else(by_alias)
+    }
+
+    /// A built-in agent stays guarded when a profile of the user's has replaced its own.
+    pub fn guards(&self) -> Guards {
+        let mut guards = Guards::default();
+        self.iter().chain(KNOWN.iter()).for_each(|own| guards.add(&own.baseline, &own.sandbox, &own.launch));
+        guards
     }
 
     pub fn unknown(&self) -> &Arc<Profile> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::schema::Listing;
 use super::source::{Invalid, Source};
+use crate::agents::Guards;
 use crate::hooks::Hook;
 use crate::policy::exception::Exception;
 use crate::policy::lazy_regex::LazyRegex;
@@ -38,6 +39,8 @@ pub struct ReadOptions {
     pub strict_hooks: bool,
     /// What `$TOOLGATE_FILES` and `$TOOLGATE_DATA` stand for, and what a confined hook is kept from.
     pub own: OwnFiles,
+    /// What the variables that start with `$TOOLGATE_AGENT_` stand for.
+    pub agents: Guards,
 }
 
 /// The sum of the files that have been read so far.

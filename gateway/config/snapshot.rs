@@ -124,11 +124,13 @@ impl Config {
 
     fn build(file: ConfigFile, mut reader: FileReader<'_>) -> Result<Self, Invalid> {
         let (location, source) = (reader.location, reader.config);
-        let Policies { scoping, loops, sources, secrets, stamp } = policy::load(&file, &mut reader)?;
         let mut read = |name: &Spanned<String>| reader.read(name.get_ref(), name.span());
         let profiles =
             file.profiles.iter().map(|name| read(name)?.parse()).collect::<Result<_, Invalid>>()?;
+        let profiles = Profiles::new(profiles);
         let prices = file.telemetry.prices.as_ref().map(|name| read(name)?.parse()).transpose()?;
+        let Policies { scoping, loops, sources, secrets, stamp } =
+            policy::load(&file, profiles.guards(), &mut reader)?;
         let slack = file.slack.as_ref().map(|table| SlackSettings::new(table.get_ref(), &file.auth, source));
         let fixed = Fixed::new(&file, location, source)?;
         Ok(Self {
@@ -154,7 +156,7 @@ impl Config {
             quotas: file.quotas.into(),
             queues_sessions: file.limits.queue_sessions,
             sandbox: SandboxAccess::new(file.sandbox, location).into(),
-            profiles: Profiles::new(profiles).into(),
+            profiles: profiles.into(),
             upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             slack: slack.transpose()?.map(Arc::new),

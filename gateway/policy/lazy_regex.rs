@@ -2,11 +2,16 @@
 //!
 //! Most of those for agents and secrets never run in one gateway, and compiled they take megabytes.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::OnceLock;
 
 use regex::Regex;
 use serde::Deserialize;
+
+thread_local! {
+    static IS_CHECKED: Cell<bool> = const { Cell::new(true) };
+}
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
@@ -20,6 +25,48 @@ impl LazyRegex {
     pub fn built_in(text: &str) -> Self {
         Self { text: text.to_owned(), compiled: OnceLock::new() }
     }
+
+    /// Those that `parse` deserialises are taken as built in. To check them would be most of the start-up time.
+    pub fn unchecked<T>(parse: impl FnOnce() -> T) -> T {
+        let before = IS_CHECKED.replace(false);
+        let parsed = parse();
+        IS_CHECKED.set(before);
+        parsed
+    }
+
+    /// An expression that starts with `^` and a word is not compiled for a text that starts otherwise.
+    pub fn is_match(&self, text: &str) -> bool {
+        let cannot_match = self.compiled.get().is_none() && !text.starts_with(required_start(&self.text));
+        self.text.is_empty() || (!cannot_match && (**self).is_match(text))
+    }
+}
+
+/// A text with which every match of the expression starts, at the very start. It may be empty.
+fn required_start(expression: &str) -> &str {
+    let Some(rest) = expression.strip_prefix('^').or_else(|| expression.strip_prefix(r"\A")) else {
+        return "";
+    };
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" -_/<>,:'".contains(byte);
+    let (plain, rest) = rest.split_at(rest.bytes().take_while(is_plain).count());
+    match rest.as_bytes() {
+        _ if may_have_alternative(rest) => "",
+        [b'?' | b'*' | b'{', ..] => &plain[..plain.len().saturating_sub(1)],
+        _ => plain,
+    }
+}
+
+/// Whether a `|` may stand outside every group. Brackets and escapes are not read, so after one any `|` may.
+fn may_have_alternative(expression: &str) -> bool {
+    let (mut depth, mut is_certain) = (0, true);
+    expression.bytes().any(|byte| {
+        match byte {
+            b'(' => depth += 1,
+            b')' => depth -= 1,
+            b'[' | b'\\' | b'#' => is_certain = false,
+            _ => {}
+        }
+        byte == b'|' && (depth <= 0 || !is_certain)
+    })
 }
 
 impl From<Regex> for LazyRegex {
@@ -32,7 +79,7 @@ impl TryFrom<String> for LazyRegex {
     type Error = regex::Error;
 
     fn try_from(text: String) -> Result<Self, regex::Error> {
-        Regex::new(&text).map(Self::from)
+        if IS_CHECKED.get() { Regex::new(&text).map(Self::from) } else { Ok(Self::built_in(&text)) }
     }
 }
 
@@ -63,5 +110,26 @@ mod tests {
         assert_eq!(format!("{lazy:?}"), format!("{compiled:?}"));
         assert!(LazyRegex::try_from("(".to_owned()).is_err());
         Ok(())
+    }
+
+    #[test]
+    fn its_start_never_changes_what_an_expression_matches() {
+        let pieces = ["", "a", "b", "?", "*", "{0}", "|", "(", ")", r"\(", "[(]", "(?i)"];
+        for number in 0..pieces.len().pow(4) {
+            let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+            let expression: String = ["^a"].into_iter().chain((0..4).map(piece)).collect();
+            let start = required_start(&expression);
+            let Some(Ok(compiled)) = (!start.is_empty()).then(|| Regex::new(&expression)) else { continue };
+            for text in ["", "a", "b", "A", "ab", "aB", "ba", "aa", "("] {
+                assert!(text.starts_with(start) || !compiled.is_match(text), "{expression} {text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_text_with_another_start_compiles_nothing() {
+        let lazy = LazyRegex::built_in("^claude-(cli|code)/");
+        assert!(!lazy.is_match("curl/8") && lazy.compiled.get().is_none());
+        assert!(lazy.is_match("claude-cli/2"));
     }
 }

@@ -55,7 +55,7 @@ impl ClientPacks {
 
     fn read(&self, name: &str, writable: &str, own: OwnFiles) -> Result<Arc<Policy>, Invalid> {
         let file = packs::named(&format!("builtin:{name}"))?;
-        let mut declared = files::read([&file], &ReadOptions { strict_hooks: false, own })?;
+        let mut declared = files::read([&file], &ReadOptions { own, ..ReadOptions::default() })?;
         declared.unreadable.get_or_insert(self.unreadable);
         let pack = Layer::new(0, Audience::default(), declared, &Overrides::new()).policy;
         match pack.rules.first().filter(|_| !writable.is_empty()) {

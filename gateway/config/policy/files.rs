@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::packs::is_pack;
-use super::toml_file::{self, ANY_PROJECT};
+use super::toml_file;
+use super::variables::ANY_PROJECT;
 use crate::config::declarations::{Declarations, ListedFile, ReadOptions};
 use crate::config::import;
 use crate::config::source::Invalid;

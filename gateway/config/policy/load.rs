@@ -12,7 +12,9 @@ use super::files;
 use super::layers::{self, Layer};
 use super::packs::{self, BASELINE, is_pack};
 use super::toml_exception;
-use super::toml_file::{self, ANY_PROJECT};
+use super::toml_file;
+use super::variables::ANY_PROJECT;
+use crate::agents::Guards;
 use crate::config::declarations::{ListedFile, ReadOptions};
 use crate::config::identity::Audience;
 use crate::config::location::FileReader;
@@ -60,12 +62,15 @@ impl Scoping {
     }
 }
 
-pub fn load(file: &ConfigFile, reader: &mut FileReader<'_>) -> Result<Policies, Invalid> {
+pub fn load(file: &ConfigFile, agents: Guards, reader: &mut FileReader<'_>) -> Result<Policies, Invalid> {
     let config = reader.config;
     let data_dir = reader.location.data_dir_of(file.data_dir.as_deref())?;
     let listed = read_listed(file, reader)?;
-    let mut options =
-        ReadOptions { strict_hooks: file.strict_hooks, own: own_files(file, &listed, data_dir, reader) };
+    let mut options = ReadOptions {
+        strict_hooks: file.strict_hooks,
+        own: own_files(file, &listed, data_dir, reader),
+        agents,
+    };
     let scripts = files::hook_scripts(&listed, &options)?;
     options.own.guarded.extend(scripts);
     options.own.guarded.sort();

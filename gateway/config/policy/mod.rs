@@ -10,6 +10,7 @@ pub(super) mod toml_exception;
 pub(super) mod toml_file;
 pub(super) mod toml_hook;
 mod toml_tools;
+mod variables;
 mod warnings;
 
 pub use exceptions::AlwaysAllow;

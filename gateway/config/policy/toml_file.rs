@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use regex::Regex;
 use toml::Spanned;
 
 use super::packs::SECRETS;
+use super::variables::{expand, fill_condition};
 use super::{toml_exception, toml_hook, toml_tools};
 use crate::config::declarations::{Declarations, Example, ListedFile, ReadOptions, RuleSource};
 use crate::config::schema::policy_file::{
@@ -16,14 +16,9 @@ use crate::config::schema::policy_file::{
 };
 use crate::config::source::{Invalid, Source, suggest_or_list};
 use crate::policy::condition::{Condition, InvalidCondition, Remedy};
-use crate::policy::path::{below, normalise};
 use crate::policy::pattern::{Anchor, Pattern};
 use crate::policy::secrets::Shape;
 use crate::policy::{Effect, Rule};
-use crate::sandbox::OwnFiles;
-
-/// Stands for the project of a hook that runs in whichever the agent has.
-pub const ANY_PROJECT: &str = "/any/project";
 
 pub fn add(declared: &mut Declarations, listed: &ListedFile, options: &ReadOptions) -> Result<(), Invalid> {
     let mut ids = HashSet::new();
@@ -56,7 +51,7 @@ fn add_source(
                 "give each rule an id of its own",
             ));
         }
-        declared.rules.push(rule(entry, source, &options.own, listed.is_deferred)?);
+        declared.rules.push(rule(entry, source, options, listed.is_deferred)?);
     }
     let folder = listed.path.parent().unwrap_or(&listed.path);
     for entry in &file.exceptions {
@@ -138,7 +133,7 @@ fn regex(text: &Spanned<String>, source: &Source) -> Result<Regex, Invalid> {
 pub fn rule(
     entry: RuleEntry,
     source: &Arc<Source>,
-    own: &OwnFiles,
+    options: &ReadOptions,
     is_deferred: bool,
 ) -> Result<(Rule, RuleSource), Invalid> {
     let every_tool = entry.when.as_ref().map(|when| vec![Spanned::new(when.span(), "*".to_owned())]);
@@ -152,9 +147,9 @@ pub fn rule(
         ));
     };
     let parse = |texts: &[Spanned<String>]| -> Result<(Vec<Pattern>, Vec<Range<usize>>), Invalid> {
-        let each = texts
-            .iter()
-            .flat_map(|text| expand(text.get_ref(), own).into_iter().map(|expanded| (expanded, text.span())));
+        let each = texts.iter().flat_map(|text| {
+            expand(text.get_ref(), options).into_iter().map(|expanded| (expanded, text.span()))
+        });
         each.map(|(text, span)| Ok((pattern(&text, span.clone(), source)?, span))).collect()
     };
     let ((patterns, spans), name) = (parse(&texts)?, entry.id.as_ref().unwrap_or(first));
@@ -165,7 +160,10 @@ pub fn rule(
         reason: entry.reason.filter(|reason| !reason.trim().is_empty()),
         patterns,
         exceptions: parse(&entry.except)?.0,
-        condition: match entry.when {
+        condition: match entry
+            .when
+            .map(|when| Spanned::new(when.span(), fill_condition(when.into_inner(), options)))
+        {
             Some(when) if is_deferred => Some(Condition::deferred(when.get_ref())),
             when => when.map(|when| condition(&when, source, Condition::new)).transpose()?,
         },
@@ -185,20 +183,6 @@ pub fn rule(
         .map(|(call, must_match)| Example { span: call.span(), call: call.into_inner(), must_match })
         .collect();
     Ok((rule, RuleSource { source: Arc::clone(source), spans, examples }))
-}
-
-/// One pattern for each path that a variable in it stands for.
-fn expand(pattern: &str, own: &OwnFiles) -> Vec<String> {
-    let variables =
-        [("$TOOLGATE_FILES", &*own.guarded), ("$TOOLGATE_DATA", std::slice::from_ref(&own.data_dir))];
-    let Some((name, paths)) = variables.into_iter().find(|(name, _)| pattern.contains(name)) else {
-        return vec![pattern.to_owned()];
-    };
-    let as_glob = |path: &PathBuf| {
-        let path = globset::escape(&normalise(&path.to_string_lossy()).replace('\\', r"\\"));
-        format!("/{}", below(&path, ANY_PROJECT).unwrap_or(&path))
-    };
-    paths.iter().map(|path| pattern.replace(name, &as_glob(path))).collect()
 }
 
 pub fn condition(

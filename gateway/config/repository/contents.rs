@@ -7,7 +7,7 @@ use toml::Spanned;
 
 use super::file::{FileOrigin, RepositoryFile, Root};
 use super::wording;
-use crate::config::declarations::{FileWarning, ListedFile, RuleSource};
+use crate::config::declarations::{FileWarning, ListedFile, ReadOptions, RuleSource};
 use crate::config::policy::{Scoping, is_built_in_id, toml_exception, toml_file, toml_hook};
 use crate::config::schema::Listing;
 use crate::config::schema::exception::ExceptionEntry;
@@ -123,7 +123,7 @@ impl Contents {
             );
         }
         let when = entry.when.clone();
-        let (mut rule, writing) = toml_file::rule(entry, &self.source, &scoping.own, true)?;
+        let (mut rule, writing) = toml_file::rule(entry, &self.source, &ReadOptions::default(), true)?;
         rule.condition =
             when.map(|when| toml_file::condition(&when, &self.source, Condition::untrusted)).transpose()?;
         rule.needs_outside_answer |= names_approvers;

@@ -183,10 +183,14 @@ struct Table {
     lists: BTreeMap<List, Words>,
 }
 
+/// Those of the built-in profiles, as the items of a list.
+const AGENT_PROGRAMS: &str = include_str!(concat!(env!("OUT_DIR"), "/agent-programs.txt"));
+
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     for ecosystem in ECOSYSTEMS {
-        let own: Table = toml::from_str(ecosystem.programs()).expect("the built-in table is valid");
+        let text = ecosystem.programs().replace("\"$TOOLGATE_AGENT_PROGRAMS\"", AGENT_PROGRAMS);
+        let own: Table = toml::from_str(&text).expect("the built-in table is valid");
         table.harmless_variables.extend(own.harmless_variables);
         table.steering_variables.extend(own.steering_variables);
         table.command_settings.extend(own.command_settings);

@@ -4,13 +4,14 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+use crate::agents::BUILT_IN_NAMES;
 use crate::cli::client::{Connector, Destination};
 use crate::cli::launch::{Settings, find_base_urls};
 use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// claude-code, codex, crush, dsh, gemini-cli, opencode, or `other`
+    #[arg(help = format!("{BUILT_IN_NAMES}, a profile of your own, or `other`"))]
     agent: String,
     /// The kind of service to print
     #[arg(long, value_enum, default_value = if cfg!(target_os = "macos") { "launchd" } else { "systemd" })]
@@ -27,12 +28,11 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
     let (location, remote) = (&connector.location, connector.destination().await?);
     let config = Config::load(location)?;
     let profiles = &config.profiles;
-    let by_program = Some(profiles.for_program(agent))
-        .filter(|profile| agent == "other" || !profile.launch.programs.is_empty());
-    let profile = profiles.named(agent).or(by_program).with_context(|| {
-        let names: Vec<_> = profiles.iter().map(|profile| profile.name.as_str()).collect();
-        format!("there is no agent `{agent}`; use {}, or `other`", names.join(", "))
-    })?;
+    let profile =
+        profiles.named(agent).or((agent == "other").then(|| profiles.unknown())).with_context(|| {
+            let names: Vec<_> = profiles.iter().map(|profile| profile.name.as_str()).collect();
+            format!("there is no agent `{agent}`; use {}, or `other`", names.join(", "))
+        })?;
     let mut out = io::stdout().lock();
     let mut gateway = remote.unwrap_or_else(|| Destination::local(&config, config.fixed.listen));
     gateway.url = gateway.about.public_url.clone().unwrap_or(gateway.url);
