@@ -17,6 +17,12 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="keep each gateway's store in PostgreSQL")
 
 
+def pytest_collection_modifyitems(items):
+    """To keep the suite short, the `api` fixture gives Bedrock's APIs only to the tests that ask for them."""
+    marked = pytest.Item.get_closest_marker
+    items[:] = [item for item in items if marked(item, "with_clouds") or not marked(item, "cloud_api")]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
@@ -57,7 +63,10 @@ def gateway(tmp_path, provider, request):
     gateway.stop()
 
 
-@pytest.fixture(params=apis.ALL, ids=lambda api: api.name)
+@pytest.fixture(
+    params=[*apis.ALL, *(pytest.param(api, marks=[pytest.mark.slow, pytest.mark.cloud_api]) for api in apis.CLOUDS)],
+    ids=lambda api: api.name,
+)
 def api(request):
     return request.param
 

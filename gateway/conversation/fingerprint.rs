@@ -5,7 +5,7 @@ use super::results::with_call;
 use super::steps::pieces_of;
 use crate::json::Json;
 use crate::wire::Api;
-use crate::wire::history::{Kind, Message, texts};
+use crate::wire::history::{Kind, Message, Piece, texts};
 
 /// Only what every agent sends back counts: text without its spacing, and the calls.
 #[derive(Clone)]
@@ -18,7 +18,12 @@ pub struct Fingerprint {
 impl Fingerprint {
     /// For a reply that follows `history`.
     pub fn after(api: Api, principal: &str, history: &[Message<'_>]) -> Self {
-        let last = history.last().and_then(|message| message.pieces().last());
+        // Agents move a cache mark, which on Converse is a piece of its own.
+        let is_mark = |piece: &Piece<'_>| {
+            let keys = || piece.json.view().entries().map(|(key, _)| key.escaped());
+            piece.kind == Kind::Other && keys().eq(api.cache_mark())
+        };
+        let last = history.last().and_then(|message| message.pieces().iter().rfind(|piece| !is_mark(piece)));
         let content = last.map(|piece| {
             if piece.kind == Kind::Result { api.result(piece.json.view()).content } else { piece.json.view() }
         });

@@ -154,5 +154,8 @@ pub fn error_response(api: Api, status: StatusCode, message: &str) -> Response<B
         Response::new(upstream::whole(api.error_body(status, &format!("toolgate: {message}")).into_string()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if let Some((name, value)) = api.error_header(status) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }

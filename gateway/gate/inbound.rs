@@ -10,6 +10,7 @@ use crate::telemetry::Span;
 use crate::upstream::Target;
 use crate::upstream::key::HeldKey;
 use crate::wire::Api;
+use crate::wire::bedrock::CountWrapper;
 use crate::wire::frames::Framing;
 
 /// A request on a route that is inspected.
@@ -36,6 +37,8 @@ pub enum Purpose {
     Generate { stream: Option<Framing>, model: String },
     /// It carries a history and cannot return a call, as a token count does.
     History { compacts: bool },
+    /// Bedrock's token count. Its history is in a wrapper, which admission opens.
+    Count { model: String, wrapper: Option<Box<CountWrapper>> },
     /// It has the provider keep the start of a history, for later requests to name.
     Cache,
     /// It has the provider search the web, or open pages.
@@ -57,24 +60,29 @@ impl Purpose {
         match self {
             Self::Generate { .. } => api.operation(),
             Self::History { compacts: true } => "compact",
-            Self::History { compacts: false } => "count_tokens",
+            Self::History { compacts: false } | Self::Count { .. } => "count_tokens",
             Self::Cache => "create_cache",
             Self::Search => "search",
         }
     }
 
     pub(super) fn is_free(&self) -> bool {
-        *self == Self::History { compacts: false }
+        matches!(self, Self::History { compacts: false } | Self::Count { .. })
     }
 
     pub(super) fn generates(&self) -> bool {
         matches!(self, Self::Generate { .. })
     }
 
+    /// The body as the provider has to get it.
+    pub(super) fn wrap(&self, body: Bytes) -> Bytes {
+        if let Self::Count { wrapper: Some(wrapper), .. } = self { wrapper.wrap(&body) } else { body }
+    }
+
     /// The model that the URL names, or else the one in the body.
     pub(super) fn model<'a>(&'a self, in_body: &'a str) -> &'a str {
         match self {
-            Self::Generate { model, .. } if !model.is_empty() => model,
+            Self::Generate { model, .. } | Self::Count { model, .. } if !model.is_empty() => model,
             _ => in_body,
         }
     }

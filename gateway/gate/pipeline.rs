@@ -42,6 +42,7 @@ async fn serve(
     offload: Offload,
 ) {
     let _open = Tracked::new(&gate.telemetry.metrics.open_streams);
+    let _wrapped = admit::unwrap_count(&mut inbound);
     let (span, mut body) = (inbound.span.child("admit"), inbound.body.clone());
     let mut request = match admit::parse(&inbound, &body, &gate.info.cache) {
         Ok(request) => request,

@@ -1,5 +1,6 @@
 //! The agents' port: finding out who is calling and on which route, and handing the request to the gate or passing it on.
 
+mod bedrock;
 mod body_reader;
 mod dispatch;
 mod handler;

@@ -6,13 +6,14 @@ use globset::{GlobBuilder, GlobSet};
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 
+use super::bedrock;
 use crate::gate::Purpose;
 use crate::wire::frames::Framing;
 use crate::wire::named::object_id;
-use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
+use crate::wire::{ANTHROPIC, Api, CHAT, CONVERSE, GEMINI, INVOKE, RESPONSES};
 use Kind::{
-    Billed, Cache, Compact, Creates, CreatesIfListed, Generate, History, Object, Pass, Private, Refuse,
-    Search, Stream, Upload,
+    Billed, Cache, Compact, Converse, Count, Creates, CreatesIfListed, Generate, History, Invoke, Object,
+    Pass, Private, Refuse, Search, Stream, Upload,
 };
 
 #[derive(Debug)]
@@ -42,6 +43,10 @@ enum Kind {
     Stream(Api),
     History(Api),
     Compact(Api),
+    /// Bedrock's, with the framing of the response if that is streamed.
+    Invoke(Option<Framing>),
+    Converse(Option<Framing>),
+    Count,
     Cache,
     Search,
     Pass,
@@ -56,10 +61,12 @@ enum Kind {
 
 const STORED: Kind = Refuse("the calls in a stored response cannot be judged");
 const BATCH: Kind = Refuse("the calls in a batch cannot be judged");
+const AMBIGUOUS: &str = "its path can be read in more than one way";
+const OTHER_MAKER: &str = "on `invoke` only Anthropic's models can be judged, and Converse serves the others";
 pub const UNKNOWN: &str = "toolgate does not know whether this route can return a call";
 
 /// Methods, the end of a path in lower case, and its kind. The first row that matches counts.
-const TABLE: [(&str, &str, Kind); 31] = [
+const TABLE: [(&str, &str, Kind); 40] = [
     ("GET HEAD", "{api/hello,health,healthz,readyz}", Pass),
     ("HEAD OPTIONS", "*", Private),
     ("GET POST DELETE", "{threads,sessions,conversations}/**/{messages,items,events}", STORED),
@@ -74,6 +81,21 @@ const TABLE: [(&str, &str, Kind); 31] = [
     ("POST", "*:generatecontent", Generate(GEMINI)),
     ("POST", "*:streamgeneratecontent", Stream(GEMINI)),
     ("POST", "*:counttokens", History(GEMINI)),
+    ("POST", "model/**/invoke", Invoke(None)),
+    ("POST", "model/**/invoke-with-response-stream", Invoke(Some(Framing::Chunks))),
+    ("POST", "model/**/converse", Converse(None)),
+    ("POST", "model/**/converse-stream", Converse(Some(Framing::Binary))),
+    ("POST", "model/**/count-tokens", Count),
+    (
+        "POST",
+        "model/**/invoke-with-bidirectional-stream",
+        Refuse("the calls in a two-way stream cannot be judged"),
+    ),
+    (
+        "GET POST",
+        "{async-invoke,async-invoke/**}",
+        Refuse("the calls in output that goes to S3 cannot be judged"),
+    ),
     ("POST", "cachedcontents", Cache),
     ("POST", "alpha/search", Search),
     ("GET POST DELETE", "{responses,chat/completions}/**", STORED),
@@ -81,6 +103,8 @@ const TABLE: [(&str, &str, Kind); 31] = [
     ("GET POST DELETE", "{batches,batches/**,*:batchgeneratecontent}", BATCH),
     ("GET", "files/{*/content,*:download}", BATCH),
     ("GET", "{models,models/*,models/*/*}", Pass),
+    ("GET", "{inference-profiles,inference-profiles/**,foundation-models,foundation-models/**}", Pass),
+    ("POST", "{guardrail/**/version/*/apply,guardrail-checks/invoke}", Billed),
     ("POST", "{embeddings,moderations,*:embedcontent,*:batchembedcontents}", Billed),
     ("POST", "{v1,v1beta,openai}/files", Upload),
     ("GET DELETE", "{v1,v1beta,openai}/files/*", Object),
@@ -111,10 +135,8 @@ pub fn normalise(path: &str) -> Option<String> {
     (!segments.iter().any(is_odd)).then(|| format!("/{}", segments.join("/")))
 }
 
-pub fn classify(method: &Method, path: &str, query: &str) -> Route {
-    let Some(path) = normalise(path) else {
-        return Route::Refuse("its path can be read in more than one way");
-    };
+pub fn classify(method: &Method, as_sent: &str, query: &str) -> Route {
+    let Some(path) = normalise(as_sent) else { return Route::Refuse(AMBIGUOUS) };
     let rows = ENDINGS.matches(path.to_lowercase()).into_iter().map(|row| TABLE[row]);
     let kind = rows
         .into_iter()
@@ -143,6 +165,9 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
         ),
         Some(History(api)) => Route::Inspect(api, Purpose::History { compacts: false }),
         Some(Compact(api)) => Route::Inspect(api, Purpose::History { compacts: true }),
+        Some(kind @ (Invoke(_) | Converse(_) | Count)) => {
+            bedrock::model_in(as_sent).map_or(Route::Refuse(AMBIGUOUS), |model| on_bedrock(kind, model))
+        }
         Some(Cache) => Route::Inspect(GEMINI, Purpose::Cache),
         Some(Search) => Route::Inspect(RESPONSES, Purpose::Search),
         _ if path == "/" && matches!(*method, Method::GET | Method::HEAD) => Route::Pass,
@@ -158,11 +183,23 @@ pub fn classify(method: &Method, path: &str, query: &str) -> Route {
     }
 }
 
+fn on_bedrock(kind: Kind, model: String) -> Route {
+    match kind {
+        Invoke(_) if bedrock::other_maker(&model).is_some() => Route::Refuse(OTHER_MAKER),
+        Invoke(stream) => Route::Inspect(INVOKE, Purpose::Generate { stream, model }),
+        Converse(stream) => {
+            Route::Inspect(bedrock::converse_for(&model), Purpose::Generate { stream, model })
+        }
+        _ => Route::Inspect(bedrock::converse_for(&model), Purpose::Count { model, wrapper: None }),
+    }
+}
+
 /// Whose error shape a client expects, on a route that does not say.
 pub fn likely_api(path: &str, headers: &HeaderMap) -> Api {
     let path = path.to_lowercase();
     match classify(&Method::POST, &path, "") {
         Route::Inspect(api, _) => api,
+        _ if bedrock::is_bedrocks(&path) => CONVERSE,
         _ if headers.contains_key("anthropic-version")
             || path.starts_with("/anthropic/")
             || path.contains("/messages/") =>

@@ -132,7 +132,9 @@ async fn send(config: &Config, api: Api, about: &About, body: Bytes) -> Result<R
             shortened(&String::from_utf8_lossy(&body), 1000)
         );
     }
+    let binary = api.binary_framing();
     let framing = match body.trim_ascii_start().first() {
+        _ if head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == binary.content_type()) => binary,
         Some(b'{') => Framing::Whole,
         Some(b'[') => Framing::Array,
         _ => Framing::Events,

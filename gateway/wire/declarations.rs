@@ -15,7 +15,7 @@ use crate::json::{Json, JsonBuf, JsonText, ToJson, object};
 pub const MAX_DECLARATIONS: usize = 20_000;
 const MAX_DEPTH: usize = 12;
 /// The keys under which a wrapper has declarations. A configuration update has `add` and `replace`.
-const WRAPPED: [&str; 9] = [
+const WRAPPED: [&str; 10] = [
     "function",
     "custom",
     "functiondeclarations",
@@ -24,6 +24,7 @@ const WRAPPED: [&str; 9] = [
     "add",
     "replace",
     "tool",
+    "toolspec",
     "definition",
 ];
 /// They say how the agent offers a tool, and nothing of the tool itself.
@@ -103,10 +104,16 @@ pub fn holders<'a>(request: &Request<'a>) -> Vec<Holder<'a>> {
         match &*key.text() {
             "tools" | "functions" => holders.push(of_field(value, Place::Tools)),
             "mcp_servers" => holders.push(of_field(value, Place::Servers)),
+            "additionalModelRequestFields" => holders.extend(
+                [("tools", Place::Tools), ("mcp_servers", Place::Servers)]
+                    .into_iter()
+                    .filter(|(key, _)| value.get(key).exists())
+                    .map(|(key, place)| of_field(value.get(key), place)),
+            ),
             _ => {}
         }
     }
-    // A token count may have them further down.
+    // Converse has them further down, and so may a token count.
     if outlined.exists() && !holders.iter().any(|own| own.json.holds(outlined)) {
         holders.push(of_field(outlined, Place::Tools));
     }
@@ -306,7 +313,9 @@ fn without_text(tool: Json<'_>, note: &str, context: Context<'_>) -> JsonBuf {
     let schemas = ["input_schema", "parameters"].into_iter();
     let schemas = schemas.filter(|key| tool.get(key).exists() && !context.omits_empty_schema);
     let empty = object! {"type": "object", "properties": Json::EMPTY_OBJECT};
-    schemas.fold(stub.set("description", note), |stub, key| stub.set(key, &empty)).to_json()
+    let stub = schemas.fold(stub.set("description", note), |stub, key| stub.set(key, &empty));
+    if tool.get("inputSchema").exists() { stub.set("inputSchema", object! {"json": empty}) } else { stub }
+        .to_json()
 }
 
 impl Fact for Declares {

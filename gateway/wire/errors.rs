@@ -6,12 +6,14 @@ use std::time::Duration;
 use http::StatusCode;
 use regex::bytes::Regex;
 
+use super::frames::{Framer, Framing};
 use crate::json::JsonBuf;
 
 static TRANSIENT: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = "overloaded|api_error|server_error|rate_limit|timeout|slow_down|unavailable|resource_exhausted|internal";
+    let exceptions = "throttling|internalServer|serviceUnavailable|modelTimeout|modelStreamError";
     Regex::new(&format!(
-        r#"(?i-u)"(?:type|code|status)"\s*:\s*(?:"\w*(?:{kinds})\w*"|"?(?:408|429|5\d\d)\b)"#
+        r#"(?i-u)"(?:type|code|status)"\s*:\s*(?:"\w*(?:{kinds})\w*"|"?(?:408|429|5\d\d)\b)|(?:{exceptions})Exception"#
     ))
     .expect("the expression is valid")
 });
@@ -21,7 +23,11 @@ static RETRY_DELAY: LazyLock<Regex> = LazyLock::new(|| {
 
 /// For an error inside a stream, which has no HTTP status.
 pub fn is_transient(error: &[u8]) -> bool {
-    TRANSIENT.is_match(error)
+    // On Bedrock the model's own error is in base64.
+    let mut chunks = Framer::new(Framing::Chunks);
+    chunks.push(error);
+    let unwrapped = chunks.next_frame().ok().flatten();
+    TRANSIENT.is_match(error) || unwrapped.is_some_and(|frame| TRANSIENT.is_match(frame.data.as_bytes()))
 }
 
 /// Google gives its delay in the error, and not in a header.

@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 
+use super::frames::Framing;
 use super::limits::Unreadable;
 use super::message::{Amendment, Message, Piece, ToolResult};
 use super::outline::{InvalidRequest, Outline};
@@ -34,6 +35,11 @@ pub trait Format: Sync + std::fmt::Debug {
         "authorization"
     }
 
+    /// What it is in Amazon's binary event stream.
+    fn binary_framing(&self) -> Framing {
+        Framing::Chunks
+    }
+
     /// The field of a request that holds the history.
     fn history_field(&self) -> &'static str;
 
@@ -59,6 +65,11 @@ pub trait Format: Sync + std::fmt::Debug {
 
     /// Makes the edited history one that the provider accepts. `sent` is as the agent had it.
     fn mend(&self, _sent: &[Message<'_>], _messages: &mut [Message<'_>]) {}
+
+    /// The messages of an edited request as they have to be written, where the API is strict about their grouping.
+    fn arranged<'m>(&self, _request: Sent<'_>, _messages: &[Message<'m>]) -> Option<Vec<Message<'m>>> {
+        None
+    }
 
     /// The pieces of a model's entry that [`Format::mend`] needs, where the provider holds the entry itself.
     fn waiting_provider_tools(&self, _entry: Json<'_>) -> Vec<JsonBuf> {
@@ -147,6 +158,11 @@ pub trait Format: Sync + std::fmt::Debug {
     fn rejects_reasoning(&self, error: &str) -> bool;
 
     fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf;
+
+    /// The name and the value of a header that goes with such an error.
+    fn error_header(&self, _status: StatusCode) -> Option<(&'static str, &'static str)> {
+        None
+    }
 
     /// The reader and the writer of a streamed reply.
     fn stream(&self, seed: Seed) -> Box<dyn Relay>;

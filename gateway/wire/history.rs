@@ -101,7 +101,10 @@ impl<'a> Request<'a> {
     /// The body with these messages as its history. Every other byte stays.
     pub fn with_messages(&self, messages: &[Message<'_>]) -> JsonBuf {
         let (field, list) = (self.api.history_field(), self.outline.history);
-        let entries = list.with_items(&write_messages(self.api, messages));
+        let arranged = self.api.arranged(self.sent(), messages);
+        let entries = list
+            .or(Json::EMPTY_ARRAY)
+            .with_items(&write_messages(self.api, arranged.as_deref().unwrap_or(messages)));
         if list.exists() {
             self.body.splice([(list, entries)])
         } else {

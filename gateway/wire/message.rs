@@ -91,6 +91,14 @@ pub struct ToolResult<'a> {
 impl ToolResult<'_> {
     /// The result's text, or its JSON if it is structured.
     pub fn text(&self) -> String {
+        // Converse has blocks of JSON beside those of text.
+        if self.content.items().any(|block| block.get("json").exists()) {
+            let shown = |block: Json<'_>| match block.fields(["json", "text"]) {
+                [json, _] if json.exists() => json.raw().to_owned(),
+                [_, text] => text.text().into_owned(),
+            };
+            return self.content.items().map(shown).collect::<Vec<_>>().join("\n");
+        }
         let texts = texts(self.content);
         if texts.is_empty() && self.content.exists() && self.content != Json::EMPTY_ARRAY {
             return self.content.raw().to_owned();
@@ -228,9 +236,13 @@ impl<'a> Message<'a> {
 
 /// The strings that a piece, a message or a list of blocks shows as text.
 pub fn texts(json: Json<'_>) -> Vec<Json<'_>> {
-    let [text, content, parts] = json.fields(["text", "content", "parts"]);
-    let holder = if json.is_object() { text.or(content).or(parts) } else { json };
-    let blocks = holder.items().map(|block| if block.is_object() { block.get("text") } else { block });
+    let [text, content, parts, guarded] = json.fields(["text", "content", "parts", "guardContent"]);
+    let holder =
+        if json.is_object() { text.or(content).or(parts).or(guarded.get("text").get("text")) } else { json };
+    let blocks = holder.items().map(|block| {
+        let [text, guarded] = block.fields(["text", "guardContent"]);
+        if block.is_object() { text.or(guarded.get("text").get("text")) } else { block }
+    });
     std::iter::once(holder).chain(blocks).filter(|text| text.is_string()).collect()
 }
 

@@ -11,7 +11,9 @@
 
 mod anthropic;
 mod arguments;
+pub mod bedrock;
 mod chat;
+mod converse;
 pub mod declarations;
 mod delta;
 pub mod errors;
@@ -40,11 +42,16 @@ mod writer;
 
 pub use format::Api;
 
-pub const ANTHROPIC: Api = &anthropic::Anthropic;
+pub const ANTHROPIC: Api = &anthropic::Anthropic::Direct;
+/// Messages behind Bedrock's `invoke`. Its histories are the same, and so is its name.
+pub const INVOKE: Api = &anthropic::Anthropic::OnBedrock;
 pub const CHAT: Api = &chat::Chat;
 pub const RESPONSES: Api = &responses::Responses;
 pub const GEMINI: Api = &gemini::Gemini;
+pub const CONVERSE: Api = &converse::Converse::Usual;
+pub const CONVERSE_WITHOUT_STATUS: Api = &converse::Converse::WithoutStatus;
+pub const CONVERSE_STORED_PROMPT: Api = &converse::Converse::StoredPrompt;
 
 pub fn named(name: &str) -> Option<Api> {
-    [ANTHROPIC, CHAT, RESPONSES, GEMINI].into_iter().find(|api| api.name() == name)
+    [ANTHROPIC, CHAT, RESPONSES, GEMINI, CONVERSE].into_iter().find(|api| api.name() == name)
 }

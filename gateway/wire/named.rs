@@ -18,7 +18,7 @@ const MAX_NAMES: usize = 100_000;
 /// An address that is longer holds the data itself.
 const MAX_URL_BYTES: usize = 8 << 10;
 /// Schemas, a call's input and the like, which the provider does not interpret.
-const FREE_FORM: [&str; 21] = [
+const FREE_FORM: [&str; 24] = [
     "action",
     "actions",
     "args",
@@ -29,12 +29,15 @@ const FREE_FORM: [&str; 21] = [
     "input",
     "inputexamples",
     "inputschema",
+    "json",
     "labels",
     "metadata",
     "operation",
     "outputschema",
     "parameters",
     "parametersjsonschema",
+    "promptvariables",
+    "requestmetadata",
     "response",
     "responseformat",
     "responsejsonschema",
@@ -140,8 +143,20 @@ impl Named {
             "model" => add(&mut self.main_models, &value.text()),
             "previousresponseid" | "conversation" => self.add_objects(value.get("id").or(value)),
             "input" | "items" => value.items().for_each(|item| self.read_item(item, Place::Request)),
-            key if key == "models" || key.ends_with("fallbacks") => self.read_fallbacks(value),
-            key => self.read_field(key, value, Place::Request, 0),
+            // Converse hands these to the model's own API.
+            "additionalmodelrequestfields" => {
+                self.add_model(value.get("model"));
+                value.entries().for_each(|(key, value)| self.read_setting(&folded(key), value));
+            }
+            key => self.read_setting(key, value),
+        }
+    }
+
+    fn read_setting(&mut self, key: &str, value: Json<'_>) {
+        if key == "models" || key.ends_with("fallbacks") {
+            self.read_fallbacks(value);
+        } else {
+            self.read_field(key, value, Place::Request, 0);
         }
     }
 
@@ -187,6 +202,7 @@ impl Named {
                 self.add_objects(value)
             }
             ("cachedcontent" | "filesearchstorenames", _) => self.add_objects(value),
+            ("s3location", _) => self.add_objects(value.get("uri")),
             ("container", _) => {
                 self.add_objects(value.get("id").or(value));
                 self.read(value, place, depth + 1);

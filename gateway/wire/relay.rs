@@ -80,7 +80,7 @@ impl<R: Reader, W: Writer<Label = R::Label, Ending = R::Ending>> Pair<R, W> {
                 ready
             }
             Reading::Error { json, form, is_terminal } => {
-                let keeps_bytes = form == Form::Original && out.framing() == Framing::Events;
+                let keeps_bytes = form == Form::Original && out.framing().has_events();
                 let frames = if keeps_bytes { frame.raw.to_vec() } else { self.error_frames(&json, out) };
                 if is_terminal {
                     return Err(Unreadable::Reported(frames));

@@ -37,7 +37,7 @@ impl Reply {
             shows_last_round_only: framing == Framing::Whole && seed.structured,
             relay: match framing {
                 Framing::Whole => relay(WholeReader::new(api), WholeWriter::new(api, seed)),
-                Framing::Events | Framing::Array => api.stream(seed),
+                _ => api.stream(seed),
             },
         }
     }
@@ -95,7 +95,9 @@ impl Reply {
     pub fn keep_alive(&mut self, style: KeepAlive, out: &mut Vec<u8>) {
         self.write(out, |relay, out| match out.framing() {
             Framing::Array => out.filler(),
-            Framing::Events | Framing::Whole => relay.keep_alive(style, out),
+            // Anthropic's SDK for Python takes no chunk before the message's start.
+            Framing::Chunks if !out.has_begun() => out.filler(),
+            _ => relay.keep_alive(style, out),
         });
     }
 

@@ -110,7 +110,9 @@ fn is_call(key: &str, value: &str) -> bool {
     match value.strip_prefix('[').map_or(value, str::trim_ascii_start).strip_prefix('{') {
         Some(fields) => {
             !fields.trim_ascii_start().starts_with('}')
-                && (is_alike(key, "tool_calls") || is_alike(key, "function_call"))
+                && (is_alike(key, "tool_calls")
+                    || is_alike(key, "function_call")
+                    || key.eq_ignore_ascii_case("toolUse"))
         }
         None if is_alike(key, "type") => {
             let kind = Json::leading_string(value).text();

@@ -51,6 +51,15 @@ impl Usage {
         self.input_tokens.is_some_and(|count| count > 0) && self.output_tokens.is_some()
     }
 
+    /// Takes the counts of the metrics that Bedrock adds to the end of a stream, if there are any.
+    pub(super) fn complete_with(&mut self, metrics: Json<'_>) {
+        let names =
+            ["inputTokenCount", "outputTokenCount", "cacheReadInputTokenCount", "cacheWriteInputTokenCount"];
+        if metrics.exists() {
+            *self = Self { tier: self.tier.take(), ..of_bedrock(metrics, names) };
+        }
+    }
+
     fn tokens(&self) -> u32 {
         total([self.input_tokens, self.output_tokens]).unwrap_or_default()
     }
@@ -184,13 +193,33 @@ pub(super) fn of_content(response: Json<'_>) -> Usage {
     Usage { input_tokens, output_tokens, cache_read_tokens, reasoning_tokens, tier, ..Usage::default() }
 }
 
+/// Of a Converse response, or of its `metadata` event.
+pub(super) fn of_conversation(response: Json<'_>) -> Usage {
+    let [usage, service_tier] = response.fields(["usage", "serviceTier"]);
+    let long_writes = usage.get("cacheDetails").items().filter(|own| own.get("ttl").text() == "1h");
+    Usage {
+        long_cache_write_tokens: long_writes
+            .filter_map(|own| count(own.get("inputTokens")))
+            .reduce(u32::saturating_add),
+        tier: tier(service_tier),
+        ..of_bedrock(usage, ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"])
+    }
+}
+
+/// `names` are those of the counts of uncached input, output, and the cache's reads and writes.
+fn of_bedrock(counts: Json<'_>, names: [&str; 4]) -> Usage {
+    let [input, output_tokens, cache_read_tokens, cache_write_tokens] = counts.fields(names).map(count);
+    let input_tokens = total([input, cache_read_tokens, cache_write_tokens]);
+    Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, ..Usage::default() }
+}
+
 /// The tier that a request asks for, in any API.
 pub fn requested_tier<'a>(field_of_request: impl Fn(&str) -> Json<'a>) -> Option<String> {
     ["speed", "service_tier", "serviceTier"].into_iter().map(field_of_request).find_map(tier)
 }
 
 fn tier(json: Json<'_>) -> Option<String> {
-    let name = Some(json).filter(|json| json.is_string())?.text().to_lowercase();
+    let name = Some(json.get("type").or(json)).filter(|json| json.is_string())?.text().to_lowercase();
     (name.len() <= MAX_TIER_BYTES && !USUAL_TIERS.contains(&name.as_str()))
         .then(|| name.trim_start_matches("on_demand_").to_owned())
 }

@@ -4,11 +4,15 @@ import contextlib
 import json
 import re
 
+import pytest
+
 from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook
 from harness.script import PATIENCE, Call, Pause, Text, Think, bash
 
 NOTICE = r"\n\n\[toolgate [0-9A-Z]{12}\] [^\n]+\n\n"
+
+pytestmark = pytest.mark.with_clouds
 
 
 @contextlib.contextmanager
@@ -45,7 +49,7 @@ def test_a_failed_read_forwards_nothing(gateway, provider, agent):
     gateway.start()
     with store_refusing(gateway, "memories"):
         exchange = agent.begin("go").done()
-    assert exchange.status == 503 and "the store failed" in exchange.json["error"]["message"]
+    assert exchange.status == 503 and "the store failed" in exchange.json.get("error", exchange.json)["message"]
     assert provider.requests == []
 
 
@@ -187,7 +191,7 @@ def test_a_request_and_a_response_without_calls_keep_their_bytes(gateway, provid
         gateway.port, path, sent, {"x-new-feature": "on", "x-api-key": "made-up", "x-toolgate-session": "s"}
     )
     [request] = provider.requests
-    assert (request.raw, exchange.body) == (sent, request.answer)
+    assert (request.raw, exchange.raw) == (sent, request.answer)
     assert request.path == "/" + path.split("/", 2)[2]
     assert (request.headers["x-new-feature"], request.headers["x-api-key"]) == ("on", "made-up")
     assert not any(name.startswith("x-toolgate") for name in request.headers)

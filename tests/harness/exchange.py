@@ -8,6 +8,7 @@ import re
 import socket
 import threading
 
+from . import eventstream
 from .script import PATIENCE
 
 
@@ -49,15 +50,22 @@ class Exchange:
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self.connection.request(method, path, self.sent, {"content-type": "application/json", **(headers or {})})
         self.socket, self.seen, self.body, self.is_broken = self.connection.sock, Watched(), b"", False
+        # Where this is a binary stream, `body` has its events as text.
+        self.raw = b""
         self.reading = concurrent.futures.ThreadPoolExecutor(1).submit(self.read)
 
     def read(self):
         try:
             response = self.connection.getresponse()
             self.status, self.headers = response.status, response.headers
+            is_binary = self.headers.get("content-type") == eventstream.CONTENT_TYPE
+            as_text = eventstream.Reader().read if is_binary else bytes
             while chunk := response.read1():
-                self.body += chunk
-                self.seen.add(chunk.decode(errors="replace"))
+                text = as_text(chunk)
+                self.body += text
+                self.raw = self.raw + chunk if is_binary else self.body
+                if text:
+                    self.seen.add(text.decode(errors="replace"))
         except (http.client.HTTPException, ConnectionError):
             self.is_broken = True
         finally:

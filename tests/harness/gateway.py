@@ -71,6 +71,7 @@ class Gateway:
     def configure(self, policy=POLICY, settings="", upstream="", url=None, policies=()):
         """`upstream` holds more keys for every upstream, and `policies` more entries for that list."""
         names = ["anthropic", "openai", "chatgpt", "gemini", "deepseek"]
+        names += [] if "[upstreams.bedrock]" in settings else ["bedrock"]
         upstreams = "".join(f'[upstreams.{name}]\nurl = "{url or self.provider.url}"\n{upstream}\n' for name in names)
         listed = re.sub(r'"(\w+)": ', r"\1 = ", json.dumps(["policy.toml", *policies], default=str))
         top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = {listed}\n'

@@ -1,4 +1,4 @@
-"""A scripted provider for all four APIs, which is as strict as the real ones and then some."""
+"""A scripted provider for every API, which is as strict as the real ones and then some."""
 
 import collections
 import contextlib
@@ -11,7 +11,8 @@ import socket
 import sys
 import threading
 
-from . import apis
+from . import apis, eventstream
+from .apis.bedrock import model_in
 from .script import PATIENCE, Call, Head, Pause, Prompt, Raw, Refused, Result, Text, Think, parsed, require
 
 
@@ -80,7 +81,12 @@ class Provider:
 
     def respond(self, request):
         api = next(
-            (api for api in apis.ALL if request.method == "POST" and api.serves(request.path.split("?")[0])), None
+            (
+                api
+                for api in apis.ALL + apis.CLOUDS
+                if request.method == "POST" and api.serves(request.path.split("?")[0])
+            ),
+            None,
         )
         if self.is_aside(request):
             return self.write(api, request, [Text("An aside")]) if api else Raw(b"{}", content_type="application/json")
@@ -143,11 +149,24 @@ class Provider:
         if self.expects_answers and request.entries:
             self.sent[repr(history[0])] = history
         tokens = 100 + len(self.requests) + self.extra_tokens
-        head = Head(id, request.body.get("model", "m"), tokens, "safeguards" in request.body)
+        head = Head(
+            id, request.body.get("model") or model_in(request.path) or "m", tokens, "safeguards" in request.body
+        )
         if api.is_streamed(request.path, request.body):
             return Raw(list(api.stream(head, written)))
         pauses = [piece for piece in written if isinstance(piece, Pause)]
         return Raw([*pauses, json.dumps(api.whole(head, written)).encode()], content_type="application/json")
+
+
+def as_bedrock_sends(request, response):
+    """Events become binary frames, and a refusal gets its type."""
+    if response.status == 400:
+        return dataclasses.replace(response, headers={"x-amzn-errortype": "ValidationException"} | response.headers)
+    if response.content_type != "text/event-stream" or not request.path.endswith("-stream"):
+        return response
+    parts = [response.body] if isinstance(response.body, bytes) else response.body
+    frames = eventstream.framed(parts, in_chunks=request.path.endswith("-response-stream"))
+    return dataclasses.replace(response, body=list(frames), content_type=eventstream.CONTENT_TYPE)
 
 
 class Server(http.server.ThreadingHTTPServer):
@@ -171,6 +190,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         request.connection = self.client_address
         with provider.lock:
             response = provider.respond(request)
+        response = as_bedrock_sends(request, response) if model_in(request.path) else response
         self.send_response(response.status)
         for key, value in {
             "content-type": response.content_type,

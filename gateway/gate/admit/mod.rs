@@ -32,9 +32,10 @@ use crate::event::{Id, Who};
 use crate::policy::path::Place;
 use crate::store::{Store, StoreError};
 use crate::upstream::{self, Body, Client};
+use crate::wire::bedrock::CountWrapper;
 use crate::wire::history::{Chain, InvalidRequest, Request};
-use crate::wire::services;
 use crate::wire::usage::requested_tier;
+use crate::wire::{INVOKE, services};
 
 pub(super) use budgets::spent_budget;
 pub use quotas::Quotas;
@@ -81,6 +82,17 @@ impl Admission<'_> {
     }
 }
 
+/// Puts the request that a token count wraps in the place of the body, and returns the old one.
+pub(super) fn unwrap_count(inbound: &mut Inbound) -> Option<Bytes> {
+    let Purpose::Count { wrapper, .. } = &mut inbound.purpose else { return None };
+    let (opened, request) = CountWrapper::open(&inbound.body)?;
+    if opened.is_for_invoke {
+        inbound.api = INVOKE;
+    }
+    *wrapper = Some(Box::new(opened));
+    Some(std::mem::replace(&mut inbound.body, request))
+}
+
 pub(super) fn parse<'a>(
     inbound: &Inbound,
     body: &'a [u8],
@@ -89,7 +101,11 @@ pub(super) fn parse<'a>(
     match inbound.purpose {
         Purpose::Cache => services::parse_cache(body),
         Purpose::Search => services::parse_search(body),
-        Purpose::Generate { .. } | Purpose::History { .. } => {
+        Purpose::Count { wrapper: None, .. } => Err(InvalidRequest(
+            "a token count must have just `input.converse`, or just `input.invokeModel.body` in base64"
+                .to_owned(),
+        )),
+        Purpose::Generate { .. } | Purpose::History { .. } | Purpose::Count { .. } => {
             Request::read(inbound.api, body, &cache.within([&inbound.identity.principal]))
         }
     }
@@ -120,7 +136,7 @@ pub(super) fn without_questions(
     caller: &Caller,
     request: &Request<'_>,
 ) -> Option<(Bytes, Box<Questions>)> {
-    let has_history = matches!(inbound.purpose, Purpose::Generate { .. } | Purpose::History { .. });
+    let has_history = !matches!(inbound.purpose, Purpose::Cache | Purpose::Search);
     let (body, questions) =
         has_history.then(|| questions::take_out(request, &caller.profile, caller.is_side_request()))??;
     Some((body.into_string().into(), questions.into()))
@@ -141,7 +157,15 @@ pub(super) async fn turn_away(
     if !passes {
         return Err(failure);
     }
-    relay(client, &upstream, *api, Method::POST, headers.clone(), upstream::whole(body.clone())).await
+    relay(
+        client,
+        &upstream,
+        *api,
+        Method::POST,
+        headers.clone(),
+        upstream::whole(inbound.purpose.wrap(body.clone())),
+    )
+    .await
 }
 
 /// Whether a request that cannot be judged goes on all the same.

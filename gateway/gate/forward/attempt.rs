@@ -19,6 +19,7 @@ use crate::gate::record::{CostRecord, Journal};
 use crate::store::Change;
 use crate::telemetry::Span;
 use crate::upstream::Target;
+use crate::wire::frames::Framing;
 use crate::wire::reply::{Round, Unreadable};
 use crate::wire::usage::Usage;
 
@@ -106,10 +107,11 @@ impl UpstreamAttempt {
 
     pub(super) fn note_head(&mut self, head: &Parts) {
         self.status = Some(head.status);
-        self.is_event_stream = head
-            .headers
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        self.is_event_stream = head.headers.get(CONTENT_TYPE).is_some_and(|kind| {
+            [Framing::Events, Framing::Binary]
+                .iter()
+                .any(|own| kind.as_bytes().starts_with(own.content_type().as_bytes()))
+        });
     }
 
     pub(super) fn note_chunk(&mut self) {

@@ -28,7 +28,11 @@ pub(super) fn of_request(plan: &Plan, upstream: &UpstreamChoice, id: Id, body: &
             .iter()
             .filter_map(|name| Some((name.to_string(), headers.get(*name)?.to_str().ok()?.to_owned())))
             .collect(),
-        key_header: KEY_HEADERS.iter().find(|name| headers.contains_key(**name)).map(ToString::to_string),
+        key_header: KEY_HEADERS
+            .into_iter()
+            .find(|name| headers.contains_key(*name))
+            .or(Some(plan.api.key_header()))
+            .map(str::to_owned),
         agent: plan.who.agent.clone(),
         principal: plan.who.principal.clone(),
         model: upstream.model.clone(),

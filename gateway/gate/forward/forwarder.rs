@@ -100,7 +100,8 @@ impl<'a> Forwarder<'a> {
         rounds.history.shrink();
         let is_changed = edited.is_some() || rounds.first_reference().is_some() || self.upstream.is_fallback;
         let may_drop_reasoning = is_changed && !rounds.history.drops_reasoning;
-        let body = edited.map_or_else(|| rounds.body.clone(), |body| body.into_string().into());
+        let body =
+            plan.purpose.wrap(edited.map_or_else(|| rounds.body.clone(), |body| body.into_string().into()));
         let response = tokio::select! {
             biased;
             () = self.session.stopped() => {

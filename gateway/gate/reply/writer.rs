@@ -105,7 +105,11 @@ impl ReplyWriter {
             reply: Reply::new(inbound.api, framing, seed.clone()),
             span: inbound.span.clone(),
             api: inbound.api,
-            json_framing: if in_url.is_some() { Framing::Array } else { Framing::Whole },
+            json_framing: if matches!(in_url, Some(Framing::Events | Framing::Array)) {
+                Framing::Array
+            } else {
+                Framing::Whole
+            },
             out: Vec::new(),
             head: Some(head),
             opens_at: now + HEAD_PATIENCE,
@@ -351,11 +355,7 @@ impl ReplyWriter {
 }
 
 fn content_type_of(framing: Framing) -> HeaderValue {
-    HeaderValue::from_static(if framing == Framing::Events {
-        "text/event-stream"
-    } else {
-        "application/json"
-    })
+    HeaderValue::from_static(framing.content_type())
 }
 
 fn has_other_charset(content_type: &str) -> bool {

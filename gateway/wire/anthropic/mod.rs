@@ -17,13 +17,18 @@ use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{Chain, InvalidRequest, Outline};
 use super::relay::{Relay, relay};
 use super::round::{Call, Input, OwnCall, Round, Seed, Written};
-use super::usage;
+use super::{bedrock, usage};
 use crate::json::{Fields, Json, JsonBuf, JsonText, ToJson, object};
 use block::{Block, read_round};
+pub(super) use mend::order_system_messages;
 use schema::{MESSAGE, blank_message, kind_of, stop_reason};
 
-#[derive(Debug)]
-pub(super) struct Anthropic;
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Anthropic {
+    Direct,
+    /// The path alone names the model and says whether the response is streamed.
+    OnBedrock,
+}
 
 impl Format for Anthropic {
     fn name(&self) -> &'static str {
@@ -31,7 +36,7 @@ impl Format for Anthropic {
     }
 
     fn key_header(&self) -> &'static str {
-        "x-api-key"
+        if *self == Self::OnBedrock { "authorization" } else { "x-api-key" }
     }
 
     fn history_field(&self) -> &'static str {
@@ -50,6 +55,12 @@ impl Format for Anthropic {
             "thread",
             "safeguards",
         ]);
+        if *self == Self::OnBedrock
+            && !(messages.is_array() && body.fields(["anthropic_version"])[0].exists())
+        {
+            let why = "on `invoke` only Anthropic's Messages can be judged, with `anthropic_version` and a list of `messages`";
+            return Err(InvalidRequest(format!("{why}; use Converse for other models")));
+        }
         if !messages.is_array() {
             return Err(InvalidRequest::expected("messages", "a list"));
         }
@@ -58,7 +69,7 @@ impl Format for Anthropic {
             history: messages,
             system,
             model: model.text(),
-            streamed: stream.is_true(),
+            streamed: stream.is_true() && *self == Self::Direct,
             structured: config.get("format").or(format).exists(),
             tools,
             chain: thread.exists().then(|| {
@@ -70,23 +81,11 @@ impl Format for Anthropic {
     }
 
     fn declared_provider_tools(&self, request: Sent<'_>) -> Vec<String> {
-        const CLIENT_KINDS: [&str; 7] =
-            ["custom", "bash", "text_editor", "computer", "browser", "memory", "wait"];
         let blocks = request.messages.iter().flat_map(|message| message.contents());
         let added = blocks
             .filter(|block| block.get("type").text() == "tool_addition")
             .map(|block| block.get("tool").get("definition").or(block.get("tool")));
-        let kinds = request.outline.tools.items().chain(added).map(|tool| tool.get("type").text());
-        let kinds = kinds.filter(|kind| {
-            !matches!(&**kind, "" | "tool_reference") && !CLIENT_KINDS.iter().any(|own| kind.starts_with(own))
-        });
-        // A kind ends in its version's date.
-        let undated = kinds.map(|kind| {
-            kind.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_')
-                .trim_end_matches("_toolset")
-                .to_owned()
-        });
-        undated.chain(request.body.get("mcp_servers").items().next().map(|_| "mcp".to_owned())).collect()
+        provider_tools(request.outline.tools.items().chain(added), request.body)
     }
 
     fn read_message<'a>(&self, message: Json<'a>) -> Message<'a> {
@@ -97,7 +96,7 @@ impl Format for Anthropic {
     }
 
     fn mend(&self, sent: &[Message<'_>], messages: &mut [Message<'_>]) {
-        mend::order_system_messages(sent, messages);
+        order_system_messages(sent, messages);
         mend::close_server_tools(messages);
     }
 
@@ -193,7 +192,14 @@ impl Format for Anthropic {
     }
 
     fn error_body(&self, status: StatusCode, message: &str) -> JsonBuf {
-        schema::error_body(status, message)
+        match self {
+            Self::Direct => schema::error_body(status, message),
+            Self::OnBedrock => bedrock::error_body(message),
+        }
+    }
+
+    fn error_header(&self, status: StatusCode) -> Option<(&'static str, &'static str)> {
+        (*self == Self::OnBedrock).then(|| bedrock::error_header(status))
     }
 
     fn stream(&self, seed: Seed) -> Box<dyn Relay> {
@@ -233,4 +239,21 @@ impl Format for Anthropic {
         }
         message.to_json()
     }
+}
+
+/// The kinds of those `tools` that the provider runs, and of the servers that `body` names.
+pub(super) fn provider_tools<'a>(tools: impl Iterator<Item = Json<'a>>, body: Json<'_>) -> Vec<String> {
+    const CLIENT_KINDS: [&str; 7] =
+        ["custom", "bash", "text_editor", "computer", "browser", "memory", "wait"];
+    let kinds = tools.map(|tool| tool.get("type").text());
+    let kinds = kinds.filter(|kind| {
+        !matches!(&**kind, "" | "tool_reference") && !CLIENT_KINDS.iter().any(|own| kind.starts_with(own))
+    });
+    // A kind ends in its version's date.
+    let undated = kinds.map(|kind| {
+        kind.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_')
+            .trim_end_matches("_toolset")
+            .to_owned()
+    });
+    undated.chain(body.get("mcp_servers").items().next().map(|_| "mcp".to_owned())).collect()
 }

@@ -149,6 +149,9 @@ impl StreamReader {
             head.edit().merge(delta).set("usage", head.get("usage").edit().merge(usage)).to_json();
         self.usage = self.usage.view().edit().merge(usage).to_json();
         self.response.usage = usage::of_message(self.response.head.view());
+        if !self.response.usage.is_complete() {
+            self.response.usage.complete_with(event.get("amazon-bedrock-invocationMetrics"));
+        }
     }
 }
 
@@ -349,6 +352,7 @@ impl Reader for StreamReader {
             return Err(Unreadable::Cut);
         }
         let round = read_round(self.response.head.view(), &mut self.response.blocks);
+        let round = Round { usage: self.response.usage.clone(), ..round };
         if !self.response.is_reviewed() {
             self.response.blocks.iter_mut().for_each(Block::drop_input);
         }

@@ -13,6 +13,25 @@ pub enum Framing {
     Array,
     /// One JSON document.
     Whole,
+    /// Amazon's binary event stream.
+    Binary,
+    /// The same, with each payload in base64 in an event named `chunk`.
+    Chunks,
+}
+
+impl Framing {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Events => "text/event-stream",
+            Self::Array | Self::Whole => "application/json",
+            Self::Binary | Self::Chunks => "application/vnd.amazon.eventstream",
+        }
+    }
+
+    /// Whether it has events, each of which stands by itself.
+    pub fn has_events(self) -> bool {
+        !matches!(self, Self::Array | Self::Whole)
+    }
 }
 
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Framing: cutting a response body into frames, each with its exact bytes, and writing frames. It knows no API.
 
 mod array;
+mod binary;
 mod frame;
 mod output;
 mod sse;
@@ -34,6 +35,8 @@ enum Scanner {
     Events(EventScanner),
     Array(ElementScanner),
     Whole,
+    Binary,
+    Chunks,
 }
 
 impl Framer {
@@ -42,6 +45,8 @@ impl Framer {
             Framing::Events => Scanner::Events(EventScanner::default()),
             Framing::Array => Scanner::Array(ElementScanner::default()),
             Framing::Whole => Scanner::Whole,
+            Framing::Binary => Scanner::Binary,
+            Framing::Chunks => Scanner::Chunks,
         };
         Self { scanner, buffer: Vec::new(), start: 0, scanned: 0 }
     }
@@ -56,6 +61,7 @@ impl Framer {
             Scanner::Events(scanner) => scanner.scan(pending, &mut self.scanned),
             Scanner::Array(scanner) => scanner.scan(pending, &mut self.scanned),
             Scanner::Whole => false,
+            Scanner::Binary | Scanner::Chunks => binary::scan(pending, &mut self.scanned)?,
         };
         if (if is_complete { self.scanned } else { pending.len() }) > MAX_HELD_BYTES {
             return Err(Unreadable::TooLarge);
@@ -86,9 +92,11 @@ impl Framer {
         matches!(self.scanner, Scanner::Array(_)) && !self.buffer[self.start..].trim_ascii().ends_with(b"]")
     }
 
-    /// The bytes from the next frame on. Empty once the search for that frame's end has begun.
+    /// The bytes from the next frame on. Empty once the search for that frame's end has begun, and for frames with
+    /// a checksum, each of which has to be read in full.
     pub(super) fn unscanned(&self) -> &[u8] {
-        if self.scanned == 0 { &self.buffer[self.start..] } else { &[] }
+        let is_checked = matches!(self.scanner, Scanner::Binary | Scanner::Chunks);
+        if self.scanned == 0 && !is_checked { &self.buffer[self.start..] } else { &[] }
     }
 
     /// Passes over whole frames at the start of [`Framer::unscanned`].
@@ -99,12 +107,16 @@ impl Framer {
     fn take(&mut self) -> Result<Frame<'_>, Unreadable> {
         let raw = &self.buffer[self.start..][..std::mem::take(&mut self.scanned)];
         self.start += raw.len();
-        let text = str::from_utf8(raw).map_err(|_| Unreadable::Malformed("it is not UTF-8"))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = || match str::from_utf8(raw) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}')),
+            Err(_) => Err(Unreadable::Malformed("it is not UTF-8")),
+        };
         let data = match self.scanner {
-            Scanner::Events(_) => return sse::read_event(raw, text),
-            Scanner::Array(_) => array::element(text),
-            Scanner::Whole => text,
+            Scanner::Events(_) => return sse::read_event(raw, text()?),
+            Scanner::Binary => return binary::read_event(raw),
+            Scanner::Chunks => return binary::read_chunk(raw),
+            Scanner::Array(_) => array::element(text()?),
+            Scanner::Whole => text()?,
         };
         Ok(Frame { raw, event: "", data: Cow::Borrowed(data) })
     }

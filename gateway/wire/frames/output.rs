@@ -1,5 +1,6 @@
 //! Writing payloads in the framing of a reply.
 
+use super::binary;
 use super::frame::Framing;
 use super::sse::write_event;
 use crate::json::Json;
@@ -26,11 +27,17 @@ impl<'a> Output<'a> {
         *self.has_begun
     }
 
-    /// Writes one payload. The name is left out if it is empty, or if the framing has none.
+    /// Writes one payload. The name is left out if it is empty, or if the framing has none. In a binary
+    /// stream, an `error` is an exception.
     pub fn event(&mut self, name: &str, payload: Json<'_>) {
         let has_begun = std::mem::replace(self.has_begun, true);
         match self.framing {
             Framing::Events => return write_event(self.bytes, name, payload),
+            Framing::Binary | Framing::Chunks if name == "error" => {
+                return binary::write_exception(self.bytes, payload);
+            }
+            Framing::Binary => return binary::write_event(self.bytes, name, payload),
+            Framing::Chunks => return binary::write_chunk(self.bytes, payload),
             Framing::Array => self.bytes.extend_from_slice(if has_begun { b",\r\n" } else { b"[" }),
             Framing::Whole => {}
         }
@@ -47,6 +54,7 @@ impl<'a> Output<'a> {
         match self.framing {
             Framing::Events => self.bytes.extend_from_slice(b": waiting\n\n"),
             Framing::Array => self.bytes.push(b'\n'),
+            Framing::Binary | Framing::Chunks => binary::write_event(self.bytes, "ping", Json::EMPTY_OBJECT),
             Framing::Whole => {}
         }
     }

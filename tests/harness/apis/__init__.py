@@ -6,8 +6,12 @@ a reply into messages for it, as strictly as the official SDKs do.
 """
 
 from .anthropic import Anthropic
+from .bedrock import Bedrock
 from .chat import Chat
+from .converse import Converse
 from .gemini import Gemini
 from .responses import Responses
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = ALL = Anthropic(), Chat(), Responses(), Gemini()
+# Their streams are binary, and their errors have another shape.
+BEDROCK, CONVERSE = CLOUDS = Bedrock(), Converse()
