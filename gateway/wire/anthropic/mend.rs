@@ -8,7 +8,7 @@ use crate::wire::message::{Kind, Message, Piece, Role, Side};
 
 /// A system message has to come after the user's, and before the model's. Taking a blocked prompt and its
 /// reply out brings two of the agent's turns together, so their system messages become one.
-pub(in crate::wire) fn order_system_messages(sent: &[Message<'_>], messages: &mut [Message<'_>]) {
+pub fn order_system_messages(sent: &[Message<'_>], messages: &mut [Message<'_>]) {
     let is_system = |message: &Message<'_>| message.role == Role::System;
     // Other servers of this API take any order.
     if sent.windows(2).any(|pair| pair[1].side == Side::Agent && is_system(&pair[0]) && !is_system(&pair[1]))
