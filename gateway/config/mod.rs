@@ -14,6 +14,7 @@ mod live;
 mod location;
 mod policy;
 mod prices;
+mod provider_keys;
 pub mod repository;
 mod schema;
 mod settings;

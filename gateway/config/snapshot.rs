@@ -34,6 +34,7 @@ use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
 use crate::sandbox::paths::expand_all;
 use crate::sandbox::{OwnFiles, SandboxSpec};
+use crate::upstream::ProviderKey;
 
 /// As it is loaded, it is that of a caller to whom nothing is scoped.
 #[derive(Clone, Debug)]
@@ -136,7 +137,6 @@ impl Config {
         Ok(Self {
             location: location.clone(),
             addresses: addresses::configured(&file, &fixed).into(),
-            fixed: fixed.into(),
             callers: Callers::new(&file).into(),
             public_url: file.public_url.map(|url| url.0),
             admin_url: file.admin_url.map(|url| url.0),
@@ -157,7 +157,8 @@ impl Config {
             queues_sessions: file.limits.queue_sessions,
             sandbox: SandboxAccess::new(file.sandbox, location).into(),
             profiles: profiles.into(),
-            upstreams: upstreams::resolve(file.upstreams, location, source)?.into(),
+            upstreams: upstreams::resolve(file.upstreams, location, source, &fixed.extra_roots)?.into(),
+            fixed: fixed.into(),
             approval_timeout: file.approvals.timeout.map_or(Duration::from_mins(10), |time| time.0),
             slack: slack.transpose()?.map(Arc::new),
             answer_place: file.approvals.answer,
@@ -346,9 +347,18 @@ impl Config {
         }
     }
 
+    /// For one request's view: adds an upstream, or gives one another address and key.
+    #[expect(dead_code, reason = "for the credentials of a run")]
+    pub fn set_upstream(&mut self, name: &str, url: &str, key: Option<Arc<ProviderKey>>) {
+        let upstreams = Arc::make_mut(&mut self.upstreams);
+        let upstream = upstreams.entry(name.to_owned()).or_insert_with(|| Upstream::at(url));
+        (upstream.url, upstream.key) = (url.trim_end_matches('/').to_owned(), key);
+    }
+
     /// The gateway's own secrets, which no hook or log may get.
     pub fn held_secrets(&self) -> impl Iterator<Item = String> {
-        let keys = self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()?.known());
+        let keys =
+            self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()).flat_map(|key| key.known());
         keys.chain(self.fixed.store.iter().filter_map(|store| store.password()))
             .chain(self.fixed.slack.iter().flat_map(SlackAccess::secrets))
     }

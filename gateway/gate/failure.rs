@@ -54,6 +54,10 @@ pub enum Failure {
     Busy(String, Duration),
     #[error("the gateway's key for the upstream `{0}` cannot be used: {1}")]
     NoKey(String, String),
+    #[error(
+        "the request has an AWS signature, which holds only for the gateway's own address; set credentials = \"aws\" under [upstreams.{0}] so that the gateway signs it, or give the agent a Bedrock API key in AWS_BEARER_TOKEN_BEDROCK"
+    )]
+    Signed(String),
     /// A side request was halted.
     #[error("the request was halted: {0}")]
     Halted(String),
@@ -88,7 +92,7 @@ impl Failure {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Provider(response) => response.get().status(),
-            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Invalid(_) | Self::Signed(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::RequestEncoding(_) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::Route { .. } | Self::Background(_) | Self::ProviderTool(_) | Self::Halted(_) => {

@@ -7,8 +7,7 @@ use http::HeaderMap;
 
 use crate::config::{Config, Identity};
 use crate::telemetry::Span;
-use crate::upstream::Target;
-use crate::upstream::key::HeldKey;
+use crate::upstream::{ProviderKey, Target};
 use crate::wire::Api;
 use crate::wire::bedrock::CountWrapper;
 use crate::wire::frames::Framing;
@@ -48,7 +47,7 @@ pub enum Purpose {
 /// An upstream and a model that a request can be sent to.
 pub struct UpstreamChoice {
     pub target: Target,
-    pub key: Option<Arc<HeldKey>>,
+    pub key: Option<Arc<ProviderKey>>,
     pub model: String,
     /// It is not the upstream that the client chose, so the client's credentials stay behind.
     pub is_fallback: bool,

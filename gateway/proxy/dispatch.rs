@@ -7,6 +7,7 @@ use super::routes::{self, Route};
 use super::{objects, redaction};
 use crate::gate::{Failure, Quotas};
 use crate::upstream::Body;
+use crate::upstream::cloud::sigv4;
 
 const SHOWS_OTHERS: &str = "with the gateway's key it could show another principal's data";
 
@@ -15,6 +16,9 @@ pub(super) async fn dispatch(request: &mut Routed<'_>, route: Route) -> Result<R
     let is_metered = quotas.is_metered();
     let permit = request.gate.rates.admit(quotas)?;
     let holds_key = request.upstream.key.is_some();
+    if !holds_key && sigv4::is_signed(&request.head.headers, &request.target.uri) {
+        return Err(Failure::Signed(request.target.name.clone()));
+    }
     let is_shared = request.shares_key();
     let is_listed = request.upstream.passes(&request.path);
     let is_post = request.head.method == http::Method::POST;

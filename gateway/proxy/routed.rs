@@ -7,11 +7,14 @@ use futures_util::{StreamExt, stream};
 use http::Response;
 use http::header::CONTENT_LENGTH;
 use http::request::Parts;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
 
 use super::body_reader::BodyReader;
 use crate::config::{Config, Identity, Upstream};
 use crate::gate::{self, Failure, Gate, Inbound, OpenRequestPermit, Purpose, Unjudged, UpstreamChoice};
 use crate::telemetry::Span;
+use crate::upstream::cloud::Cloud;
 use crate::upstream::{self, Body, Chunks, Encoding, REPEATABLE_BYTES, Target};
 use crate::wire::Api;
 
@@ -108,6 +111,14 @@ impl Routed<'_> {
             self.head.headers.remove("idempotency-key");
         }
         let (upstream, method) = (self.choice(), self.head.method.clone());
+        // A signature is over the whole body.
+        let is_signed = upstream.key.as_ref().and_then(|key| key.cloud()) == Some(Cloud::Aws);
+        let body = if is_signed && body.size_hint().exact().is_none() {
+            let (mut chunks, limit) = (body.into_data_stream().boxed(), self.config.max_request_bytes);
+            upstream::whole(self.bodies.read(&mut chunks, self.length(), limit).await?)
+        } else {
+            body
+        };
         let relaying =
             gate::relay(&self.gate.client, &upstream, self.api, method, self.head.headers.clone(), body);
         relaying.await.map(Unjudged::into_inner)

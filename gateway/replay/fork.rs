@@ -1,6 +1,6 @@
 //! Sending a captured request again, and judging its reply. Nothing is run, and no hook either.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
@@ -8,10 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use super::history::CapturedHistory;
 use crate::agents::Profile;
 use crate::audit::capture::About;
-use crate::config::Config;
+use crate::config::{Config, Upstream};
 use crate::engine::Verdict;
 use crate::event::shortened;
-use crate::gate::without_secrets;
+use crate::gate::{Failure, without_secrets};
 use crate::json::ToJson;
 use crate::store::Captured;
 use crate::upstream::{self, Client, Encoding, Target};
@@ -89,37 +89,44 @@ fn with_prompt<'a>(request: &Request<'a>, profile: &Profile, prompt: &str) -> Ve
     messages
 }
 
+/// Each upstream has a variable of its own, so that no key goes to another provider.
+fn fork_key(name: &str, upstream: &Upstream, header: &str) -> Result<HeaderValue> {
+    let usual = || format!("{}_API_KEY", name.to_uppercase().replace(['-', '.'], "_"));
+    let variable = upstream.fork_key_env.clone().unwrap_or_else(usual);
+    let key = std::env::var(&variable).ok().with_context(|| format!("set {variable} to a key for the upstream `{name}`, or name another variable with `fork_key_env` there"))?;
+    let key = if header == "authorization" { format!("Bearer {key}") } else { key };
+    HeaderValue::try_from(key).context("the key is no valid header")
+}
+
 async fn send(config: &Config, api: Api, about: &About, body: Bytes) -> Result<Round> {
     let name = &about.upstream;
     let upstream = config
         .upstreams
         .get(name)
         .with_context(|| format!("the configuration no longer has the upstream `{name}`"))?;
-    // Each upstream has a variable of its own, so that no key goes to another provider.
-    let variable = upstream
-        .fork_key_env
-        .clone()
-        .unwrap_or_else(|| format!("{}_API_KEY", name.to_uppercase().replace(['-', '.'], "_")));
-    let key = std::env::var(&variable).ok().with_context(|| format!("set {variable} to a key for the upstream `{name}`, or name another variable with `fork_key_env` there"))?;
-    let key_header = about.key_header.as_deref().unwrap_or(api.key_header());
-    let key = if key_header == "authorization" { format!("Bearer {key}") } else { key };
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-    for (name, value) in
-        about.headers.iter().map(|(name, value)| (name.as_str(), value)).chain([(key_header, &key)])
-    {
-        headers.insert(
-            HeaderName::try_from(name)?,
-            HeaderValue::try_from(value).context("the key is no valid header")?,
-        );
+    for (name, value) in &about.headers {
+        headers.insert(HeaderName::try_from(name)?, HeaderValue::try_from(value)?);
     }
     let target = Target {
         name: name.clone(),
         uri: format!("{}{}", upstream.url, about.path).parse()?,
         timeout: upstream.timeout,
     };
-    let response = Client::new(config.fixed.extra_roots.clone())
-        .send(&target, Method::POST, headers, upstream::whole(body))
-        .await?;
+    let client = Client::new(config.fixed.extra_roots.clone());
+    let response =
+        match upstream.key.as_ref().filter(|key| key.cloud().is_some() && upstream.fork_key_env.is_none()) {
+            Some(key) => client
+                .post_with_key(&target, &headers, body, key, api.key_header())
+                .await
+                .map_err(Failure::from)
+                .map_err(|failure| anyhow!("{failure}"))?,
+            None => {
+                let key_header = about.key_header.as_deref().unwrap_or(api.key_header());
+                headers.insert(HeaderName::try_from(key_header)?, fork_key(name, upstream, key_header)?);
+                client.send(&target, Method::POST, headers, upstream::whole(body)).await?
+            }
+        };
     let (mut head, body) = response.into_parts();
     let body =
         upstream::read_to_end(&mut Encoding::take(&mut head.headers)?.decode(body), MAX_RESPONSE_BYTES)

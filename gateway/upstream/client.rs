@@ -7,10 +7,12 @@ use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use rustls::pki_types::CertificateDer;
 
 use super::body::{Body, Chunks, Payload, chunks, whole};
+use super::cloud::{CloudCredential, CloudKey, screen};
 use super::connect::Connector;
 use super::headers::{clean_request_headers, remove_connection_headers};
-use super::key::{Credential, HeldKey};
+use super::key::Credential;
 use super::pool::{NoResponse, Pool, Reuse};
+use super::provider_key::ProviderKey;
 
 /// Of a body that is still arriving, this much is kept so that it can be sent again.
 pub const REPEATABLE_BYTES: usize = 1 << 20;
@@ -46,6 +48,12 @@ impl From<Unreachable> for SendError {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Applied<'c> {
+    Key(&'c Credential<'c>),
+    Cloud(&'c CloudCredential<'c>),
+}
+
 pub struct Client {
     pool: Pool,
 }
@@ -78,13 +86,19 @@ impl Client {
         method: Method,
         headers: HeaderMap,
         body: Body,
-        held: &HeldKey,
+        key: &ProviderKey,
         usual_header: &'static str,
     ) -> Result<Response<Chunks>, SendError> {
+        let held = match key {
+            ProviderKey::Plain(held) => held,
+            ProviderKey::Cloud(key) => {
+                return Box::pin(self.send_to_cloud(target, method, &headers, body, key)).await;
+            }
+        };
         let no_key = |why| SendError::NoKey(target.name.clone(), why);
         let credential = Credential { held, key: held.get(None).await.map_err(no_key)?, usual_header };
         let request = finished_request(target, method, headers, body);
-        let response = self.send_to(target, request, Some(&credential)).await?;
+        let response = self.send_to(target, request, Some(Applied::Key(&credential))).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             held.get(Some(&credential.key)).await.map_err(no_key)?;
         }
@@ -97,13 +111,19 @@ impl Client {
         target: &Target,
         headers: &HeaderMap,
         body: Bytes,
-        held: &HeldKey,
+        key: &ProviderKey,
         usual_header: &'static str,
     ) -> Result<Response<Chunks>, SendError> {
+        let held = match key {
+            ProviderKey::Plain(held) => held,
+            ProviderKey::Cloud(key) => {
+                return Box::pin(self.send_to_cloud(target, Method::POST, headers, whole(body), key)).await;
+            }
+        };
         let no_key = |why| SendError::NoKey(target.name.clone(), why);
         let request = || finished_request(target, Method::POST, headers.clone(), whole(body.clone()));
         let credential = Credential { held, key: held.get(None).await.map_err(no_key)?, usual_header };
-        let response = self.send_to(target, request(), Some(&credential)).await?;
+        let response = self.send_to(target, request(), Some(Applied::Key(&credential))).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
@@ -111,14 +131,45 @@ impl Client {
         if key == credential.key {
             return Err(no_key("the provider refuses it".to_owned()));
         }
-        Ok(self.send_to(target, request(), Some(&Credential { key, ..credential })).await?)
+        Ok(self.send_to(target, request(), Some(Applied::Key(&Credential { key, ..credential }))).await?)
+    }
+
+    /// If the cloud takes the credentials for stale, they are fetched again. A whole body is then sent once more.
+    async fn send_to_cloud(
+        &self,
+        target: &Target,
+        method: Method,
+        headers: &HeaderMap,
+        body: Body,
+        key: &CloudKey,
+    ) -> Result<Response<Chunks>, SendError> {
+        let no_key = |why| SendError::NoKey(target.name.clone(), why);
+        let body = Payload::new(body, u64::MAX).await;
+        let body = body.map_err(|error| Unreachable::Failed(target.name.clone(), error.to_string()))?;
+        let mut copy = if let Payload::Whole(bytes) = &body { Some(bytes.clone()) } else { None };
+        let (mut body, asked) = (body.into_body(), (&target.uri, headers));
+        let mut credential = key.credential(&target.name, asked, None).await.map_err(no_key)?;
+        let mut is_repeat = false;
+        loop {
+            let request = finished_request(target, method.clone(), headers.clone(), body);
+            let response = self.send_to(target, request, Some(Applied::Cloud(&credential))).await?;
+            let (response, is_stale) = screen(response, credential.proof()).await;
+            if !is_stale || is_repeat {
+                return Ok(response);
+            }
+            let renewed = key.credential(&target.name, asked, Some(&credential)).await.map_err(no_key)?;
+            let Some(bytes) = copy.take().filter(|_| renewed.proof() != credential.proof()) else {
+                return Ok(response);
+            };
+            (body, credential, is_repeat) = (whole(bytes), renewed, true);
+        }
     }
 
     async fn send_to(
         &self,
         target: &Target,
         request: Request<Body>,
-        credential: Option<&Credential<'_>>,
+        credential: Option<Applied<'_>>,
     ) -> Result<Response<Chunks>, Unreachable> {
         // A body that knows its length is in memory already. The box is freed before the response streams.
         let response = Box::pin(self.deliver(request, u64::MAX, credential));
@@ -136,7 +187,7 @@ impl Client {
         &self,
         request: Request<Body>,
         kept_bytes: u64,
-        credential: Option<&Credential<'_>>,
+        credential: Option<Applied<'_>>,
     ) -> anyhow::Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let payload = Payload::new(body, kept_bytes).await?;
@@ -156,11 +207,15 @@ impl Client {
     async fn attempt(
         &self,
         mut request: Request<Payload>,
-        credential: Option<&Credential<'_>>,
+        credential: Option<Applied<'_>>,
         reuse: Reuse,
     ) -> Result<Response<Body>, NoResponse> {
-        if let Some(credential) = credential {
-            credential.apply(&mut request);
+        match credential {
+            Some(Applied::Key(key)) => key.apply(&mut request),
+            Some(Applied::Cloud(cloud)) => {
+                cloud.apply(&mut request).map_err(|error| NoResponse { error, may_be_stale: false })?;
+            }
+            None => {}
         }
         self.pool.send(request.map(Payload::into_body), reuse).await
     }

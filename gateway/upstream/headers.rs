@@ -27,7 +27,7 @@ pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
 }
 
 /// Removes the connection's headers, and those that `is_unwanted` picks.
-fn remove(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
+pub(super) fn remove(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
     let lists = headers.get_all(CONNECTION).iter();
     let listed = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
     let listed = listed.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok());

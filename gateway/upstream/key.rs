@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::body::Payload;
-use super::headers::clean_request_headers;
+use super::headers::{clean_request_headers, remove};
 
 /// The headers in which the APIs take a key.
 pub const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
@@ -53,6 +53,8 @@ const ACCOUNT_WORDS: [&str; 17] = [
 /// Google takes the same in a query, with or without a `$`.
 const ACCOUNT_PARAMETERS: [&str; 6] =
     ["bearer_token", "httpheaders", "httpmethod", "oauth_token", "quotauser", "userproject"];
+/// Of the headers and the parameters that belong to an AWS signature.
+const SIGNATURE_PREFIX: &str = "x-amz-";
 const BETA_HEADER: HeaderName = HeaderName::from_static("anthropic-beta");
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 /// After a fetch that failed, or that gave the refused key again.
@@ -151,16 +153,10 @@ pub(super) struct Credential<'k> {
 }
 
 impl Credential<'_> {
-    /// Puts the key in the place of whatever the client sent. Nothing changes the request after this, so a kind of
-    /// credential that signs the address, the headers and the body can do that here.
+    /// Puts the key in the place of whatever the client sent.
     pub fn apply(&self, request: &mut Request<Payload>) {
-        *request.uri_mut() = without_account(request.uri());
+        remove_accounts(request, &self.held.account_headers);
         let headers = request.headers_mut();
-        let names: Vec<_> = headers.keys().filter(|name| names_an_account(name)).cloned().collect();
-        for name in names {
-            headers.remove(name);
-        }
-        headers.extend(self.held.account_headers.clone());
         // The gateway may hold such a token itself.
         if !self.key.starts_with("sk-ant-oat") {
             drop_login_beta(headers);
@@ -174,15 +170,34 @@ impl Credential<'_> {
     }
 }
 
-fn names_an_account(header: &HeaderName) -> bool {
-    let name = header.as_str();
-    KEY_HEADERS.contains(&name)
-        || ["-api-key", "-virtual-key"].iter().any(|end| name.ends_with(end))
+/// Takes out the client's credentials, and puts the `holders` choice of an account in the place of the client's.
+pub(super) fn remove_accounts(request: &mut Request<Payload>, holders: &HeaderMap) {
+    *request.uri_mut() = without_account(request.uri());
+    remove(request.headers_mut(), |name| is_key_header(name) || names_an_account(name));
+    request.headers_mut().extend(holders.clone());
+}
+
+/// Takes out the client's credentials alone.
+pub(super) fn remove_keys(request: &mut Request<Payload>) {
+    *request.uri_mut() = without_pairs(request.uri(), holds_credentials);
+    remove(request.headers_mut(), is_key_header);
+}
+
+fn is_key_header(name: &str) -> bool {
+    KEY_HEADERS.contains(&name) || name.starts_with(SIGNATURE_PREFIX)
+}
+
+fn holds_credentials(pair: &str) -> bool {
+    key_in(pair).is_some() || pair.to_ascii_lowercase().starts_with(SIGNATURE_PREFIX)
+}
+
+fn names_an_account(name: &str) -> bool {
+    ["-api-key", "-virtual-key"].iter().any(|end| name.ends_with(end))
         || name.split(['-', '_', '.']).any(|word| ACCOUNT_WORDS.contains(&word))
 }
 
 /// Claude Code marks a subscription's token with a beta flag, which would be wrong for the key that replaces it.
-fn drop_login_beta(headers: &mut HeaderMap) {
+pub(super) fn drop_login_beta(headers: &mut HeaderMap) {
     let lists = headers.get_all(BETA_HEADER).iter().filter_map(|list| list.to_str().ok());
     let (login, others): (Vec<_>, Vec<_>) =
         lists.flat_map(|list| list.split(',')).map(str::trim).partition(|flag| flag.starts_with("oauth-"));
@@ -250,7 +265,8 @@ pub fn without_keys(uri: &Uri, is_removed: impl Fn(&str) -> bool) -> Uri {
 pub fn without_account(uri: &Uri) -> Uri {
     without_pairs(uri, |pair| {
         let mut names = url::form_urlencoded::parse(pair.as_bytes()).map(|(name, _)| name.to_lowercase());
-        key_in(pair).is_some() || names.any(|name| ACCOUNT_PARAMETERS.contains(&name.trim_start_matches('$')))
+        holds_credentials(pair)
+            || names.any(|name| ACCOUNT_PARAMETERS.contains(&name.trim_start_matches('$')))
     })
 }
 

@@ -43,6 +43,9 @@ effect = "ask"
 reason = "those files need a yes"
 """
 
+# No cloud's chain may look for a metadata service.
+NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "AZURE_TOKEN_CREDENTIALS": "dev"}
+
 KEYS = "[auth]\nkeys = true"
 
 REWRITE = r"""sed -n 's/.*"tool_input":{[^}]*"command":"touch draft-\([a-z0-9]*\)".*/{"updated_input":{"command":"touch final-\1"}}/p'"""
@@ -63,7 +66,7 @@ class Gateway:
         self.folder, self.provider, self.database, self.process = folder, provider, database, None
         self.config = folder / "toolgate.toml"
         (folder / "home").mkdir(parents=True, exist_ok=True)
-        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home")}
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home"), **NO_METADATA}
         self.prefix, self.binary = [], BINARY
         self.listen = "127.0.0.1:0"
         self.configure()

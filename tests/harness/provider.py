@@ -50,6 +50,8 @@ class Provider:
         self.faults = []
         # A request for which this is true gets a fixed text, and is neither checked nor listed.
         self.is_aside = lambda request: False
+        # It gives a `Raw` for a request whose credentials are not accepted, which is then not listed.
+        self.authorize = lambda request: None
         # The last history of each conversation, by its first entry.
         self.sent = {}
         # Whether the model's own answer has to come back whole too, as it does from a faithful agent.
@@ -80,6 +82,8 @@ class Provider:
         self.server.server_close()
 
     def respond(self, request):
+        if refusal := self.authorize(request):
+            return refusal
         api = next(
             (
                 api
@@ -213,7 +217,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         else:
             self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_POST = do_HEAD = do_DELETE = do_PATCH = serve
+    do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = do_PATCH = serve
 
     def read_body(self):
         if "chunked" not in self.headers.get("transfer-encoding", ""):

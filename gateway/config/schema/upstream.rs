@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Time, Url};
+use crate::upstream::cloud::Cloud;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,7 +27,11 @@ pub struct UpstreamEntry {
     pub key_env: Option<String>,
     pub key_file: Option<String>,
     pub key_command: Option<String>,
-    /// The header for that key, such as "api-key". The default is the API's own.
+    /// The gateway holds a cloud's credentials, which it finds where that cloud's own tools do.
+    pub credentials: Option<Cloud>,
+    /// The cloud's region, such as "us-east-1". The default is the one in `url`, or else that of AWS's profile.
+    pub region: Option<String>,
+    /// The header for a held key, such as "api-key". The default is the API's own.
     pub key_header: Option<String>,
     /// Headers that go with that key and choose its account, such as "anthropic-workspace-id".
     pub account_headers: BTreeMap<String, String>,
@@ -38,7 +43,7 @@ pub struct UpstreamEntry {
     pub stand_ins: BTreeMap<String, Vec<String>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Route(pub GlobMatcher);
 

@@ -7,6 +7,7 @@ use http::{HeaderMap, Method, Response};
 use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::unjudged::Unjudged;
+use crate::upstream::cloud::hosts::on_control_plane;
 use crate::upstream::{self, Body, Chunks, Client, Target, key};
 use crate::wire::Api;
 
@@ -19,7 +20,10 @@ pub async fn relay(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Unjudged<Response<Body>>, Failure> {
-    let (target, headers) = addressed_to(upstream, headers);
+    let (mut target, headers) = addressed_to(upstream, headers);
+    if let Some(uri) = on_control_plane(&target.uri) {
+        target.uri = uri;
+    }
     let response = match &upstream.key {
         Some(held) => client.send_with_key(&target, method, headers, body, held, api.key_header()).await?,
         None => client.send(&target, method, headers, body).await?,

@@ -55,7 +55,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
     for (name, key) in
         config.upstreams.iter().filter_map(|(name, upstream)| Some((name, upstream.key.as_ref()?)))
     {
-        let finding = key.get(None).await.map(|_| Finding::Fine("it can be fetched".to_owned()));
+        let finding = key.check().await.map(|()| Finding::Fine("it can be fetched".to_owned()));
         report.add(&format!("key of {name}"), finding.map_err(anyhow::Error::msg));
     }
     check_slack(&config, &mut report).await;

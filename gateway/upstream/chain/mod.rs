@@ -1,0 +1,9 @@
+//! Finding a cloud's credentials where that cloud's own tools find them.
+
+mod aws;
+mod azure;
+mod environment;
+mod google;
+mod source;
+
+pub use source::Chain;

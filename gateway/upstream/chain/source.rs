@@ -1,0 +1,78 @@
+//! A cloud's usual chain of places. Nothing is read or reached before the first fetch.
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use rustls::pki_types::CertificateDer;
+
+use super::aws::{self, AwsChain};
+use super::environment::{Environment, Variables};
+use super::{azure, google};
+use crate::upstream::cloud::{Cloud, CredentialSource, Credentials};
+
+pub struct Chain {
+    cloud: Cloud,
+    url: String,
+    variables: Variables,
+    extra_roots: Vec<CertificateDer<'static>>,
+    aws: AwsChain,
+}
+
+impl Chain {
+    /// With this process's variables. `url` is the upstream's, which tells Azure's clouds apart.
+    pub fn new(cloud: Cloud, url: &str, extra_roots: Vec<CertificateDer<'static>>) -> Self {
+        Self {
+            cloud,
+            url: url.to_owned(),
+            variables: Variables::of_process(),
+            extra_roots,
+            aws: AwsChain::default(),
+        }
+    }
+
+    /// An empty value unsets its variable.
+    #[expect(dead_code, reason = "for the credentials of a run")]
+    pub fn with_variables<N: Into<String>, V: Into<String>>(
+        mut self,
+        more: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        more.into_iter().for_each(|(name, value)| self.variables.set(name.into(), value.into()));
+        self
+    }
+
+    /// The one that AWS's variables or profile name.
+    #[expect(dead_code, reason = "for the credentials of a run")]
+    pub async fn region(&self) -> Result<Option<String>> {
+        match self.cloud {
+            Cloud::Aws => aws::region(&self.environment()).await,
+            Cloud::Google | Cloud::Azure => Ok(None),
+        }
+    }
+
+    fn environment(&self) -> Environment {
+        Environment::new(self.variables.clone(), self.extra_roots.clone())
+    }
+}
+
+impl CredentialSource for Chain {
+    fn fetch(&self) -> BoxFuture<'_, Result<Credentials>> {
+        let environment = self.environment();
+        let fetching = async move {
+            match self.cloud {
+                Cloud::Aws => self.aws.fetch(&environment).await,
+                Cloud::Google => google::fetch(&environment).await,
+                Cloud::Azure => azure::fetch(&environment, &self.url).await,
+            }
+        };
+        fetching.boxed()
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        let names: &[&str] = match self.cloud {
+            Cloud::Aws => &aws::SECRET_VARIABLES,
+            Cloud::Google => &[],
+            Cloud::Azure => &azure::SECRET_VARIABLES,
+        };
+        names.iter().filter_map(|name| self.variables.get(name)).map(str::to_owned).collect()
+    }
+}
