@@ -65,7 +65,7 @@ def write_profiles(gateway, issuers, aws):
     sso = "sso_account_id = 123456789012\nsso_role_name = dev\nsso_session"
     profiles = {
         "process": f"credential_process = cat '{process}'",
-        "role": f"role_arn = {ROLE}a\nsource_profile = default\nexternal_id = x\nduration_seconds = 900",
+        "role": f"role_arn = {ROLE}a\nsource_profile = default\nexternal_id = ours\nduration_seconds = 900",
         "roles": f"role_arn = {ROLE}b\nsource_profile = role",
         "own": f"role_arn = {ROLE}c\nsource_profile = own\n{aws.issue('own').ini}",
         "of-process": f"role_arn = {ROLE}d\nsource_profile = process",
@@ -94,7 +94,9 @@ def write_profiles(gateway, issuers, aws):
     keys = f"[default]\n{aws.issue('default', is_session=False).ini}[wrong]\n{wrong.ini}"
     gateway.write("home/.aws/credentials", keys)
     wrong.secret = "another"
-    cli = gateway.write("bin/aws", f"#!/bin/sh\n[ \"$1 $2 $6\" = 'configure export-credentials login' ] && cat '{process}'")
+    cli = gateway.write(
+        "bin/aws", f"#!/bin/sh\n[ \"$1 $2 $6\" = 'configure export-credentials login' ] && cat '{process}'"
+    )
     endpoints = {f"AWS_ENDPOINT_URL_{name}": issuers.url for name in ["STS", "SSO", "SSO_OIDC"]}
     return endpoints | {"PATH": f"{cli.parent}:{gateway.env['PATH']}"}
 
@@ -168,7 +170,11 @@ def test_credentials_are_fetched_once_for_many_and_again_before_and_after_they_e
 def test_a_lack_of_rights_is_relayed_without_a_fetch(gateway, provider, issuers, aws, ask):
     provider.authorize = lambda request: Raw(b'{ "message": "not authorized to perform" }', 403)
     answer = ask("aws", container(issuers))
-    assert (answer.status, answer.body, len(issuers.requests)) == (403, b'{ "message": "not authorized to perform" }', 1)
+    assert (answer.status, answer.body, len(issuers.requests)) == (
+        403,
+        b'{ "message": "not authorized to perform" }',
+        1,
+    )
 
 
 def test_google_finds_credentials_in_every_place(gateway, provider, issuers, ask):
@@ -177,7 +183,9 @@ def test_google_finds_credentials_in_every_place(gateway, provider, issuers, ask
     metadata = {"GCE_METADATA_HOST": f"127.0.0.1:{issuers.port}", "NO_GCE_CHECK": ""}
     for off in [{"NO_GCE_CHECK": "True"}, {"METADATA_SERVER_DETECTION": "none"}]:
         assert b"gcloud auth application-default login" in ask("google", metadata | off).body
-    assert b"cannot read absent.json" in ask("google", metadata | {"GOOGLE_APPLICATION_CREDENTIALS": "absent.json"}).body
+    assert (
+        b"cannot read absent.json" in ask("google", metadata | {"GOOGLE_APPLICATION_CREDENTIALS": "absent.json"}).body
+    )
     assert issuers.requests == []
     assert ask("google", metadata).status == 200
     person = {"type": "authorized_user", "client_id": "c", "client_secret": "s", "refresh_token": "revoked"}
