@@ -8,6 +8,7 @@ use http::HeaderMap;
 use super::profile::{Profile, Profiles};
 use super::side_request::SideRequest;
 use super::stated_roots;
+use super::stated_run::StatedRun;
 use crate::cache::Fact;
 use crate::json::Json;
 use crate::policy::hashing::digest;
@@ -46,7 +47,10 @@ impl Caller {
         request: &Request<'_>,
         home: Option<&str>,
     ) -> Self {
-        let profile = Arc::clone(profiles.recognise(headers, request));
+        let run = StatedRun::of(headers);
+        let profile = Arc::clone(profiles.recognise(headers, request, run.as_ref().map(|run| &*run.agent)));
+        let (run_session, run_cwd) =
+            run.filter(|run| run.agent == profile.name).map(|run| (run.session, run.cwd)).unwrap_or_default();
         let header = |name: &str| {
             headers
                 .get(name)
@@ -73,12 +77,14 @@ impl Caller {
             .map(within_session)
             .or_else(|| first_of(&profile.session.sub_agent).map(|_| String::new()));
         let session = header("x-toolgate-session").map(bounded).or(own_session);
+        let session = session.or(run_session.as_deref().map(bounded));
         let directories = directories(&profile, request);
         let (first, last) = (
             directories.first().and_then(|own| own.0.first()),
             directories.last().and_then(|own| own.0.last()),
         );
-        let (first, last) = (first.map(String::as_str), last.map(String::as_str));
+        let (first, last) =
+            (first.or(run_cwd.as_ref()).map(String::as_str), last.or(run_cwd.as_ref()).map(String::as_str));
         let stated = header("x-toolgate-cwd");
         let seconds = ["x-stainless-timeout", "x-stainless-read-timeout", "x-server-timeout"]
             .into_iter()

@@ -25,6 +25,8 @@ pub struct Launch {
     pub header_variable: Option<HeaderVariable>,
     /// The agent may send no session id of its own.
     pub gives_session: bool,
+    /// For an agent whose prompt does not name its working directory.
+    pub gives_directory: Option<GivenDirectory>,
     /// Variables that make the agent ignore its base URL. A final `*` stands for any ending.
     /// One that is in an endpoint's `when` is left to that endpoint.
     pub bypasses: Vec<String>,
@@ -56,6 +58,24 @@ impl Launch {
             self.endpoints.iter().flat_map(|own| own.variable.iter().chain(&own.reads).chain(&own.hints));
         of_endpoints.map(String::as_str).chain(["TOOLGATE_URL"])
     }
+}
+
+/// The folder from which an agent's relative paths start.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GivenDirectory {
+    pub start: Start,
+    /// With one of these it works elsewhere, and no folder is given.
+    #[serde(default)]
+    pub unless: Vec<Indicator>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Start {
+    Current,
+    /// The root of the repository that holds the current folder.
+    Repository,
 }
 
 /// A hook that spares the user the agent's own prompt for a call that they have just approved.
@@ -140,6 +160,8 @@ pub struct Endpoint {
     /// With these, it counts only if one is found. Unless it has a `default`, it then needs an address.
     pub when: Vec<Indicator>,
     pub variable: Option<String>,
+    /// The spellings of a flag that takes it. `run` rewrites it, and adds it if there is no `variable` or `setting`.
+    pub flags: Vec<String>,
     /// The variables for the provider's key. The first gets the toolgate key where the gateway holds that.
     pub keys: Vec<String>,
     /// A setting that names such a variable.
@@ -149,6 +171,8 @@ pub struct Endpoint {
     /// Variables that the agent ignores, but that tell `run` which provider its user means.
     pub hints: Vec<String>,
     pub setting: Option<String>,
+    /// More settings that may hold it, and that the `variable` wins over. They are never set.
+    pub also_in: Vec<String>,
     /// A setting that names the one provider in use.
     pub selected_by: Option<String>,
     /// Indicators whose values are providers in use, beside which there may be others. Each needs an address.
@@ -194,6 +218,8 @@ pub enum Place {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Refusal {
+    /// Without any, it is the agent's usual set-up.
+    #[serde(default)]
     pub when: Vec<Indicator>,
     #[serde(default)]
     pub unless: Vec<Indicator>,

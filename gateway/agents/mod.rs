@@ -12,6 +12,7 @@ mod question_tool;
 mod reading;
 mod side_request;
 pub mod stated_roots;
+pub mod stated_run;
 mod tools;
 
 pub use caller::Caller;

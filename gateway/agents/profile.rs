@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::guards::{Baseline, Guards};
 use super::launch::Launch;
 use super::question_tool::QuestionTool;
-use super::tools::{Tool, ToolKind};
+use super::tools::{PathRewrite, Tool, ToolKind};
 use crate::cache::{Fact, Serial};
 use crate::json::Json;
 use crate::policy::action::{Action, Part, ToolOwner};
@@ -99,6 +99,12 @@ pub struct Profile {
     /// The agent names MCP tools `server_tool`, with no prefix.
     #[serde(default)]
     pub(super) bare_mcp_names: bool,
+    /// It is a framework whose users write tools of their own, so those are read as an unknown agent's are.
+    #[serde(default)]
+    open_tools: bool,
+    /// What the agent does to a path before it uses it, in order.
+    #[serde(default)]
+    pub(super) path_rewrites: Vec<PathRewrite>,
     #[serde(default)]
     tools: Vec<Arc<Tool>>,
     /// A server is the same for every agent, so each profile gets those of all the user's.
@@ -140,6 +146,8 @@ pub(super) struct SideRequests {
     pub headers: HeaderTests,
     /// Expressions for the last text of a request for a summary.
     pub last_text: Vec<LazyRegex>,
+    /// Expressions for the start of the system prompt, or else of the first message.
+    pub prompt: Vec<LazyRegex>,
     /// The agent declares tools in every request of a turn.
     pub without_tools: bool,
     /// These mark a step of a turn, whatever it looks like.
@@ -207,10 +215,15 @@ impl Profiles {
         }
     }
 
-    pub fn recognise(&self, headers: &HeaderMap, request: &Request<'_>) -> &Arc<Profile> {
+    /// `started` is the agent that `run` has started. It counts if only a prompt tells that agent, as users replace prompts.
+    pub fn recognise(
+        &self,
+        headers: &HeaderMap,
+        request: &Request<'_>,
+        started: Option<&str>,
+    ) -> &Arc<Profile> {
         let by_prompt = || {
-            let first = request.messages.first().and_then(|message| message.pieces().first());
-            let holder = request.outline.system.or(first.map(|piece| piece.json.view()).unwrap_or_default());
+            let holder = opening_prompt(request);
             let cache = request.cache.within(self.known.iter().map(|profile| profile.serial));
             let found = cache.get_or_insert_with(cache.digest(holder.raw()), || {
                 let prompts: Vec<_> = texts(holder).into_iter().map(Json::text).collect();
@@ -225,6 +238,7 @@ impl Profiles {
             .iter()
             .find(|profile| profile.recognise.any_match(headers))
             .or_else(by_prompt)
+            .or_else(|| self.named(started?).filter(|profile| profile.recognise.0.is_empty()))
             .unwrap_or(&self.unknown)
     }
 
@@ -255,6 +269,12 @@ impl Profiles {
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
         self.known.iter()
     }
+}
+
+/// The system prompt, or else the start of the first message.
+pub(super) fn opening_prompt<'r>(request: &'r Request<'_>) -> Json<'r> {
+    let first = request.messages.first().and_then(|message| message.pieces().first());
+    request.outline.system.or(first.map(|piece| piece.json.view()).unwrap_or_default())
 }
 
 impl Profile {
@@ -321,7 +341,7 @@ impl Profile {
             {
                 ToolOwner::Agent
             }
-            _ if self.is_unknown() => ToolOwner::Unknown,
+            _ if self.has_open_tools() => ToolOwner::Unknown,
             _ if name.contains(['_', '.']) => ToolOwner::Server,
             _ => ToolOwner::Agent,
         }
@@ -332,7 +352,7 @@ impl Profile {
         match name {
             _ if has_mcp_prefix(name) => ToolOwner::Server,
             _ if self.tool(name).is_some() => ToolOwner::Agent,
-            _ if self.is_unknown() || (self.bare_mcp_names && name.contains('_')) => self.owner_of(name),
+            _ if self.has_open_tools() || (self.bare_mcp_names && name.contains('_')) => self.owner_of(name),
             _ => ToolOwner::Agent,
         }
     }
@@ -379,6 +399,11 @@ impl Profile {
     pub(super) fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         let name = name.trim();
         self.tools.iter().chain(&ANY_AGENT.tools).find(|tool| tool.is_named(name))
+    }
+
+    /// Whether a tool may be anything, whatever its name.
+    pub(super) fn has_open_tools(&self) -> bool {
+        self.open_tools || self.is_unknown()
     }
 
     pub fn is_unknown(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 
-use super::profile::{ANY_AGENT, Profile, Signs};
+use super::profile::{ANY_AGENT, Profile, Signs, opening_prompt};
 use crate::wire::history::{Kind, Request, Side, joined_text, texts};
 
 /// How much of a text tells what a request is for. What follows is the material.
@@ -31,8 +31,12 @@ impl SideRequest {
         let ends_in_result = request.messages.last().is_some_and(|message| message.has(Kind::Result));
         let lacks_tools =
             side.without_tools && !ends_in_result && !request.api.declares_tools(&request.outline);
+        let has_prompt = !side.prompt.is_empty()
+            && texts(opening_prompt(request)).first().map(|text| text.text()).is_some_and(|text| {
+                side.prompt.iter().any(|own| own.is_match(&text[..text.floor_char_boundary(OPENING_BYTES)]))
+            });
         if side.unless.any_match(headers)
-            || !(asks_for_summary || lacks_tools || side.headers.any_match(headers))
+            || !(asks_for_summary || lacks_tools || has_prompt || side.headers.any_match(headers))
         {
             return None;
         }

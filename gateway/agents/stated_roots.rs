@@ -42,7 +42,11 @@ pub fn as_prefix(value: &str) -> String {
 
 /// The header's value, and the rest of the path.
 pub fn split_path(path: &str) -> Option<(Vec<u8>, &str)> {
-    let marked = path.strip_prefix(PREFIX)?;
+    split_encoded(path, PREFIX)
+}
+
+pub(super) fn split_encoded<'p>(path: &'p str, prefix: &str) -> Option<(Vec<u8>, &'p str)> {
+    let marked = path.strip_prefix(prefix)?;
     let (value, rest) = marked.split_at(marked.find('/')?);
     Some((URL_SAFE_NO_PAD.decode(value).ok()?, rest))
 }

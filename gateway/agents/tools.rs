@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::policy::lazy_regex::LazyRegex;
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tool {
@@ -34,7 +36,7 @@ pub(super) struct Tool {
     pub fetches: Vec<String>,
     /// For an MCP tool, a field that makes the call do nothing if it is true.
     unless: Option<String>,
-    /// For an MCP tool, the program whose arguments its command is. After an option, that is one argument.
+    /// For a shell, the program whose arguments its command is. After an option, that is one argument.
     pub program: Option<String>,
 }
 
@@ -67,6 +69,8 @@ pub(super) enum ToolKind {
     Agent,
     /// Several calls in one.
     Parallel,
+    /// Calls the tool that its input names.
+    Wrapper,
     /// A program that calls tools.
     Program,
     #[serde(rename = "powershell")]
@@ -77,8 +81,19 @@ pub(super) enum ToolKind {
     Call,
 }
 
+/// One change that an agent makes to the paths in its calls.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PathRewrite {
+    pub matches: LazyRegex,
+    /// It replaces every match. `$1` is the first group.
+    pub with: String,
+    #[serde(default)]
+    pub except_on_windows: bool,
+}
+
 /// The names that agents give to each of Claude Code's fields.
-const USUAL_FIELDS: [(&str, &[&str]); 18] = [
+const USUAL_FIELDS: [(&str, &[&str]); 19] = [
     ("command", &["command", "cmd", "commands", "script"]),
     ("workdir", &["workdir", "working_dir", "working_directory", "dir_path", "directory", "cwd"]),
     (
@@ -102,6 +117,7 @@ const USUAL_FIELDS: [(&str, &[&str]); 18] = [
     ("replace_all", &["replace_all", "replaceall"]),
     ("patch", &["patch", "patchtext", "input"]),
     ("code", &["code", "source", "input"]),
+    ("name", &["name"]),
     ("args", &["args", "arguments"]),
     ("source", &["source", "source_path", "sourcepath", "src", "from", "old_path", "oldpath", "path"]),
     (

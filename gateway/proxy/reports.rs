@@ -8,7 +8,7 @@ use http::{HeaderValue, Response, Uri};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::agents::stated_roots;
+use crate::agents::{stated_roots, stated_run};
 use crate::config::repository::sent;
 use crate::config::{About, Config, Identity, Live};
 use crate::gate::{Failure, RunReport, RunWatch, take_approval};
@@ -93,6 +93,7 @@ pub(super) fn take_prefixes(head: &mut Parts) {
     });
     take_prefix(head, stated_roots::HEADER, stated_roots::split_path);
     take_prefix(head, sent::HEADER, sent::split_path);
+    take_prefix(head, stated_run::HEADER, stated_run::split_path);
     take_prefix(head, RunReport::HEADER, |path| {
         RunReport::split_path(path).map(|(run, rest)| (run.into(), rest))
     });

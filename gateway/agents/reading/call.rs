@@ -128,7 +128,8 @@ fn to_native(tool: Option<&Tool>, input: &Value, part: &Part, mut canonical: Can
             _ => None,
         };
     };
-    if matches!(tool.kind, ToolKind::Patch | ToolKind::Parallel | ToolKind::ReadMany)
+    if matches!(tool.kind, ToolKind::Patch | ToolKind::Parallel | ToolKind::Wrapper | ToolKind::ReadMany)
+        || tool.program.is_some()
         || tool.names_more(input)
     {
         return None;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::files::fetch_of;
 use super::queries::add_queries;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
+use super::scripts::scripts;
 use crate::agents::mcp::{self, Machine};
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target, ToolOwner};
@@ -23,7 +24,7 @@ pub(super) fn call(reader: &Reader<'_>, read_parts: ReadParts) -> Read<Part> {
     let reader = &Reader { input: unwrapped(reader.input), ..*reader };
     let Reader { profile, name, input, budget, .. } = *reader;
     let may_be_mcp =
-        name.starts_with("mcp_") || name.contains('.') || profile.bare_mcp_names || profile.is_unknown();
+        name.starts_with("mcp_") || name.contains('.') || profile.bare_mcp_names || profile.has_open_tools();
     part.owner = if may_be_mcp { profile.owner_of(name.trim()) } else { ToolOwner::Agent };
     if !may_be_mcp || !input.is_object() {
         return Ok(part);
@@ -62,7 +63,7 @@ fn actions(reader: &Reader<'_>, tool: &Tool, machine: Machine, read_parts: ReadP
     let parts = match tool.kind {
         ToolKind::Shell => {
             let input = shell_input(reader, tool, machine)?;
-            read_parts(&Reader { input: &input, ..*reader }, Some(tool))?
+            scripts(&Reader { input: &input, ..*reader }, tool)?
         }
         ToolKind::Read if paths.iter().all(is_address) => {
             return paths.into_iter().map(|address| fetch_of(reader, address)).collect();
@@ -81,7 +82,7 @@ fn actions(reader: &Reader<'_>, tool: &Tool, machine: Machine, read_parts: ReadP
 }
 
 /// The call as one of an agent's own shell.
-fn shell_input(reader: &Reader<'_>, tool: &Tool, machine: Machine) -> Read<Value> {
+pub(super) fn shell_input(reader: &Reader<'_>, tool: &Tool, machine: Machine) -> Read<Value> {
     let input = reader.input;
     let (given, arguments) = (tool.entries("command", input), tool.strings("args", input));
     let arguments = if tool.program.is_some() { Vec::new() } else { arguments };

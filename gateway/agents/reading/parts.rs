@@ -1,6 +1,6 @@
 //! Which reader each kind of tool gets.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::files::{fetch, files, globs, patch, refactor, search};
 use super::mcp;
@@ -9,6 +9,7 @@ use super::named::named_parts;
 use super::queries::add_queries;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
 use super::scripts::{OTHER_LANGUAGE, scripts};
+use crate::agents::mcp::Machine;
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target};
 
@@ -32,6 +33,10 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
     let is_view = || reader.input.get("command").and_then(Value::as_str) == Some("view");
     let has_content = || !tool.strings("content", reader.input).is_empty();
     Ok(match tool.kind {
+        ToolKind::Shell if tool.program.is_some() => {
+            let input = mcp::shell_input(reader, tool, Machine::Local)?;
+            scripts(&Reader { input: &input, ..*reader }, tool)?
+        }
         ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => scripts(reader, tool)?,
         ToolKind::Read => files(reader, tool, "Read", Target::Read)?,
         ToolKind::ReadMany => globs(reader, tool)?,
@@ -58,6 +63,7 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
             vec![reader.part(tool, "Agent", [], vec![Action::new(Target::Delegate(kind.to_owned()))])?]
         }
         ToolKind::Parallel => parallel(reader)?,
+        ToolKind::Wrapper => wrapped(reader, tool)?,
         ToolKind::Program => vec![reader.plain_call(Some("it is a program inside another call"))?],
         ToolKind::OtherShell => vec![reader.plain_call(Some(OTHER_LANGUAGE))?],
         ToolKind::Call => vec![Part {
@@ -65,6 +71,26 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
             ..reader.plain_call(None)?
         }],
     })
+}
+
+fn wrapped(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
+    let (names, inputs, empty) =
+        (tool.strings("name", reader.input), tool.entries("args", reader.input), json!({}));
+    let (name, input) = match (names.as_slice(), inputs.as_slice()) {
+        ([name], []) => (name, &empty),
+        ([name], [(_, input @ Value::Object(_))]) => (name, *input),
+        _ => {
+            return Ok(vec![
+                reader.plain_call(Some("it does not have one tool's name and an object for its input"))?,
+            ]);
+        }
+    };
+    let inner = Reader { name, input, ..*reader };
+    let mut all = parts(&inner, inner.tool()?.map(AsRef::as_ref))?;
+    for part in &mut all {
+        part.aliases.push(reader.alias()?);
+    }
+    Ok(all)
 }
 
 fn parallel(reader: &Reader<'_>) -> Read<Vec<Part>> {

@@ -1,5 +1,6 @@
 //! One tool's name and input, and the steps that the readers of every kind of tool share. Each charges the budget.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -73,7 +74,7 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         let is_something_else = tool.common_word
-            && profile.is_unknown()
+            && profile.has_open_tools()
             && input.is_object()
             && !tool.names_more(input)
             && tool.strings(tool.main_field(), input).is_empty()
@@ -129,8 +130,20 @@ impl<'a> Reader<'a> {
         Ok(Part { aliases, ..Part::new(name, input, vec![action]) })
     }
 
-    /// A path from the input, for one more action.
+    /// A path from the input as the agent takes it, for one more action.
     pub fn file(&self, text: &str) -> Read<FilePath> {
+        let mut text = Cow::Borrowed(text);
+        let rewrites = self.profile.path_rewrites.iter();
+        for rewrite in rewrites.filter(|own| !(own.except_on_windows && self.place.is_windows())) {
+            self.budget.spend(STEP + 32 * text.len())?;
+            if let Cow::Owned(changed) = rewrite.matches.replace_all(&text, &rewrite.with) {
+                text = changed.into();
+            }
+        }
+        self.file_as_written(&text)
+    }
+
+    pub fn file_as_written(&self, text: &str) -> Read<FilePath> {
         let bytes = text.len() + self.place.cwd.as_ref().map_or(0, String::len);
         self.budget.keep(ITEM_BYTES + 4 * bytes)?;
         // Normalising lists its segments.

@@ -17,8 +17,10 @@ pub(super) fn scripts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
     if scripts.len() > MAX_PARTS || folders.len() > MAX_FOLDERS {
         return Err(Refused::TooManyParts);
     }
-    let folders: Vec<_> =
-        folders.into_iter().map(|folder| Ok(reader.file(folder)?.into_text())).collect::<Read<_>>()?;
+    let folders: Vec<_> = folders
+        .into_iter()
+        .map(|folder| Ok(reader.file_as_written(folder)?.into_text()))
+        .collect::<Read<_>>()?;
     if scripts.is_empty() {
         let is_restart = reader.input.get("restart").is_some();
         scripts

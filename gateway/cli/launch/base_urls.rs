@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow};
 use url::Url;
 
 use super::detect::detect;
-use super::settings::{Settings, Source};
+use super::settings::{Settings, Source, flag_values};
 use crate::agents::launch::{Endpoint, Launch};
-use crate::agents::stated_roots;
+use crate::agents::{stated_roots, stated_run};
 use crate::cli::client::Destination;
 use crate::config::is_loopback;
 use crate::config::repository::sent;
@@ -92,6 +92,19 @@ impl<'a> BaseUrl<'a> {
         let in_variable = names.find_map(|name| {
             Some(ConfiguredUrl { url: variable(name)?, origin: name.clone(), is_managed: false })
         });
+        let in_variable = in_variable.or_else(|| {
+            let (url, layer) =
+                endpoint.also_in.iter().find_map(|name| settings.get(&keys(name, &provider)))?;
+            Some(ConfiguredUrl { url, origin: layer.origin.clone(), is_managed: false })
+        });
+        // A flag wins over the files and the variables.
+        let in_flag = flag_values(&settings.arguments, &endpoint.flags).pop().zip(endpoint.flags.first());
+        let (in_setting, in_variable) = match in_flag {
+            Some(((_, url), flag)) => {
+                (None, Some(ConfiguredUrl { url, origin: flag.clone(), is_managed: false }))
+            }
+            None => (in_setting, in_variable),
+        };
         Self { endpoint, provider, in_setting, in_variable, chosen }
     }
 
@@ -107,7 +120,8 @@ impl<'a> BaseUrl<'a> {
     /// Without a slash at either end.
     pub fn path_on_gateway(&self, gateway: &Destination) -> Result<String> {
         if let (Some(cause), None, None) = (&self.chosen, self.configured(), &self.endpoint.default) {
-            let place = self.endpoint.variable.clone().or(self.setting().map(|keys| keys.join(".")));
+            let place = self.endpoint.variable.as_ref().or(self.endpoint.flags.first()).cloned();
+            let place = place.or(self.setting().map(|keys| keys.join(".")));
             anyhow::bail!(
                 "{cause}, so the agent would not use the gateway. Undo that, or add the provider's address to [upstreams] in {} and set {} to {}/NAME, with the rest of the provider's path",
                 gateway.configuration,
@@ -174,6 +188,7 @@ impl ConfiguredUrl {
             let path = RunWatch::split_path(path).map_or(path, |(_, rest)| rest);
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
             let path = sent::split_path(path).map_or(path, |(_, rest)| rest);
+            let path = stated_run::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunReport::split_path(path).map_or(path, |(_, rest)| rest);
             Some(
                 path.trim_start_matches(QUESTIONS_PREFIX)

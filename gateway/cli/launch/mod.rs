@@ -1,5 +1,6 @@
 //! Reading where an agent's own settings send it, and pointing it at the gateway without writing to them.
 
+mod about;
 mod asking;
 mod base_urls;
 mod billing;

@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::about::about_prefix;
 use super::asking::{hook_settings, question_settings};
 use super::base_urls::{BaseUrl, ConfiguredUrl, find_base_urls, keys};
 use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
 use super::settings::{ARGUMENTS, Settings, flag_values, put};
-use crate::agents::launch::{BuiltInProviders, Launch, Overlay};
+use crate::agents::launch::{BuiltInProviders, Endpoint, Launch, Overlay};
 use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::config::Location;
@@ -77,6 +78,7 @@ impl Plan {
         }
         let named = |(name, value): (String, Value)| (name.split('.').map(str::to_owned).collect(), value);
         let mut edits: Vec<Edit> = asking.into_iter().map(named).collect();
+        let about = about_prefix(profile, &settings);
         for base in &bases {
             let BaseUrl { endpoint, provider, .. } = base;
             let edit = |setting: &str, value: &str| -> Edit {
@@ -90,7 +92,7 @@ impl Plan {
             let watch =
                 gateway.watch.filter(|_| !takes_headers).map(|run| format!("{}{}", RunWatch::PREFIX, run.0));
             let url = format!(
-                "{}{}{stated}{}/{path}",
+                "{}{}{stated}{about}{}/{path}",
                 gateway.url,
                 watch.unwrap_or_default(),
                 prefix.unwrap_or_default()
@@ -100,6 +102,7 @@ impl Plan {
                 plan.put_key(key, base, &settings);
             }
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
+            plan.put_in_flags(endpoint, &url);
             let setting = endpoint.setting.as_ref();
             let setting = setting.filter(|_| base.in_setting.is_some() || endpoint.variable.is_none());
             edits.extend(setting.map(|setting| edit(setting, &url)));
@@ -123,6 +126,19 @@ impl Plan {
             plan.apply_overlay(overlay, &edits, launch, &settings)?;
         }
         Ok(plan)
+    }
+
+    /// Rewrites each of the endpoint's flags, and adds one if nothing else would take the address.
+    fn put_in_flags(&mut self, endpoint: &Endpoint, url: &str) {
+        let Some(flag) = endpoint.flags.first() else { return };
+        let mut places: Vec<_> =
+            flag_values(&self.arguments, &endpoint.flags).into_iter().map(|(place, _)| place).collect();
+        places.extend(
+            (places.is_empty() && endpoint.variable.is_none() && endpoint.setting.is_none()).then_some(0..0),
+        );
+        for place in places.into_iter().rev() {
+            self.arguments.splice(place, [flag.into(), url.into()]);
+        }
     }
 
     /// Puts the toolgate key in the place of the provider's.

@@ -13,7 +13,7 @@ use crate::agents::launch::{Launch, Overlay};
 use crate::sandbox::paths::{expand, expand_path, variable};
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?m)^\s*(?:export\s+)?(\w+)(?:\s*=|:[ \t])[ \t]*["'`]?([^\s"'`]*)"#)
+    Regex::new(r#"(?m)^\s*(?:export\s+)?(\w[\w-]*)(?:\s*=|:[ \t])[ \t]*["'`]?([^\s"'`]*)"#)
         .expect("the expression is valid")
 });
 
