@@ -16,7 +16,12 @@ pub fn ensure_no_bypass(launch: &Launch, settings: &Settings, gateway: &Destinat
         }
     }
     for refusal in launch.refusals.iter().filter(|refusal| detect(settings, &refusal.unless).is_empty()) {
-        ensure!(!refusal.when.is_empty(), "{}, so it would not use the gateway. {}", refusal.reason, refusal.remedy);
+        ensure!(
+            !refusal.when.is_empty(),
+            "{}, so it would not use the gateway. {}",
+            refusal.reason,
+            refusal.remedy
+        );
         if let Some(found) = detect(settings, &refusal.when).first() {
             bail!("{}, so it would not use the gateway: {}. {}", refusal.reason, found.cause, refusal.remedy);
         }

@@ -1,7 +1,7 @@
 """The real agents that only `tests/run long` installs and drives."""
 
-from . import tool_calls
+from . import text_calls, tool_calls
 
 
 def every_agent():
-    return [*tool_calls.every_agent()]
+    return [*tool_calls.every_agent(), *text_calls.every_agent()]
