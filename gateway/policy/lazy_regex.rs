@@ -34,10 +34,13 @@ impl LazyRegex {
         parsed
     }
 
-    /// An expression that starts with `^` and a word is not compiled for a text that starts otherwise.
+    /// An expression that starts with `^` and a word is not compiled for a text that starts otherwise, and plain words never are.
     pub fn is_match(&self, text: &str) -> bool {
+        if self.text.as_bytes().iter().all(is_plain) {
+            return text.contains(&self.text);
+        }
         let cannot_match = self.compiled.get().is_none() && !text.starts_with(required_start(&self.text));
-        self.text.is_empty() || (!cannot_match && (**self).is_match(text))
+        !cannot_match && (**self).is_match(text)
     }
 }
 
@@ -46,13 +49,16 @@ fn required_start(expression: &str) -> &str {
     let Some(rest) = expression.strip_prefix('^').or_else(|| expression.strip_prefix(r"\A")) else {
         return "";
     };
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" -_/<>,:'".contains(byte);
     let (plain, rest) = rest.split_at(rest.bytes().take_while(is_plain).count());
     match rest.as_bytes() {
         _ if may_have_alternative(rest) => "",
         [b'?' | b'*' | b'{', ..] => &plain[..plain.len().saturating_sub(1)],
         _ => plain,
     }
+}
+
+fn is_plain(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b" -_/<>,:'".contains(byte)
 }
 
 /// Whether a `|` may stand outside every group. Brackets and escapes are not read, so after one any `|` may.

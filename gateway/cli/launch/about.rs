@@ -1,5 +1,7 @@
 //! The session and the working directory of an agent that takes no headers and states neither.
 
+use std::path::Path;
+
 use super::detect::detect;
 use super::settings::Settings;
 use crate::agents::Profile;
@@ -29,13 +31,19 @@ fn directory(given: &GivenDirectory, settings: &Settings) -> Option<String> {
     let folder = match given.start {
         Start::Current => &current,
         Start::Repository => {
-            let root = current.ancestors().find(|folder| folder.join(".git").exists())?;
+            let root = repository_of(&current)?;
             // An agent that is given a file of another repository works in that one.
-            let mut named = settings.arguments.iter().filter_map(|word| std::fs::canonicalize(word).ok());
-            let is_elsewhere =
-                named.any(|path| path.ancestors().find(|folder| folder.join(".git").exists()) != Some(root));
+            let is_elsewhere = settings.arguments.iter().enumerate().any(|(at, word)| {
+                let follows_flag = at > 0 && settings.arguments[at - 1].as_encoded_bytes().starts_with(b"-");
+                std::fs::canonicalize(word)
+                    .is_ok_and(|path| repository_of(&path).map_or(!follows_flag, |own| own != root))
+            });
             Some(root).filter(|_| !is_elsewhere)?
         }
     };
     folder.to_str().map(str::to_owned)
+}
+
+fn repository_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
 }
