@@ -19,6 +19,7 @@ AS_OF = date(2026, 12, 29)
 # For each maker, how the names of its own models start. Some makers also sell the models of others.
 MAKERS = {
     "anthropic": "claude-",
+    "aws": "nova-",
     "deepseek": "deepseek-",
     "google": "gemini-",
     "minimax": "minimax-",
@@ -29,7 +30,9 @@ MAKERS = {
     "zai": "glm-",
 }
 # Models that do not answer with text and calls, names that are no model's, and one that `-latest` must not lead to.
-LEFT_OUT = re.compile(r"image|audio|tts|live|realtime|transcribe|embed|voice|ocr|banana|omni|:|\.ft-|@|/|^gemini-pro$")
+LEFT_OUT = re.compile(
+    r"image|audio|sonic|tts|live|realtime|transcribe|embed|voice|ocr|banana|omni|:|\.ft-|@|/|^gemini-pro$"
+)
 # Names in use that the list matches only by a pattern.
 MORE_NAMES = ["gpt-5-codex", "gpt-5.1-codex", "gpt-5.1-codex-max", "gpt-5.2-codex", "gpt-5.6"]
 # Its new price holds for the Gemini API, which now answers with another model. Vertex AI charges the old, higher one.
@@ -101,13 +104,22 @@ def entry_on(model: ModelInfo, day: date) -> dict[str, Any]:
         entry["tiers"] = tiers
     on_bedrock = (own for own in PROVIDERS["aws"].models if own.id.startswith("regional."))
     for regional in on_bedrock:
-        if re.fullmatch(rf"regional\.\w+\.{re.escape(model.id)}(-\d{{8}})?(-v\d(:0)?)?", regional.id):
+        if re.fullmatch(
+            rf"regional\.\w+\.{re.escape(own_name(model))}(-\d{{8}})?(-v\d(:0)?)?",
+            regional.id,
+        ):
             more = round(rates(price_on(regional, day))["input"] / entry["input"], 3)
             entry |= {"regional": more} if more > 1 else {}
     changes = [] if isinstance(model.prices, ModelPrice) else [start_of(own.constraint) for own in model.prices]
     if later := [change for change in changes if change > day and model.id not in AT_FIRST_PRICE]:
         entry["later"] = {"from": min(later).isoformat(), "price": entry_on(model, min(later))}
     return entry
+
+
+def own_name(model: ModelInfo) -> str:
+    """Amazon's models are listed only by their ids on Bedrock."""
+    on_bedrock = re.fullmatch(r"(?:global\.)?amazon\.(.*?)-v\d:\d", model.id)
+    return on_bedrock[1] if on_bedrock else model.id.removesuffix("-latest")
 
 
 def stated_names(clause: object) -> Iterator[str]:
@@ -127,7 +139,7 @@ def table() -> dict[str, dict[str, Any]]:
     entries: dict[tuple[str, ...], tuple[str, dict[str, Any]]] = {}
     for maker, start in MAKERS.items():
         models = PROVIDERS[maker].models
-        names = [(model.id.removesuffix("-latest"), model) for model in models]
+        names = [(own_name(model), model) for model in models]
         names += [(name, model) for model in models for name in MORE_NAMES if model.is_match(name)]
         names += [(name, model) for model in models for name in stated_names(model.match)]
         for name, model in names:

@@ -13,8 +13,8 @@ use crate::upstream::key::{HeldKey, KeySource};
 use crate::upstream::{Chain, ProviderKey};
 
 /// The address that follows from `credentials` and `region`.
-pub(super) fn cloud_url(entry: &UpstreamEntry) -> Option<String> {
-    default_url(entry.credentials?, &entry.region.as_ref()?.trim().to_lowercase())
+pub(super) fn cloud_url(entry: &UpstreamEntry, cloud: Cloud) -> Result<Option<String>, String> {
+    Ok(region(entry, None)?.and_then(|region| default_url(cloud, &region)))
 }
 
 /// The error says what is wrong with the entry.

@@ -355,6 +355,11 @@ impl Config {
         (upstream.url, upstream.key) = (url.trim_end_matches('/').to_owned(), key);
     }
 
+    /// The model that `model_names` gives for an upstream's name, or else that name.
+    pub fn model_behind<'a>(&'a self, upstream: &str, name: &'a str) -> &'a str {
+        self.upstreams.get(upstream).and_then(|own| own.model_names.model_of(name)).unwrap_or(name)
+    }
+
     /// The gateway's own secrets, which no hook or log may get.
     pub fn held_secrets(&self) -> impl Iterator<Item = String> {
         let keys =

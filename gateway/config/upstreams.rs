@@ -7,7 +7,9 @@ use std::time::Duration;
 use rustls::pki_types::CertificateDer;
 use toml::Spanned;
 
+use super::fallbacks::Platform;
 use super::location::Location;
+use super::model_names::ModelNames;
 use super::provider_keys::{cloud_url, provider_key};
 use super::schema::{Route, UpstreamEntry};
 use super::source::{Invalid, Source, suggest_or_list};
@@ -35,6 +37,8 @@ pub struct Upstream {
     pub key: Option<Arc<ProviderKey>>,
     pub fallbacks: Vec<String>,
     pub stand_ins: BTreeMap<String, Vec<String>>,
+    pub model_names: ModelNames,
+    pub region: Option<String>,
     pass: Vec<Route>,
     shared_ids: Vec<String>,
 }
@@ -65,6 +69,7 @@ pub(super) fn resolve(
     let mut upstreams = BTreeMap::from(PREDEFINED.map(predefined));
     let names: Vec<_> =
         upstreams.keys().cloned().chain(entries.keys().map(|name| name.get_ref().to_lowercase())).collect();
+    let places: Vec<_> = entries.keys().cloned().collect();
     for (name, entry) in entries {
         let fallbacks: Vec<_> = entry.fallbacks.iter().map(|name| name.trim().to_lowercase()).collect();
         if let Some(unknown) = fallbacks.iter().find(|fallback| !names.contains(fallback)) {
@@ -85,11 +90,14 @@ pub(super) fn resolve(
             ));
         }
         let key = name.get_ref().to_lowercase();
-        let url = entry.url.as_ref().map(|url| url.0.clone()).or_else(|| match entry.credentials {
+        let url = match (&entry.url, entry.credentials) {
+            (Some(url), _) => Some(url.0.clone()),
             // A cloud's credentials are not for a predefined provider.
-            Some(_) => cloud_url(&entry),
-            None => Some(upstreams.remove(&key)?.url),
-        });
+            (None, Some(cloud)) => {
+                cloud_url(&entry, cloud).map_err(|mistake| source.error(name.span(), &mistake))?
+            }
+            (None, None) => upstreams.remove(&key).map(|own| own.url),
+        };
         let url = url.ok_or_else(|| {
             source.error_with(
                 name.span(),
@@ -99,7 +107,8 @@ pub(super) fn resolve(
         })?;
         let held = provider_key(&entry, &url, location, extra_roots);
         let held = held.map_err(|mistake| source.error(name.span(), &mistake))?.map(Arc::new);
-        let UpstreamEntry { timeout, pass, fork_key_env, stand_ins, shared_ids, .. } = entry;
+        let UpstreamEntry { timeout, pass, fork_key_env, stand_ins, model_names, region, shared_ids, .. } =
+            entry;
         upstreams.insert(
             key,
             Upstream {
@@ -110,10 +119,33 @@ pub(super) fn resolve(
                 key: held,
                 fallbacks,
                 stand_ins,
+                model_names: ModelNames::new(model_names),
+                region: region.map(|region| region.trim().to_lowercase()),
                 pass,
                 shared_ids,
             },
         );
     }
+    for name in places {
+        if let Some((mistake, remedy)) = unfit_fallback(&upstreams, &name.get_ref().to_lowercase()) {
+            return Err(source.error_with(name.span(), &mistake, remedy));
+        }
+    }
     Ok(upstreams)
+}
+
+/// What is wrong with the first fallback of `name` that could not answer its requests, and the remedy.
+fn unfit_fallback(upstreams: &BTreeMap<String, Upstream>, name: &str) -> Option<(String, &'static str)> {
+    let platform = |name: &str| {
+        let Upstream { url, key, .. } = upstreams.get(name)?;
+        let is_makers = PREDEFINED.iter().any(|(own, address)| *own == name || url.starts_with(address));
+        Platform::of(name, url, key.as_ref().and_then(|key| key.cloud()), is_makers)
+    };
+    let own = upstreams.get(name)?;
+    own.fallbacks.iter().find_map(|fallback| {
+        let has_names = !own.model_names.is_empty() || !upstreams.get(fallback)?.model_names.is_empty();
+        let (why, remedy) =
+            platform(name)?.mismatch(platform(fallback)?, has_names || !own.stand_ins.is_empty())?;
+        Some((format!("its fallback `{fallback}` {why}"), remedy))
+    })
 }

@@ -14,6 +14,7 @@ use crate::event::shortened;
 use crate::gate::{Failure, without_secrets};
 use crate::json::ToJson;
 use crate::store::Captured;
+use crate::upstream::cloud::paths::with_model;
 use crate::upstream::{self, Client, Encoding, Target};
 use crate::wire::frames::Framing;
 use crate::wire::history::{Chain, Kind, Message, Piece, Request, Side, joined_text};
@@ -49,9 +50,9 @@ pub async fn fork(
         |prompt| request.with_messages(&with_prompt(&request, profile, prompt)),
     );
     if let Some(model) = model {
-        match request.outline.model.is_empty() {
-            true => about.path = about.path.replacen(&format!("/{}:", about.model), &format!("/{model}:"), 1),
-            false => body = body.view().edit().set("model", model).to_json(),
+        about.path = with_model(&about.path, &about.model, model);
+        if !request.outline.model.is_empty() {
+            body = body.view().edit().set("model", model).to_json();
         }
         model.clone_into(&mut about.model);
     }

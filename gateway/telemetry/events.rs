@@ -80,7 +80,7 @@ const MAX_BODY_CHARS: usize = 16 << 10;
 pub(super) fn count(metrics: &Metrics, event: &LogEntry, config: &Config) {
     let header = event.header();
     let agent = || label("agent", header.agent.as_deref().unwrap_or_default());
-    let model = |names: &[Option<&String>]| {
+    let model = |names: &[Option<&str>]| {
         let known = names.iter().flatten().find_map(|name| config.prices.name_of(name));
         label("gen_ai.request.model", known.unwrap_or("other"))
     };
@@ -89,12 +89,18 @@ pub(super) fn count(metrics: &Metrics, event: &LogEntry, config: &Config) {
             metrics,
             request,
             agent(),
-            model(&[Some(&request.model), request.response_model.as_ref()]),
+            model(&[
+                Some(config.model_behind(&request.upstream, &request.model)),
+                request.response_model.as_deref(),
+            ]),
         ),
         Kind::Verdict(verdict) => {
+            // A verdict does not say which upstream it was.
+            let name = verdict.model.as_deref();
+            let behind = config.upstreams.values().find_map(|own| own.model_names.model_of(name?));
             let labels = [
                 agent(),
-                model(&[verdict.model.as_ref()]),
+                model(&[behind, name]),
                 label("effect", verdict.effect.to_string()),
                 label("rule", verdict.rule.as_deref().unwrap_or_default()),
                 KeyValue::new("by", <&str>::from(verdict.by)),

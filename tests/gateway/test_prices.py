@@ -74,6 +74,8 @@ def test_the_table_is_what_its_script_makes_of_the_pinned_list():
         ("us.anthropic.claude-sonnet-5-6", "claude-sonnet-5-6", 1.1),
         ("arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-opus-5-6-v1", "claude-opus-5-6", 1.1),
         ("claude-sonnet-4@20250514", "claude-sonnet-4-0", 1),
+        ("us.amazon.nova-pro-v1:0", "nova-pro", 1),
+        ("openai.gpt-oss-120b-1:0", "gpt-oss-120b", 1),
         ("gpt-4o-2024-05-13", "gpt-4o-2024-05-13", 1),
         ("deepseek/deepseek-v4-pro", "deepseek-v4-pro", 1),
     ],

@@ -1,11 +1,7 @@
 """Reaching a provider or Slack: TLS, HTTP/2 and `HTTPS_PROXY`."""
 
 import contextlib
-import select
-import socket
-import socketserver
 import ssl
-import threading
 
 import h2.config
 import h2.connection
@@ -17,6 +13,7 @@ from harness import apis
 from harness.provider import Provider
 from harness.script import Head, Text, bash
 from harness.slack import Slack
+from harness.tunnel import serving, tunnelling
 
 EXTRA_CA = 'extra_ca = "ca.pem"'
 
@@ -33,33 +30,6 @@ def tls(tmp_path):
 def provider(tls):
     with contextlib.closing(Provider(tls)) as provider:
         yield provider
-
-
-@contextlib.contextmanager
-def serving(handle):
-    """A server that gives each connection's socket to `handle`."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda connection, *_: handle(connection)) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server.server_address[1]
-        server.shutdown()
-
-
-@contextlib.contextmanager
-def tunnelling(*ports):
-    """A proxy that leads to these local ports, whatever host is named. Gives its own port, and the requests."""
-    requests = []
-
-    def tunnel(client):
-        requests.append(request := client.recv(65536).decode())
-        port = next(port for port in ports if f":{port} " in request)
-        with socket.create_connection(("127.0.0.1", port)) as server, contextlib.suppress(OSError):
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
-                (server if ready is client else client).sendall(data)
-
-    with serving(tunnel) as port:
-        yield port, requests
 
 
 def test_a_certificate_needs_a_platform_root_or_the_extra_ca(gateway, provider, one_agent):
@@ -105,7 +75,7 @@ def test_http2_is_used_where_it_is_offered(gateway, tls, one_agent):
     ("host", "no_proxy", "tunnels"), [("provider.test", "other.test", 1), ("localhost", "localhost", 0)]
 )
 def test_https_proxy_is_used_unless_no_proxy_names_the_host(gateway, provider, one_agent, host, no_proxy, tunnels):
-    with tunnelling(provider.port) as (port, requests):
+    with tunnelling({provider.port: provider.port}) as (port, requests):
         gateway.env |= {"HTTPS_PROXY": f"http://dev:made-up@127.0.0.1:{port}", "NO_PROXY": no_proxy}
         gateway.start(url=f"https://{host}:{provider.port}", settings=EXTRA_CA)
         provider.says([Text("Through.")])
@@ -115,7 +85,10 @@ def test_https_proxy_is_used_unless_no_proxy_names_the_host(gateway, provider, o
 
 @pytest.mark.slow
 def test_slack_is_reached_with_the_same_roots_and_proxy(gateway, provider, tls, one_agent):
-    with contextlib.closing(Slack(tls, "provider.test")) as slack, tunnelling(slack.port, slack.socket_port) as proxy:
+    with (
+        contextlib.closing(Slack(tls, "provider.test")) as slack,
+        tunnelling({slack.port: slack.port, slack.socket_port: slack.socket_port}) as proxy,
+    ):
         gateway.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{proxy[0]}", "NO_PROXY": "localhost"}
         table = slack.settings(gateway, 'U0ME = { principal = "local" }')
         gateway.start(url=f"https://localhost:{provider.port}", settings=EXTRA_CA + table)

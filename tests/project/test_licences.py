@@ -23,8 +23,10 @@ PERMISSIVE = {
 EXCEPTIONS = {
     # `dirs` brings it. The licence binds only that crate's own files, which are used unchanged.
     ("option-ext", "MPL-2.0"),
-    # It is dedicated to the public domain, with no word on patents.
+    # They are dedicated to the public domain, with no word on patents.
     ("notify", "CC0-1.0"),
+    # The reader of AWS's profiles brings it, and it runs only during the build.
+    ("tiny-keccak", "CC0-1.0"),
 }
 
 

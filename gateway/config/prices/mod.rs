@@ -115,7 +115,12 @@ impl Prices {
     fn family(&self, model: &Spelling) -> Vec<(&Name, &Entry)> {
         let all = self.entries.iter().chain(&BUILT_IN.entries);
         let known: Vec<_> = all.filter(|(_, entry)| entry.price.has_rates()).map(|(name, _)| name).collect();
-        let family = model.names.last().map(|barest| barest.family(&known)).unwrap_or_default();
+        let family = model
+            .names
+            .last()
+            .filter(|_| !model.is_opaque)
+            .map(|barest| barest.family(&known))
+            .unwrap_or_default();
         family.into_iter().filter_map(|name| self.priced(name)).collect()
     }
 }

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::config::model_names::names_no_model;
+
 /// Bedrock's `us.anthropic.`. A prefix other than `global.` keeps the request in one region, which costs more.
 static CLOUD_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:global\.|(us|us-gov|eu|apac|au|jp|ca|in)\.)?[a-z]+\.([a-z].*)")
@@ -11,7 +13,7 @@ static CLOUD_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// A date, Bedrock's and Vertex's versions, OpenRouter's variants, or Claude Code's mark for a long context.
 static ENDING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([-@][0-9]{4}-?[0-9]{2}-?[0-9]{2}|-latest|@\w+|-v[0-9](:[0-9])?|:\w+|\[1m\])$")
+    Regex::new(r"([-@][0-9]{4}-?[0-9]{2}-?[0-9]{2}|-latest|@\w+|-v[0-9](:[0-9])?|-[0-9]:[0-9]|:\w+|\[1m\])$")
         .expect("the expression is valid")
 });
 /// They say nothing of a model's size.
@@ -31,6 +33,8 @@ pub(super) struct Spelling {
     /// From the name as it is to the barest.
     pub names: Vec<Name>,
     pub is_regional: bool,
+    /// Its letters are an id, which may look like a family's name by chance.
+    pub is_opaque: bool,
 }
 
 impl Name {
@@ -88,6 +92,10 @@ impl Spelling {
             bare = &bare[..ending.start()];
             names.push(Name::new(bare));
         }
-        Self { names, is_regional: prefix.is_some_and(|prefix| prefix.get(1).is_some()) }
+        Self {
+            names,
+            is_opaque: names_no_model(&model),
+            is_regional: prefix.is_some_and(|prefix| prefix.get(1).is_some()),
+        }
     }
 }

@@ -49,9 +49,12 @@ impl Quota {
         pools.chain(is_own.then(|| Account::Principal(identity.principal.clone()))).collect()
     }
 
-    pub fn allows(&self, model: &str) -> bool {
-        let matches =
-            |pattern: &String| wildcard_matches(&pattern.trim().to_lowercase(), &model.to_lowercase());
+    /// Whether it lists any of a model's spellings, which are in lower case.
+    pub fn allows(&self, spellings: &[impl AsRef<str>]) -> bool {
+        let matches = |pattern: &String| {
+            let pattern = pattern.trim().to_lowercase();
+            spellings.iter().any(|spelling| wildcard_matches(&pattern, spelling.as_ref()))
+        };
         self.models.as_ref().is_none_or(|models| models.iter().any(matches))
     }
 

@@ -41,6 +41,8 @@ pub struct UpstreamEntry {
     pub fallbacks: Vec<String>,
     /// For a model, others to try when it fails.
     pub stand_ins: BTreeMap<String, Vec<String>>,
+    /// The model behind each name that does not say, such as an Azure deployment or a Bedrock application profile.
+    pub model_names: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -57,7 +57,7 @@ async fn check_names(store: &Store, plan: &Plan, request: &Request<'_>) -> Resul
     }
     let named = Named::in_history(request)?;
     if is_limited {
-        quotas.check_models(&plan.model, &named)?;
+        quotas.check_models(&upstream.model_names, &plan.model, &named)?;
     }
     if !may_share {
         return Ok(Mobility::Movable);

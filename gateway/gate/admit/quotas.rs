@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::{Account, Config, Identity, Quota};
+use crate::config::{Account, Config, Identity, ModelNames, Quota};
 use crate::event::shortened;
 use crate::gate::failure::Failure;
 use crate::wire::named::Named;
@@ -47,27 +47,30 @@ impl<'c> Quotas<'c> {
     }
 
     /// Checks every model that a request names, and not just the `main` one.
-    pub(super) fn check_models(&self, main: &str, named: &Named) -> Result<(), Failure> {
+    pub(super) fn check_models(&self, names: &ModelNames, main: &str, named: &Named) -> Result<(), Failure> {
         let rivals = named.main_models.iter().filter(|_| named.main_models.len() > 1);
         let mut models = [main].into_iter().chain(rivals.chain(&named.other_models).map(String::as_str));
-        models.try_for_each(|model| self.check_model(model))?;
-        if named.has_open_model && self.all().any(|quota| !quota.allows("*")) {
+        models.try_for_each(|model| self.check_model(names, model))?;
+        if named.has_open_model && self.all().any(|quota| !quota.allows(&["*"])) {
             let why = "the request lets the provider choose a model, which may not be among yours";
             return Err(Failure::Forbidden(format!("{why}; name each model, as in the list of `fallbacks`")));
         }
         Ok(())
     }
 
-    pub(super) fn check_model(&self, model: &str) -> Result<(), Failure> {
-        let name = shortened(model, 100);
-        if let Some(quota) = self.all().find(|quota| !quota.allows(model)) {
+    /// `names` are the upstream's.
+    pub(super) fn check_model(&self, names: &ModelNames, model: &str) -> Result<(), Failure> {
+        let (name, spellings) = (shortened(model, 120), names.spellings(model));
+        if let Some(quota) = self.all().find(|quota| !quota.allows(&spellings)) {
             let allowed = quota.models.as_deref().unwrap_or_default().join(", ");
             return Err(Failure::Forbidden(format!(
                 "the model `{name}` is not among yours, which are: {allowed}"
             )));
         }
-        if self.all().any(Quota::has_cost_budget) && !self.config.prices.has_price(model) {
-            let remedy = "an admin can add it to `prices` under [telemetry]";
+        if self.all().any(Quota::has_cost_budget)
+            && !self.config.prices.has_price(names.model_of(model).unwrap_or(model))
+        {
+            let remedy = "an admin can add it to `prices` under [telemetry], or say which model it is in the upstream's `model_names`";
             return Err(Failure::Forbidden(format!(
                 "the model `{name}` has no price to count against your budget; {remedy}"
             )));

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use http::Uri;
+
 use super::quotas::Quotas;
+use crate::config::Upstream;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::owners::holder_key;
 use crate::gate::plan::Plan;
 use crate::store::{Store, StoreError};
 use crate::upstream::Target;
+use crate::upstream::cloud::hosts::vertex_location;
+use crate::upstream::cloud::paths::{with_location, with_model};
 use crate::wire::history::{Chain, Outline};
 
 /// Whether a request may go to a fallback.
@@ -46,8 +51,10 @@ pub(super) fn alternatives(
     let is_chained = matches!(outline.chain, Some(Chain::After(_) | Chain::Conversation(_)));
     let fallbacks = own.fallbacks.iter().filter(|_| !is_chained && mobility == Mobility::Movable);
     let names = [&plan.upstream.target.name].into_iter().chain(fallbacks);
-    let is_allowed = |model: &&String| Quotas::of(&plan.config, &plan.identity).check_model(model).is_ok();
-    let stand_ins = own.stand_ins.get(&plan.model).into_iter().flatten().filter(is_allowed);
+    let is_allowed = |model: &&String| {
+        Quotas::of(&plan.config, &plan.identity).check_model(&own.model_names, model).is_ok()
+    };
+    let stand_ins = stand_ins_for(own, &plan.model).iter().filter(is_allowed);
     let pairs = [&plan.model]
         .into_iter()
         .chain(stand_ins)
@@ -55,14 +62,29 @@ pub(super) fn alternatives(
     pairs.skip(1).filter_map(|(name, model)| choose(plan, name, model)).map(Arc::new).collect()
 }
 
-/// The same route on the upstream `name`, for `model`.
+/// Those of the closest spelling that has any.
+fn stand_ins_for<'u>(upstream: &'u Upstream, model: &str) -> &'u [String] {
+    if upstream.stand_ins.is_empty() {
+        return &[];
+    }
+    let listed =
+        |spelling: &String| upstream.stand_ins.iter().find(|(own, _)| own.eq_ignore_ascii_case(spelling));
+    upstream.model_names.spellings(model).iter().find_map(listed).map_or(&[], |(_, others)| others)
+}
+
+/// The same route on the upstream `name`, for what `model` is on the one that the client chose.
 fn choose(plan: &Plan, name: &str, model: &str) -> Option<UpstreamChoice> {
     let (config, asked) = (&plan.config, &plan.target);
     let (own, upstream, address) =
         (config.upstreams.get(&asked.name)?, config.upstreams.get(name)?, asked.uri.to_string());
-    let rest = address.get(own.url.len()..)?.replacen(&format!("/{}:", plan.model), &format!("/{model}:"), 1);
-    let rest = rest.replacen(&format!("/deployments/{}/", plan.model), &format!("/deployments/{model}/"), 1);
+    let is_fallback = name != asked.name;
+    let model = upstream.model_names.name_for(&own.model_names.spellings(model)).unwrap_or(model);
+    let mut rest = with_model(address.get(own.url.len()..)?, &plan.model, model);
+    let base: Uri = upstream.url.parse().ok()?;
+    if let Some(location) = vertex_location(&base).or(upstream.region.as_deref()).filter(|_| is_fallback) {
+        rest = with_location(&rest, location);
+    }
     let uri = format!("{}{rest}", upstream.url).parse().ok()?;
     let target = Target { name: name.to_owned(), uri, timeout: upstream.timeout };
-    Some(UpstreamChoice { is_fallback: name != asked.name, ..UpstreamChoice::new(config, target, model) })
+    Some(UpstreamChoice { is_fallback, ..UpstreamChoice::new(config, target, model) })
 }

@@ -10,6 +10,7 @@ use http::response::Parts;
 
 use super::capture;
 use super::cost::{Consumed, with_cost};
+use super::provider_name::provider_of;
 use crate::event;
 use crate::event::Id;
 use crate::gate::failure::Failure;
@@ -18,23 +19,9 @@ use crate::gate::record::events::{self, millis};
 use crate::gate::record::{CostRecord, Journal};
 use crate::store::Change;
 use crate::telemetry::Span;
-use crate::upstream::Target;
 use crate::wire::frames::Framing;
 use crate::wire::reply::{Round, Unreadable};
 use crate::wire::usage::Usage;
-
-/// The GenAI conventions' names, by a part of the upstream's host.
-const PROVIDERS: [(&str, &str); 9] = [
-    ("anthropic.com", "anthropic"),
-    ("azure.com", "azure.ai.openai"),
-    ("openai.com", "openai"),
-    ("chatgpt.com", "openai"),
-    ("aiplatform.googleapis.com", "gcp.vertex_ai"),
-    ("googleapis.com", "gcp.gemini"),
-    ("deepseek.com", "deepseek"),
-    ("groq.com", "groq"),
-    ("api.x.ai", "x_ai"),
-];
 
 /// It is logged once, when it ends or is dropped.
 pub(in crate::gate) struct UpstreamAttempt {
@@ -73,7 +60,7 @@ impl UpstreamAttempt {
         let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
         let span = plan.span.client(format_args!("{operation} {model}"));
         span.set_text("gen_ai.operation.name", operation)
-            .set_text("gen_ai.provider.name", provider_of(&upstream.target))
+            .set_text("gen_ai.provider.name", provider_of(upstream))
             .set_text("gen_ai.request.model", model)
             .set_text("gen_ai.conversation.id", &plan.who.session)
             .set_text("server.address", uri.host().unwrap_or_default())
@@ -157,7 +144,7 @@ impl UpstreamAttempt {
             || self.written_bytes > 0
             || self.reported.input_tokens.is_some();
         let consumed = Consumed {
-            model: &self.upstream.model,
+            model: plan.config.model_behind(&self.upstream.target.name, &self.upstream.model),
             answering_model: round.map_or("", |round| &round.model),
             usage: round.map_or(&self.reported, |round| &round.usage),
             sent_bytes: self.sent_bytes,
@@ -194,7 +181,7 @@ impl UpstreamAttempt {
             api: plan.api.name(),
             upstream: target.name.clone(),
             operation: plan.purpose.operation(plan.api),
-            provider: provider_of(target).to_owned(),
+            provider: provider_of(&self.upstream).to_owned(),
             model: self.upstream.model.clone(),
             pools: plan.pools.clone(),
             cwd: plan.caller.place.cwd.clone(),
@@ -241,12 +228,6 @@ impl Drop for UpstreamAttempt {
     fn drop(&mut self) {
         self.log(None);
     }
-}
-
-fn provider_of(Target { name, uri, .. }: &Target) -> &str {
-    let host = uri.host().unwrap_or_default();
-    let known = PROVIDERS.into_iter().find(|(part, _)| host.ends_with(part)).map(|(_, provider)| provider);
-    known.unwrap_or(if name == "gemini" { "gcp.gemini" } else { name })
 }
 
 fn written_bytes(round: Option<&Round>) -> usize {

@@ -4,6 +4,7 @@ mod attempt;
 mod capture;
 mod cost;
 mod forwarder;
+mod provider_name;
 mod redact;
 mod response;
 mod retry;

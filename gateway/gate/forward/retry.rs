@@ -39,13 +39,15 @@ fn asked_delay<B>(response: &http::Response<B>, usual: Duration) -> Option<Durat
 
 /// `error` is the body, in lower case.
 pub(super) fn is_unknown_model(status: StatusCode, error: &str) -> bool {
-    const PHRASES: [&str; 6] = [
+    const PHRASES: [&str; 8] = [
         "model_not_found",
         "model not found",
         "unknown model",
         "invalid model",
         "model not exist",
         "not a valid model",
+        "model identifier is invalid",
+        "with on-demand throughput",
     ];
     (status == StatusCode::NOT_FOUND && (error.contains("model") || error.contains("deployment")))
         || PHRASES.iter().any(|phrase| error.contains(phrase))

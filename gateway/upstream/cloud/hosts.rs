@@ -85,6 +85,16 @@ pub fn default_url(cloud: Cloud, region: &str) -> Option<String> {
     Some(format!("https://{host}"))
 }
 
+/// Of one of Vertex's hosts.
+pub fn vertex_location(uri: &Uri) -> Option<&str> {
+    match uri.host()?.strip_suffix(".googleapis.com")? {
+        "aiplatform" => Some("global"),
+        host => host
+            .strip_suffix("-aiplatform")
+            .or_else(|| host.strip_prefix("aiplatform.")?.strip_suffix(".rep")),
+    }
+}
+
 /// Whether the route is of Bedrock's own API, and not of one that it shares with a model's maker.
 pub fn is_bedrock_route(uri: &Uri) -> bool {
     uri.path().split('/').any(|part| RUNTIME_ROUTES.contains(&part) || LOOK_UPS.contains(&part))

@@ -4,6 +4,7 @@ mod credentials;
 mod crypto;
 pub mod hosts;
 mod key;
+pub mod paths;
 mod refusal;
 pub mod sigv4;
 
