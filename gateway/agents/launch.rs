@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cloud_service::CloudService;
 use super::pattern::Pattern;
 use crate::policy::lazy_regex::LazyRegex;
 
@@ -184,6 +185,61 @@ pub struct Endpoint {
     /// Its path on the gateway, when nothing sets it.
     pub default: Option<String>,
     pub login: Option<Login>,
+    pub cloud: Option<CloudEndpoint>,
+}
+
+/// What lets `run` lead an endpoint to a cloud without any configuration.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CloudEndpoint {
+    pub service: CloudService,
+    /// For an endpoint that stands for many providers: an expression for the name or the address of this one.
+    pub only_for: Option<LazyRegex>,
+    /// What follows the service's address in the base URL.
+    #[serde(default)]
+    pub path: String,
+    /// Where `region`, `resource` and any other `{name}` is found. The first place that has it counts.
+    #[serde(default)]
+    pub values: BTreeMap<String, Vec<Indicator>>,
+    #[serde(default)]
+    pub defaults: BTreeMap<String, String>,
+    /// It is set if the agent could not work its region out.
+    pub region_variable: Option<String>,
+    /// Variables that the agent does not accept beside a base URL.
+    #[serde(default)]
+    pub clears: Vec<String>,
+    /// Indicators of a key or a token, which passes through.
+    #[serde(default)]
+    pub own_key: Vec<Indicator>,
+    #[serde(default)]
+    pub own_key_unless: Vec<Indicator>,
+    /// Where an AWS profile is named that wins over keys in the environment.
+    #[serde(default)]
+    pub profile: Vec<Indicator>,
+    /// Settings with a command that prints AWS credentials, and with one that logs in.
+    pub credentials_command: Option<String>,
+    pub login_command: Option<String>,
+    #[serde(default)]
+    pub stand_in: StandIn,
+    /// The lasting settings, for a person, as the rest of a sentence. `{url}` stands for the base URL.
+    pub instructions: String,
+}
+
+/// How an agent goes without cloud credentials of its own. In `env`, `{key}` stands for what it shows the gateway.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StandIn {
+    /// The agent's own variable for that.
+    pub switch: Option<String>,
+    /// Its key's variable has to hold something.
+    pub needs_key: bool,
+    /// A toolgate key in that variable does as well.
+    pub needless_with_key: bool,
+    /// One that has a value which is not known is left out.
+    pub env: BTreeMap<String, String>,
+    pub settings: BTreeMap<String, String>,
+    /// Variables that name a file, each with its text.
+    pub files: BTreeMap<String, String>,
 }
 
 /// Something to look for in how the agent is set up, such as `{ setting = "auth", matches = "^cloud$" }`.

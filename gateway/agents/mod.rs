@@ -3,6 +3,7 @@
 //! Everything particular to one agent is in its profile, a data file in `policies/agents`.
 
 mod caller;
+pub mod cloud_service;
 mod guards;
 pub mod launch;
 mod mcp;

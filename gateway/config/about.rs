@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::schema::Mode;
 use super::snapshot::Config;
 use crate::policy::file_denies::FileDeny;
+use crate::upstream::cloud::Cloud;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct About {
@@ -37,6 +38,8 @@ pub struct About {
 pub struct Provider {
     pub url: String,
     pub holds_key: bool,
+    /// The cloud whose credentials it holds.
+    pub credentials: Option<Cloud>,
 }
 
 impl About {
@@ -53,7 +56,11 @@ impl About {
             needs_identity: config.auth.is_on(),
             upstreams: upstreams
                 .map(|(name, own)| {
-                    (name.clone(), Provider { url: own.url.clone(), holds_key: own.key.is_some() })
+                    let credentials = own.key.as_ref().and_then(|key| key.cloud());
+                    (
+                        name.clone(),
+                        Provider { url: own.url.clone(), holds_key: own.key.is_some(), credentials },
+                    )
                 })
                 .collect(),
             mode: principal.is_some().then_some(config.mode),

@@ -25,7 +25,7 @@ mod snapshot;
 mod source;
 mod upstreams;
 
-pub use about::About;
+pub use about::{About, Provider};
 pub use callers::{Foreign, is_loopback};
 pub use file_stamp::{FileStamp, file_stamp};
 pub use identity::{Identity, LOCAL_PRINCIPAL, Role};

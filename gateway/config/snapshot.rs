@@ -348,7 +348,6 @@ impl Config {
     }
 
     /// For one request's view: adds an upstream, or gives one another address and key.
-    #[expect(dead_code, reason = "for the credentials of a run")]
     pub fn set_upstream(&mut self, name: &str, url: &str, key: Option<Arc<ProviderKey>>) {
         let upstreams = Arc::make_mut(&mut self.upstreams);
         let upstream = upstreams.entry(name.to_owned()).or_insert_with(|| Upstream::at(url));

@@ -44,7 +44,7 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    pub(super) fn at(url: &str) -> Self {
+    pub fn at(url: &str) -> Self {
         Self { url: url.to_owned(), timeout: TIMEOUT, ..Self::default() }
     }
 

@@ -16,6 +16,7 @@ use super::identity::identify;
 use super::locate::{NO_ASK_PREFIX, config_for, locate};
 use super::routed::Routed;
 use super::routes::{self, Route};
+use super::run_upstreams::{RunUpstreams, take_ticket};
 use super::{oidc, reports};
 use crate::config::{About, Config, Identity, Live, Reload};
 use crate::event::{self, Kind, SandboxNote};
@@ -41,6 +42,7 @@ pub struct Proxy {
     pub stopping: CancellationToken,
     tokens: oidc::Tokens,
     bodies: BodyReader,
+    runs: RunUpstreams,
 }
 
 impl Proxy {
@@ -52,6 +54,7 @@ impl Proxy {
             ports,
             stopping: CancellationToken::new(),
             tokens: oidc::Tokens::default(),
+            runs: RunUpstreams::default(),
             bodies,
         }
     }
@@ -78,6 +81,7 @@ impl Proxy {
             _ => Ok(()),
         };
         let (mut head, body) = request.into_parts();
+        let ticket = take_ticket(&mut head);
         reports::take_prefixes(&mut head);
         if head.uri.path().starts_with(NO_ASK_PREFIX) {
             head.headers.insert("x-toolgate-ask", HeaderValue::from_static("never"));
@@ -114,6 +118,13 @@ impl Proxy {
                 let asker = (identity.principal.as_str(), self.gate.console(&config));
                 return Box::pin(reports::watch(&self.gate.store, &head.uri, asker, &self.stopping)).await;
             }
+            let (config, secret) = match ticket {
+                Some(ticket) => {
+                    let key = ticket.key.clone();
+                    (Box::pin(self.runs.add_to(config, ticket, &head)).await?, key.or(secret))
+                }
+                None => (config, secret),
+            };
             let config = &config_for(config, &identity, &head)?;
             let (upstream, target, path) = match locate(config, &head) {
                 Ok(located) => located,

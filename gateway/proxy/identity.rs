@@ -3,6 +3,7 @@
 use http::request::Parts;
 
 use super::oidc::{Tokens, is_from};
+use super::run_upstreams::SESSION_TOKEN_HEADER;
 use crate::config::{Config, Identity};
 use crate::gate::{Failure, Gate};
 use crate::store::CredentialKind;
@@ -63,7 +64,7 @@ fn is_key(secret: &str) -> bool {
 /// Removes every secret that is for the gateway, and returns the first.
 fn take_secret(head: &mut Parts, is_ours: impl Fn(&str) -> bool) -> Option<String> {
     let mut found = Vec::new();
-    for name in [OWN_HEADER].into_iter().chain(KEY_HEADERS) {
+    for name in [OWN_HEADER].into_iter().chain(KEY_HEADERS).chain([SESSION_TOKEN_HEADER]) {
         let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         let words = values.flat_map(|value| value.split([' ', ',']).map(str::to_owned).collect::<Vec<_>>());
         let is_secret = |word: &String| !word.is_empty() && !word.eq_ignore_ascii_case("bearer");

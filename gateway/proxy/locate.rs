@@ -48,6 +48,13 @@ pub(super) fn config_for(
     Ok(if let Cow::Owned(own) = view { Arc::new(own) } else { config })
 }
 
+/// The upstream's name in a path, and what follows it.
+pub(super) fn split_upstream(path: &str) -> (String, &str) {
+    let whole = path.trim_start_matches(NO_ASK_PREFIX).trim_start_matches('/');
+    let (name, rest) = whole.split_at(whole.find('/').unwrap_or(whole.len()));
+    (percent_encoding::percent_decode_str(name).decode_utf8_lossy().to_lowercase(), rest)
+}
+
 /// Also returns what follows the upstream's name.
 pub(super) fn locate<'c>(
     config: &'c Config,
@@ -63,9 +70,7 @@ pub(super) fn locate<'c>(
             "calls on a WebSocket cannot be judged, and no setting lets one pass; use HTTP".to_owned(),
         ));
     }
-    let whole = head.uri.path().trim_start_matches(NO_ASK_PREFIX).trim_start_matches('/');
-    let (name, path) = whole.split_at(whole.find('/').unwrap_or(whole.len()));
-    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy().to_lowercase();
+    let (name, path) = split_upstream(head.uri.path());
     let Some(upstream) = config.upstreams.get(&name) else {
         let known = config.upstreams.keys().map(|name| format!("/{name}")).collect::<Vec<_>>().join(", ");
         return Err((

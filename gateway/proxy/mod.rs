@@ -13,6 +13,8 @@ mod redaction;
 mod reports;
 mod routed;
 mod routes;
+pub mod run_protocol;
+mod run_upstreams;
 mod small_reads;
 pub mod tls;
 mod workers;

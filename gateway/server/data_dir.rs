@@ -110,6 +110,11 @@ impl DataDir {
         fs::read_to_string(self.0.join(ADDRESS)).ok().filter(|_| is_running)?.trim().parse().ok()
     }
 
+    /// Whether the gateway that runs on this folder now is one that a run has started.
+    pub fn is_started_by_run(&self) -> Result<bool> {
+        Ok(self.lock_file(Lock::StartedByRun)?.try_lock_shared().is_err())
+    }
+
     /// All that the gateway listens on, if one runs on this folder now.
     pub fn ports(&self) -> Vec<u16> {
         let text = self.admin_address().and_then(|_| fs::read_to_string(self.0.join(PORTS)).ok());

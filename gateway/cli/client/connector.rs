@@ -100,6 +100,7 @@ impl Connector {
         Ok(Some(Destination {
             url,
             aliases: Vec::new(),
+            is_local: false,
             about: found,
             key,
             watch: None,

@@ -11,6 +11,8 @@ pub struct Destination {
     pub url: String,
     /// Other addresses that lead to it.
     pub aliases: Vec<String>,
+    /// It is this configuration's own, and `--gateway` has not named it.
+    pub is_local: bool,
     pub about: About,
     pub key: Option<String>,
     /// What the agent's requests are marked with, so that its run can follow them.
@@ -34,6 +36,7 @@ impl Destination {
         Self {
             url: secure.unwrap_or_else(|| local_url(address, config.fixed.tls.is_some())),
             aliases: Vec::new(),
+            is_local: true,
             about: About::new(config, [address.port(), admin_port], Some(String::new())),
             key: secret(KEY_VARIABLE).filter(|_| config.auth.is_on()),
             watch: None,

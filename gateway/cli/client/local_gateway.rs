@@ -76,7 +76,7 @@ impl LocalGateway {
         let data_dir = DataDir::create(data_dir)?;
         let (lease, remote, status) =
             find_or_start_on_port(&location, &data_dir, Command::new(&program), port).await?;
-        let is_for_runs = data_dir.lock_file(Lock::StartedByRun)?.try_lock_shared().is_err();
+        let is_for_runs = data_dir.is_started_by_run()?;
         Ok(Self { remote, status, restarts: 0, location, data_dir, program, is_for_runs, _lease: lease })
     }
 

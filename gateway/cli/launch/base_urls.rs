@@ -7,13 +7,14 @@ use url::Url;
 
 use super::detect::detect;
 use super::settings::{Settings, Source, flag_values};
-use crate::agents::launch::{Endpoint, Launch};
+use crate::agents::launch::{CloudEndpoint, Endpoint, Launch};
 use crate::agents::{stated_roots, stated_run};
 use crate::cli::client::Destination;
 use crate::config::is_loopback;
 use crate::config::repository::sent;
 use crate::event::shown;
 use crate::gate::{RunReport, RunWatch};
+use crate::proxy::run_protocol::RunTicket;
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, variable};
 
@@ -60,10 +61,9 @@ pub fn find_base_urls<'a>(launch: &'a Launch, settings: &Settings) -> Vec<BaseUr
     found
 }
 
-/// Those that the agent is set to use, or all if it may use any.
-pub fn in_use<'b, 'a>(bases: &'b [BaseUrl<'a>]) -> impl Iterator<Item = &'b BaseUrl<'a>> {
-    let has_chosen = bases.iter().any(|base| base.chosen.is_some());
-    bases.iter().filter(move |base| base.chosen.is_some() || !has_chosen)
+/// Whether the agent is set to use it, or may use any.
+pub fn is_in_use(base: &BaseUrl<'_>, all: &[BaseUrl<'_>]) -> bool {
+    base.chosen.is_some() || all.iter().all(|other| other.chosen.is_none())
 }
 
 /// What `*` stands for in the endpoint's settings.
@@ -117,6 +117,18 @@ impl<'a> BaseUrl<'a> {
         self.in_setting.as_ref().or(self.in_variable.as_ref())
     }
 
+    /// The one that the agent would take. The shell wins over a `.env` file.
+    pub fn in_force(&self) -> Option<&ConfiguredUrl> {
+        let is_env_file = self.endpoint.setting == self.endpoint.variable;
+        self.in_variable.as_ref().filter(|_| is_env_file).or(self.configured())
+    }
+
+    pub fn cloud(&self) -> Option<&'a CloudEndpoint> {
+        let mut names = self.configured().map(|own| &own.url).into_iter().chain([&self.provider]);
+        let cloud = self.endpoint.cloud.as_ref()?;
+        cloud.only_for.as_ref().is_none_or(|own| names.any(|name| own.is_match(name))).then_some(cloud)
+    }
+
     /// Without a slash at either end.
     pub fn path_on_gateway(&self, gateway: &Destination) -> Result<String> {
         if let (Some(cause), None, None) = (&self.chosen, self.configured(), &self.endpoint.default) {
@@ -150,7 +162,8 @@ impl<'a> BaseUrl<'a> {
         login.map(|login| &login.default).or(self.endpoint.default.as_ref()).cloned().unwrap_or_default()
     }
 
-    fn route(&self, configured: &ConfiguredUrl, gateway: &Destination) -> Result<String> {
+    /// The path on the gateway that leads where `configured` does.
+    pub fn route(&self, configured: &ConfiguredUrl, gateway: &Destination) -> Result<String> {
         let plain = |url: &str| Url::parse(url).map(|url| format!("{}/", url.as_str().trim_end_matches('/')));
         let url = plain(&configured.url).unwrap_or_default();
         let routes = gateway
@@ -158,7 +171,7 @@ impl<'a> BaseUrl<'a> {
             .upstreams
             .iter()
             .filter_map(|(name, upstream)| Some((name, url.strip_prefix(&plain(&upstream.url).ok()?)?)));
-        let own = self.default_path();
+        let own = self.cloud().map_or_else(|| self.default_path(), |cloud| cloud.service.name().to_owned());
         // Of equal upstreams, the agent's usual one.
         let best = routes.min_by_key(|(name, rest)| (rest.len(), own.split('/').next() != Some(name)));
         let path = configured.path_on(gateway).or_else(|| best.map(|(name, rest)| format!("{name}/{rest}")));
@@ -185,6 +198,7 @@ impl ConfiguredUrl {
             let is_same = url.origin() == base.origin()
                 || (are_local && (url.scheme(), url.port()) == (base.scheme(), base.port()));
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
+            let path = RunTicket::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunWatch::split_path(path).map_or(path, |(_, rest)| rest);
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
             let path = sent::split_path(path).map_or(path, |(_, rest)| rest);
@@ -200,6 +214,11 @@ impl ConfiguredUrl {
         [&gateway.url].into_iter().chain(&gateway.aliases).chain(&gateway.about.public_url).find_map(on)
     }
 
+    /// The ticket that an outer run has put in it, and its path.
+    pub fn ticket_on(&self, gateway: &Destination) -> Option<(RunTicket, String)> {
+        Some((RunTicket::split_path(Url::parse(&self.url).ok()?.path())?.0, self.path_on(gateway)?))
+    }
+
     /// What an outer `run --no-ask` has put before the upstream's name.
     pub fn no_ask_prefix(&self) -> Option<&str> {
         let end = self.url.find(NO_ASK_PREFIX)?;
@@ -207,10 +226,10 @@ impl ConfiguredUrl {
     }
 
     pub fn without_secrets(&self) -> String {
-        let bare = Url::parse(&self.url)
-            .ok()
-            .filter(Url::has_host)
-            .map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')));
+        let bare = Url::parse(&self.url).ok().filter(Url::has_host).map(|url| {
+            let path = RunTicket::split_path(url.path()).map_or(url.path(), |(_, rest)| rest);
+            format!("{}{}", url.origin().ascii_serialization(), path.trim_end_matches('/'))
+        });
         shown(bare.as_ref().unwrap_or(&self.url))
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::base_urls::{BaseUrl, in_use};
+use super::base_urls::{BaseUrl, is_in_use};
+use super::cloud::{CloudRoute, Payer};
 use super::detect::detect;
 use super::settings::Settings;
 use crate::agents::launch::Launch;
@@ -19,8 +20,18 @@ pub enum Billing {
 }
 
 impl Billing {
-    pub fn of(launch: &Launch, settings: &Settings, bases: &[BaseUrl<'_>], gateway: &Destination) -> Self {
-        let paths = in_use(bases).filter_map(|base| base.path_on_gateway(gateway).ok());
+    /// There is one of `routes` for each of `bases`.
+    pub fn of(
+        launch: &Launch,
+        settings: &Settings,
+        (bases, routes): (&[BaseUrl<'_>], &[Option<CloudRoute<'_>>]),
+        gateway: &Destination,
+    ) -> Self {
+        let in_use = bases.iter().zip(routes).filter(|(base, _)| is_in_use(base, bases));
+        let paths = in_use.filter_map(|(base, route)| match route {
+            Some(route) => (route.payer == Payer::Gateway).then(|| route.path.clone()),
+            None => base.path_on_gateway(gateway).ok(),
+        });
         let upstreams: BTreeSet<_> = paths
             .filter_map(|path| Some(path.split('/').next()?.to_lowercase()))
             .filter(|name| gateway.about.upstreams.get(name).is_some_and(|upstream| upstream.holds_key))

@@ -39,6 +39,22 @@ pub fn detect(settings: &Settings, indicators: &[Indicator]) -> Vec<Found> {
     found
 }
 
+/// What the first of `indicators` has in force. An `env` table wins over the shell, and that over a `.env` file.
+pub fn first_value(settings: &Settings, indicators: &[Indicator]) -> Option<Found> {
+    indicators.iter().find_map(|indicator| {
+        let Place::Variable(name) = &indicator.place else {
+            return detect(settings, std::slice::from_ref(indicator)).into_iter().next();
+        };
+        let in_files = |keys: &[&str]| {
+            let (value, layer) = settings.written(keys).next()?;
+            Some(Found { value, cause: format!("{name} is set in {}", layer.origin) })
+        };
+        let in_shell = || variable(name).map(|value| Found { value, cause: format!("{name} is set") });
+        let found = in_files(&["env", name]).or_else(in_shell).or_else(|| in_files(&[name]));
+        found.filter(|found| !found.value.trim().is_empty())
+    })
+}
+
 /// Where a variable is switched on. Agents differ in whether their settings or the shell win, so either counts.
 pub fn switched_on(settings: &Settings, name: &str) -> Vec<Found> {
     let in_shell = variable(name).map(|value| Found { value, cause: format!("{name} is set") });

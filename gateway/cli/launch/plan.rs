@@ -13,16 +13,18 @@ use super::asking::{hook_settings, question_settings};
 use super::base_urls::{BaseUrl, ConfiguredUrl, find_base_urls, keys};
 use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
-use super::settings::{ARGUMENTS, Settings, flag_values, put};
+use super::cloud::{Changes, CloudRoute, RunUpstream, Situation, route_cloud};
+use super::settings::{ARGUMENTS, Settings, Source, flag_values, put};
 use crate::agents::launch::{BuiltInProviders, Endpoint, Launch, Overlay};
 use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
-use crate::config::Location;
 use crate::config::repository::sent;
 use crate::event::{Id, shown};
 use crate::gate::{RunReport, RunWatch};
+use crate::proxy::run_protocol::RunTicket;
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, private_folder, variable};
+use crate::store::new_secret;
 
 const KEY_HEADER: &str = "x-toolgate-key";
 
@@ -31,6 +33,10 @@ pub struct Plan {
     pub unset: Vec<String>,
     pub arguments: Vec<OsString>,
     pub billing: Billing,
+    /// Those that the gateway has to ask this run for, and what its agent shows for them.
+    pub upstreams: Vec<RunUpstream>,
+    pub ticket: RunTicket,
+    pub warnings: Vec<String>,
     /// Holds a copy of the agent's settings, until the plan is dropped.
     scratch: Option<TempDir>,
 }
@@ -41,10 +47,10 @@ type Edit = (Vec<String>, Value);
 impl Plan {
     /// `unattended` is the id of a run in which nobody is asked. `roots` and a repository's `rules` are for a gateway
     /// that cannot look them up.
-    pub fn new(
+    pub async fn new(
         profile: &Profile,
         arguments: Vec<OsString>,
-        (gateway, location): (&Destination, &Location),
+        (gateway, situation): (&Destination, Situation<'_>),
         unattended: Option<Id>,
         roots: &[String],
         rules: Option<&str>,
@@ -52,7 +58,10 @@ impl Plan {
         let launch = &profile.launch;
         let settings = Settings::read(launch, &arguments)?;
         ensure_no_bypass(launch, &settings, gateway)?;
-        let bases = find_base_urls(launch, &settings);
+        let (bases, mut routes) = (find_base_urls(launch, &settings), Vec::new());
+        for base in &bases {
+            routes.push(route_cloud(base, &settings, gateway, situation).await?);
+        }
         let (mut headers, roots) = (headers(launch, gateway, unattended), stated_roots::encode(roots));
         headers.extend(roots.clone().map(|roots| (stated_roots::HEADER, roots)));
         headers.extend(rules.map(|rules| (sent::HEADER, rules.to_owned())));
@@ -66,7 +75,10 @@ impl Plan {
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
             unset: vec![TOKEN_VARIABLE.to_owned()],
             arguments,
-            billing: Billing::of(launch, &settings, &bases, gateway),
+            billing: Billing::of(launch, &settings, (&bases, &routes), gateway),
+            upstreams: Vec::new(),
+            ticket: RunTicket { run: Id::random(), key: Some(new_secret()) },
+            warnings: Vec::new(),
             scratch: None,
         };
         let own_prefix = unattended.map(|run| format!("{}{run}{NO_ASK_PREFIX}", RunReport::PREFIX));
@@ -74,37 +86,43 @@ impl Plan {
         if unattended.is_none() {
             asking = question_settings(profile);
             questions_prefix = (!asking.is_empty()).then_some(QUESTIONS_PREFIX);
-            asking.extend(hook_settings(profile, &settings, gateway, location)?);
+            asking.extend(hook_settings(profile, &settings, gateway, &situation.config.location)?);
         }
         let named = |(name, value): (String, Value)| (name.split('.').map(str::to_owned).collect(), value);
         let mut edits: Vec<Edit> = asking.into_iter().map(named).collect();
         let about = about_prefix(profile, &settings);
-        for base in &bases {
+        for (base, route) in bases.iter().zip(routes) {
             let BaseUrl { endpoint, provider, .. } = base;
             let edit = |setting: &str, value: &str| -> Edit {
                 (keys(setting, provider).into_iter().map(str::to_owned).collect(), value.into())
             };
             let prefix = own_prefix.as_deref().or(base.configured().and_then(ConfiguredUrl::no_ask_prefix));
             let prefix = prefix.or(questions_prefix);
-            let path = base.path_on_gateway(gateway)?;
+            let (ticket, path) = match route {
+                Some(route) => plan.follow(route, base, (gateway, &settings), &mut edits)?,
+                None => {
+                    let path = base.path_on_gateway(gateway)?;
+                    gateway.key_for(&path).inspect(|key| plan.put_key(key, base, &settings));
+                    (String::new(), path)
+                }
+            };
             let takes_headers = endpoint.headers.is_some() || launch.header_variable.is_some();
             let stated = if takes_headers { "" } else { &stated };
             let watch =
                 gateway.watch.filter(|_| !takes_headers).map(|run| format!("{}{}", RunWatch::PREFIX, run.0));
             let url = format!(
-                "{}{}{stated}{about}{}/{path}",
+                "{}{ticket}{}{stated}{about}{}/{path}",
                 gateway.url,
                 watch.unwrap_or_default(),
                 prefix.unwrap_or_default()
             );
-            ensure_overridable(launch, base, gateway, &path)?;
-            if let Some(key) = gateway.key_for(&path) {
-                plan.put_key(key, base, &settings);
-            }
+            ensure_overridable(launch, base, (gateway, &settings), &path)?;
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
             plan.put_in_flags(endpoint, &url);
             let setting = endpoint.setting.as_ref();
-            let setting = setting.filter(|_| base.in_setting.is_some() || endpoint.variable.is_none());
+            // An empty one would win over the variable too.
+            let is_written = |setting: &&String| settings.written(&keys(setting, provider)).next().is_some();
+            let setting = setting.filter(|setting| is_written(setting) || endpoint.variable.is_none());
             edits.extend(setting.map(|setting| edit(setting, &url)));
             if let Some(table) = &endpoint.headers {
                 edits.extend(headers.iter().map(|(name, value)| edit(&format!("{table}.{name}"), value)));
@@ -139,6 +157,40 @@ impl Plan {
         for place in places.into_iter().rev() {
             self.arguments.splice(place, [flag.into(), url.into()]);
         }
+    }
+
+    /// Sets the agent up for its route to a cloud. Returns what starts the path on the gateway, and what ends it.
+    fn follow(
+        &mut self,
+        route: CloudRoute<'_>,
+        base: &BaseUrl<'_>,
+        (gateway, settings): (&Destination, &Settings),
+        edits: &mut Vec<Edit>,
+    ) -> Result<(String, String)> {
+        let team_key = gateway.key_for(&route.path).map(String::as_str);
+        let changes = Changes::of(&route, self.ticket.key.as_deref().unwrap_or_default(), team_key);
+        changes.key.inspect(|key| self.put_key(key, base, settings));
+        for (name, value) in changes.variables {
+            if settings.written(&["env", &name]).next().is_some() {
+                edits.push((vec!["env".to_owned(), name.clone()], value.clone().into()));
+            }
+            self.env.insert(name, value.into());
+        }
+        for (name, text) in changes.files {
+            let file = self.write_copy(name.as_ref(), &text)?.join(&name);
+            self.env.insert(name, file.into());
+        }
+        for (name, value) in changes.settings {
+            edits.push((keys(&name, &base.provider).into_iter().map(str::to_owned).collect(), value.into()));
+        }
+        let own = route.upstream.as_ref().map(|upstream| {
+            // Other users can read a program's arguments.
+            let shows_key = upstream.login.is_some() && base.endpoint.variable.is_some();
+            RunTicket { run: self.ticket.run, key: self.ticket.key.clone().filter(|_| shows_key) }
+        });
+        self.upstreams.extend(route.upstream);
+        self.warnings.extend(route.warnings);
+        Ok((own.or(route.outer_ticket).map(|ticket| ticket.as_prefix()).unwrap_or_default(), route.path))
     }
 
     /// Puts the toolgate key in the place of the provider's.
@@ -188,13 +240,12 @@ impl Plan {
             Overlay::JsonArgument(flag) => {
                 // The last one counts, so the user's own is edited in its place.
                 let own = flag_values(&self.arguments, std::slice::from_ref(flag)).pop();
-                let value = match &own {
-                    // Other users can read a program's arguments, and the file may hold keys.
-                    Some((_, text)) if !text.trim_start().starts_with('{') => self
-                        .write_copy("settings.json".as_ref(), &edited(ARGUMENTS))?
-                        .join("settings.json")
-                        .into(),
-                    _ => edited(ARGUMENTS).into(),
+                let (text, is_file) =
+                    (edited(ARGUMENTS), own.as_ref().is_some_and(|own| !own.1.trim_start().starts_with('{')));
+                // Other users can read a program's arguments, and a file or a ticket may hold keys.
+                let value = match is_file || text.contains(RunTicket::PREFIX) {
+                    true => self.write_copy("settings.json".as_ref(), &text)?.join("settings.json").into(),
+                    false => text.into(),
                 };
                 self.arguments.splice(own.map_or(0..0, |(place, _)| place), [flag.into(), value]);
             }
@@ -234,7 +285,8 @@ impl Plan {
 
     /// Returns the copy's folder, which is private since the settings may hold keys.
     fn write_copy(&mut self, name: &OsStr, text: &str) -> Result<PathBuf> {
-        let scratch = self.scratch.insert(private_folder().context("cannot make a temporary folder")?);
+        let scratch = self.scratch.take().map_or_else(private_folder, Ok);
+        let scratch = self.scratch.insert(scratch.context("cannot make a temporary folder")?);
         std::fs::write(scratch.path().join(name), text)?;
         Ok(scratch.path().to_owned())
     }
@@ -272,8 +324,17 @@ fn routed_providers<'b>(bases: &'b [BaseUrl<'_>]) -> impl Iterator<Item = &'b st
 }
 
 /// Every overlay loses to an administrator's file, and a copy of the first settings file to every later one.
-fn ensure_overridable(launch: &Launch, base: &BaseUrl<'_>, gateway: &Destination, path: &str) -> Result<()> {
-    let Some(configured) = &base.in_setting else { return Ok(()) };
+fn ensure_overridable(
+    launch: &Launch,
+    base: &BaseUrl<'_>,
+    (gateway, settings): (&Destination, &Settings),
+    path: &str,
+) -> Result<()> {
+    let last = base.setting().and_then(|keys| settings.written(&keys).next());
+    let emptied = last
+        .filter(|(_, layer)| layer.source == Source::Managed)
+        .map(|(url, layer)| ConfiguredUrl { url, origin: layer.origin.clone(), is_managed: true });
+    let Some(configured) = base.in_setting.as_ref().or(emptied.as_ref()) else { return Ok(()) };
     let is_first =
         launch.settings.first().is_none_or(|first| Path::new(&configured.origin) == expand_path(first));
     let is_fixed =

@@ -10,7 +10,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::agents::launch::{Launch, Overlay};
-use crate::sandbox::paths::{expand, expand_path, variable};
+use crate::sandbox::paths::{expand, expand_path, real, variable};
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?m)^\s*(?:export\s+)?(\w[\w-]*)(?:\s*=|:[ \t])[ \t]*["'`]?([^\s"'`]*)"#)
@@ -20,6 +20,7 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 /// The origin of settings that are given as arguments.
 pub const ARGUMENTS: &str = "an argument";
 
+#[derive(Default)]
 pub struct Settings {
     /// Later ones win.
     pub layers: Vec<Layer>,
@@ -91,6 +92,21 @@ impl Settings {
             }
         }
         found
+    }
+
+    /// Each text that a setting has, the one in force first, with no variable filled in.
+    pub fn written<'s>(&'s self, keys: &[&str]) -> impl Iterator<Item = (String, &'s Layer)> {
+        self.layers.iter().rev().filter_map(move |layer| match lookup(&layer.values, keys) {
+            Value::Null => None,
+            value => Some((value.as_str().map_or_else(|| value.to_string(), str::to_owned), layer)),
+        })
+    }
+
+    /// Whether a repository may have brought this file. The user's own is also found above a project in the home folder.
+    pub fn is_of_project(&self, origin: &str) -> bool {
+        let is_same = |layer: &&Layer| real(Path::new(&layer.origin)) == real(Path::new(origin));
+        let mut sources = self.layers.iter().filter(is_same).map(|layer| layer.source).peekable();
+        sources.peek().is_some() && sources.all(|source| source == Source::Project)
     }
 
     /// The keys of a table, in any layer.

@@ -1,12 +1,12 @@
 //! A cloud's usual chain of places. Nothing is read or reached before the first fetch.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rustls::pki_types::CertificateDer;
 
 use super::aws::{self, AwsChain};
-use super::environment::{Environment, Variables};
+use super::environment::{Environment, Variables, one_line};
 use super::{azure, google};
 use crate::upstream::cloud::{Cloud, CredentialSource, Credentials};
 
@@ -31,7 +31,6 @@ impl Chain {
     }
 
     /// An empty value unsets its variable.
-    #[expect(dead_code, reason = "for the credentials of a run")]
     pub fn with_variables<N: Into<String>, V: Into<String>>(
         mut self,
         more: impl IntoIterator<Item = (N, V)>,
@@ -41,12 +40,19 @@ impl Chain {
     }
 
     /// The one that AWS's variables or profile name.
-    #[expect(dead_code, reason = "for the credentials of a run")]
     pub async fn region(&self) -> Result<Option<String>> {
         match self.cloud {
             Cloud::Aws => aws::region(&self.environment()).await,
             Cloud::Google | Cloud::Azure => Ok(None),
         }
+    }
+
+    /// What a shell prints for `script`, with the chain's variables.
+    pub async fn output_of(&self, script: &str) -> Result<Vec<u8>> {
+        let output = self.environment().execute("sh".as_ref(), &["-c", script]).await?;
+        let said = one_line(&String::from_utf8_lossy(&output.stderr));
+        ensure!(output.status.success(), "its command ended with {}: {said}", output.status);
+        Ok(output.stdout)
     }
 
     fn environment(&self) -> Environment {

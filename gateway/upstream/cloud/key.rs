@@ -67,7 +67,6 @@ impl CloudKey {
     }
 
     /// For credentials that are the client's own, so that its choice of an account stands.
-    #[expect(dead_code, reason = "for the credentials of a run")]
     pub fn of_the_client(self) -> Self {
         Self { account_headers: None, ..self }
     }
@@ -95,7 +94,9 @@ impl CloudKey {
         (uri, headers): (&Uri, &HeaderMap),
         refused: Option<&CloudCredential<'_>>,
     ) -> Result<CloudCredential<'_>, String> {
-        if let Some(key) = sigv4::api_key(headers, uri).filter(|_| self.cloud == Cloud::Aws) {
+        // A client that has given its own credentials has no API key, so its token is for somebody else.
+        let takes_api_key = self.cloud == Cloud::Aws && self.account_headers.is_some();
+        if let Some(key) = sigv4::api_key(headers, uri).filter(|_| takes_api_key) {
             let kept = Arc::new(Kept::new(Credentials::token(key.to_owned(), None)));
             return Ok(CloudCredential { key: self, kept, scope: None });
         }

@@ -45,6 +45,7 @@ pub(super) fn service_for(upstream: &str, uri: &Uri, headers: &HeaderMap) -> Aws
     };
     let by_route = || match uri.path().contains("/openai/") && !upstream.contains("mantle") {
         true => AwsService::Bedrock,
+        false if upstream == "anthropic-aws" => AwsService::Anthropic,
         false => AwsService::Mantle,
     };
     match AwsHost::of(uri) {

@@ -1,5 +1,7 @@
 //! `toolgate connect`: what to set so that an agent always goes through the gateway.
 
+mod clouds;
+
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -36,11 +38,11 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
     let mut out = io::stdout().lock();
     let mut gateway = remote.unwrap_or_else(|| Destination::local(&config, config.fixed.listen));
     gateway.url = gateway.about.public_url.clone().unwrap_or(gateway.url);
-    let bases = Settings::read(&profile.launch, &[])
-        .map(|settings| find_base_urls(&profile.launch, &settings))
-        .unwrap_or_default();
+    let settings = Settings::read(&profile.launch, &[]).unwrap_or_default();
+    let bases = find_base_urls(&profile.launch, &settings);
     for elsewhere in bases
         .iter()
+        .filter(|base| base.cloud().is_none())
         .filter_map(|base| base.path_on_gateway(&gateway).err())
         .filter(|_| gateway.about.principal.is_some())
     {
@@ -51,6 +53,9 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
         "1. Point the agent at the gateway.\n\n{}",
         profile.launch.instructions.replace("{gateway}", &gateway.url)
     )?;
+    for text in clouds::instructions(&profile.launch, (&bases, &settings), &gateway) {
+        writeln!(out, "{text}")?;
+    }
     if gateway.about.needs_identity {
         let variables: Vec<_> =
             profile.launch.endpoints.iter().filter_map(|own| own.keys.first().cloned()).collect();

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::clouds::check_route;
 use super::report::Finding;
 use crate::agents::Profile;
 use crate::cli::client::Destination;
-use crate::cli::launch::{BaseUrl, Billing, Settings, ensure_no_bypass, find_base_urls};
+use crate::cli::launch::{
+    BaseUrl, Billing, Settings, Situation, ensure_no_bypass, find_base_urls, route_cloud,
+};
 use crate::config::Config;
 
-pub fn check_agents(
+pub async fn check_agents(
     config: &Config,
     gateway: &Destination,
     in_use: &mut BTreeSet<String>,
@@ -27,7 +30,21 @@ pub fn check_agents(
         };
         let bases = find_base_urls(&profile.launch, &settings);
         findings.push((subject, check_agent(profile, &settings, &bases, gateway, in_use)));
-        let finding = match Billing::of(&profile.launch, &settings, &bases, gateway) {
+        let mut routes = Vec::new();
+        for base in &bases {
+            let (route, of_route) =
+                match route_cloud(base, &settings, gateway, Situation::of(config, gateway)).await {
+                    Ok(Some(route)) => {
+                        let of_route = check_route(config, &route, in_use).await;
+                        (Some(route), of_route)
+                    }
+                    Ok(None) => (None, Vec::new()),
+                    Err(error) => (None, vec![Err(error)]),
+                };
+            findings.extend(of_route.into_iter().map(|own| (format!("cloud of {}", profile.name), own)));
+            routes.push(route);
+        }
+        let finding = match Billing::of(&profile.launch, &settings, (&bases, &routes), gateway) {
             billing @ Billing::Gateway { has_login: true, .. } => Finding::Warning(billing.to_string()),
             billing => Finding::Fine(billing.to_string()),
         };
@@ -56,7 +73,14 @@ fn check_agent(
 ) -> Result<Finding> {
     const BYPASSES: &str = "its traffic would not go through the gateway";
     ensure_no_bypass(&profile.launch, settings, gateway).context(BYPASSES)?;
-    for base in bases {
+    // `run` can take an agent to a cloud that the gateway does not know.
+    let is_left_to_run = |base: &&BaseUrl<'_>| {
+        base.cloud().is_some()
+            && base
+                .configured()
+                .is_none_or(|own| own.path_on(gateway).is_none() || own.ticket_on(gateway).is_some())
+    };
+    for base in bases.iter().filter(|base| !is_left_to_run(base)) {
         let path = base.path_on_gateway(gateway).context(BYPASSES)?;
         let name = path.split('/').next().unwrap_or_default().to_lowercase();
         ensure!(

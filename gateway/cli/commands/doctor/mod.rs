@@ -2,6 +2,7 @@
 
 mod agents;
 mod checks;
+mod clouds;
 mod report;
 mod repository;
 mod slack;
@@ -72,7 +73,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
         report.add(&format!("hooks of {}", file.display()), Ok(Finding::Warning(text)));
     }
     let mut in_use = BTreeSet::new();
-    let agents = check_agents(&config, &gateway, &mut in_use);
+    let agents = check_agents(&config, &gateway, &mut in_use).await;
     let client = Client::new(config.fixed.extra_roots.clone());
     let upstreams: Vec<_> = config
         .upstreams
@@ -109,6 +110,7 @@ async fn check_remote(connector: &Connector, config: &Config, report: &mut Repor
     report.add("policy", check_remote_policy(&gateway.about));
     check_repository(config, false, report).await;
     check_agents(config, &gateway, &mut BTreeSet::new())
+        .await
         .into_iter()
         .for_each(|(subject, finding)| report.add(&subject, finding));
 }

@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::agents::Profile;
 use crate::cli::client::{Connector, Destination};
-use crate::cli::launch::Plan;
+use crate::cli::launch::{PLACEHOLDER_KEY, Plan};
 use crate::config::Config;
 use crate::event::shown;
 use crate::gate::{Refusal, RunWatch};
@@ -47,9 +47,7 @@ const MAX_STATED_BYTES: usize = 6000;
 
 pub fn relay(config: &Config, gateway: &Destination, mode: Mode, run: RunWatch) -> Relay {
     let about = &gateway.about;
-    let place = |url: &String| {
-        Url::parse(url).ok().and_then(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?)))
-    };
+    let place = |url: &String| host_and_port(url);
     let urls = about.upstreams.values().map(|upstream| &upstream.url).chain([&gateway.url]);
     let own_ports = place(&gateway.url)
         .into_iter()
@@ -75,6 +73,10 @@ pub fn relay(config: &Config, gateway: &Destination, mode: Mode, run: RunWatch) 
         local_ports: Box::new(move || [data_dir.ports(), vec![admin_port]].concat()),
         refused: Arc::default(),
     }
+}
+
+fn host_and_port(url: &str) -> Option<(String, u16)> {
+    Url::parse(url).ok().and_then(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?)))
 }
 
 /// Points `gateway` at the relay, and returns its port.
@@ -194,11 +196,13 @@ pub fn sandbox(
             [name.to_string(), name.to_lowercase()].map(|name| (name, value.into()))
         }),
     );
+    relay.closed.extend(plan.upstreams.iter().filter_map(|own| host_and_port(&own.url)));
     // An agent may refuse to start without a key, and needs no real one.
-    let held: Vec<_> = config.held_secrets().filter(|secret| secret.len() >= 8).collect();
+    let of_run = plan.upstreams.iter().flat_map(|own| &own.login).flat_map(|login| login.secrets());
+    let held: Vec<_> = config.held_secrets().chain(of_run).filter(|secret| secret.len() >= 8).collect();
     for (name, value) in std::env::vars_os() {
         if held.iter().any(|secret| value.to_string_lossy().contains(secret)) {
-            plan.env.entry(name.to_string_lossy().into_owned()).or_insert_with(|| "held-by-toolgate".into());
+            plan.env.entry(name.to_string_lossy().into_owned()).or_insert_with(|| PLACEHOLDER_KEY.into());
         }
     }
     Ok(sandbox)

@@ -8,6 +8,7 @@ mod questions;
 mod repository;
 mod requests;
 mod resume;
+mod upstreams;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
@@ -22,7 +23,7 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::client::{Connector, Destination, KEY_VARIABLE, LocalGateway};
-use crate::cli::launch::{Billing, Plan};
+use crate::cli::launch::{Billing, Plan, Situation};
 use crate::cli::output::not_in_force;
 use crate::config::{Config, Identity};
 use crate::engine::{config_here, repository_roots};
@@ -37,6 +38,7 @@ use ports::Ports;
 use process::{catch_signals, enter, wait};
 use questions::notify_of_questions;
 use requests::has_made_request;
+use upstreams::UpstreamServer;
 
 /// The code by which a hook halts, too.
 const HALTED: u8 = 49;
@@ -74,6 +76,7 @@ pub async fn run(
     let is_marked = profile.launch.header_variable.is_some() || notify::is_attended();
     destination.watch = (is_marked && !no_ask).then_some(run);
     let watch = connector.watch(&destination, run);
+    let situation = Situation::of(&config, &destination);
     let mut relay = mode.map(|mode| confine::relay(&config, &destination, mode, run));
     let is_confined = mode.is_some_and(|mode| mode != Mode::FullAccess);
     // A gateway looks at its disk only for the principal `local`.
@@ -90,11 +93,13 @@ pub async fn run(
     let mut plan = Plan::new(
         profile,
         command,
-        (&destination, &connector.location),
+        (&destination, Situation { is_confined, may_log_in: !no_ask, ..situation }),
         unattended,
         &stated,
         rules.as_deref(),
-    )?;
+    )
+    .await?;
+    plan.warnings.iter().for_each(|warning| eprintln!("toolgate: warning: {warning}"));
     if matches!(plan.billing, Billing::Gateway { .. }) {
         eprintln!("toolgate: note: {}.", plan.billing);
     }
@@ -108,6 +113,7 @@ pub async fn run(
         confine::sandbox(&config, profile, &program, (port, of_host), denies, &mut plan, relay)
     };
     let mut sandbox = port.zip(relay.as_mut()).map(confine).transpose()?;
+    let own_upstreams = UpstreamServer::start(&config.fixed.data_dir, &mut plan)?;
     if let Some(relay) = &relay {
         log_sandbox_start(relay, &program).await?;
     }
@@ -132,6 +138,7 @@ pub async fn run(
         }
         Err(error) => return Ok(report_spawn_error(&program, &error)),
     };
+    drop(own_upstreams);
     if let Some(log) = local.as_ref().filter(|local| local.restarts > 0).map(LocalGateway::previous_log) {
         eprintln!("toolgate: warning: the gateway died and was restarted; its log is {}", log.display());
     }
