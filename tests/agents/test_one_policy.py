@@ -4,15 +4,20 @@ import subprocess
 
 import pytest
 
+from harness.real import every_agent
+from harness.real_clouds import on_clouds
 from harness.script import PATIENCE, Text, Think
+
+also_on_clouds = pytest.mark.parametrize("real", [agent.name for agent in every_agent() + on_clouds()], indirect=True)
 
 
 def run(real, task, resume=False):
     done = real.gateway.run("run", "--", *real.command(task, resume), cwd=real.project)
-    assert done.returncode == 0 and "toolgate: " not in done.stderr, done
+    assert done.returncode == 0 and "toolgate: " not in done.stderr.replace(real.note, ""), done
     return done.stdout + done.stderr
 
 
+@also_on_clouds
 def test_denied_allowed_mixed_rewritten_halted_and_resumed(real, gateway, provider):
     provider.says(
         [Think("One."), Text("First."), real.shell("touch denied-1")],
@@ -35,6 +40,7 @@ def test_denied_allowed_mixed_rewritten_halted_and_resumed(real, gateway, provid
         assert "allowed-4" in real.created() and "that ends the turn" in provider.requests[-1].results[-2]
 
 
+@also_on_clouds
 def test_a_yes_is_remembered_and_a_no_is_not_run(real, gateway, provider):
     gateway.start()
     asked = [Think("May I?"), real.shell("touch asked-1")]
@@ -51,6 +57,7 @@ def test_a_yes_is_remembered_and_a_no_is_not_run(real, gateway, provider):
     assert real.created() == ["asked-1"] and "one is enough" in provider.requests[-1].results[-1]
 
 
+@also_on_clouds
 def test_a_loop_is_halted(real, gateway, provider):
     # Gemini CLI stops by itself at five equal calls in a row, so a second one comes between.
     steps = [[real.shell("echo again >> count")], [real.shell("true")]] * 3

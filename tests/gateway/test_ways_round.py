@@ -18,6 +18,7 @@ CLOUDS = {
 }
 CLAUDE, CODEX, GEMINI = "home/.claude/settings.json", "home/.codex/config.toml", "home/.gemini/settings.json"
 OPENCODE, OPENCODE_LOGINS = "home/.config/opencode/opencode.json", "home/.local/share/opencode/auth.json"
+NOWHERE = {"GOOGLE_CLOUD_LOCATION": "no.where"}
 CHATGPT = {"zai": {"type": "api", "key": "made-up"}, "openai": {"access": "made-up", "type": "oauth"}}
 
 
@@ -44,21 +45,26 @@ def set_up(gateway, provider):
 
 # The program, its set-up, and what the refusal has to name.
 WAYS_ROUND = [
-    *[("claude", {name: "1"}, name) for name in [*CLOUDS, "CLAUDE_CODE_USE_GATEWAY", "CLAUDE_CODE_USE_NEXT_CLOUD"]],
+    *[("claude", {name: "1"}, name) for name in ["CLAUDE_CODE_USE_GATEWAY", "CLAUDE_CODE_USE_NEXT_CLOUD"]],
+    # These lack credentials, or a part of their address.
+    *[("claude", {name: "1"}, name) for name in CLOUDS if "VERTEX" not in name],
     ("claude", {"ANTHROPIC_UNIX_SOCKET": "made-up"}, "ANTHROPIC_UNIX_SOCKET"),
     ("claude", {CLAUDE: {"env": {"CLAUDE_CODE_USE_NEXT_CLOUD": True}}}, "settings.json"),
     ("claude", {CLAUDE: {"env": {"CLAUDE_CODE_USE_MANTLE": 1}}, "CLAUDE_CODE_USE_MANTLE": "0"}, "settings.json"),
-    ("claude", {"home/.claude.json": {"env": {"CLAUDE_CODE_USE_VERTEX": "1"}}}, ".claude.json"),
+    ("claude", {"home/.claude.json": {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}}, ".claude.json"),
     ("claude", {".claude/settings.local.json": {"env": {"CLAUDE_CODE_USE_MANTLE": "true"}}}, "settings.local.json"),
     (
         "claude",
-        {"CLAUDE_CODE_USE_MANTLE": "1", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": "https://cloud.example"},
+        {
+            "CLAUDE_CODE_USE_MANTLE": "1",
+            ".claude/settings.json": {"env": {"ANTHROPIC_BEDROCK_MANTLE_BASE_URL": "https://cloud.example"}},
+        },
         "cloud.example",
     ),
     ("gemini", {"GOOGLE_GENAI_USE_GCA": "true"}, "GOOGLE_GENAI_USE_GCA"),
-    ("gemini", {"home/.env": "GOOGLE_GENAI_USE_VERTEXAI=true"}, "GOOGLE_VERTEX_BASE_URL"),
-    ("gemini", {".env": "GOOGLE_GENAI_USE_VERTEXAI: true"}, "GOOGLE_GENAI_USE_VERTEXAI"),
-    ("gemini", {GEMINI: auth("vertex-ai")}, "vertex-ai"),
+    ("gemini", {"home/.env": "GOOGLE_GENAI_USE_VERTEXAI=true"} | NOWHERE, "home/.env"),
+    ("gemini", {".env": "GOOGLE_GENAI_USE_VERTEXAI: true"} | NOWHERE, "GOOGLE_GENAI_USE_VERTEXAI"),
+    ("gemini", {GEMINI: auth("vertex-ai")} | NOWHERE, "vertex-ai"),
     ("gemini", {GEMINI: auth("oauth-personal")}, "Google login"),
     ("gemini", {GEMINI: auth("compute-default-credentials")}, "Google login"),
     # A folder that is not trusted has no say.
@@ -70,7 +76,12 @@ WAYS_ROUND = [
     ),
     ("codex", {CODEX: 'model_provider = "ollama"'}, "CODEX_OSS_BASE_URL"),
     ("codex", {CODEX: '\ufeffmodel_provider = "lmstudio"\r\n'}, "CODEX_OSS_BASE_URL"),
-    ("codex", {CODEX: 'model_provider = "amazon-bedrock"'}, "model_providers.amazon-bedrock.base_url"),
+    ("codex", {CODEX: 'model_provider = "amazon-bedrock"'}, "amazon-bedrock"),
+    (
+        "codex",
+        {CODEX: 'model_provider = "amazon-bedrock"\nmodel_providers.amazon-bedrock.aws.credential_export.command = "a"'},
+        "credential_process",
+    ),
     ("codex", {CODEX: 'model_provider = "own"\nmodel_providers.own.name = "Own"'}, "model_providers.own.base_url"),
     ("opencode", {OPENCODE_LOGINS: CHATGPT}, "ChatGPT login"),
     ("opencode", {"OPENCODE_AUTH_CONTENT": json.dumps(CHATGPT)}, "ChatGPT login"),

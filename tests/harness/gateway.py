@@ -69,6 +69,8 @@ class Gateway:
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home"), **NO_METADATA}
         self.prefix, self.binary = [], BINARY
         self.listen = "127.0.0.1:0"
+        # Entries that every later configuration has too.
+        self.more_upstreams = ""
         self.configure()
 
     def configure(self, policy=POLICY, settings="", upstream="", url=None, policies=()):
@@ -80,7 +82,7 @@ class Gateway:
         top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = {listed}\n'
         top += f'store.url = "{self.database[1]}"\n' if self.database else ""
         (self.folder / "policy.toml").write_text(policy)
-        self.config.write_text(f"{top}{settings}\n{upstreams}")
+        self.config.write_text(f"{top}{settings}\n{upstreams}{self.more_upstreams}")
         return self
 
     def start(self, **configuration):

@@ -47,6 +47,8 @@ class RealAgent:
     profile = None
     # The arguments that go on with the last conversation, or None if it cannot.
     resumes = None
+    # What `run` has to say about its set-up.
+    note = ""
 
     def missing(self):
         return [name for name in self.needs if not (INSTALLED / name / "installed").exists()]
@@ -59,6 +61,9 @@ class RealAgent:
         folders = [str(INSTALLED / name / "env/bin") for name in self.needs[1:]]
         gateway.env |= {"PATH": os.pathsep.join([*folders, gateway.env["PATH"]]), "PWD": str(self.project)}
         gateway.env |= {name: self.fill(value) for name, value in self.env.items()}
+
+    def tear_down(self):
+        """Also checks what has to hold after every test."""
 
     def write(self, name, text):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)

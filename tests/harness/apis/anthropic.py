@@ -26,7 +26,7 @@ class Anthropic:
     history_field = "messages"
 
     def serves(self, path):
-        return path.endswith("/messages")
+        return path.endswith(("/messages", ":rawPredict", ":streamRawPredict"))
 
     def is_streamed(self, path, body):
         return body.get("stream", False)

@@ -119,8 +119,10 @@ impl<'a> Router<'_, 'a> {
             let region = route.values.get(REGION).ok().filter(|_| self.is_aws()).map(str::to_lowercase);
             match source.log_in(region, situation.may_log_in).await {
                 Ok(own) => login = Some(own),
-                // Whoever has configured the upstream may know of another way in.
-                Err(error) if place.provider.is_some_and(|provider| !provider.holds_key) => {
+                // Whoever has set both the upstream and the base URL may know of another way in.
+                Err(error)
+                    if place.is_chosen && place.provider.is_some_and(|provider| !provider.holds_key) =>
+                {
                     route.payer = Payer::Agent;
                     route
                         .warnings
