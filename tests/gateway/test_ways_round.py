@@ -79,7 +79,9 @@ WAYS_ROUND = [
     ("codex", {CODEX: 'model_provider = "amazon-bedrock"'}, "amazon-bedrock"),
     (
         "codex",
-        {CODEX: 'model_provider = "amazon-bedrock"\nmodel_providers.amazon-bedrock.aws.credential_export.command = "a"'},
+        {
+            CODEX: 'model_provider = "amazon-bedrock"\nmodel_providers.amazon-bedrock.aws.credential_export.command = "a"'
+        },
         "credential_process",
     ),
     ("codex", {CODEX: 'model_provider = "own"\nmodel_providers.own.name = "Own"'}, "model_providers.own.base_url"),
