@@ -6,6 +6,7 @@ import dataclasses
 import http.server
 import itertools
 import json
+import re
 import select
 import socket
 import sys
@@ -33,6 +34,11 @@ class Request:
     @property
     def results(self):
         return [entry.text for entry in self.entries if isinstance(entry, Result)]
+
+
+def model_on_vertex(path):
+    found = re.search(r"/publishers/anthropic/models/([^/:]+):", path)
+    return found and found[1]
 
 
 def one_time_tokens(body):
@@ -154,7 +160,10 @@ class Provider:
             self.sent[repr(history[0])] = history
         tokens = 100 + len(self.requests) + self.extra_tokens
         head = Head(
-            id, request.body.get("model") or model_in(request.path) or "m", tokens, "safeguards" in request.body
+            id,
+            request.body.get("model") or model_in(request.path) or model_on_vertex(request.path) or "m",
+            tokens,
+            "safeguards" in request.body,
         )
         if api.is_streamed(request.path, request.body):
             return Raw(list(api.stream(head, written)))
