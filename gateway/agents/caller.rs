@@ -9,11 +9,13 @@ use super::profile::{Profile, Profiles};
 use super::side_request::SideRequest;
 use super::stated_roots;
 use super::stated_run::StatedRun;
+use super::text_calls::Syntax;
 use crate::cache::Fact;
 use crate::json::Json;
 use crate::policy::hashing::digest;
 use crate::policy::path::Place;
-use crate::wire::history::{Kind, Request, Side, joined_text, texts};
+use crate::wire::history::{Kind, Message, Request, Side, joined_text, texts};
+use crate::wire::text_syntax::TextSyntax;
 
 /// The shortest limit among the clients that do not tell theirs.
 const USUAL_PATIENCE: u64 = 300;
@@ -37,6 +39,8 @@ pub struct Caller {
     pub may_ask: bool,
     /// How long the agent waits for an unstreamed reply.
     pub patience: Duration,
+    /// If the agent runs what it finds in the reply's text.
+    pub text_syntax: Option<Arc<dyn TextSyntax>>,
 }
 
 impl Caller {
@@ -78,7 +82,10 @@ impl Caller {
             .or_else(|| first_of(&profile.session.sub_agent).map(|_| String::new()));
         let session = header("x-toolgate-session").map(bounded).or(own_session);
         let session = session.or(run_session.as_deref().map(bounded));
-        let directories = directories(&profile, request);
+        let side_request = SideRequest::of(&profile, headers, request);
+        let syntax =
+            Syntax::of(&profile.text_calls, profile.serial.as_ref(), request, side_request.is_some());
+        let directories = directories(&profile, request, syntax.as_ref());
         let (first, last) = (
             directories.first().and_then(|own| own.0.first()),
             directories.last().and_then(|own| own.0.last()),
@@ -97,7 +104,8 @@ impl Caller {
             place: Place::new(stated.or(first), stated.or(last), home)
                 .with_stated_roots(&stated_roots::decode(headers)),
             agent_type: first_of(&profile.session.agent_type).unwrap_or_default(),
-            side_request: SideRequest::of(&profile, headers, request),
+            side_request,
+            text_syntax: syntax.map(|own| Arc::new(own) as _),
             may_ask: !header("x-toolgate-ask").is_some_and(|value| value.eq_ignore_ascii_case("never")),
             patience: seconds
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -123,7 +131,7 @@ struct OpeningDigest(String);
 
 /// Every working directory that the agent's own prompt text names, in order. Results and the
 /// model's text are left out, since anyone can write those.
-fn directories(profile: &Profile, request: &Request<'_>) -> Vec<Arc<Directories>> {
+fn directories(profile: &Profile, request: &Request<'_>, syntax: Option<&Syntax>) -> Vec<Arc<Directories>> {
     if profile.directory.is_empty() {
         return Vec::new();
     }
@@ -134,7 +142,9 @@ fn directories(profile: &Profile, request: &Request<'_>) -> Vec<Arc<Directories>
         .get_or_insert_with(cache.digest(system.raw()), || Directories::named_in(profile, [system]));
     let prompts =
         request.messages.iter().filter(|message| message.side == Side::Agent && message.has(Kind::Text));
-    let of_prompts = prompts.map(|message| {
+    let is_result =
+        |message: &&Message<'_>| syntax.is_some_and(|own| own.is_result(&joined_text(message.pieces())));
+    let of_prompts = prompts.filter(|message| !is_result(message)).map(|message| {
         let pieces = message.pieces().iter().filter(|piece| piece.kind == Kind::Text);
         cache.get_or_insert_with(message.digest(&cache), || {
             Directories::named_in(profile, pieces.map(|piece| piece.json.view()))

@@ -14,6 +14,7 @@ mod reading;
 mod side_request;
 pub mod stated_roots;
 pub mod stated_run;
+mod text_calls;
 mod tools;
 
 pub use caller::Caller;

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::guards::{Baseline, Guards};
 use super::launch::Launch;
 use super::question_tool::QuestionTool;
+use super::text_calls::TextCalls;
 use super::tools::{PathRewrite, Tool, ToolKind};
 use crate::cache::{Fact, Serial};
 use crate::json::Json;
@@ -91,6 +92,9 @@ pub struct Profile {
     /// The agent only shows the model's text, and runs nothing that it finds there. So a notice may quote a call.
     #[serde(default)]
     pub never_runs_text: bool,
+    /// The forms in which the agent finds calls in the model's text.
+    #[serde(default)]
+    pub(super) text_calls: Arc<TextCalls>,
     /// Any one of these headers marks a run that prints a reply's last text, and no other, as its answer.
     #[serde(default)]
     prints_last_text: HeaderTests,

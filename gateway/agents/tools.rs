@@ -38,6 +38,8 @@ pub(super) struct Tool {
     unless: Option<String>,
     /// For a shell, the program whose arguments its command is. After an option, that is one argument.
     pub program: Option<String>,
+    /// With `program`: one interpreter runs every call, so their names carry over. This is the code that it starts with.
+    pub prelude: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

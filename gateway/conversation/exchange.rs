@@ -17,8 +17,11 @@ pub struct Exchange {
     pub lead: Vec<JsonBuf>,
     /// The model's message as the provider wrote it. Empty if the gateway wrote the whole reply.
     pub message: Vec<JsonBuf>,
-    /// One for each call in `message`.
+    /// One for each call in `message`, and then one for each of `text_calls`.
     pub calls: Vec<CallOutcome>,
+    /// The pieces for the calls that `message` has as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text_calls: Vec<JsonBuf>,
     /// What a hook sent the model back to work with.
     pub follow_up: Option<String>,
     /// What the model is shown to have said after a halt.

@@ -9,6 +9,7 @@ use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::history::{Amendment, Kind, Message, Piece, Side};
 use crate::wire::reply::Call;
+use crate::wire::text_pieces::is_text_call;
 
 /// The little that is kept of the agent's copy.
 #[derive(Debug, Default)]
@@ -46,8 +47,15 @@ pub fn expand<'a>(
     following: &mut VecDeque<Message<'a>>,
 ) -> Vec<Message<'a>> {
     let (mut messages, mut own) = (read_own(api, &exchange.lead), read_own(api, &exchange.message));
-    let (mut results, home) =
+    kept.calls.retain(|call| !is_text_call(call.json.view()));
+    let (mut results, mut home) =
         answer_calls(api, &mut own, &exchange.calls, std::mem::take(&mut kept.calls), following);
+    if let Some(last) = own.last_mut().filter(|_| !exchange.text_calls.is_empty()) {
+        last.pieces_mut().extend(exchange.text_calls.iter().map(|call| Piece::new(Kind::Call, call.view())));
+        let (count, is_answered) = (results.len(), following.front().is_some_and(Message::is_users));
+        results.extend(about_text_calls(api, exchange));
+        home = home.or((results.len() > count && exchange.releases() && is_answered).then_some(0));
+    }
     messages.append(&mut own);
     match home {
         Some(home) => drop(following[home].pieces_mut().splice(..0, results.drain(..))),
@@ -71,6 +79,17 @@ pub fn expand<'a>(
         place_cache_mark(api, &mut messages, field, &mark);
     }
     messages
+}
+
+/// What the model is told of the calls that it wrote as text. The agent's own results stay where they are.
+fn about_text_calls(api: Api, exchange: &Exchange) -> impl Iterator<Item = Piece<'_>> {
+    let outcomes = exchange.calls.iter().skip(exchange.calls.len().saturating_sub(exchange.text_calls.len()));
+    exchange.text_calls.iter().zip(outcomes).filter_map(move |(call, outcome)| match outcome {
+        CallOutcome::Refused { result } => Some(Piece::new(Kind::Result, result.view())),
+        CallOutcome::Released { note, .. } => {
+            Some(Piece::new(Kind::Text, api.error_result(call.view(), note.as_ref()?)?))
+        }
+    })
 }
 
 /// Entries that the provider wrote, some of which may look like an agent's.
@@ -204,8 +223,8 @@ fn take_results<'a>(
 }
 
 pub(super) fn place_cache_mark(api: Api, messages: &mut [Message<'_>], field: &str, mark: &JsonBuf) {
-    let last_markable =
-        |message: &Message<'_>| message.pieces().iter().rposition(|piece| piece.kind != Kind::Reasoning);
+    let is_markable = |piece: &Piece<'_>| piece.kind != Kind::Reasoning && !is_text_call(piece.json.view());
+    let last_markable = |message: &Message<'_>| message.pieces().iter().rposition(is_markable);
     if let Some((within, message)) =
         messages.iter_mut().rev().find_map(|message| Some((last_markable(message)?, message)))
     {

@@ -14,6 +14,7 @@ use crate::event::Id;
 use crate::json::{JsonBuf, ToJson};
 use crate::policy::loops::Step;
 use crate::wire::history::{Amendment, Chain, LazyRequest, Message, Request, Side, write_messages};
+use crate::wire::text_pieces;
 
 pub struct History<'a> {
     request: LazyRequest<'a>,
@@ -105,6 +106,9 @@ impl<'a> History<'a> {
         let new = &messages[held..];
         let is_edited = new.len() != request.messages.len()
             || !new.iter().zip(&request.messages).all(|(own, sent)| own.is_as_sent(sent));
+        if request.has_text_syntax() {
+            messages.iter_mut().for_each(text_pieces::conceal);
+        }
         if is_edited {
             api.mend(&request.messages, &mut messages);
         }

@@ -13,6 +13,7 @@ use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::history::joined_text;
 use crate::wire::reply::{Call, Choice, Input};
+use crate::wire::text_pieces::is_text_call;
 
 const MAX_NOTICES: usize = 8;
 const LARGE_INPUT_BYTES: usize = 1 << 20;
@@ -194,7 +195,9 @@ impl Outcome {
         let unanswered =
             !self.progress.is_attended && self.verdicts.iter().any(|own| own.by == Decider::NoAnswer);
         let held = self.posed.as_ref().map(|posed| posed.held.clone());
-        Exchange { message, calls, follow_up, closing, unanswered, held, ..Exchange::empty(api) }
+        let pieces = self.choice.calls.iter().take(calls.len()).map(|call| &call.json);
+        let text_calls = pieces.filter(|piece| is_text_call(piece.view())).cloned().collect();
+        Exchange { message, calls, text_calls, follow_up, closing, unanswered, held, ..Exchange::empty(api) }
     }
 
     /// What the round's notices say, apart from those of its questions.

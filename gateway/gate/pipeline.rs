@@ -63,6 +63,7 @@ async fn serve(
             Err(invalid) => return slot.answer(inbound.api, Err(invalid.into())).await,
         };
     }
+    let request = request.with_text_calls(caller.text_syntax.clone());
     gate.count_request(&caller.profile.name);
     let mut reply = ReplyWriter::new(slot, offload, &inbound, &caller, &request.outline);
     let admitted = reply.keep_alive(gate.admission().admit(inbound, caller, &request)).await;

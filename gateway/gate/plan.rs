@@ -23,6 +23,7 @@ use crate::store::StateRecord;
 use crate::telemetry::Span;
 use crate::upstream::Target;
 use crate::wire::Api;
+use crate::wire::history::{InvalidRequest, Request};
 
 pub(super) struct Plan {
     pub gateway: Arc<GatewayInfo>,
@@ -84,6 +85,12 @@ impl Plan {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The request once more, for a worker thread, which cannot borrow it.
+    pub fn read_again<'b>(&self, body: &'b [u8]) -> Result<Request<'b>, InvalidRequest> {
+        let request = Request::read(self.api, body, &self.gateway.cache.within([&self.who.principal]))?;
+        Ok(request.with_text_calls(self.caller.text_syntax.clone()))
     }
 
     /// For work on calls that may be too costly for an I/O thread.

@@ -154,7 +154,7 @@ pub(super) fn notes_of_history(plan: &Arc<Plan>, request: &Request<'_>, standing
 
 /// On a worker thread, which cannot borrow the request.
 pub(super) fn read_again<'b>(plan: &Plan, body: &'b [u8]) -> Result<Request<'b>, Failure> {
-    Ok(Request::read(plan.api, body, &plan.gateway.cache.within([&plan.who.principal]))?)
+    Ok(plan.read_again(body)?)
 }
 
 /// Another principal's files are on another machine.

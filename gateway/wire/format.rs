@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 
+use super::frames::Frame;
 use super::frames::Framing;
 use super::limits::Unreadable;
 use super::message::{Amendment, Message, Piece, ToolResult};
@@ -11,14 +12,22 @@ use super::round::{Call, Input, OwnCall, Round, Seed, Written};
 use super::usage::Usage;
 use crate::json::{Fields, Json, JsonBuf, JsonText};
 
-pub type Api = &'static dyn Format;
-
 /// A request as the agent has sent it.
 #[derive(Clone, Copy)]
 pub struct Sent<'a> {
     pub body: Json<'a>,
     pub outline: &'a Outline<'a>,
     pub messages: &'a [Message<'a>],
+}
+
+/// A string of a response that holds the model's words.
+#[derive(Clone, Copy, Debug)]
+pub enum Shown<'p> {
+    /// More of its text.
+    Added(Json<'p>),
+    /// All of one part of its text, which deltas may have brought before.
+    Whole(Json<'p>),
+    Reasoning(Json<'p>),
 }
 
 /// How one API spells requests, messages, calls, results and errors.
@@ -166,6 +175,9 @@ pub trait Format: Sync + std::fmt::Debug {
 
     /// The reader and the writer of a streamed reply.
     fn stream(&self, seed: Seed) -> Box<dyn Relay>;
+
+    /// The strings of a frame's payload, or of an unstreamed response, that hold the model's words, in order.
+    fn shown_texts<'p>(&self, frame: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>>;
 
     /// Of an unstreamed response, also of one that cannot be read otherwise.
     fn usage(&self, body: Json<'_>) -> Usage;

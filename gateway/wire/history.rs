@@ -1,12 +1,15 @@
 //! A request with its history, and writing an edited history back.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::format::{Api, Sent};
+use super::api::Api;
+use super::format::Sent;
 use super::layout;
 use super::message::MAX_PIECES;
 pub use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult, joined_text, texts};
 pub use super::outline::{Chain, InvalidRequest, Outline};
+use super::text_pieces;
+use super::text_syntax::TextSyntax;
 use crate::cache::{Cache, Digest};
 use crate::json::{Fields, Json, JsonBuf, JsonText, Split, ToJson};
 
@@ -21,6 +24,7 @@ pub struct Request<'a> {
     /// Within the request's principal and API.
     pub cache: Cache,
     fields: Fields<'a>,
+    text_syntax: Option<Arc<dyn TextSyntax>>,
 }
 
 impl<'a> Request<'a> {
@@ -39,7 +43,16 @@ impl<'a> Request<'a> {
         let outline = api.outline(&fields).unwrap_or_default();
         let mut messages: Vec<_> = outline.history.items().map(|entry| api.read_message(entry)).collect();
         api.settle_sides(&mut messages);
-        Self { api, text: body.raw(), body, messages, outline, fields, cache: Cache::default() }
+        Self {
+            api,
+            text: body.raw(),
+            body,
+            messages,
+            outline,
+            fields,
+            cache: Cache::default(),
+            text_syntax: None,
+        }
     }
 
     /// For a body that the gateway has made from this one.
@@ -57,7 +70,19 @@ impl<'a> Request<'a> {
         let is_listed = std::ptr::eq(outline.history.raw(), list.raw());
         let mut messages = if is_listed { listed } else { read_messages(api, outline.history)? };
         api.settle_sides(&mut messages);
-        Ok(Self { api, text, body, outline, messages, cache, fields })
+        Ok(Self { api, text, body, outline, messages, cache, fields, text_syntax: None })
+    }
+
+    /// With pieces for the calls and results that its history has as text, if the agent has such a syntax.
+    pub fn with_text_calls(mut self, text_syntax: Option<Arc<dyn TextSyntax>>) -> Self {
+        if let Some(syntax) = &text_syntax {
+            text_pieces::reveal(&**syntax, &mut self.messages, &self.cache);
+        }
+        Self { text_syntax, ..self }
+    }
+
+    pub fn has_text_syntax(&self) -> bool {
+        self.text_syntax.is_some()
     }
 
     /// The body's keys and values.
@@ -101,6 +126,8 @@ impl<'a> Request<'a> {
     /// The body with these messages as its history. Every other byte stays.
     pub fn with_messages(&self, messages: &[Message<'_>]) -> JsonBuf {
         let (field, list) = (self.api.history_field(), self.outline.history);
+        let concealed = text_pieces::concealed(messages, self.has_text_syntax());
+        let messages = concealed.as_deref().unwrap_or(messages);
         let arranged = self.api.arranged(self.sent(), messages);
         let entries = list
             .or(Json::EMPTY_ARRAY)
@@ -118,17 +145,20 @@ pub struct LazyRequest<'a> {
     api: Api,
     text: &'a str,
     cache: Cache,
+    text_syntax: Option<Arc<dyn TextSyntax>>,
     parsed: OnceLock<Request<'a>>,
 }
 
 impl<'a> LazyRequest<'a> {
     pub fn new(request: Request<'a>) -> Self {
-        Self { api: request.api, text: request.text, cache: request.cache.clone(), parsed: request.into() }
+        let (cache, text_syntax) = (request.cache.clone(), request.text_syntax.clone());
+        Self { api: request.api, text: request.text, cache, text_syntax, parsed: request.into() }
     }
 
     pub fn get(&self) -> &Request<'a> {
         self.parsed.get_or_init(|| {
-            Request::of_text(self.api, self.text, self.cache.clone()).expect("it has been read before")
+            let request = Request::of_text(self.api, self.text, self.cache.clone());
+            request.expect("it has been read before").with_text_calls(self.text_syntax.clone())
         })
     }
 
@@ -187,9 +217,8 @@ fn write_message<'a>(api: Api, message: &Message<'a>) -> Vec<JsonText<'a>> {
         let changed = message.pieces().iter().filter(|piece| !piece.amendments.is_empty());
         return vec![message.source.splice(changed.map(|piece| (piece.json.view(), amended(piece))))];
     }
-    if message.pieces().is_empty() {
-        return Vec::new();
-    }
     let pieces = message.pieces().iter().map(|piece| Piece::new(piece.kind, amended(piece))).collect();
-    api.write_message(&message.with_pieces(pieces))
+    let mut message = message.with_pieces(pieces);
+    text_pieces::conceal(&mut message);
+    if message.pieces().is_empty() { Vec::new() } else { api.write_message(&message) }
 }

@@ -179,6 +179,17 @@ impl<'a> Message<'a> {
         &mut self.pieces
     }
 
+    /// Changes what its pieces are taken for, and nothing that is sent. `cache` keeps facts about it apart from the original's.
+    pub(super) fn reinterpret(&mut self, cache: Option<&Cache>, change: impl FnOnce(&mut Vec<Piece<'a>>)) {
+        let count = self.pieces.len();
+        change(&mut self.pieces);
+        self.digest = self.digest.zip(cache).map(|(digest, cache)| {
+            let added = self.pieces.iter().skip(count).map(|piece| cache.digest(piece.json.view().raw()));
+            let kinds: Vec<_> = self.pieces.iter().map(|piece| piece.kind as u8).collect();
+            cache.join_all([digest, cache.digest(kinds)].into_iter().chain(added))
+        });
+    }
+
     pub fn amend(&mut self, piece: usize, amendments: &[Amendment]) {
         self.pieces[piece].amendments.extend_from_slice(amendments);
     }

@@ -10,6 +10,7 @@
 //! ```
 
 mod anthropic;
+mod api;
 mod arguments;
 pub mod bedrock;
 mod chat;
@@ -22,6 +23,7 @@ pub mod frames;
 mod gemini;
 pub mod history;
 mod hold;
+mod input;
 mod layout;
 mod limits;
 mod message;
@@ -36,21 +38,24 @@ pub mod services;
 mod shape;
 #[cfg(test)]
 pub mod tests;
+mod text_calls;
+pub mod text_pieces;
+pub mod text_syntax;
 pub mod usage;
 mod whole;
 mod writer;
 
-pub use format::Api;
+pub use api::Api;
 
-pub const ANTHROPIC: Api = &anthropic::Anthropic::Direct;
+pub const ANTHROPIC: Api = Api(&anthropic::Anthropic::Direct);
 /// Messages behind Bedrock's `invoke`. Its histories are the same, and so is its name.
-pub const INVOKE: Api = &anthropic::Anthropic::OnBedrock;
-pub const CHAT: Api = &chat::Chat;
-pub const RESPONSES: Api = &responses::Responses;
-pub const GEMINI: Api = &gemini::Gemini;
-pub const CONVERSE: Api = &converse::Converse::Usual;
-pub const CONVERSE_WITHOUT_STATUS: Api = &converse::Converse::WithoutStatus;
-pub const CONVERSE_STORED_PROMPT: Api = &converse::Converse::StoredPrompt;
+pub const INVOKE: Api = Api(&anthropic::Anthropic::OnBedrock);
+pub const CHAT: Api = Api(&chat::Chat);
+pub const RESPONSES: Api = Api(&responses::Responses);
+pub const GEMINI: Api = Api(&gemini::Gemini);
+pub const CONVERSE: Api = Api(&converse::Converse::Usual);
+pub const CONVERSE_WITHOUT_STATUS: Api = Api(&converse::Converse::WithoutStatus);
+pub const CONVERSE_STORED_PROMPT: Api = Api(&converse::Converse::StoredPrompt);
 
 pub fn named(name: &str) -> Option<Api> {
     [ANTHROPIC, CHAT, RESPONSES, GEMINI, CONVERSE].into_iter().find(|api| api.name() == name)

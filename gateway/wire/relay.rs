@@ -22,6 +22,8 @@ pub trait Relay: Send {
     fn shows_content(&self) -> bool;
     fn end_round(&mut self, out: &Output<'_>) -> Result<Round, Unreadable>;
     fn notice(&mut self, choice: usize, id: &str, text: &str, out: &mut Output<'_>);
+    /// Writes more of the model's text, after all that has gone out.
+    fn text(&mut self, id: &str, text: &str, out: &mut Output<'_>);
     fn keep_alive(&mut self, style: KeepAlive, out: &mut Output<'_>);
     fn flush(&mut self, out: &mut Output<'_>);
     fn next_round(&mut self);
@@ -190,6 +192,11 @@ impl<R: Reader, W: Writer<Label = R::Label, Ending = R::Ending>> Relay for Pair<
         self.flush(out);
         self.writer.notice(choice, id, text, out);
         self.hold.take_over(choice);
+    }
+
+    fn text(&mut self, id: &str, text: &str, out: &mut Output<'_>) {
+        self.flush(out);
+        self.writer.notice(0, id, text, out);
     }
 
     fn keep_alive(&mut self, style: KeepAlive, out: &mut Output<'_>) {

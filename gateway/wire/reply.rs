@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::format::Api;
+use super::api::Api;
 use super::frames::{Framer, Framing, Output};
 pub use super::limits::{MAX_CALLS, MAX_HELD_BYTES, Unreadable};
 use super::relay::{Relay, relay};
 pub use super::round::{Call, Choice, HeldCalls, Input, KeepAlive, OwnCall, Progress, Round, Seed};
+use super::text_calls::TextRelay;
 use super::usage::Usage;
 use super::whole::{WholeReader, WholeWriter};
 use crate::json::JsonBuf;
@@ -29,15 +30,20 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(api: Api, framing: Framing, seed: Seed) -> Self {
+        let shows_last_round_only = framing == Framing::Whole && seed.structured;
+        let of_api = |seed: Seed| match framing {
+            Framing::Whole => relay(WholeReader::new(api), WholeWriter::new(api, seed)),
+            _ => api.stream(seed),
+        };
         Self {
             framing,
             framer: Framer::new(framing),
             has_begun: false,
             is_closed: framing != Framing::Array,
-            shows_last_round_only: framing == Framing::Whole && seed.structured,
-            relay: match framing {
-                Framing::Whole => relay(WholeReader::new(api), WholeWriter::new(api, seed)),
-                _ => api.stream(seed),
+            shows_last_round_only,
+            relay: match seed.text_syntax.clone() {
+                Some(syntax) => Box::new(TextRelay::new(api, syntax, &seed.id, || of_api(seed.clone()))),
+                None => of_api(seed),
             },
         }
     }

@@ -1,14 +1,14 @@
 //! What the gate sees of a response, and what it gives an API to write a reply from.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub use super::input::Input;
 use super::message::{Kind, Piece};
+use super::text_syntax::TextSyntax;
 use super::usage::Usage;
-use crate::json::room::copy_of;
-use crate::json::{Json, JsonBuf, MAX_NESTING};
+use crate::json::{Json, JsonBuf};
 
 /// What the gateway needs to begin a reply that no provider began.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Seed {
     pub wants_reviews: bool,
     /// If the reply releases the calls of an earlier request's response.
     pub held: Option<Arc<HeldCalls>>,
+    /// If the agent runs what it finds in the reply's text.
+    pub text_syntax: Option<Arc<dyn TextSyntax>>,
 }
 
 #[derive(Debug)]
@@ -102,58 +104,6 @@ pub struct Call {
     pub cut_off: bool,
     /// The call as a piece of a history.
     pub json: JsonBuf,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Input {
-    /// Text that is meant to be JSON, and may not be.
-    Json(String),
-    Text(String),
-}
-
-impl Clone for Input {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Json(text) => Self::Json(copy_of(text)),
-            Self::Text(text) => Self::Text(copy_of(text)),
-        }
-    }
-}
-
-impl Input {
-    /// Arguments given as a JSON value, or as a string that holds one. None at all mean `{}`.
-    pub fn from_arguments(arguments: Json<'_>) -> Self {
-        let text = if arguments.is_string() { arguments.text() } else { arguments.raw().into() };
-        let is_empty = !arguments.exists() || text.trim_ascii().is_empty();
-        Self::Json(match text {
-            _ if is_empty => "{}".to_owned(),
-            Cow::Borrowed(text) => copy_of(text),
-            Cow::Owned(text) => text,
-        })
-    }
-
-    /// Arguments given as a JSON value.
-    pub fn from_value(value: Json<'_>) -> Self {
-        Self::Json(copy_of(value.or(Json::EMPTY_OBJECT).raw()))
-    }
-
-    pub fn into_string(self) -> String {
-        match self {
-            Self::Json(text) | Self::Text(text) => text,
-        }
-    }
-
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Json(text) | Self::Text(text) => text,
-        }
-    }
-
-    /// The input as an object that a provider would accept in a history.
-    pub fn as_object(&self) -> Option<Json<'_>> {
-        let Self::Json(text) = self else { return None };
-        Json::parse(text).ok().filter(|json| json.is_object() && json.depth() <= MAX_NESTING)
-    }
 }
 
 /// One choice of an unstreamed reply.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::api::Api;
 use super::errors;
-use super::format::Api;
 use super::frames::{Frame, Output};
 use super::limits::{Meter, Unreadable};
 use super::message::{Kind, Piece};

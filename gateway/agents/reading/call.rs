@@ -62,8 +62,16 @@ impl CallReading {
         budget.keep(call.namespace.len() + call.name.len())?;
         let name = qualified(call.namespace, call.name);
         let written = WrittenFiles::new(earlier, place.cwd.as_deref());
-        let reader =
-            Reader { profile, place, find_process, written: &written, budget, name: &name, input: &input };
+        let reader = Reader {
+            profile,
+            place,
+            find_process,
+            written: &written,
+            earlier_code: &[],
+            budget,
+            name: &name,
+            input: &input,
+        };
         let tool = reader.tool()?.cloned();
         // A string of JSON inside the JSON would be parsed again by some clients.
         if matches!(call.input, Input::Json(_)) && !input.is_object() && (tool.is_some() || !input.is_array())

@@ -35,7 +35,11 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
     Ok(match tool.kind {
         ToolKind::Shell if tool.program.is_some() => {
             let input = mcp::shell_input(reader, tool, Machine::Local)?;
-            scripts(&Reader { input: &input, ..*reader }, tool)?
+            let mut earlier_code = Vec::from_iter(tool.prelude.clone());
+            if tool.prelude.is_some() {
+                earlier_code.extend((reader.find_process)(&Value::Null)?.code);
+            }
+            scripts(&Reader { input: &input, earlier_code: &earlier_code, ..*reader }, tool)?
         }
         ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => scripts(reader, tool)?,
         ToolKind::Read => files(reader, tool, "Read", Target::Read)?,

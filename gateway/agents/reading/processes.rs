@@ -8,6 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::call::CallReading;
+use super::input;
 use super::reader::{Process, Read};
 use crate::agents::profile::Profile;
 use crate::agents::tools::ToolKind;
@@ -16,6 +17,9 @@ use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::Place;
 use crate::policy::shell::{MAX_SCRIPT_BYTES, is_shell, repl_of};
 use crate::wire::reply::Call;
+
+/// The names of code before that are not known.
+const MAX_EARLIER_CODE_BYTES: usize = 128 << 10;
 
 /// In the head of a result, which the process cannot write.
 static STARTED: LazyLock<Regex> = LazyLock::new(|| {
@@ -50,6 +54,9 @@ impl<'a> Processes<'a> {
     }
 
     pub fn typed_into_by(&self, input: &Value) -> Read<Process> {
+        if input.is_null() {
+            return self.interpreter();
+        }
         let Some(id) = process_id(input) else { return Ok(Process::default()) };
         let known = self.by_id.borrow().get(&id).cloned();
         let process = known.map_or_else(|| self.budget.temporarily(|| self.trace(&id)), Ok)?;
@@ -57,6 +64,25 @@ impl<'a> Processes<'a> {
         self.budget.keep(2 * texts.map(String::len).sum::<usize>())?;
         self.by_id.borrow_mut().entry(id).or_insert_with(|| process.clone());
         Ok(process)
+    }
+
+    fn interpreter(&self) -> Read<Process> {
+        let (mut code, mut bytes) = (Vec::new(), 0);
+        for EarlierCall { call, .. } in (self.history)(self.budget)?.iter().rev() {
+            let Some(tool) = self.profile.tool(&call.name).filter(|tool| tool.prelude.is_some()) else {
+                continue;
+            };
+            bytes += call.input.as_str().len();
+            if bytes > MAX_EARLIER_CODE_BYTES {
+                break;
+            }
+            let input = input::parse(&call.input, self.budget).unwrap_or_default();
+            code.push(
+                input.as_str().map_or_else(|| tool.strings("command", &input).join("\n"), str::to_owned),
+            );
+        }
+        code.reverse();
+        Ok(Process { code, ..Process::default() })
     }
 
     fn trace(&self, id: &str) -> Read<Process> {
@@ -87,8 +113,7 @@ impl<'a> Processes<'a> {
                     actions.iter().rev().find_map(|action| action.command()?.directory.as_deref());
                 // A program can print any id, so it is believed only if no shell has been opened.
                 let repl = repl_of(&actions).filter(|_| kind == Some(ToolKind::Shell) || !has_shell);
-                process =
-                    Process { repl, directory: directory.map(str::to_owned), unfinished_line: String::new() };
+                process = Process { repl, directory: directory.map(str::to_owned), ..Process::default() };
                 is_started = true;
             }
             let own = typing.iter().filter(|part| process_id(&part.input).as_deref() == Some(id));

@@ -49,9 +49,11 @@ pub(super) struct Process {
     pub directory: Option<String>,
     /// What has been typed into it since the last Enter.
     pub unfinished_line: String,
+    /// For the agent's own interpreter, what it has run.
+    pub code: Vec<String>,
 }
 
-/// Finds the process that an input types into.
+/// Finds the process that an input types into. For `null`, that is the agent's own interpreter.
 pub(super) type FindProcess<'a> = &'a dyn Fn(&Value) -> Read<Process>;
 
 #[derive(Clone, Copy)]
@@ -60,6 +62,8 @@ pub(super) struct Reader<'a> {
     pub place: &'a Place,
     pub find_process: FindProcess<'a>,
     pub written: &'a WrittenFiles<'a>,
+    /// What the interpreter of this call's code has run before.
+    pub earlier_code: &'a [String],
     pub budget: &'a Budget,
     pub name: &'a str,
     pub input: &'a Value,
@@ -157,7 +161,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn script_in(&self, script: (Language, &str), directory: Option<&str>) -> Read<Vec<Action>> {
-        Ok(shell::read_script_among(self.written, script, directory, self.place, self.budget)?)
+        Ok(shell::read_script_after(
+            self.written,
+            self.earlier_code,
+            script,
+            directory,
+            self.place,
+            self.budget,
+        )?)
     }
 
     pub fn keys_work(&self) -> usize {

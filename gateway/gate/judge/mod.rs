@@ -36,6 +36,7 @@ use crate::telemetry::Metrics;
 use crate::templates::template;
 use crate::wire::Api;
 use crate::wire::reply::{Choice, Round};
+use crate::wire::text_pieces::is_text_call;
 use ask::Asker;
 use pose::Poser;
 use rules::Rules;
@@ -128,7 +129,9 @@ impl<'a> Judge<'a> {
     ) -> Result<Vec<Outcome>, Failure> {
         let (plan, has_other_choices) = (self.journal.plan(), outcomes.len() > 1);
         for choice in 0..outcomes.len() {
-            outcomes[choice].progress.leaves_screen |= has_other_choices;
+            // The reply after an answer in the agent's screen has no text to put such a call in.
+            let has_text_calls = outcomes[choice].calls().any(|(call, _)| is_text_call(call.json.view()));
+            outcomes[choice].progress.leaves_screen |= has_other_choices || has_text_calls;
             self.asker(rules, session).settle(rounds, round, choice, &mut outcomes[choice], reply).await?;
             spread_halt(plan.api, &mut outcomes);
         }

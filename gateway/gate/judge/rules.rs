@@ -29,7 +29,6 @@ use crate::policy::secrets::Handling;
 use crate::policy::tools::qualified;
 use crate::policy::written::Change;
 use crate::store::StoreError;
-use crate::wire::history::Request;
 use crate::wire::reply::{Call, Choice, Input, Round};
 
 /// Of all the calls of one response.
@@ -382,8 +381,7 @@ impl Needs {
 
 impl Conversation {
     fn written(&self, logged: &LoggedWrites) -> Result<Written, OverBudget> {
-        let Plan { api, caller, who, gateway, .. } = &*self.plan;
-        let request = Request::read(*api, &self.body, &gateway.cache.within([&who.principal]));
+        let (caller, request) = (&self.plan.caller, self.plan.read_again(&self.body));
         let mut changes = request.map_or_else(
             |_| Vec::new(),
             |request| {
@@ -440,10 +438,10 @@ impl Conversation {
 
     /// Few calls need these, so the request is read again when one does. Each of them pays the same.
     fn earlier_calls(&self, budget: &Budget) -> Result<&[EarlierCall], OverBudget> {
-        let (api, body) = (self.plan.api, &self.body);
+        let body = &self.body;
         budget.spend(2 * body.len())?;
         budget.keep(body.len())?;
-        let read = || Request::parse(api, body).map(|request| earlier_calls(&request));
+        let read = || self.plan.read_again(body).map(|request| earlier_calls(&request));
         Ok(self.earlier_calls.get_or_init(|| read().unwrap_or_default()))
     }
 }

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use crate::gate::plan::Plan;
 use crate::policy::budget::{Budget, OverBudget};
-use crate::wire::history::{Kind, Request};
+use crate::wire::history::Kind;
 use crate::wire::reply::Call;
 
 /// The latest count.
@@ -40,18 +40,18 @@ impl WorktreeCalls {
     }
 }
 
-fn of_history(Plan { api, who, gateway, .. }: &Plan, body: &Bytes) -> Vec<Call> {
+fn of_history(plan: &Plan, body: &Bytes) -> Vec<Call> {
     if !mentions_worktree(body) {
         return Vec::new();
     }
-    let Ok(request) = Request::read(*api, body, &gateway.cache.within([&who.principal])) else {
+    let Ok(request) = plan.read_again(body) else {
         return Vec::new();
     };
     let pieces =
         request.messages.iter().filter(|message| message.has(Kind::Call)).flat_map(|own| own.pieces());
     let calls = pieces.filter(|piece| piece.kind == Kind::Call).map(|piece| piece.json.view());
     let latest = calls.rev().filter(|call| may_make_worktree(call.raw())).take(MAX_CALLS);
-    let mut found: Vec<_> = latest.map(|call| api.call(call)).collect();
+    let mut found: Vec<_> = latest.map(|call| plan.api.call(call)).collect();
     found.reverse();
     found
 }

@@ -95,6 +95,7 @@ impl ReplyWriter {
             structured: outline.structured || is_side,
             wants_reviews: outline.wants_reviews,
             held: None,
+            text_syntax: caller.text_syntax.clone(),
         };
         let mut head = Response::new(());
         head.headers_mut().insert(CONTENT_TYPE, content_type_of(framing));

@@ -80,6 +80,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn report(&mut self, effect: Effect, bytes: usize) -> Read {
+        if self.is_past {
+            return Ok(());
+        }
         self.hold(4 * STEP + 2 * bytes)?;
         if matches!(effect, Effect::Change(..)) {
             // The same command may now run something else.

@@ -14,6 +14,8 @@ pub struct Program<'a> {
     pub arguments: &'a [String],
     /// Modules that the command line has it import first.
     pub preloaded: &'a [&'a str],
+    /// What the same interpreter has run before. Its names are known, and what it has done is not reported again.
+    pub earlier: &'a [String],
     /// A runner of tests loads it, and calls its tests.
     pub is_test: bool,
 }

@@ -124,6 +124,8 @@ struct Reader<'a> {
     /// Of the main program, only a part is known.
     is_partial: bool,
     is_test: bool,
+    /// The code at hand has run before.
+    is_past: bool,
     /// Some code has been left unread, for its depth or its cost.
     has_skipped: bool,
 }
@@ -168,6 +170,7 @@ pub fn read_code(program: &Program<'_>, host: &mut dyn Host, budget: &Budget) ->
         files_run: BTreeSet::new(),
         is_partial: program.first_line.is_none(),
         is_test: program.is_test,
+        is_past: false,
         has_skipped: false,
     };
     stacker::maybe_grow(STACK_BYTES, STACK_BYTES + (8 << 20), move || reader.main(program))

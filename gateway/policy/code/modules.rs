@@ -52,6 +52,7 @@ impl Reader<'_> {
         for module in program.preloaded {
             self.import(module, false)?;
         }
+        self.recall(program.earlier)?;
         self.run_source(program.text, program.first_line.is_none())?;
         if program.is_test {
             self.run_tests()?;
@@ -75,6 +76,17 @@ impl Reader<'_> {
             self.report(Effect::RunFiles(files), bytes)?;
         }
         self.flush()
+    }
+
+    fn recall(&mut self, earlier: &[String]) -> Read {
+        self.is_past = true;
+        for text in earlier {
+            self.run_source(text, false)?;
+            self.flush()?;
+            self.steps = 0;
+        }
+        (self.callbacks, self.files_run, self.has_skipped, self.is_past) = Default::default();
+        Ok(())
     }
 
     /// Gives the current scope the variables that tell a module about itself.

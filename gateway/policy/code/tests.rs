@@ -33,8 +33,16 @@ impl Host for Recorder {
 
 fn effects(language: Language, text: &str, first_line: Option<usize>) -> Result<Vec<Effect>, Stopped> {
     let mut recorder = Recorder::default();
-    let program =
-        Program { language, text, path: None, first_line, arguments: &[], preloaded: &[], is_test: false };
+    let program = Program {
+        language,
+        text,
+        path: None,
+        first_line,
+        arguments: &[],
+        preloaded: &[],
+        earlier: &[],
+        is_test: false,
+    };
     read_code(&program, &mut recorder, &Budget::full()).map(|()| recorder.0)
 }
 

@@ -70,6 +70,7 @@ impl Interpreter<'_> {
                 first_line: Some(1),
                 arguments: rest,
                 preloaded: &preloaded,
+                earlier: std::mem::take(&mut self.earlier_code),
                 is_test: false,
             };
             self.run_code(&program)?;

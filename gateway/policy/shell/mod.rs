@@ -115,6 +115,18 @@ pub fn read_script(
 /// The same, with what it runs of the files that the model has written. Its own changes are added to those.
 pub fn read_script_among(
     written: &WrittenFiles<'_>,
+    script: (Language, &str),
+    directory: Option<&str>,
+    place: &Place,
+    budget: &Budget,
+) -> Result<Vec<Action>, PastLimit> {
+    read_script_after(written, &[], script, directory, place, budget)
+}
+
+/// The same for a command that gives code to an interpreter which has run `earlier_code`.
+pub fn read_script_after(
+    written: &WrittenFiles<'_>,
+    earlier_code: &[String],
     (language, script): (Language, &str),
     directory: Option<&str>,
     place: &Place,
@@ -127,6 +139,7 @@ pub fn read_script_among(
         place,
         budget,
         written,
+        earlier_code,
         state: State { change_count: written.count(), ..State::new(directory) },
         stdin: None,
         stdout: None,
@@ -260,6 +273,8 @@ struct Interpreter<'p> {
     place: &'p Place,
     budget: &'p Budget,
     written: &'p WrittenFiles<'p>,
+    /// For the first code that the script runs.
+    earlier_code: &'p [String],
     state: State,
     /// The current command's input, where that is known to the byte.
     stdin: Contents,

@@ -192,6 +192,7 @@ impl Interpreter<'_> {
                 };
                 let (path, arguments) = (Some(run.path), run.arguments);
                 shell.run_code(&Program {
+                    earlier: &[],
                     language,
                     text,
                     path,

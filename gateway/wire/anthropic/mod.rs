@@ -11,7 +11,8 @@ mod writer;
 
 use http::StatusCode;
 
-use super::format::{Format, Sent};
+use super::format::{Format, Sent, Shown};
+use super::frames::Frame;
 use super::limits::Unreadable;
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{Chain, InvalidRequest, Outline};
@@ -204,6 +205,17 @@ impl Format for Anthropic {
 
     fn stream(&self, seed: Seed) -> Box<dyn Relay> {
         relay(reader::StreamReader::new(), writer::StreamWriter::new(seed))
+    }
+
+    fn shown_texts<'p>(&self, _: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>> {
+        let [message, content, block, delta] =
+            payload.fields(["message", "content", "content_block", "delta"]);
+        let holders = message.get("content").or(content).items().chain([block, delta]);
+        let shown = |holder: Json<'p>| match holder.fields(["text", "thinking"]) {
+            [text, _] if text.is_string() => Some(Shown::Added(text)),
+            [_, thinking] => thinking.is_string().then_some(Shown::Reasoning(thinking)),
+        };
+        holders.filter_map(shown).collect()
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {

@@ -12,7 +12,8 @@ mod writer;
 
 use http::StatusCode;
 
-use super::format::{Format, Sent};
+use super::format::{Format, Sent, Shown};
+use super::frames::Frame;
 use super::limits::{MAX_CHOICES, Unreadable};
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult, texts};
 use super::outline::{InvalidRequest, Outline};
@@ -171,6 +172,18 @@ impl Format for Chat {
 
     fn stream(&self, seed: Seed) -> Box<dyn Relay> {
         relay(reader::StreamReader::default(), writer::StreamWriter::new(seed))
+    }
+
+    fn shown_texts<'p>(&self, _: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>> {
+        let mut shown = Vec::new();
+        for choice in payload.get("choices").items() {
+            let [delta, message] = choice.fields(["delta", "message"]);
+            let reasoning = REASONING_FIELDS.into_iter().map(|field| delta.get(field));
+            shown.extend(reasoning.filter(|text| text.is_string()).map(Shown::Reasoning));
+            shown.extend(texts(delta.get("content")).into_iter().map(Shown::Added));
+            shown.extend(texts(message.get("content")).into_iter().map(Shown::Whole));
+        }
+        shown
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {

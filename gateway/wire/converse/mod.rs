@@ -9,8 +9,8 @@ mod writer;
 use http::StatusCode;
 
 use super::anthropic::{Anthropic, order_system_messages, provider_tools};
-use super::format::{Format, Sent};
-use super::frames::Framing;
+use super::format::{Format, Sent, Shown};
+use super::frames::{Frame, Framing};
 use super::limits::Unreadable;
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{InvalidRequest, Outline};
@@ -189,6 +189,16 @@ impl Format for Converse {
 
     fn stream(&self, _: Seed) -> Box<dyn Relay> {
         relay(reader::StreamReader::default(), writer::StreamWriter::default())
+    }
+
+    fn shown_texts<'p>(&self, _: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>> {
+        let [output, delta] = payload.fields(["output", "delta"]);
+        let shown = |holder: Json<'p>| match [holder.get("text"), holder.get("reasoningContent").get("text")]
+        {
+            [text, _] if text.is_string() => Some(Shown::Added(text)),
+            [_, reasoning] => reasoning.is_string().then_some(Shown::Reasoning(reasoning)),
+        };
+        output.get("message").get("content").items().chain([delta]).filter_map(shown).collect()
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {

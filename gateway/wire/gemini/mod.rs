@@ -9,7 +9,8 @@ mod writer;
 
 use http::StatusCode;
 
-use super::format::{Format, Sent};
+use super::format::{Format, Sent, Shown};
+use super::frames::Frame;
 use super::limits::{MAX_CHOICES, Meter, Unreadable};
 use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
 use super::outline::{InvalidRequest, Outline};
@@ -197,6 +198,17 @@ impl Format for Gemini {
 
     fn stream(&self, seed: Seed) -> Box<dyn Relay> {
         relay(reader::StreamReader::default(), writer::StreamWriter::new(seed))
+    }
+
+    fn shown_texts<'p>(&self, _: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>> {
+        let parts = payload.get("candidates").items().flat_map(schema::parts_of);
+        let shown = |part: Json<'p>| match part.fields(["text", "thought"]) {
+            [text, _] if !text.is_string() => None,
+            [text, thought] => {
+                Some(if thought.is_true() { Shown::Reasoning(text) } else { Shown::Added(text) })
+            }
+        };
+        parts.filter_map(shown).collect()
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {

@@ -11,9 +11,10 @@ use std::collections::HashSet;
 
 use http::StatusCode;
 
-use super::format::{Format, Sent};
+use super::format::{Format, Sent, Shown};
+use super::frames::Frame;
 use super::limits::Unreadable;
-use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult};
+use super::message::{Amendment, Kind, Message, Piece, Side, ToolResult, texts};
 use super::outline::{Chain, InvalidRequest, Outline};
 use super::relay::{Relay, relay};
 use super::round::{Call, Input, OwnCall, Round, Seed, Written};
@@ -248,6 +249,24 @@ impl Format for Responses {
 
     fn stream(&self, seed: Seed) -> Box<dyn Relay> {
         relay(reader::StreamReader::default(), writer::StreamWriter::new(seed))
+    }
+
+    fn shown_texts<'p>(&self, frame: &Frame<'_>, payload: Json<'p>) -> Vec<Shown<'p>> {
+        let [kind, delta, text, part, item, response, output] =
+            payload.fields(["type", "delta", "text", "part", "item", "response", "output"]);
+        match frame.kind(&kind.text()).unwrap_or_default() {
+            "response.output_text.delta" => vec![Shown::Added(delta)],
+            "response.output_text.done" => vec![Shown::Whole(text)],
+            "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" => {
+                vec![Shown::Reasoning(delta)]
+            }
+            _ => {
+                let items = response.get("output").or(output).items().chain([item]);
+                let messages = items.filter(|item| item::classify(*item).1 == Kind::Text);
+                let of_part = (part.get("type").text() == "output_text").then_some(part);
+                messages.chain(of_part).flat_map(texts).map(Shown::Whole).collect()
+            }
+        }
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {
