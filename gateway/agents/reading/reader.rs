@@ -161,7 +161,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn script_in(&self, script: (Language, &str), directory: Option<&str>) -> Read<Vec<Action>> {
-        Ok(shell::read_script_after(
+        Ok(shell::read_script_among(
             self.written,
             self.earlier_code,
             script,

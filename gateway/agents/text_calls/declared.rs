@@ -1,5 +1,7 @@
 //! The `text_calls` of a profile.
 
+use std::collections::BTreeMap;
+
 use regex::Regex;
 use serde::Deserialize;
 
@@ -21,6 +23,8 @@ pub struct TextCalls {
 pub(super) struct Declared {
     /// Expressions for the prompt. Their groups fill in the `{names}` of the other keys.
     pub when: Vec<LazyRegex>,
+    /// For the names that the matching expression has no group for.
+    pub defaults: BTreeMap<String, String>,
     /// The agent looks for it only if the forms before it have found nothing.
     pub is_fallback: bool,
     /// Expressions for the texts in the user's role that are its results.
@@ -32,6 +36,8 @@ pub(super) struct Declared {
 struct Entry {
     #[serde(default)]
     when: Vec<LazyRegex>,
+    #[serde(default)]
+    defaults: BTreeMap<String, String>,
     #[serde(default)]
     fallback: bool,
     #[serde(default)]
@@ -88,11 +94,12 @@ pub(super) enum Reader {
 impl TryFrom<Entry> for Declared {
     type Error = String;
 
-    fn try_from(Entry { when, fallback, results, mut rest }: Entry) -> Result<Self, String> {
+    fn try_from(Entry { when, defaults, fallback, results, mut rest }: Entry) -> Result<Self, String> {
         rest.entry("reader").or_insert_with(|| "pattern".into());
         let reader: Reader = rest.try_into().map_err(|error: toml::de::Error| error.message().to_owned())?;
         if let Reader::Pattern { start, rest, write, .. } = &reader {
             let groups = when.iter().flat_map(|own| own.capture_names().flatten());
+            let groups = groups.chain(defaults.keys().map(String::as_str));
             let expression =
                 pattern("x", rest, &groups.map(|name| (name.to_owned(), "x".to_owned())).collect::<Vec<_>>())
                     .map_err(|error| format!("`rest` is no regular expression: {error}"))?;
@@ -106,7 +113,7 @@ impl TryFrom<Entry> for Declared {
                 return Err(format!("`write` needs {{{field}}}, since `rest` has that field"));
             }
         }
-        Ok(Self { when, is_fallback: fallback, results, reader })
+        Ok(Self { when, defaults, is_fallback: fallback, results, reader })
     }
 }
 

@@ -197,13 +197,13 @@ impl TextSyntax for Syntax {
 /// The groups of the first of the form's expressions that a prompt matches. `None` if the form is not in use.
 fn values(form: &Declared, prompts: &[Cow<'_, str>]) -> Option<Vec<(String, String)>> {
     if form.when.is_empty() {
-        return Some(Vec::new());
+        return Some(form.defaults.clone().into_iter().collect());
     }
     let (expression, found) = prompts
         .iter()
         .find_map(|prompt| form.when.iter().find_map(|own| Some((own, own.captures(prompt)?))))?;
     let value = |name: &str| Some((name.to_owned(), found.name(name)?.as_str().to_owned()));
-    Some(expression.capture_names().flatten().filter_map(value).collect())
+    Some(expression.capture_names().flatten().filter_map(value).chain(form.defaults.clone()).collect())
 }
 
 fn chat_files(form: &Form, request: &Request<'_>) -> Option<Vec<ChatFile>> {

@@ -109,22 +109,12 @@ pub fn read_script(
     place: &Place,
     budget: &Budget,
 ) -> Result<Vec<Action>, PastLimit> {
-    read_script_among(&WrittenFiles::default(), (Language::Bash, script), directory, place, budget)
+    read_script_among(&WrittenFiles::default(), &[], (Language::Bash, script), directory, place, budget)
 }
 
 /// The same, with what it runs of the files that the model has written. Its own changes are added to those.
+/// `earlier_code` is what the interpreter of its first code has run before.
 pub fn read_script_among(
-    written: &WrittenFiles<'_>,
-    script: (Language, &str),
-    directory: Option<&str>,
-    place: &Place,
-    budget: &Budget,
-) -> Result<Vec<Action>, PastLimit> {
-    read_script_after(written, &[], script, directory, place, budget)
-}
-
-/// The same for a command that gives code to an interpreter which has run `earlier_code`.
-pub fn read_script_after(
     written: &WrittenFiles<'_>,
     earlier_code: &[String],
     (language, script): (Language, &str),

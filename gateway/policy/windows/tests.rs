@@ -11,7 +11,7 @@ const CMD_TOKENS: &str = r#"( |\n|&|&&|\||\(|\)|\^|"|%|%%|%a%|!a!|%~dp0|%~é|%1|
 
 fn read(script: (Language, &str), budget: &Budget) -> Option<usize> {
     let place = Place::new(None, Some(r"C:\app"), None);
-    read_script_among(&WrittenFiles::default(), script, place.cwd.as_deref(), &place, budget)
+    read_script_among(&WrittenFiles::default(), &[], script, place.cwd.as_deref(), &place, budget)
         .ok()
         .map(|all| all.len())
 }
