@@ -10,7 +10,7 @@ use crate::agents::Profiles;
 use crate::wire::CHAT;
 use crate::wire::frames::Framing;
 use crate::wire::history::{Request, joined_text};
-use crate::wire::reply::{Reply, Round, Seed};
+use crate::wire::reply::{Input, Reply, Round, Seed};
 use crate::wire::text_syntax::TextSyntax;
 
 /// A profile, a prompt, and the pieces of its replies with `|` between them.
@@ -97,7 +97,7 @@ proptest! {
             let is_allowed = |at: &usize| allowed >> (at % 8) & 3 != 0;
             reply.finish(calls.iter().enumerate().map(|(at, call)| is_allowed(&at).then(|| call.json.clone())).collect(), &mut out);
             let released: Vec<_> = (0..calls.len()).filter(is_allowed).map(|at| &calls[at]).collect();
-            let is_released = |name: &str, input| released.iter().any(|own| own.name == name && own.input == *input);
+            let is_released = |name: &str, input: &Input| released.iter().any(|own| own.name == name && own.input == *input);
             let after = found(&out);
             prop_assert!(after.iter().all(|call| is_released(&call.name, &call.input)), "{:?}", text_in(&out));
             let readings = syntax.readings(&written.concat());
