@@ -220,6 +220,8 @@ pub struct CloudEndpoint {
     pub credentials_command: Option<String>,
     pub login_command: Option<String>,
     #[serde(default)]
+    pub refusals: Vec<Refusal>,
+    #[serde(default)]
     pub stand_in: StandIn,
     /// The lasting settings, for a person, as the rest of a sentence. `{url}` stands for the base URL.
     pub instructions: String,

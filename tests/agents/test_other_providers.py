@@ -2,16 +2,20 @@
 
 import contextlib
 import json
+import ssl
 import time
 
 import pytest
+import trustme
 
 from harness.gateway import KEYS
 from harness.issuers import Issuers
+from harness.provider import Provider
 from harness.real_clouds import NO_METADATA, hold_google_token, sign_as
 from harness.script import Text
 from harness.servers import program
 from harness.signatures import Aws, Signed
+from harness.tunnel import tunnelling
 
 # No agent looks for cloud credentials.
 AWS = {"AWS_REGION": "us-east-1", "AWS_BEARER_TOKEN_BEDROCK": "made-up", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -127,6 +131,23 @@ def test_an_agent_needs_no_aws_credentials_on_a_teams_gateway(real, gateway, pro
     gateway.env, provider.authorize = own | {"TOOLGATE_KEY": key}, aws.check
     assert_guarded(real, provider, given, "--gateway", gateway.admin_url)
     assert aws.refused == [] and {own.owner for own in aws.signed} == {"gateway"} and gateway.events("refusal") == []
+
+
+@pytest.mark.parametrize("real", ["claude-code"], indirect=True)
+def test_claude_code_reaches_awss_own_hosts_with_no_upstream_and_no_base_url(real, gateway, provider):
+    hosts = {"bedrock-runtime.eu-west-1.amazonaws.com", "bedrock.eu-west-1.amazonaws.com"}
+    authority, tls, aws, seen = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), Aws(), set()
+    authority.issue_cert(*hosts).configure_cert(tls)
+    authority.cert_pem.write_to_path(gateway.folder / "ca.pem")
+    top = gateway.config.read_text().partition("[upstreams.")[0]
+    gateway.config.write_text(f'{top}extra_ca = "ca.pem"')
+    sign_as(gateway, "work", aws)
+    with contextlib.closing(Provider(tls)) as cloud, tunnelling({443: cloud.port}) as (proxy, _):
+        cloud.is_aside, cloud.expects_answers = provider.is_aside, False
+        cloud.authorize = lambda request: seen.add(request.headers["host"]) or aws.check(request)
+        given = {"CLAUDE_CODE_USE_BEDROCK": "1", "HTTPS_PROXY": f"http://127.0.0.1:{proxy}"}
+        assert_guarded(real, cloud, given | WORK)
+    assert (seen, aws.refused, cloud.faults) == (hosts, [], [])
 
 
 GOOGLE_CLOUD = {"ANTHROPIC_GOOGLE_CLOUD_PROJECT": "shop", "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": "w1"}

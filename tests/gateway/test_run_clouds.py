@@ -240,7 +240,8 @@ def test_an_empty_base_url_in_the_settings_does_not_lead_round(gateway, aws, sta
 
 def test_a_run_inside_a_run_keeps_its_route(gateway, aws, start):
     outer = start(AWS_PROFILE="ann")
-    assert invoke(start(**outer.env).env[BASE]).status == 200 and aws.signed[0].owner == "ann"
+    inner = start(**outer.env)
+    assert invoke(inner.env[BASE]).status == 200 and aws.signed[0].owner == "ann" and "inside another" in inner.end()
 
 
 def test_a_long_data_dir_is_no_obstacle(gateway, aws, start):

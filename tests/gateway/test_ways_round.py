@@ -132,6 +132,7 @@ def test_an_argument_that_leads_round_is_refused(gateway, set_up, command):
         ("codex -c model_provider=openai -- --oss", {CODEX: 'model_provider = "ollama"'}),
         ("opencode", {OPENCODE_LOGINS: {"openai": {"type": "api"}, "other": {"type": "oauth"}}}),
         ("opencode", {OPENCODE_LOGINS: CHATGPT, OPENCODE: {"disabled_providers": ["openai"]}}),
+        ("codex", {CODEX: 'model_providers.amazon-bedrock.aws.credential_export.command = "a"'}),
         ("opencode run attach the file", {}),
         ("opencode -m anthropic/claude", {OPENCODE: {"model": "openrouter/a/b"}}),
         ("dsh", {"home/.dsh/settings.yaml": "# baseURL: https://cloud.example/v1\n"}),

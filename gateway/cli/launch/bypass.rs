@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::base_urls::ConfiguredUrl;
 use super::detect::{detect, switched_on};
 use super::settings::Settings;
-use crate::agents::launch::{Launch, Place};
+use crate::agents::launch::{Launch, Place, Refusal};
 use crate::cli::client::Destination;
 use crate::event::shown;
 
@@ -15,17 +15,7 @@ pub fn ensure_no_bypass(launch: &Launch, settings: &Settings, gateway: &Destinat
             bail!("{}, so the agent would not use the gateway; unset it", shown(&found.cause));
         }
     }
-    for refusal in launch.refusals.iter().filter(|refusal| detect(settings, &refusal.unless).is_empty()) {
-        ensure!(
-            !refusal.when.is_empty(),
-            "{}, so it would not use the gateway. {}",
-            refusal.reason,
-            refusal.remedy
-        );
-        if let Some(found) = detect(settings, &refusal.when).first() {
-            bail!("{}, so it would not use the gateway: {}. {}", refusal.reason, found.cause, refusal.remedy);
-        }
-    }
+    ensure_none_applies(&launch.refusals, settings)?;
     for found in detect(settings, &launch.fixed_urls) {
         let configured = ConfiguredUrl { url: found.value, origin: found.cause, is_managed: true };
         ensure!(
@@ -36,6 +26,21 @@ pub fn ensure_no_bypass(launch: &Launch, settings: &Settings, gateway: &Destinat
             gateway.configuration,
             gateway.url,
         );
+    }
+    Ok(())
+}
+
+pub fn ensure_none_applies(refusals: &[Refusal], settings: &Settings) -> Result<()> {
+    for refusal in refusals.iter().filter(|refusal| detect(settings, &refusal.unless).is_empty()) {
+        ensure!(
+            !refusal.when.is_empty(),
+            "{}, so it would not use the gateway. {}",
+            refusal.reason,
+            refusal.remedy
+        );
+        if let Some(found) = detect(settings, &refusal.when).first() {
+            bail!("{}, so it would not use the gateway: {}. {}", refusal.reason, found.cause, refusal.remedy);
+        }
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use crate::agents::cloud_service::CloudService;
 use crate::agents::launch::CloudEndpoint;
 use crate::cli::client::Destination;
 use crate::cli::launch::base_urls::BaseUrl;
+use crate::cli::launch::bypass::ensure_none_applies;
 use crate::cli::launch::detect::{detect, first_value, switched_on};
 use crate::cli::launch::settings::Settings;
 use crate::config::{Config, is_loopback};
@@ -61,10 +62,14 @@ pub async fn route_cloud<'a>(
     situation: Situation<'_>,
 ) -> Result<Option<CloudRoute<'a>>> {
     let Some(cloud) = base.cloud() else { return Ok(None) };
+    ensure_none_applies(&cloud.refusals, settings)?;
     let route = Router { base, cloud, settings, gateway, situation }.route().await;
     route.map(Some).with_context(|| {
-        let cause = base.chosen.as_ref().map(|cause| format!("{cause}, so ")).unwrap_or_default();
-        format!("{cause}the agent uses {}, and it would not use the gateway", cloud.service.title())
+        let cause = base.chosen.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        format!(
+            "the agent cannot be led to {}{cause}, so it would not use the gateway",
+            cloud.service.title()
+        )
     })
 }
 
@@ -94,6 +99,10 @@ impl<'a> Router<'_, 'a> {
             warnings: Vec::new(),
         };
         if let Some((ticket, path)) = base.in_variable.as_ref().and_then(|own| own.ticket_on(gateway)) {
+            let title = cloud.service.title();
+            route.warnings.push(format!(
+                "this run is inside another, and keeps that one's route to {title}, with its credentials"
+            ));
             return Ok(CloudRoute { path, outer_ticket: Some(ticket), ..route });
         }
         let source =
