@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use super::profile::{Profile, Profiles};
+use super::profile::{Profile, opening_prompt};
+use super::profiles::Profiles;
 use super::side_request::SideRequest;
 use super::stated_roots;
 use super::stated_run::StatedRun;
@@ -71,9 +72,9 @@ impl Caller {
             names
                 .iter()
                 .find_map(|name| in_body(name).or_else(|| header(name).map(Into::into)))
-                .map(|id| bounded(&id))
+                .map(|id| bounded(id.strip_prefix(&profile.session.drops_prefix).unwrap_or(&id)))
         };
-        let own_session = first_of(&profile.session.id);
+        let own_session = first_of(&profile.session.id).or_else(|| session_in_prompt(&profile, request));
         // The main agent goes by the session's own id in some agents, and by none in others.
         let within_session = |id: String| if Some(&id) == own_session.as_ref() { String::new() } else { id };
         let agent_id = first_of(&profile.session.agent).map(within_session).unwrap_or_default();
@@ -121,6 +122,23 @@ impl Caller {
 
 fn bounded(id: &str) -> String {
     if id.len() > MAX_ID_CHARS || id.contains('\0') { digest(id) } else { id.to_owned() }
+}
+
+/// The session that a system prompt names.
+struct NamedSession(Option<String>);
+
+fn session_in_prompt(profile: &Profile, request: &Request<'_>) -> Option<String> {
+    let expressions = Some(&profile.session.in_prompt).filter(|own| !own.is_empty())?;
+    let (cache, prompt) = (request.cache.within([profile.serial]), opening_prompt(request));
+    let named = cache.get_or_insert_with(cache.digest(prompt.raw()), || {
+        // A project's instructions come earlier, and may have the same words.
+        let last_in = |text: &str| {
+            let found = expressions.iter().find_map(|own| own.captures_iter(text).last()?.get(1));
+            found.map(|id| bounded(id.as_str()))
+        };
+        NamedSession(texts(prompt).into_iter().rev().find_map(|text| last_in(&text.text())))
+    });
+    named.0.clone()
 }
 
 /// The working directories that one message, or the system prompt, names.
@@ -188,6 +206,12 @@ fn opening_digest(request: &Request<'_>) -> String {
 impl Fact for Directories {
     fn heap_bytes(&self) -> usize {
         self.0.iter().map(|directory| size_of::<String>() + directory.capacity()).sum()
+    }
+}
+
+impl Fact for NamedSession {
+    fn heap_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, String::len)
     }
 }
 

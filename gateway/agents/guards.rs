@@ -41,6 +41,7 @@ impl Guards {
         let of_endpoints = launch.endpoints.iter().flat_map(|own| own.variable.iter().chain(&own.reads));
         let of_overlay = match &launch.overlay {
             Some(Overlay::JsonVariable(name) | Overlay::FolderVariable(name)) => Some(name),
+            Some(Overlay::LinkedCopy(copy)) => Some(&copy.variable),
             _ => None,
         };
         self.variables.extend(of_endpoints.chain(of_overlay).cloned());

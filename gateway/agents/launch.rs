@@ -43,6 +43,8 @@ pub struct Launch {
     /// Indicators of a login that is paid for by subscription.
     pub subscription: Vec<Indicator>,
     pub env: BTreeMap<String, String>,
+    /// They go before the user's own.
+    pub arguments: Vec<String>,
     /// Settings that switch on a question tool. The gateway is told of them as the header `x-toolgate-questions`.
     pub question_settings: BTreeMap<String, Value>,
     pub approval_hook: Option<ApprovalHook>,
@@ -129,6 +131,8 @@ pub struct BuiltInProviders {
     pub names: Vec<String>,
     /// The setting that switches one off when it is true.
     pub disabled_by: String,
+    /// A text for that setting instead. `{gateway}` stands for its address.
+    pub disabled_with: Option<String>,
 }
 
 /// One more settings file, which a flag chooses.
@@ -152,6 +156,21 @@ pub enum Overlay {
     JsonVariable(String),
     /// A variable that names the folder of the first settings file, of which a copy is made.
     FolderVariable(String),
+    LinkedCopy(LinkedCopy),
+}
+
+/// A copy of the first settings file, for an agent that has more in that folder. The rest is linked.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LinkedCopy {
+    /// It names the copy's folder.
+    pub variable: String,
+    /// It names the copy itself instead.
+    #[serde(default)]
+    pub names_file: bool,
+    /// What the agent may create there. It is linked even if it is absent, and a folder ends in a slash.
+    #[serde(default)]
+    pub lasting: Vec<String>,
 }
 
 /// One base URL that the agent may use.
@@ -160,6 +179,8 @@ pub enum Overlay {
 pub struct Endpoint {
     /// With these, it counts only if one is found. Unless it has a `default`, it then needs an address.
     pub when: Vec<Indicator>,
+    /// It counts only if no earlier endpoint with its variable does.
+    pub otherwise: bool,
     pub variable: Option<String>,
     /// The spellings of a flag that takes it. `run` rewrites it, and adds it if there is no `variable` or `setting`.
     pub flags: Vec<String>,

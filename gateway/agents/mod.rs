@@ -4,11 +4,13 @@
 
 mod caller;
 pub mod cloud_service;
+mod extends;
 mod guards;
 pub mod launch;
 mod mcp;
 mod pattern;
 mod profile;
+mod profiles;
 mod question_tool;
 mod reading;
 mod side_request;
@@ -20,7 +22,8 @@ mod tools;
 pub use caller::Caller;
 pub use guards::Guards;
 pub use pattern::Pattern;
-pub use profile::{BUILT_IN_NAMES, Profile, Profiles};
+pub use profile::{BUILT_IN_NAMES, Profile};
+pub use profiles::Profiles;
 pub use question_tool::{QuestionTool, Received, Returned};
 pub use reading::{CallReading, EarlierCall, History, NativeCall, Refused, read_call, read_call_after};
 pub use side_request::SideRequest;

@@ -1,4 +1,4 @@
-//! The profile format, and the set of profiles in force.
+//! The profile format, and the built-in profiles.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -6,32 +6,38 @@ use std::sync::{Arc, LazyLock};
 use http::HeaderMap;
 use serde::Deserialize;
 
-use super::guards::{Baseline, Guards};
+use super::extends::{InvalidProfile, flattened};
+use super::guards::Baseline;
 use super::launch::Launch;
 use super::question_tool::QuestionTool;
 use super::text_calls::TextCalls;
 use super::tools::{PathRewrite, Tool, ToolKind};
-use crate::cache::{Fact, Serial};
+use crate::cache::Serial;
 use crate::json::Json;
 use crate::policy::action::{Action, Part, ToolOwner};
 use crate::policy::lazy_regex::LazyRegex;
 use crate::policy::sites::TABLE;
 use crate::policy::tools::has_mcp_prefix;
-use crate::wire::history::{Request, ToolResult, texts};
+use crate::wire::history::{Request, ToolResult};
 use crate::wire::reply::KeepAlive;
 
-const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
+pub(super) const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
 pub const BUILT_IN_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/agent-names.txt"));
 
-const UNKNOWN: &str = include_str!("../../policies/agents/unknown.toml");
+pub(super) const UNKNOWN: &str = include_str!("../../policies/agents/unknown.toml");
 
-static KNOWN: LazyLock<Vec<Arc<Profile>>> =
+pub(super) static KNOWN: LazyLock<Vec<Arc<Profile>>> =
     LazyLock::new(|| BUILT_IN.iter().map(|text| built_in(text).into()).collect());
 /// For a caller that no profile recognises. Its tools hold for every agent.
 pub(super) static ANY_AGENT: LazyLock<Arc<Profile>> = LazyLock::new(|| built_in(UNKNOWN).into());
 
-fn built_in(text: &str) -> Profile {
-    LazyRegex::unchecked(|| toml::from_str(text)).expect("the built-in profiles are valid")
+pub(super) fn built_in(text: &str) -> Profile {
+    LazyRegex::unchecked(|| toml::from_str::<Profile>(text)?.with_base(text))
+        .expect("the built-in profiles are valid")
+}
+
+fn text_of_built_in(name: &str) -> Option<&'static str> {
+    BUILT_IN_NAMES.split(", ").zip(BUILT_IN).find(|(own, _)| *own == name).map(|(_, text)| *text)
 }
 
 #[derive(Debug, Deserialize)]
@@ -40,12 +46,20 @@ pub struct Profile {
     pub name: String,
     /// Other spellings that commands take for the name.
     #[serde(default)]
-    aliases: Vec<String>,
+    pub(super) aliases: Vec<String>,
+    /// The built-in profile that has all which this one leaves out.
+    extends: Option<serde::de::IgnoredAny>,
     #[serde(skip)]
     pub serial: Serial,
     /// Any one of these headers, matching its expression, tells the agent.
     #[serde(default)]
     pub(super) recognise: HeaderTests,
+    /// Any one of these marks another agent that gives this one's name.
+    #[serde(default)]
+    pub(super) recognise_unless: HeaderTests,
+    /// A request that declares all of these is the agent's, if no header tells.
+    #[serde(default)]
+    pub(super) recognise_tools: Vec<String>,
     /// Expressions for the system prompt, for when no header tells.
     #[serde(default)]
     pub(super) recognise_prompt: Vec<LazyRegex>,
@@ -128,7 +142,7 @@ pub struct Profile {
     #[serde(default)]
     pub sandbox: super::launch::Needs,
     #[serde(default)]
-    baseline: Baseline,
+    pub(super) baseline: Baseline,
 }
 
 /// Header names, or paths into the body such as `/a/b`. Of each list, the first that a request has counts.
@@ -136,6 +150,10 @@ pub struct Profile {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Session {
     pub id: Vec<String>,
+    /// Expressions whose first group is the id, in the system prompt.
+    pub in_prompt: Vec<LazyRegex>,
+    /// What the agent puts before the id in a side request.
+    pub drops_prefix: String,
     /// Tells the agents of one session apart.
     pub agent: Vec<String>,
     pub parent: Vec<String>,
@@ -175,6 +193,10 @@ pub(super) struct Signs {
 pub(super) struct HeaderTests(BTreeMap<String, LazyRegex>);
 
 impl HeaderTests {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn any_match(&self, headers: &HeaderMap) -> bool {
         self.matching(headers).next().is_some()
     }
@@ -186,95 +208,6 @@ impl HeaderTests {
     }
 }
 
-#[derive(Debug)]
-pub struct Profiles {
-    known: Vec<Arc<Profile>>,
-    unknown: Arc<Profile>,
-}
-
-/// The place of the first profile that knows a system prompt.
-struct Recognised(Option<usize>);
-
-impl Fact for Recognised {
-    fn heap_bytes(&self) -> usize {
-        0
-    }
-}
-
-impl Profiles {
-    /// The user's profiles come first, and replace built-in ones of the same name.
-    pub fn new(own: Vec<Profile>) -> Self {
-        let mcp_tools: Vec<_> = own.iter().flat_map(|profile| &profile.mcp_tools).cloned().collect();
-        let completed = |profile: Profile| Arc::new(Profile { mcp_tools: mcp_tools.clone(), ..profile });
-        let shared = |profile: &Arc<Profile>, text| match mcp_tools.is_empty() {
-            true => Arc::clone(profile),
-            false => completed(built_in(text)),
-        };
-        let kept =
-            KNOWN.iter().zip(BUILT_IN).filter(|(known, _)| own.iter().all(|own| own.name != known.name));
-        let kept: Vec<_> = kept.map(|(known, text)| shared(known, text)).collect();
-        Self {
-            known: own.into_iter().map(completed).chain(kept).collect(),
-            unknown: shared(&ANY_AGENT, UNKNOWN),
-        }
-    }
-
-    /// `started` is the agent that `run` has started. It counts if only a prompt tells that agent, as users replace prompts.
-    pub fn recognise(
-        &self,
-        headers: &HeaderMap,
-        request: &Request<'_>,
-        started: Option<&str>,
-    ) -> &Arc<Profile> {
-        let by_prompt = || {
-            let holder = opening_prompt(request);
-            let cache = request.cache.within(self.known.iter().map(|profile| profile.serial));
-            let found = cache.get_or_insert_with(cache.digest(holder.raw()), || {
-                let prompts: Vec<_> = texts(holder).into_iter().map(Json::text).collect();
-                let is_found = |expression: &LazyRegex| prompts.iter().any(|text| expression.is_match(text));
-                Recognised(
-                    self.known.iter().position(|profile| profile.recognise_prompt.iter().any(is_found)),
-                )
-            });
-            self.known.get(found.0?)
-        };
-        self.known
-            .iter()
-            .find(|profile| profile.recognise.any_match(headers))
-            .or_else(by_prompt)
-            .or_else(|| self.named(started?).filter(|profile| profile.recognise.0.is_empty()))
-            .unwrap_or(&self.unknown)
-    }
-
-    pub fn named(&self, name: &str) -> Option<&Arc<Profile>> {
-        let is_it = |own: &String| own.eq_ignore_ascii_case(name);
-        let by_alias = || self.iter().find(|own| own.aliases.iter().chain(&own.launch.programs).any(is_it));
-        self.iter().chain([&self.unknown]).find(|profile| is_it(&profile.name)).or_else(by_alias)
-    }
-
-    /// A built-in agent stays guarded when a profile of the user's has replaced its own.
-    pub fn guards(&self) -> Guards {
-        let mut guards = Guards::default();
-        self.iter().chain(KNOWN.iter()).for_each(|own| guards.add(&own.baseline, &own.sandbox, &own.launch));
-        guards
-    }
-
-    pub fn unknown(&self) -> &Arc<Profile> {
-        &self.unknown
-    }
-
-    pub fn for_program(&self, program: &str) -> &Arc<Profile> {
-        self.known
-            .iter()
-            .find(|profile| profile.launch.programs.iter().any(|own| own == program))
-            .unwrap_or(&self.unknown)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
-        self.known.iter()
-    }
-}
-
 /// The system prompt, or else the start of the first message.
 pub(super) fn opening_prompt<'r>(request: &'r Request<'_>) -> Json<'r> {
     let first = request.messages.first().and_then(|message| message.pieces().first());
@@ -282,6 +215,11 @@ pub(super) fn opening_prompt<'r>(request: &'r Request<'_>) -> Json<'r> {
 }
 
 impl Profile {
+    /// With what it takes from the profile that it extends. `text` is what it was parsed from.
+    pub fn with_base(self, text: &str) -> Result<Self, InvalidProfile> {
+        if self.extends.is_none() { Ok(self) } else { Ok(flattened(text, text_of_built_in)?.try_into()?) }
+    }
+
     /// A result without the parts that differ between equal runs.
     pub fn steady(&self, result: String) -> String {
         self.varying.iter().fold(result, |text, part| part.replace_all(&text, "").into_owned())
@@ -346,7 +284,7 @@ impl Profile {
                 ToolOwner::Agent
             }
             _ if self.has_open_tools() => ToolOwner::Unknown,
-            _ if name.contains(['_', '.']) => ToolOwner::Server,
+            _ if name.contains(['_', '.', '-']) => ToolOwner::Server,
             _ => ToolOwner::Agent,
         }
     }
@@ -356,7 +294,9 @@ impl Profile {
         match name {
             _ if has_mcp_prefix(name) => ToolOwner::Server,
             _ if self.tool(name).is_some() => ToolOwner::Agent,
-            _ if self.has_open_tools() || (self.bare_mcp_names && name.contains('_')) => self.owner_of(name),
+            _ if self.has_open_tools() || (self.bare_mcp_names && name.contains(['_', '-'])) => {
+                self.owner_of(name)
+            }
             _ => ToolOwner::Agent,
         }
     }

@@ -18,6 +18,18 @@ pub(super) struct Tool {
     /// For each of Claude Code's fields, the names that it has here, beside the usual ones.
     #[serde(default)]
     fields: BTreeMap<String, Vec<String>>,
+    /// The agent takes only the names in `fields`, as they are spelt. Another could then mislead, as a folder that it ignores.
+    #[serde(default)]
+    pub exact_fields: bool,
+    /// Without its main field it is just a call.
+    #[serde(default)]
+    pub optional: bool,
+    /// Lists whose items may be objects with the main field, and which the agent also takes as JSON in a string.
+    #[serde(default)]
+    pub loose_lists: Vec<String>,
+    /// Its texts become the prompt of a sub-agent.
+    #[serde(default)]
+    pub writes_prompt: bool,
     /// Home-made agents use these names for other things too. From an unknown agent, such a call
     /// without the main field is just a call.
     #[serde(default)]
@@ -182,6 +194,11 @@ impl Tool {
         }
     }
 
+    /// Whether its command may be a program, with the arguments in a field of their own.
+    pub fn takes_arguments(&self) -> bool {
+        self.exact_fields && self.fields.contains_key("args")
+    }
+
     /// Whether an MCP tool of this name is this tool, and does something.
     pub fn fits(&self, input: &Value) -> bool {
         (!self.entries(self.main_field(), input).is_empty() || self.names_more(input))
@@ -207,11 +224,18 @@ impl Tool {
     }
 
     pub fn strings<'i>(&self, field: &str, input: &'i Value) -> Vec<&'i str> {
-        let values = self
-            .entries(field, input)
-            .into_iter()
-            .flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-        values.filter_map(Value::as_str).collect()
+        let mut found = Vec::new();
+        for (key, value) in self.entries(field, input) {
+            for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                match item {
+                    Value::Object(_) if self.loose_lists.contains(key) => {
+                        found.extend(self.strings(field, item))
+                    }
+                    _ => found.extend(item.as_str()),
+                }
+            }
+        }
+        found
     }
 
     /// The input as a hook expects it.
@@ -257,7 +281,10 @@ impl Tool {
     }
 
     fn rank(&self, field: &str, key: &str) -> Option<usize> {
-        let own = self.fields.get(field).into_iter().flatten().map(String::as_str);
+        let mut own = self.fields.get(field).into_iter().flatten().map(String::as_str);
+        if self.exact_fields {
+            return own.position(|name| name == key);
+        }
         let usual = USUAL_FIELDS
             .iter()
             .filter(|(name, _)| *name == field)

@@ -20,9 +20,9 @@ use super::schema::policy_file::AnswerPlace;
 use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
 use super::slack::{SlackAccess, SlackSettings};
-use super::source::Invalid;
+use super::source::{Invalid, Source};
 use super::upstreams::{self, Upstream};
-use crate::agents::Profiles;
+use crate::agents::{Profile, Profiles};
 use crate::event::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Layers;
@@ -127,7 +127,7 @@ impl Config {
         let (location, source) = (reader.location, reader.config);
         let mut read = |name: &Spanned<String>| reader.read(name.get_ref(), name.span());
         let profiles =
-            file.profiles.iter().map(|name| read(name)?.parse()).collect::<Result<_, Invalid>>()?;
+            file.profiles.iter().map(|name| read_profile(&read(name)?)).collect::<Result<_, Invalid>>()?;
         let profiles = Profiles::new(profiles);
         let prices = file.telemetry.prices.as_ref().map(|name| read(name)?.parse()).transpose()?;
         let Policies { scoping, loops, sources, secrets, stamp } =
@@ -366,4 +366,11 @@ impl Config {
         keys.chain(self.fixed.store.iter().filter_map(|store| store.password()))
             .chain(self.fixed.slack.iter().flat_map(SlackAccess::secrets))
     }
+}
+
+fn read_profile(source: &Source) -> Result<Profile, Invalid> {
+    source.parse::<Profile>()?.with_base(&source.text).map_err(|error| {
+        let start = source.text.find("extends").unwrap_or_default();
+        source.error(start..start + "extends".len(), &error.to_string())
+    })
 }

@@ -34,6 +34,10 @@ impl LazyRegex {
         parsed
     }
 
+    pub fn is_anchored(&self) -> bool {
+        self.text.starts_with('^') || self.text.starts_with(r"\A")
+    }
+
     /// An expression that starts with `^` and a word is not compiled for a text that starts otherwise, and plain words never are.
     pub fn is_match(&self, text: &str) -> bool {
         if self.text.as_bytes().iter().all(is_plain) {

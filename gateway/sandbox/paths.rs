@@ -8,6 +8,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use tempfile::TempDir;
 
+/// How many variables may stand inside each other's defaults.
+const MAX_DEPTH: usize = 3;
+
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(\w+)(?::-([^{}]*))?\}|\$(\w+)|\{env:(\w+)\}").expect("the expression is valid")
 });
@@ -25,7 +28,9 @@ pub fn expand(text: &str) -> String {
             .or_else(|| Some(found.get(2)?.as_str().to_owned()))
             .unwrap_or_default()
     };
-    VARIABLE.replace_all(&VARIABLE.replace_all(text, fill), fill).trim().to_owned()
+    let filled =
+        (0..MAX_DEPTH).fold(text.to_owned(), |text, _| VARIABLE.replace_all(&text, fill).into_owned());
+    filled.trim().to_owned()
 }
 
 pub fn expand_path(text: &str) -> PathBuf {

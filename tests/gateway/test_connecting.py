@@ -67,7 +67,7 @@ def test_connect_prints_services_that_hold_any_path(gateway):
 
 def test_connect_knows_subscriptions_and_names_the_agents(gateway):
     assert "/chatgpt/backend-api/codex" in gateway.output("connect", "codex")
-    assert "claude-code, codex" in gateway.run("connect", "clod").stderr
+    assert "claude-code, cline, codex" in gateway.run("connect", "clod").stderr
 
 
 def test_doctor_passes_a_healthy_gateway_and_runs_no_hook(gateway, doctor):

@@ -3,6 +3,7 @@
 mod call;
 mod files;
 mod input;
+mod loose_input;
 mod mcp;
 mod moves;
 mod named;

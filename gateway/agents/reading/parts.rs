@@ -1,8 +1,11 @@
 //! Which reader each kind of tool gets.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::files::{fetch, files, globs, patch, refactor, search};
+use super::loose_input::hidden_meaning;
 use super::mcp;
 use super::moves::moved;
 use super::named::named_parts;
@@ -12,21 +15,38 @@ use super::scripts::{OTHER_LANGUAGE, scripts};
 use crate::agents::mcp::Machine;
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target};
+use crate::policy::path::FilePath;
 
 pub(super) fn parts(reader: &Reader<'_>, tool: Option<&Tool>) -> Read<Vec<Part>> {
     let Some(tool) = tool else { return Ok(vec![mcp::call(reader, parts)?]) };
+    if let Some(cause) = hidden_meaning(reader, tool)? {
+        return Ok(vec![unreadable(reader, tool, cause)?]);
+    }
     let named = named_parts(reader, tool)?;
-    // A monitor has an address in the place of its command.
-    if tool.kind == ToolKind::Shell
+    // A monitor has an address in the place of its command, and a fetch may have a list of them.
+    if matches!(tool.kind, ToolKind::Shell | ToolKind::Fetch)
         && !named.is_empty()
         && reader.input.is_object()
-        && tool.entries("command", reader.input).is_empty()
+        && tool.entries(tool.main_field(), reader.input).is_empty()
     {
         return Ok(named);
     }
     let mut parts = main_parts(reader, tool)?;
     parts.extend(named);
     Ok(parts)
+}
+
+/// A part that any rule for this kind of tool could have stopped.
+fn unreadable(reader: &Reader<'_>, tool: &Tool, cause: &str) -> Read<Part> {
+    let (name, target) = match tool.kind {
+        ToolKind::Read => ("Read", Target::Read(FilePath::default())),
+        ToolKind::Edit => ("Edit", Target::Write(FilePath::default())),
+        ToolKind::Fetch => ("WebFetch", Target::Fetch(String::new())),
+        // A script or a sub-agent may do anything.
+        _ => ("Bash", Target::Execute(Arc::default())),
+    };
+    let name = if tool.kind == ToolKind::Agent { "Agent" } else { name };
+    reader.part(tool, name, [], vec![Action::unreadable(target, cause)])
 }
 
 fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
@@ -46,6 +66,12 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
         ToolKind::ReadMany => globs(reader, tool)?,
         ToolKind::Refactor => vec![refactor(reader, tool)?],
         ToolKind::Editor if is_view() => files(reader, tool, "Read", Target::Read)?,
+        // An agent may guess the command from the other fields.
+        ToolKind::Editor if !reader.input["command"].is_string() => {
+            let mut parts = files(reader, tool, if has_content() { "Write" } else { "Edit" }, Target::Write)?;
+            parts.extend(files(reader, tool, "Read", Target::Read)?);
+            parts
+        }
         ToolKind::Editor if has_content() => files(reader, tool, "Write", Target::Write)?,
         ToolKind::Write => files(reader, tool, "Write", Target::Write)?,
         ToolKind::Edit | ToolKind::Editor => files(reader, tool, "Edit", Target::Write)?,

@@ -83,7 +83,8 @@ impl<'a> Reader<'a> {
             && !tool.names_more(input)
             && tool.strings(tool.main_field(), input).is_empty()
             && (tool.kind != ToolKind::Search || input.get("pattern").is_none());
-        Ok((!is_something_else).then_some(tool))
+        let does_nothing = tool.optional && tool.entries(tool.main_field(), input).is_empty();
+        Ok((!is_something_else && !does_nothing).then_some(tool))
     }
 
     /// A part that has the whole input under Claude Code's names, and these `fields`.
@@ -129,7 +130,9 @@ impl<'a> Reader<'a> {
         };
         let name = self.name.trim();
         let mut aliases = vec![name.to_owned(), without_namespace(name).unwrap_or(name).to_owned()];
-        aliases.extend((self.profile.bare_mcp_names && name.contains('_')).then(|| format!("mcp_{name}")));
+        aliases.extend(
+            (self.profile.bare_mcp_names && name.contains(['_', '-'])).then(|| format!("mcp_{name}")),
+        );
         let input = if self.input.is_object() { self.input.clone() } else { json!({"input": self.input}) };
         Ok(Part { aliases, ..Part::new(name, input, vec![action]) })
     }

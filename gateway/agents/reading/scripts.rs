@@ -37,7 +37,7 @@ pub(super) fn scripts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
                 let process = (reader.find_process)(reader.input)?;
                 (typed(reader, (language, &script), &process)?, process.unfinished_line)
             }
-            _ => (run(reader, (language, &script), &folders)?, String::new()),
+            _ => (run(reader, tool, (language, &script), &folders)?, String::new()),
         };
         if actions.is_empty() {
             actions.push(Action { inferred: true, ..Action::new(Target::Execute(Arc::default())) });
@@ -56,7 +56,13 @@ fn given_scripts(reader: &Reader<'_>, tool: &Tool) -> Vec<Option<(Language, Stri
     };
     let own = |script: &str| (language, script.to_owned());
     let mut scripts: Vec<_> = reader.input.as_str().map(|script| Some(own(script))).into_iter().collect();
+    let has_arguments = tool.takes_arguments() && !tool.entries("args", reader.input).is_empty();
     for (key, value) in tool.entries("command", reader.input) {
+        // The agent may ignore the arguments, and give the command to a shell.
+        if let Some(program) = value.as_str().filter(|_| has_arguments) {
+            let words = [vec![program], tool.strings("args", reader.input)].concat();
+            scripts.push(Some((Language::Bash, join_quoted(&words))));
+        }
         match value.as_array().and_then(|words| words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()) {
             Some(list) if key.eq_ignore_ascii_case("commands") => {
                 scripts.extend(list.into_iter().map(|script| Some(own(script))))
@@ -68,10 +74,21 @@ fn given_scripts(reader: &Reader<'_>, tool: &Tool) -> Vec<Option<(Language, Stri
     scripts
 }
 
-fn run(reader: &Reader<'_>, (language, script): (Language, &str), folders: &[String]) -> Read<Vec<Action>> {
+fn run(
+    reader: &Reader<'_>,
+    tool: &Tool,
+    (language, script): (Language, &str),
+    folders: &[String],
+) -> Read<Vec<Action>> {
     let cwd = reader.place.cwd.as_deref();
     // Codex lets the model choose the program that gets the script.
-    let script = match reader.input.get("shell").and_then(Value::as_str).filter(|shell| !shell.is_empty()) {
+    let script = match reader
+        .input
+        .get("shell")
+        .filter(|_| !tool.exact_fields)
+        .and_then(Value::as_str)
+        .filter(|shell| !shell.is_empty())
+    {
         Some(shell) if let Some(option) = script_option(shell) => {
             (Language::Bash, &*join_quoted(&[shell, option, script]))
         }

@@ -40,7 +40,9 @@ pub fn find_base_urls<'a>(launch: &'a Launch, settings: &Settings) -> Vec<BaseUr
     let mut found: Vec<BaseUrl<'a>> = Vec::new();
     for endpoint in &launch.endpoints {
         let condition = detect(settings, &endpoint.when).into_iter().next();
-        if condition.is_none() && !endpoint.when.is_empty() {
+        let is_taken =
+            endpoint.otherwise && found.iter().any(|own| own.endpoint.variable == endpoint.variable);
+        if is_taken || (condition.is_none() && !endpoint.when.is_empty()) {
             continue;
         }
         let choices = detect(settings, &endpoint.chosen_by);

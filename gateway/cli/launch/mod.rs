@@ -7,6 +7,7 @@ mod billing;
 mod bypass;
 mod cloud;
 mod detect;
+mod linked_copy;
 mod plan;
 mod settings;
 

@@ -14,8 +14,9 @@ use super::base_urls::{BaseUrl, ConfiguredUrl, find_base_urls, keys};
 use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
 use super::cloud::{Changes, CloudRoute, RunUpstream, Situation, route_cloud};
+use super::linked_copy::link_the_rest;
 use super::settings::{ARGUMENTS, Settings, Source, flag_values, put};
-use crate::agents::launch::{BuiltInProviders, Endpoint, Launch, Overlay};
+use crate::agents::launch::{BuiltInProviders, Endpoint, Launch, LinkedCopy, Overlay};
 use crate::agents::{Profile, stated_roots};
 use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::config::repository::sent;
@@ -37,6 +38,8 @@ pub struct Plan {
     pub upstreams: Vec<RunUpstream>,
     pub ticket: RunTicket,
     pub warnings: Vec<String>,
+    /// A folder of this run in which the agent keeps its locks, and rewrites its settings.
+    pub writable: Option<PathBuf>,
     /// Holds a copy of the agent's settings, until the plan is dropped.
     scratch: Option<TempDir>,
 }
@@ -79,6 +82,7 @@ impl Plan {
             upstreams: Vec::new(),
             ticket: RunTicket { run: Id::random(), key: Some(new_secret()) },
             warnings: Vec::new(),
+            writable: None,
             scratch: None,
         };
         let own_prefix = unattended.map(|run| format!("{}{run}{NO_ASK_PREFIX}", RunReport::PREFIX));
@@ -138,7 +142,10 @@ impl Plan {
             plan.env.insert(holder.name.clone(), lines.collect::<Vec<_>>().join(&holder.separator).into());
         }
         edits.extend(launch.provider_list.as_ref().map(|list| only_providers(list, &bases, &settings)));
-        edits.extend(launch.built_in_providers.iter().flat_map(|own| disable_others(own, &bases)));
+        edits.extend(launch.built_in_providers.iter().flat_map(|own| disable_others(own, &bases, gateway)));
+        let missing: Vec<_> =
+            launch.arguments.iter().map(OsString::from).filter(|own| !plan.arguments.contains(own)).collect();
+        plan.arguments.splice(0..0, missing);
         plan.keep_from_proxies(gateway);
         if let Some(overlay) = launch.overlay.as_ref().filter(|_| !edits.is_empty()) {
             plan.apply_overlay(overlay, &edits, launch, &settings)?;
@@ -271,13 +278,19 @@ impl Plan {
                 self.arguments.splice(place..place, pairs);
             }
             Overlay::JsonVariable(name) => drop(self.env.insert(name.clone(), edited(name).into())),
-            Overlay::FolderVariable(name) => {
+            Overlay::FolderVariable(name) | Overlay::LinkedCopy(LinkedCopy { variable: name, .. }) => {
                 let original = expand_path(
                     launch.settings.first().context("the profile names no settings file to copy")?,
                 );
                 let text = edited(&original.display().to_string());
-                let folder = self.write_copy(original.file_name().unwrap_or_default(), &text)?;
-                self.env.insert(name.clone(), folder.into());
+                let file = original.file_name().unwrap_or_default();
+                let mut place = self.write_copy(file, &text)?;
+                if let Overlay::LinkedCopy(copy) = overlay {
+                    link_the_rest(&original, &copy.lasting, &place)?;
+                    place.extend(copy.names_file.then_some(file));
+                    self.writable = self.scratch.as_ref().map(|own| own.path().to_owned());
+                }
+                self.env.insert(name.clone(), place.into());
             }
         }
         Ok(())
@@ -312,10 +325,14 @@ fn only_providers(list: &str, bases: &[BaseUrl<'_>], settings: &Settings) -> Edi
     (list.into_iter().map(str::to_owned).collect(), kept.into())
 }
 
-fn disable_others(built_in: &BuiltInProviders, bases: &[BaseUrl<'_>]) -> Vec<Edit> {
+fn disable_others(built_in: &BuiltInProviders, bases: &[BaseUrl<'_>], gateway: &Destination) -> Vec<Edit> {
     let others = built_in.names.iter().filter(|name| routed_providers(bases).all(|routed| routed != *name));
     let setting = |name| keys(&built_in.disabled_by, name).into_iter().map(str::to_owned).collect();
-    others.map(|name| (setting(name), true.into())).collect()
+    let value = built_in
+        .disabled_with
+        .as_ref()
+        .map_or(true.into(), |text| Value::from(text.replace("{gateway}", &gateway.url)));
+    others.map(|name| (setting(name), value.clone())).collect()
 }
 
 /// A provider's name follows the table's, as in `provider.NAME.baseURL`.
@@ -337,8 +354,8 @@ fn ensure_overridable(
     let Some(configured) = base.in_setting.as_ref().or(emptied.as_ref()) else { return Ok(()) };
     let is_first =
         launch.settings.first().is_none_or(|first| Path::new(&configured.origin) == expand_path(first));
-    let is_fixed =
-        configured.is_managed || (matches!(launch.overlay, Some(Overlay::FolderVariable(_))) && !is_first);
+    let is_fixed = configured.is_managed
+        || (matches!(launch.overlay, Some(Overlay::FolderVariable(_) | Overlay::LinkedCopy(_))) && !is_first);
     ensure!(
         !is_fixed || configured.path_on(gateway).is_some(),
         "{} sets a base URL that cannot be changed for one run; make it {}/{path} there",

@@ -170,7 +170,7 @@ fn overlay_layers(launch: &Launch, arguments: &[OsString]) -> Result<Vec<Layer>>
                 });
             }
         }
-        Some(Overlay::FolderVariable(_)) | None => {}
+        Some(Overlay::FolderVariable(_) | Overlay::LinkedCopy(_)) | None => {}
     }
     Ok(layers)
 }

@@ -23,7 +23,8 @@ pub fn with_mcp_prefix(tool: &str) -> String {
 /// Into its server's name and its own. Where the agent marks no border, the server's is the first word.
 pub fn split_name(tool: &str) -> (&str, &str) {
     let marked = tool.strip_prefix("mcp__").map(|rest| rest.split_once("__").unwrap_or((rest, rest)));
-    let unmarked = || tool.strip_prefix("mcp_")?.split_once('_');
+    let unmarked =
+        || tool.strip_prefix("mcp_").and_then(|rest| rest.split_once('_').or_else(|| rest.rsplit_once('-')));
     marked.or_else(unmarked).or_else(|| tool.rsplit_once('.')).unwrap_or(("tools", tool))
 }
 

@@ -9,6 +9,11 @@ class CallingAgent(RealAgent):
 
     # The last response of a task.
     ending = [Text("All done.")]
+    # The arguments with which it declares the tools that it has only on request.
+    all_tools = []
+    # Without `run`, its requests name their session.
+    names_session = True
+    upstream = "openai"
 
     def set_up(self, gateway):
         self.base = gateway.provider.url
@@ -17,9 +22,9 @@ class CallingAgent(RealAgent):
     def fill(self, text):
         return super().fill(text).replace(self.gateway.provider.url, self.base)
 
-    def point_at(self, base):
+    def point_at(self, gateway):
         """Changes its own settings, as a user does who starts it without `run`."""
-        self.base = base
+        self.base = f"http://127.0.0.1:{gateway.port}/{self.upstream}"
         for name, text in self.files.items():
             self.write(name, text)
         self.gateway.env |= {name: self.fill(value) for name, value in self.env.items()}
@@ -30,9 +35,12 @@ class Copilot(CallingAgent):
     needs, program = ["copilot"], "node_modules/@github/copilot-linux-x64/copilot"
     arguments = ["--allow-all-tools", "--no-auto-update"]
     resumes = ["--continue"]
+    # It has been started before.
+    files = {".copilot/config.json": {"firstLaunchAt": "2026-01-01T00:00:00.000Z"}}
 
     def __init__(self, api, kind, wire, model):
         self.name, self.patches = f"copilot-{api}", wire == "responses"
+        self.upstream = kind
         self.env = {
             "COPILOT_PROVIDER_BASE_URL": "$PROVIDER" if kind == "anthropic" else "$PROVIDER/v1",
             "COPILOT_PROVIDER_API_KEY": "sk-made-up",
@@ -54,9 +62,11 @@ class Copilot(CallingAgent):
 
 class Cline(CallingAgent):
     name = profile = "cline"
+    names_session = False
     needs, program = ["cline"], "node_modules/@cline/cli-linux-x64/bin/cline"
-    arguments = []
-    env = {"CLINE_SESSION_BACKEND_MODE": "local"}
+    arguments, all_tools = [], ["--act"]
+    ending = [Call("submit_and_exit", {"summary": "All of it is done.", "verified": True})]
+    env = {"CLINE_SESSION_BACKEND_MODE": "local", "CLINE_NO_AUTO_UPDATE": "1"}
     settings = {"provider": "openai-compatible", "apiKey": "sk-made-up", "model": "m", "baseUrl": "$PROVIDER/v1"}
     entry = {"settings": settings, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
     files = {
@@ -76,6 +86,7 @@ class Cline(CallingAgent):
 
 class Pi(CallingAgent):
     name = profile = "pi"
+    names_session, all_tools = False, ["--tools", "read,bash,edit,write,grep,find,ls"]
     needs, program = ["pi", "node"], "node_modules/.bin/pi"
     arguments, resumes = ["--offline", "--provider", "scripted", "--model", "m", "-p"], ["--continue"]
     provider = {"baseUrl": "$PROVIDER/v1", "api": "openai-completions", "apiKey": "sk-made-up", "models": [{"id": "m"}]}
@@ -94,6 +105,8 @@ class Kilo(CallingAgent):
     arguments, resumes = ["run", "--auto"], ["--continue"]
     env = {"KILO_DISABLE_MODELS_FETCH": "1", "KILO_DISABLE_AUTOUPDATE": "1"}
     files = {".config/kilo/kilo.json": {"model": "scripted/m", "provider": {"scripted": Opencode.provider}}}
+    # It has been started before, and has no settings left to upgrade.
+    files[".config/kilo/.bash-permission-migrated"] = ""
 
     def create(self, name):
         return Call("write", {"filePath": str(self.project / name), "content": "a\n"})

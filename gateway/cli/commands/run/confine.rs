@@ -135,7 +135,12 @@ pub fn sandbox(
     let words = [program].into_iter().chain(&plan.arguments).chain(plan.env.values()).chain(&alias);
     let mut sandbox = Sandbox::new(SandboxSpec {
         writes_folder: relay.mode == Mode::WorkspaceWrite,
-        writable: [expand_all(&own.state, &folder), config.sandbox.writable.clone()].concat(),
+        writable: [
+            expand_all(&own.state, &folder),
+            config.sandbox.writable.clone(),
+            Vec::from_iter(plan.writable.clone()),
+        ]
+        .concat(),
         needed: words.map(PathBuf::from).filter(|path| path.is_absolute()).collect(),
         copied: expand_all(&own.copied, &folder),
         may_mount: own.mounts,
