@@ -133,7 +133,7 @@ impl<'a> Restorer<'a> {
             self.honoured.insert(reference);
             let mut copy = all_pieces(reply.drain(..at));
             copy.extend(reply[0].pieces_mut().drain(..within));
-            cut_notices(self.api, &mut reply, reference, &mut copy);
+            cut_notices(self.api, &mut reply, (reference, exchange), &mut copy);
             let mut between = VecDeque::new();
             if exchange.releases() {
                 copy.extend(all_pieces(reply.drain(..)));
@@ -176,7 +176,12 @@ impl<'a> Restorer<'a> {
 
 /// `reply` starts with the piece that holds the first notice. Moves that piece, and the round's
 /// other notices, to `copy`. Text of the next round that shares a piece with them stays.
-fn cut_notices<'a>(api: Api, reply: &mut VecDeque<Message<'a>>, reference: Id, copy: &mut Vec<Piece<'a>>) {
+fn cut_notices<'a>(
+    api: Api,
+    reply: &mut VecDeque<Message<'a>>,
+    (reference, exchange): (Id, &Exchange),
+    copy: &mut Vec<Piece<'a>>,
+) {
     let mut is_first = true;
     while let Some(message) = reply.front_mut() {
         let Some(piece) = message.pieces().first() else {
@@ -192,7 +197,8 @@ fn cut_notices<'a>(api: Api, reply: &mut VecDeque<Message<'a>>, reference: Id, c
             return;
         }
         let after = notice::text_after(&text, reference);
-        if after.trim().is_empty() {
+        // No round follows a halt, so such text is the agent's own, as a closing tag is.
+        if after.trim().is_empty() || exchange.closing.is_some() {
             copy.push(message.pieces_mut().remove(0));
             continue;
         }

@@ -59,27 +59,48 @@ pub(super) fn amend(piece: Json<'_>, amendment: &Amendment) -> JsonBuf {
 }
 
 /// Shows the later phases the calls and results that a history has as text.
+///
+/// An agent may answer a message's calls in several steps, and several calls with one text. So each result gets one call,
+/// which holds all that it answers, in the model's message just before it.
 pub(super) fn reveal(syntax: &dyn TextSyntax, messages: &mut [Message<'_>], cache: &Cache) {
-    for message in messages {
+    let (mut unanswered, mut latest) = (Vec::new(), None);
+    for at in 0..messages.len() {
+        let message = &mut messages[at];
         if message.side == Side::Model {
-            let calls = syntax.answered_calls(&joined_text(message.pieces()));
-            if !calls.is_empty() {
-                let added = calls.iter().map(|call| Piece::new(Kind::Call, piece(call)));
-                message.reinterpret(Some(cache), |pieces| pieces.extend(added));
-            }
-        } else if message.is_users() {
-            let is_result =
-                |piece: &Piece<'_>| piece.kind == Kind::Text && syntax.is_result(&joined_text([piece]));
-            if message.pieces().iter().any(is_result) {
-                message.reinterpret(Some(cache), |pieces| {
-                    pieces
-                        .iter_mut()
-                        .filter(|piece| is_result(piece))
-                        .for_each(|piece| piece.kind = Kind::Result);
-                });
-            }
+            let calls = syntax.earlier_calls(&joined_text(message.pieces()));
+            (unanswered, latest) = (if calls.is_empty() { unanswered } else { calls }, Some(at));
+            continue;
+        }
+        let is_result =
+            |piece: &Piece<'_>| piece.kind == Kind::Text && syntax.is_result(&joined_text([piece]));
+        let Some(first) = message.pieces().iter().find(|piece| message.is_users() && is_result(piece)) else {
+            unanswered.clear();
+            continue;
+        };
+        let text = joined_text([first]);
+        message.reinterpret(Some(cache), |pieces| {
+            pieces.iter_mut().filter(|piece| is_result(piece)).for_each(|piece| piece.kind = Kind::Result);
+        });
+        let answered: Vec<_> = unanswered.extract_if(.., |call| syntax.answers(&text, call)).collect();
+        if let Some((model, call)) = latest.zip(as_one(answered)) {
+            messages[model]
+                .reinterpret(Some(cache), |pieces| pieces.push(Piece::new(Kind::Call, piece(&call))));
         }
     }
+}
+
+fn as_one(mut calls: Vec<TextCall>) -> Option<TextCall> {
+    if calls.len() < 2 {
+        return calls.pop();
+    }
+    let used =
+        |call: &TextCall| Some(object! {"recipient_name": &call.name, "parameters": call.input.as_object()?});
+    let input = object! {"tool_uses": calls.iter().filter_map(used).collect::<Vec<_>>()};
+    Some(TextCall {
+        name: "parallel".to_owned(),
+        input: Input::Json(input.into_string()),
+        form: calls[0].form,
+    })
 }
 
 /// Undoes that, for an API's format.

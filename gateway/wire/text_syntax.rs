@@ -24,11 +24,14 @@ pub trait TextSyntax: Send + Sync + std::fmt::Debug {
     /// Whether the agent may take streamed reasoning for text.
     fn reads_reasoning(&self) -> bool;
 
-    /// The calls of an earlier message whose results the agent sends back.
-    fn answered_calls(&self, text: &str) -> Vec<TextCall>;
+    /// The calls of an earlier message, if the agent sends their results back as text.
+    fn earlier_calls(&self, text: &str) -> Vec<TextCall>;
 
     /// For a text in the user's role.
     fn is_result(&self, text: &str) -> bool;
+
+    /// Whether such a result is of the kind that this call gets.
+    fn answers(&self, result: &str, call: &TextCall) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -117,7 +117,7 @@ def find(text):
     coder.remove_reasoning_content()
     try:
         edits = coder.get_edits()
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, UnboundLocalError):
         edits = []
     lines = [line.strip() for block in coder.shell_commands for line in block.strip().splitlines()]
     return [edit[0] for edit in edits if edit[0]] + [line for line in lines if line and line[0] != "#"]
@@ -160,7 +160,7 @@ def found_by_agent(kind, texts, folder):
         script = AIDERS_PARSER.replace("FORMAT", repr(format or "diff")) if name == "aider" else SMOLAGENTS_PARSER
         script += "import json, sys\nprint(json.dumps([find(text) for text in json.load(sys.stdin)]))"
         command = [INSTALLED / name / "venv/bin/python", "-c", script]
-    env = {"HOME": str(folder), "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"}
+    env = {"HOME": str(folder), "PATH": "/usr/bin", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(command, input=json.dumps(texts), text=True, capture_output=True, env=env, cwd=folder)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])

@@ -77,6 +77,7 @@ pub(super) enum Reader {
     SearchReplace {
         tool: String,
         shell_tool: String,
+        shell_results: Vec<LazyRegex>,
         files: LazyRegex,
     },
     WholeFiles {

@@ -7,6 +7,7 @@ use super::chat_files::{BACKTICKS, ChatFile, Fence};
 use super::declared::{Reader, Values, filled, pattern};
 use super::lines::strip;
 use super::{diffs, invoke, json, python, search_replace, whole_files};
+use crate::policy::lazy_regex::LazyRegex;
 use crate::wire::reply::{Input, MAX_CALLS};
 
 #[derive(Debug)]
@@ -82,9 +83,8 @@ impl Form {
         }
     }
 
-    /// Whether the agent tells the model what a call of this tool has printed.
-    pub fn answers(&self, name: &str) -> bool {
-        !matches!(&self.reader, Reader::SearchReplace { tool, .. } if tool == name)
+    pub fn shell_results(&self) -> &[LazyRegex] {
+        if let Reader::SearchReplace { shell_results, .. } = &self.reader { shell_results } else { &[] }
     }
 
     pub fn write(&self, name: &str, input: &Input) -> Option<String> {
@@ -123,7 +123,11 @@ impl Form {
             };
             Value::from(expression.capture_names().flatten().filter_map(field).collect::<Map<_, _>>())
         };
-        found.chunks(if is_joined { found.len().max(1) } else { 1 }).map(input).collect()
+        let inputs = found.chunks(if is_joined { found.len().max(1) } else { 1 }).map(input);
+        // An empty one runs nothing, and must not keep a fallback from being read.
+        inputs
+            .filter(|input| input.as_object().is_some_and(|fields| fields.values().any(|own| own != "")))
+            .collect()
     }
 }
 

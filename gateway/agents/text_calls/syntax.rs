@@ -180,17 +180,23 @@ impl TextSyntax for Syntax {
         self.declared.reads_reasoning
     }
 
-    fn answered_calls(&self, text: &str) -> Vec<TextCall> {
-        let has_results = |form: &Form| !self.entry(form).results.is_empty();
-        let mut calls = if self.forms.0.iter().any(has_results) { self.read(text, &[]) } else { Vec::new() };
-        calls.retain(|call| {
-            has_results(&self.forms.0[call.form]) && self.forms.0[call.form].answers(&call.name)
-        });
-        calls
+    fn earlier_calls(&self, text: &str) -> Vec<TextCall> {
+        let has_results = self.forms.0.iter().any(|form| !self.entry(form).results.is_empty());
+        if has_results { self.read(text, &self.files) } else { Vec::new() }
     }
 
     fn is_result(&self, text: &str) -> bool {
-        self.forms.0.iter().flat_map(|form| &self.entry(form).results).any(|result| result.is_match(text))
+        let mut results =
+            self.forms.0.iter().flat_map(|form| self.entry(form).results.iter().chain(form.shell_results()));
+        results.any(|own| own.is_match(text))
+    }
+
+    fn answers(&self, result: &str, call: &TextCall) -> bool {
+        let form = &self.forms.0[call.form];
+        let is_command =
+            matches!(&form.reader, Reader::SearchReplace { shell_tool, .. } if *shell_tool == call.name);
+        let results = if is_command { form.shell_results() } else { &self.entry(form).results };
+        results.iter().any(|own| own.is_match(result))
     }
 }
 

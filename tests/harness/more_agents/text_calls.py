@@ -103,6 +103,9 @@ class Aider(RealAgent):
 
     def command(self, task, resume=False):
         """Each line of `task` is a prompt, or one of its own commands."""
+        # `/code` takes the format from the model's settings.
+        model, format = (self.arguments[self.arguments.index(flag) + 1] for flag in ["--model", "--edit-format"])
+        self.write(".aider.model.settings.yml", json.dumps([{"name": model, "edit_format": format}]))
         self.write("task", "".join(f"{line if line[0] == '/' else f'/code {line}'}\n" for line in task.splitlines()))
         return [INSTALLED / "aider" / self.program, *self.arguments, "--exit", "--load", self.home / "task"]
 
