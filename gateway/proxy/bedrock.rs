@@ -25,9 +25,6 @@ const OTHER_MAKERS: [&str; 18] = [
     "writer",
     "zai",
 ];
-/// A path with one of these segments is Bedrock's.
-const COLLECTIONS: [&str; 6] =
-    ["model", "async-invoke", "foundation-models", "guardrail", "guardrail-checks", "inference-profiles"];
 
 /// The id, decoded. An ARN holds a slash, so the path is split first.
 pub(super) fn model_in(path: &str) -> Option<String> {
@@ -49,9 +46,4 @@ pub(super) fn converse_for(model: &str) -> Api {
         None | Some("amazon") => CONVERSE,
         Some(_) => CONVERSE_WITHOUT_STATUS,
     }
-}
-
-/// `path` is in lower case.
-pub(super) fn is_bedrocks(path: &str) -> bool {
-    path.split('/').any(|segment| COLLECTIONS.contains(&segment))
 }

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use super::bedrock;
 use crate::gate::Purpose;
+use crate::upstream::cloud::hosts::is_bedrock_route;
 use crate::wire::frames::Framing;
 use crate::wire::named::object_id;
 use crate::wire::{ANTHROPIC, Api, CHAT, CONVERSE, GEMINI, INVOKE, RESPONSES};
@@ -199,7 +200,7 @@ pub fn likely_api(path: &str, headers: &HeaderMap) -> Api {
     let path = path.to_lowercase();
     match classify(&Method::POST, &path, "") {
         Route::Inspect(api, _) => api,
-        _ if bedrock::is_bedrocks(&path) => CONVERSE,
+        _ if is_bedrock_route(&path) => CONVERSE,
         _ if headers.contains_key("anthropic-version")
             || path.starts_with("/anthropic/")
             || path.contains("/messages/") =>

@@ -15,6 +15,7 @@ use crate::gate::{Failure, without_secrets};
 use crate::json::ToJson;
 use crate::store::Captured;
 use crate::upstream::cloud::paths::with_model;
+use crate::upstream::key::key_value;
 use crate::upstream::{self, Client, Encoding, Target};
 use crate::wire::frames::Framing;
 use crate::wire::history::{Chain, Kind, Message, Piece, Request, Side, joined_text};
@@ -95,8 +96,7 @@ fn fork_key(name: &str, upstream: &Upstream, header: &str) -> Result<HeaderValue
     let usual = || format!("{}_API_KEY", name.to_uppercase().replace(['-', '.'], "_"));
     let variable = upstream.fork_key_env.clone().unwrap_or_else(usual);
     let key = std::env::var(&variable).ok().with_context(|| format!("set {variable} to a key for the upstream `{name}`, or name another variable with `fork_key_env` there"))?;
-    let key = if header == "authorization" { format!("Bearer {key}") } else { key };
-    HeaderValue::try_from(key).context("the key is no valid header")
+    key_value(header, &key)
 }
 
 async fn send(config: &Config, api: Api, about: &About, body: Bytes) -> Result<Round> {

@@ -162,12 +162,18 @@ impl Credential<'_> {
             drop_login_beta(headers);
         }
         let name = self.held.header.clone().unwrap_or(HeaderName::from_static(self.usual_header));
-        let scheme = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
-        if let Ok(mut value) = HeaderValue::try_from(format!("{scheme}{}", self.key)) {
-            value.set_sensitive(true);
+        if let Ok(value) = key_value(name.as_str(), &self.key) {
             headers.insert(name, value);
         }
     }
+}
+
+/// A key as the header with this name takes it.
+pub fn key_value(header: &str, key: &str) -> Result<HeaderValue> {
+    let scheme = if header == "authorization" { "Bearer " } else { "" };
+    let mut value = HeaderValue::try_from(format!("{scheme}{key}")).context("the key is no valid header")?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// Takes out the client's credentials, and puts the `holders` choice of an account in the place of the client's.

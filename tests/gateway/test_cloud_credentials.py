@@ -3,17 +3,16 @@
 import contextlib
 import hashlib
 import json
-import ssl
 import time
 
 import pytest
-import trustme
 
 from harness.exchange import Exchange, send
 from harness.issuers import ROLE, SECRET, Issuers, iso
 from harness.script import Raw
 from harness.servers import free_port
 from harness.signatures import Aws
+from harness.tunnel import certified, tunnelling
 
 pytestmark = pytest.mark.slow
 
@@ -210,10 +209,24 @@ def test_google_finds_credentials_in_every_place(gateway, provider, issuers, ask
     assert issuers.accepted == ["metadata server", "person", "federation", "service-account", "service-account"]
 
 
+def test_google_impersonates_through_the_proxy(gateway, provider, ask):
+    tls = certified(gateway.folder, "oauth2.googleapis.com", "iamcredentials.googleapis.com")
+    account = "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/a@p.iam.gserviceaccount.com"
+    content = {
+        "type": "impersonated_service_account",
+        "service_account_impersonation_url": f"{account}:generateAccessToken",
+        "source_credentials": {"client_id": "c", "client_secret": "s", "refresh_token": SECRET},
+        "delegates": [],
+    }
+    with contextlib.closing(Issuers(None, tls)) as issuers, tunnelling({443: issuers.port}) as (proxy, _):
+        provider.is_aside, provider.authorize = lambda request: True, issuers.check
+        env = {"GOOGLE_APPLICATION_CREDENTIALS": gateway.write("key.json", content)}
+        answer = ask("google", env | {"HTTPS_PROXY": f"http://127.0.0.1:{proxy}"}, 'extra_ca = "ca.pem"')
+    assert issuers.accepted == ["impersonation by person"], answer.body
+
+
 def test_azure_finds_credentials_in_every_place(gateway, provider, ask):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("localhost").configure_cert(tls)
-    authority.cert_pem.write_to_path(gateway.folder / "ca.pem")
+    tls = certified(gateway.folder, "localhost")
     with contextlib.closing(Issuers(None, tls)) as issuers:
         provider.is_aside, provider.authorize = lambda request: True, issuers.check
         printed = {"accessToken": issuers.token("az"), "expires_on": int(time.time() + 3600), "tokenType": "Bearer"}

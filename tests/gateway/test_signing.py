@@ -3,10 +3,8 @@
 import contextlib
 import gzip
 import json
-import ssl
 
 import pytest
-import trustme
 
 from harness import apis
 from harness.apis.bedrock import MODEL, path_of
@@ -18,7 +16,7 @@ from harness.provider import Provider
 from harness.script import Raw, Text, bash
 from harness.servers import free_port
 from harness.signatures import CLIENT_KEYS, Aws, Signed
-from harness.tunnel import tunnelling
+from harness.tunnel import certified, tunnelling
 
 pytestmark = pytest.mark.slow
 
@@ -95,9 +93,7 @@ def test_the_service_follows_the_route_where_the_host_does_not_say(gateway, prov
 def test_awss_own_hosts_give_the_region_and_the_service_and_look_ups_reach_the_control_plane(gateway, aws):
     hosts = ["bedrock-runtime.eu-west-3.amazonaws.com", "bedrock.eu-west-3.amazonaws.com"]
     hosts.append("bedrock-mantle.us-west-2.api.aws")
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert(*hosts).configure_cert(tls)
-    authority.cert_pem.write_to_path(gateway.folder / "ca.pem")
+    tls = certified(gateway.folder, *hosts)
     with contextlib.closing(Provider(tls)) as provider, tunnelling({443: provider.port}) as (proxy, _):
         provider.is_aside, seen = lambda request: True, []
         provider.authorize = lambda request: seen.append(request.headers["host"]) or aws.check(request)
@@ -124,6 +120,8 @@ def test_an_api_key_passes_and_no_other_key_does(gateway, provider, aws):
     for request, token in [(invoke, "other-form"), (messages, "ABSKofTheClient"), (plain, "other-form")]:
         assert send(gateway.port, *request, {"authorization": f"Bearer {token}", "x-toolgate-key": key}).status == 200
         assert seen[-1]["authorization"] == f"Bearer {token}" and aws.signed == []
+    assert send(gateway.port, *messages, {"x-api-key": "ABSKofTheClient", "x-toolgate-key": key}).status == 200
+    assert seen[-1]["x-api-key"] == "ABSKofTheClient" and "authorization" not in seen[-1]
     for token in [key, "sk-ant-api03-of-another-provider", "eyJhbGciOi.of.another"]:
         assert send(gateway.port, *invoke, {"authorization": f"Bearer {token}", "x-toolgate-key": key}).status == 200
         assert token not in str(seen) and aws.signed.pop()

@@ -1,29 +1,24 @@
 """Reaching a provider or Slack: TLS, HTTP/2 and `HTTPS_PROXY`."""
 
 import contextlib
-import ssl
 
 import h2.config
 import h2.connection
 import h2.events
 import pytest
-import trustme
 
 from harness import apis
 from harness.provider import Provider
 from harness.script import Head, Text, bash
 from harness.slack import Slack
-from harness.tunnel import serving, tunnelling
+from harness.tunnel import certified, serving, tunnelling
 
 EXTRA_CA = 'extra_ca = "ca.pem"'
 
 
 @pytest.fixture
 def tls(tmp_path):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("localhost", "provider.test").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    return context
+    return certified(tmp_path, "localhost", "provider.test")
 
 
 @pytest.fixture

@@ -107,6 +107,10 @@ class Issuers(Provider):
         if path.startswith("/computeMetadata/"):
             require(request.headers["metadata-flavor"] == "Google", "the header is missing")
             return self.grant("metadata server")
+        if path.endswith(":generateAccessToken"):
+            require(not self.check(request), "the token is wrong")
+            token = self.token(f"impersonation by {self.accepted.pop()}")
+            return as_json({"accessToken": token, "expireTime": iso(time.time() + self.seconds)})
         if path != "/token":
             return None
         if "assertion" in fields:

@@ -76,7 +76,7 @@ class Aws:
     def check(self, request):
         """None if the request is accepted, or else AWS's answer."""
         headers = request.headers
-        if headers.get("authorization", "").removeprefix("Bearer ") in self.api_keys:
+        if (headers.get("authorization", "").removeprefix("Bearer ") or headers.get("x-api-key")) in self.api_keys:
             return None
         if not (match := AUTHORIZATION.fullmatch(headers.get("authorization", ""))):
             return self.refuse("MissingAuthenticationToken", "Missing Authentication Token")

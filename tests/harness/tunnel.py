@@ -1,10 +1,13 @@
-"""A server of raw sockets, and a proxy for `HTTPS_PROXY`."""
+"""A server of raw sockets, a proxy for `HTTPS_PROXY`, and certificates for the hosts behind it."""
 
 import contextlib
 import select
 import socket
 import socketserver
+import ssl
 import threading
+
+import trustme
 
 
 @contextlib.contextmanager
@@ -32,3 +35,11 @@ def tunnelling(ports):
 
     with serving(tunnel) as port:
         yield port, requests
+
+
+def certified(folder, *hosts):
+    """A server's side of TLS for these hosts. The root that vouches for it is written to `ca.pem`."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(*hosts).configure_cert(context)
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    return context

@@ -34,7 +34,7 @@ pub(super) fn provider_of(upstream: &UpstreamChoice) -> &str {
         } else {
             "azure.ai.inference"
         }
-    } else if cloud == Some(Cloud::Aws) || is_bedrock_route(uri) {
+    } else if cloud == Some(Cloud::Aws) || is_bedrock_route(path) {
         "aws.bedrock"
     } else if cloud == Some(Cloud::Google) {
         "gcp.vertex_ai"

@@ -16,6 +16,7 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, ProvideCredential, Si
 use tokio::time::timeout;
 
 use super::environment::{Environment, METADATA_TIME, described, one_line};
+use crate::upstream::cloud::hosts::{AwsHost, AwsService};
 use crate::upstream::cloud::{AwsKeys, Credentials, Proof, without_session_token};
 
 const API_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
@@ -50,8 +51,11 @@ pub(super) async fn region(environment: &Environment) -> Result<Option<String>> 
 }
 
 impl AwsChain {
-    pub async fn fetch(&self, environment: &Environment) -> Result<Credentials> {
-        if let Some(key) = environment.variables.get(API_KEY) {
+    /// `url` is the upstream's.
+    pub async fn fetch(&self, environment: &Environment, url: &str) -> Result<Credentials> {
+        let host = url.parse().ok().and_then(|uri| AwsHost::of(&uri));
+        let is_bedrock = host.is_none_or(|host| host.service != AwsService::Anthropic);
+        if let Some(key) = environment.variables.get(API_KEY).filter(|_| is_bedrock) {
             return Ok(Credentials::token(key.to_owned(), None));
         }
         let context = environment.redirecting("https://oidc.", "AWS_ENDPOINT_URL_SSO_OIDC").context();

@@ -19,7 +19,7 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// With this process's variables. `url` is the upstream's, which tells Azure's clouds apart.
+    /// With this process's variables. `url` is the upstream's.
     pub fn new(cloud: Cloud, url: &str, extra_roots: Vec<CertificateDer<'static>>) -> Self {
         Self {
             cloud,
@@ -65,7 +65,7 @@ impl CredentialSource for Chain {
         let environment = self.environment();
         let fetching = async move {
             match self.cloud {
-                Cloud::Aws => self.aws.fetch(&environment).await,
+                Cloud::Aws => self.aws.fetch(&environment, &self.url).await,
                 Cloud::Google => google::fetch(&environment).await,
                 Cloud::Azure => azure::fetch(&environment, &self.url).await,
             }

@@ -96,8 +96,8 @@ pub fn vertex_location(uri: &Uri) -> Option<&str> {
 }
 
 /// Whether the route is of Bedrock's own API, and not of one that it shares with a model's maker.
-pub fn is_bedrock_route(uri: &Uri) -> bool {
-    uri.path().split('/').any(|part| RUNTIME_ROUTES.contains(&part) || LOOK_UPS.contains(&part))
+pub fn is_bedrock_route(path: &str) -> bool {
+    path.split('/').any(|part| RUNTIME_ROUTES.contains(&part) || LOOK_UPS.contains(&part))
 }
 
 /// The address of a look-up that is aimed at Bedrock's runtime, where AWS does not serve it.

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwapOption;
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue, Request, Uri};
+use http::{HeaderMap, Request, Uri};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -16,7 +15,7 @@ use super::hosts::{AwsHost, AwsService, is_region};
 use super::sigv4;
 use crate::upstream::body::Payload;
 use crate::upstream::headers::clean_request_headers;
-use crate::upstream::key::{drop_login_beta, remove_accounts, remove_keys};
+use crate::upstream::key::{drop_login_beta, key_value, remove_accounts, remove_keys};
 
 /// They are renewed this many seconds before they expire, or halfway through a shorter life.
 const RENEWAL_SECONDS: i64 = 5 * 60;
@@ -52,6 +51,8 @@ pub(in crate::upstream) struct CloudCredential<'k> {
     kept: Arc<Kept>,
     /// Only for AWS's keys.
     scope: Option<(AwsService, String)>,
+    /// Where a token goes.
+    header: &'static str,
 }
 
 impl CloudKey {
@@ -96,9 +97,9 @@ impl CloudKey {
     ) -> Result<CloudCredential<'_>, String> {
         // A client that has given its own credentials has no API key, so its token is for somebody else.
         let takes_api_key = self.cloud == Cloud::Aws && self.account_headers.is_some();
-        if let Some(key) = sigv4::api_key(headers, uri).filter(|_| takes_api_key) {
+        if let Some((header, key)) = sigv4::api_key(headers, uri).filter(|_| takes_api_key) {
             let kept = Arc::new(Kept::new(Credentials::token(key.to_owned(), None)));
-            return Ok(CloudCredential { key: self, kept, scope: None });
+            return Ok(CloudCredential { key: self, kept, scope: None, header });
         }
         let kept = self.get(refused.map(CloudCredential::proof)).await?;
         let scope = match kept.credentials.proof {
@@ -111,7 +112,7 @@ impl CloudKey {
             }
             Proof::Token { .. } => None,
         };
-        Ok(CloudCredential { key: self, kept, scope })
+        Ok(CloudCredential { key: self, kept, scope, header: "authorization" })
     }
 
     /// One request fetches for all. The others wait for it only if they have nothing to use meanwhile.
@@ -187,9 +188,7 @@ impl CloudCredential<'_> {
                 sigv4::sign(request, keys, *service, region)
             }
             Proof::Token { token, quota_project } => {
-                let mut value = HeaderValue::try_from(format!("Bearer {token}"))?;
-                value.set_sensitive(true);
-                request.headers_mut().insert(AUTHORIZATION, value);
+                request.headers_mut().insert(self.header, key_value(self.header, token)?);
                 if let Some(project) = quota_project {
                     request.headers_mut().entry("x-goog-user-project").or_insert(project.parse()?);
                 }

@@ -25,16 +25,20 @@ pub fn is_signed(headers: &HeaderMap, uri: &Uri) -> bool {
         || uri.query().is_some_and(|query| query.split('&').any(is_signature))
 }
 
-/// The client's Bedrock API key, which takes the place of a signature. The clients of other makers' APIs have to send
-/// some key, so on those routes only one of Bedrock's form counts.
-pub(super) fn api_key<'h>(headers: &'h HeaderMap, uri: &Uri) -> Option<&'h str> {
+/// The client's Bedrock API key with its header, which take the place of a signature. The clients of other makers' APIs
+/// have to send some key, so on those routes only one of Bedrock's form counts.
+pub(super) fn api_key<'h>(headers: &'h HeaderMap, uri: &Uri) -> Option<(&'static str, &'h str)> {
     let text = |name| headers.get(name)?.to_str().ok();
     let bearer = text("authorization").and_then(|value| value.split_once(' '));
     let bearer =
         bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key.trim());
     let starts = |key: &str, prefixes: [&str; 2]| prefixes.iter().any(|prefix| key.starts_with(prefix));
-    let by_route = bearer.filter(|key| is_bedrock_route(uri) && !starts(key, FOREIGN_PREFIXES));
-    by_route.or_else(|| bearer.into_iter().chain(text("x-api-key")).find(|key| starts(key, API_KEY_PREFIXES)))
+    let is_bedrocks = |key: &&str| starts(key, API_KEY_PREFIXES);
+    let bearer = bearer
+        .filter(|key| is_bedrocks(key) || (is_bedrock_route(uri.path()) && !starts(key, FOREIGN_PREFIXES)));
+    bearer
+        .map(|key| ("authorization", key))
+        .or_else(|| Some(("x-api-key", text("x-api-key").filter(is_bedrocks)?)))
 }
 
 /// `headers` are the client's. Behind a host that does not say, Bedrock and Mantle both serve OpenAI's routes.
@@ -50,7 +54,7 @@ pub(super) fn service_for(upstream: &str, uri: &Uri, headers: &HeaderMap) -> Aws
     };
     match AwsHost::of(uri) {
         Some(host) => host.service,
-        None if is_bedrock_route(uri) => AwsService::Bedrock,
+        None if is_bedrock_route(uri.path()) => AwsService::Bedrock,
         None => in_scope().unwrap_or_else(by_route),
     }
 }
