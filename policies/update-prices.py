@@ -146,6 +146,7 @@ def table() -> dict[str, dict[str, Any]]:
             name, entry = name.lower(), entry_on(model, AS_OF)
             if not re.match(start, name) or LEFT_OUT.search(name) or not (entry.get("input") and entry.get("output")):
                 continue
+            entry |= {"window": model.context_window} if model.context_window else {}
             undated = entries.get(identity(re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", name)))
             if not undated or undated[1] != entry:
                 entries.setdefault(identity(name), (name, entry))

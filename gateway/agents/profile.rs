@@ -15,6 +15,7 @@ use super::tools::{PathRewrite, Tool, ToolKind};
 use crate::cache::Serial;
 use crate::json::Json;
 use crate::policy::action::{Action, Part, ToolOwner};
+use crate::policy::compaction::CompactionTable;
 use crate::policy::lazy_regex::LazyRegex;
 use crate::policy::sites::TABLE;
 use crate::policy::tools::has_mcp_prefix;
@@ -137,6 +138,8 @@ pub struct Profile {
     /// A field of a command, with the value by which it asks to run outside the agent's own sandbox.
     #[serde(default)]
     leaves_sandbox: BTreeMap<String, serde_json::Value>,
+    /// For an agent that cannot shorten its own history.
+    pub compaction: Option<CompactionTable>,
     #[serde(default)]
     pub launch: Launch,
     #[serde(default)]

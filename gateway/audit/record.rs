@@ -122,6 +122,11 @@ impl<'a> Record<'a> {
             "fallback" => {
                 format!("{}, then {}", of(&["upstream", "model"]), of(&["to_upstream", "to_model"]))
             }
+            "compaction" if self.0.get("applied").is_true() => {
+                let [summarised, kept, tokens] =
+                    ["summarised_steps", "kept_steps", "tokens"].map(|field| self.text(field));
+                format!("at about {tokens} tokens; steps summarised: {summarised}, kept: {kept}")
+            }
             "tool_change" | "tool_warning" => {
                 let points: Vec<_> = self.0.get("invisible").items().map(Json::text).collect();
                 let warning =

@@ -6,6 +6,7 @@
 mod about;
 mod addresses;
 mod callers;
+mod compaction;
 mod declarations;
 mod fallbacks;
 mod file_stamp;

@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::addresses;
 use super::callers::Callers;
+use super::compaction;
 use super::identity::Identity;
 use super::location::{FileReader, Location};
 use super::policy::{self, Policies, REDACTION, Scoping};
@@ -26,6 +27,7 @@ use crate::agents::{Profile, Profiles};
 use crate::event::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Layers;
+use crate::policy::compaction::{CompactionSettings, CompactionTable};
 use crate::policy::exception::Exception;
 use crate::policy::file_denies::FileDeny;
 use crate::policy::gateway_addresses::GatewayAddresses;
@@ -65,6 +67,7 @@ pub struct Config {
     pub notifies: bool,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
+    compaction: Option<Arc<CompactionTable>>,
     pub sources: Arc<Sources>,
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,
@@ -134,7 +137,7 @@ impl Config {
             policy::load(&file, profiles.guards(), &mut reader)?;
         let slack = file.slack.as_ref().map(|table| SlackSettings::new(table.get_ref(), &file.auth, source));
         let fixed = Fixed::new(&file, location, source)?;
-        Ok(Self {
+        let config = Self {
             location: location.clone(),
             addresses: addresses::configured(&file, &fixed).into(),
             callers: Callers::new(&file).into(),
@@ -165,6 +168,7 @@ impl Config {
             notifies: file.approvals.notify.unwrap_or(true),
             shutdown_timeout: file.shutdown_timeout.map_or(Duration::from_secs(25), |time| time.0),
             loops: loops.into(),
+            compaction: file.compaction.map(Arc::new),
             sources: sources.into(),
             secrets,
             stamp,
@@ -172,7 +176,16 @@ impl Config {
             prices: prices.unwrap_or_default(),
             exports_inputs: file.telemetry.inputs,
             max_request_bytes: mebibytes(file.limits.request_mib, 64),
-        })
+        };
+        compaction::check_names(config.compaction.as_deref(), &config.upstreams, &config.profiles, source)?;
+        Ok(config)
+    }
+
+    /// `None` if compaction is off for this agent's requests to this upstream.
+    pub fn compaction_for(&self, upstream: &str, profile: &Profile) -> Option<CompactionSettings> {
+        let of_upstream = self.upstreams.get(upstream).and_then(|own| own.compaction.as_ref());
+        let tables = [profile.compaction.as_ref(), of_upstream, self.compaction.as_deref()];
+        CompactionSettings::of(tables, upstream, &profile.name)
     }
 
     /// For a command that has to work while a file is being mended. No policy is known then.

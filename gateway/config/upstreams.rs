@@ -13,6 +13,7 @@ use super::model_names::ModelNames;
 use super::provider_keys::{cloud_url, provider_key};
 use super::schema::{Route, UpstreamEntry};
 use super::source::{Invalid, Source, suggest_or_list};
+use crate::policy::compaction::CompactionTable;
 use crate::policy::wildcard::wildcard_matches;
 use crate::upstream::ProviderKey;
 
@@ -39,6 +40,7 @@ pub struct Upstream {
     pub stand_ins: BTreeMap<String, Vec<String>>,
     pub model_names: ModelNames,
     pub region: Option<String>,
+    pub compaction: Option<CompactionTable>,
     pass: Vec<Route>,
     shared_ids: Vec<String>,
 }
@@ -121,6 +123,7 @@ pub(super) fn resolve(
                 stand_ins,
                 model_names: ModelNames::new(model_names),
                 region: region.map(|region| region.trim().to_lowercase()),
+                compaction: entry.compaction,
                 pass,
                 shared_ids,
             },

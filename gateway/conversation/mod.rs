@@ -23,6 +23,7 @@ pub mod secrets;
 mod signer;
 mod step_keys;
 mod steps;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 mod turns;

@@ -7,8 +7,8 @@ use super::administration::{
 };
 use super::tools::{ToolDefinition, ToolsWithheld};
 use super::traffic::{
-    Answer, Edit, Fallback, Halt, Hook, ProviderTool, Question, Redaction, Refusal, Request, SentBack,
-    ToolResult, Verdict,
+    Answer, Compaction, Edit, Fallback, Halt, Hook, ProviderTool, Question, Redaction, Refusal, Request,
+    SentBack, ToolResult, Verdict,
 };
 use crate::policy::action::Scope;
 
@@ -36,6 +36,7 @@ pub enum Kind {
     ToolWarning(Box<ToolDefinition>),
     ToolsWithheld(ToolsWithheld),
     ReasoningDropped,
+    Compaction(Box<Compaction>),
     Refusal(Refusal),
     /// What would have been refused outside observe mode.
     Unjudged(Refusal),
@@ -81,6 +82,7 @@ impl Kind {
             Self::ToolWarning(_) => "tool_warning",
             Self::ToolsWithheld(_) => "tools_withheld",
             Self::ReasoningDropped => "reasoning_dropped",
+            Self::Compaction(_) => "compaction",
             Self::Refusal(_) => "refusal",
             Self::Unjudged(_) => "unjudged",
             Self::Sandbox(_) => "sandbox",
@@ -117,4 +119,4 @@ macro_rules! kinds_from_fields {
 kinds_from_fields!(
     Request, Verdict, Hook, Question, Answer, Edit, Redaction, Halt, SentBack, Fallback, Refusal
 );
-kinds_from_fields!(ProviderTool, Revocation, Start, Reload, Fork, Purge, Backup);
+kinds_from_fields!(ProviderTool, Revocation, Start, Reload, Fork, Purge, Backup, Compaction);

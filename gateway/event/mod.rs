@@ -31,6 +31,6 @@ pub use text::{as_cell, dollars, is_hidden, is_layout_control, printable_line, s
 pub use time::{now, parse_timestamp, timestamp};
 pub use tools::{ToolDefinition, ToolsWithheld};
 pub use traffic::{
-    Answer, Decider, Edit, Estimate, Fallback, Halt, HaltCause, Hook, ProviderTool, Question, Redaction,
-    Refusal, Request, RuleCopy, SentBack, ToolResult, Verdict,
+    Answer, Compaction, CompactionCause, Decider, Edit, Estimate, Fallback, Halt, HaltCause, Hook,
+    ProviderTool, Question, Redaction, Refusal, Request, RuleCopy, SentBack, ToolResult, Verdict,
 };

@@ -242,6 +242,34 @@ pub struct Fallback {
     pub to_model: String,
 }
 
+/// The gateway has put a summary in the place of a history's older steps, or has tried to.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Compaction {
+    pub upstream: String,
+    pub model: String,
+    pub cause: CompactionCause,
+    pub applied: bool,
+    pub tokens: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summarised_steps: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_steps: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CompactionCause {
+    /// The history is near the model's window.
+    #[default]
+    Size,
+    /// The provider has said that it is too long.
+    Refusal,
+}
+
 /// A tool that the provider has run itself.
 #[derive(Clone, Debug, Serialize)]
 pub struct ProviderTool {

@@ -6,6 +6,7 @@
 mod admit;
 mod call_summary;
 mod check_loops;
+mod compact;
 mod failure;
 mod forward;
 mod held;

@@ -1,5 +1,5 @@
 //! The phases of one request, in order: admit, restore, secrets, provenance, review, resume and check loops, and
-//! then for each response of the provider forward, hold, judge, record and release.
+//! then for each response of the provider compact, forward, hold, judge, record and release.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::Response;
 
 use super::admit::{self, Admitted, OpenRequestPermit};
+use super::compact::Compactor;
 use super::failure::Failure;
 use super::forward::Forwarder;
 use super::hooks::RequestHooks;
@@ -119,6 +120,9 @@ async fn run_phases(
     gate.run_records.note(journal, &rounds.refusals);
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);
 
+    if halt.is_none() && (!plan.purpose.generates() || plan.is_observing()) {
+        Compactor::new(journal, hooks, &gate.locks).prepare(&mut forwarder, &mut rounds, reply).await?;
+    }
     if !plan.purpose.generates() {
         let judge = Judge::new(journal, hooks, &gate.telemetry.metrics, forwarder.upstream());
         return Box::pin(history_only::answer(halt, &judge, session, &mut forwarder, &mut rounds, reply))
@@ -145,10 +149,19 @@ async fn run_rounds(
     rounds: &mut Rounds<'_>,
     reply: &mut ReplyWriter,
 ) -> Result<Option<Halt>, Failure> {
+    let mut compactor = Compactor::new(journal, hooks, &gate.locks);
     loop {
+        compactor.prepare(forwarder, rounds, reply).await?;
         let held = match reply.wait_for_head(forwarder.send(rounds)).await {
             Ok(response) => reply::hold_calls(response, session, reply).await,
             Err(failure) => Err(failure),
+        };
+        let held = match held {
+            Ok(round) => Ok(round),
+            Err(failure) => match Box::pin(compactor.recover(failure, forwarder, rounds, reply)).await? {
+                Some(failure) => Err(failure),
+                None => continue,
+            },
         };
         let mut round = match held {
             Ok(round) => round,
@@ -158,6 +171,7 @@ async fn run_rounds(
             },
         };
         rounds.begin(&round);
+        compactor.note_usage(&round);
         let upstream = forwarder.upstream();
         let judge = Judge::new(journal, hooks, &gate.telemetry.metrics, Arc::clone(&upstream));
         let mut outcomes = Box::pin(judge.round(&mut round, rounds, session, reply)).await?;

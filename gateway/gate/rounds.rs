@@ -18,7 +18,7 @@ use crate::wire::history::Request;
 use crate::wire::reply::{Round, Seed};
 
 /// The agent retries its own requests, and never learns of a hidden one.
-const HIDDEN_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+pub(super) const HIDDEN_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 pub(super) struct Rounds<'a> {
     pub plan: &'a Plan,
@@ -37,6 +37,8 @@ pub(super) struct Rounds<'a> {
     pub reply_id: String,
     /// The notice that follows what a failed try had written.
     pub retry_notice: Option<Id>,
+    /// The reply has begun while a summary was written, so no status can tell the agent to try again.
+    pub is_reply_open: bool,
     /// How often the latest hidden request has been sent again.
     retries: usize,
     notices_written: usize,
@@ -74,6 +76,7 @@ impl<'a> Rounds<'a> {
             takes_notices: !seed.structured,
             reply_id: own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default(),
             retry_notice: None,
+            is_reply_open: false,
             retries: 0,
             notices_written: 0,
         }
@@ -114,7 +117,8 @@ impl<'a> Rounds<'a> {
 
     /// Counts one more try of a hidden request, and returns the usual wait before it. `None` if none is left.
     pub fn count_retry(&mut self) -> Option<Duration> {
-        let delay = HIDDEN_RETRY_DELAYS.get(self.retries).filter(|_| self.is_hidden())?;
+        let delay =
+            HIDDEN_RETRY_DELAYS.get(self.retries).filter(|_| self.is_hidden() || self.is_reply_open)?;
         self.retries += 1;
         Some(*delay)
     }

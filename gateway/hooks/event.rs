@@ -83,7 +83,7 @@ impl EventKind {
     }
 
     pub fn only_observes(self) -> bool {
-        matches!(self, Self::PreCompact | Self::Notification)
+        self == Self::Notification
     }
 }
 

@@ -5,6 +5,7 @@ pub mod address;
 pub mod assessment;
 pub mod budget;
 mod code;
+pub mod compaction;
 pub mod condition;
 pub mod ecosystems;
 mod effect;

@@ -30,6 +30,30 @@ pub fn is_transient(error: &[u8]) -> bool {
     TRANSIENT.is_match(error) || unwrapped.is_some_and(|frame| TRANSIENT.is_match(frame.data.as_bytes()))
 }
 
+/// Whether an error says that the request has more tokens than the model takes.
+pub fn is_too_long(error: &[u8]) -> bool {
+    const PHRASES: [&str; 15] = [
+        "context_length_exceeded",
+        "context length",
+        "context window",
+        "context limit",
+        "context size",
+        "prompt is too long",
+        "prompt too long",
+        "input is too long",
+        "input too long",
+        "input token count",
+        "maximum prompt length",
+        "maximum model length",
+        "too many tokens",
+        "too many input tokens",
+        "exceeded model token limit",
+    ];
+    let error = String::from_utf8_lossy(error).to_lowercase();
+    // Bedrock also says "too many tokens" of a rate.
+    PHRASES.iter().any(|phrase| error.contains(phrase)) && !error.contains("please wait")
+}
+
 /// Google gives its delay in the error, and not in a header.
 pub fn retry_delay(error: &[u8]) -> Option<Duration> {
     let seconds = RETRY_DELAY.captures(error)?.get(1)?.as_bytes();

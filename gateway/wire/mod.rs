@@ -36,6 +36,7 @@ mod responses;
 mod round;
 pub mod services;
 mod shape;
+pub mod summary;
 #[cfg(test)]
 pub mod tests;
 mod text_calls;

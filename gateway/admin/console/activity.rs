@@ -20,7 +20,7 @@ const ROWS: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
 const FILTERS: [&str; 10] =
     ["text", "effect", "type", "since", "until", "agent", "tool", "rule", "session", "principal"];
-const TYPES: [&str; 16] = [
+const TYPES: [&str; 17] = [
     "verdict",
     "request",
     "result",
@@ -31,6 +31,7 @@ const TYPES: [&str; 16] = [
     "exception",
     "halt",
     "redaction",
+    "compaction",
     "tool_change",
     "tool_warning",
     "tools_withheld",

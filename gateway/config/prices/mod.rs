@@ -48,6 +48,16 @@ impl Prices {
         names.iter().find_map(|name| self.entries_for(name).next()).map(|entry| entry.name.as_str())
     }
 
+    /// How many tokens a model takes, if a table says.
+    pub fn window(&self, model: &str) -> Option<u32> {
+        let names = Spelling::new(model).names;
+        names
+            .iter()
+            .flat_map(|name| self.entries_for(name))
+            .find_map(|entry| entry.price.window)
+            .map(Into::into)
+    }
+
     /// Its own, or that of its family.
     pub fn has_price(&self, model: &str) -> bool {
         let spelling = Spelling::new(model);

@@ -24,6 +24,8 @@ pub(super) struct Price {
     pub tiers: BTreeMap<String, Factor>,
     regional: Option<Factor>,
     later: Option<Box<Later>>,
+    /// How many tokens the model takes.
+    pub window: Option<std::num::NonZeroU32>,
 }
 
 /// The rates for all of a request that has more input tokens than `above`.

@@ -15,6 +15,7 @@ use super::quotas::Quota;
 use super::slack::SlackTable;
 use super::upstream::UpstreamEntry;
 use super::values::{Address, Time, Url};
+use crate::policy::compaction::CompactionTable;
 
 /// The configuration of toolgate. Relative paths start at this file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -80,6 +81,7 @@ pub struct ConfigFile {
     #[schemars(with = "Option<Loops>")]
     pub loops: Option<Spanned<Loops>>,
     pub limits: Limits,
+    pub compaction: Option<CompactionTable>,
 }
 
 /// From the strictest on.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::values::{Time, Url};
 use crate::upstream::cloud::Cloud;
+use crate::policy::compaction::CompactionTable;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +44,7 @@ pub struct UpstreamEntry {
     pub stand_ins: BTreeMap<String, Vec<String>>,
     /// The model behind each name that does not say, such as an Azure deployment or a Bedrock application profile.
     pub model_names: BTreeMap<String, String>,
+    pub compaction: Option<CompactionTable>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -12,6 +12,7 @@ use super::redact::redact;
 use super::response::UpstreamResponse;
 use super::retry::{is_unknown_model, retry_delay};
 use super::send::post;
+use crate::conversation::summary::Summary;
 use crate::event::Fallback;
 use crate::gate::failure::Failure;
 use crate::gate::inbound::UpstreamChoice;
@@ -22,6 +23,7 @@ use crate::gate::sessions::OpenSession;
 use crate::json::{JsonBuf, ToJson};
 use crate::upstream::Client;
 use crate::wire::errors;
+use crate::wire::history::Request;
 
 pub(in crate::gate) struct Forwarder<'a> {
     journal: &'a Arc<Journal>,
@@ -30,6 +32,8 @@ pub(in crate::gate) struct Forwarder<'a> {
     /// The blocked prompts that the request quotes.
     blocked_quotes: &'a [String],
     upstream: Arc<UpstreamChoice>,
+    /// It takes the place of the history's older steps.
+    pub summary: Option<Box<Summary>>,
 }
 
 enum Attempted {
@@ -53,7 +57,7 @@ impl<'a> Forwarder<'a> {
         blocked_quotes: &'a [String],
     ) -> Self {
         let upstream = Arc::clone(&journal.plan().upstream);
-        Self { journal, client, session, blocked_quotes, upstream }
+        Self { journal, client, session, blocked_quotes, upstream, summary: None }
     }
 
     /// The one that is being tried, or that has answered.
@@ -95,6 +99,26 @@ impl<'a> Forwarder<'a> {
         }
     }
 
+    /// One try of a request that the gateway has made from `request`, which is redacted already.
+    pub async fn send_own(&self, request: &Request<'_>, body: &JsonBuf) -> Result<UpstreamResponse, Failure> {
+        let body = self.for_upstream(request, Some(body.clone())).unwrap_or_else(|| body.clone());
+        let response = self.unless_stopped(self.post(body.into_string().into(), true)).await??;
+        match response.status().is_success() {
+            true => Ok(response.until(self.session.stopped())),
+            false => Err(response.read_error().await?.0),
+        }
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            () = self.session.stopped() => {
+                Err(Failure::Halted(self.session.stop().map(|halt| halt.reason).unwrap_or_default()))
+            }
+            done = work => Ok(done),
+        }
+    }
+
     async fn attempt(&self, rounds: &mut Rounds<'_>, has_alternatives: bool) -> Result<Attempted, Failure> {
         let (plan, edited) = (rounds.plan, self.edited_body(rounds).await?);
         rounds.history.shrink();
@@ -102,14 +126,7 @@ impl<'a> Forwarder<'a> {
         let may_drop_reasoning = is_changed && !rounds.history.drops_reasoning;
         let body =
             plan.purpose.wrap(edited.map_or_else(|| rounds.body.clone(), |body| body.into_string().into()));
-        let response = tokio::select! {
-            biased;
-            () = self.session.stopped() => {
-                return Err(Failure::Halted(self.session.stop().map(|halt| halt.reason).unwrap_or_default()));
-            }
-            response = self.post(body, rounds.is_hidden()) => response,
-        };
-        let response = match response {
+        let response = match self.unless_stopped(self.post(body, rounds.is_hidden())).await? {
             Ok(response) => response,
             Err(failure) => return Ok(Attempted::Failed { failure, is_movable: true, asked_delay: None }),
         };
@@ -142,12 +159,21 @@ impl<'a> Forwarder<'a> {
         Ok(Attempted::Failed { failure, is_movable, asked_delay: errors::retry_delay(&body) })
     }
 
-    /// Restored, redacted, with a stand-in's name, and asking for the usage that a budget needs. `None` if the agent's
-    /// own bytes will do.
+    /// `None` if the agent's own bytes will do.
     async fn edited_body(&self, rounds: &Rounds<'_>) -> Result<Option<JsonBuf>, Failure> {
-        let (plan, request, model) = (rounds.plan, rounds.history.request(), &self.upstream.model);
+        let (request, mut body) = (rounds.history.request(), self.whole_body(rounds).await?);
+        if let Some(summary) = &self.summary {
+            let again = body.as_ref().map(|body| request.edited(body.view()));
+            body = summary.apply(again.as_ref().unwrap_or(request)).or(body);
+        }
+        Ok(self.for_upstream(request, body))
+    }
+
+    /// Restored and redacted, with all of its steps.
+    pub async fn whole_body(&self, rounds: &Rounds<'_>) -> Result<Option<JsonBuf>, Failure> {
+        let (plan, request) = (rounds.plan, rounds.history.request());
         let restored = withhold(plan, request, rounds.history.body(&rounds.hidden))?;
-        let mut body = redact(
+        let body = redact(
             self.journal,
             request,
             restored,
@@ -155,6 +181,12 @@ impl<'a> Forwarder<'a> {
             rounds.records.first_reference.is_some(),
         )
         .await;
+        Ok(body)
+    }
+
+    /// With a stand-in's name, and asking for the usage that a budget needs.
+    fn for_upstream(&self, request: &Request<'_>, mut body: Option<JsonBuf>) -> Option<JsonBuf> {
+        let (plan, model) = (self.journal.plan(), &self.upstream.model);
         if *model != plan.model && !request.outline.model.is_empty() {
             body =
                 Some(body.as_ref().map_or(request.body, JsonBuf::view).edit().set("model", model).to_json());
@@ -162,7 +194,7 @@ impl<'a> Forwarder<'a> {
         if request.outline.streamed && plan.has_budget {
             body = plan.api.asking_for_usage(body.as_ref().map_or(request.body, JsonBuf::view)).or(body);
         }
-        Ok(body)
+        body
     }
 
     async fn post(&self, body: Bytes, is_hidden: bool) -> Result<UpstreamResponse, Failure> {
@@ -170,7 +202,11 @@ impl<'a> Forwarder<'a> {
         let mut headers = plan.headers.clone();
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         // With the same key the provider would repeat an answer: the denied round's, or another principal's.
-        if is_hidden || upstream.model != plan.model || upstream.shares_key(&plan.config) {
+        if is_hidden
+            || self.summary.is_some()
+            || upstream.model != plan.model
+            || upstream.shares_key(&plan.config)
+        {
             headers.remove("idempotency-key");
         }
         let mut attempt = UpstreamAttempt::start(self.journal, upstream, &body, is_hidden).await;

@@ -9,9 +9,11 @@ mod redact;
 mod response;
 mod retry;
 mod send;
+mod too_long;
 
 pub(super) use forwarder::Forwarder;
 pub use redact::without_secrets;
 pub(super) use response::{ObservedResponse, ResponseReader, UpstreamResponse};
 pub(super) use retry::retry_delay;
 pub use send::relay;
+pub(super) use too_long::is_too_long;

@@ -22,7 +22,7 @@ use crate::wake::seldom;
 use crate::wire::frames::Framing;
 use crate::wire::reply::{MAX_CALLS, Progress, Reply, Round, Seed, Unreadable};
 
-const MAX_ERROR_BYTES: usize = 1 << 20;
+pub(super) const MAX_ERROR_BYTES: usize = 1 << 20;
 const UNKNOWN_ENCODING: Unreadable = Unreadable::Malformed("its content encoding is unknown");
 
 /// One whose head has come.
@@ -82,6 +82,30 @@ impl UpstreamResponse {
             Response::from_parts(self.head, ()),
             ResponseReader { body, chunk: Bytes::new(), attempt: self.attempt },
         )
+    }
+
+    /// Reads a response that is for the gateway alone, and logs the request that it answers.
+    pub async fn read_unseen(self, mut reply: Reply) -> Result<Round, Failure> {
+        let (_, mut reader) = self.read();
+        let reading = async {
+            reader.check_encoding()?;
+            while reply.progress() != Progress::Ended && reader.receive().await? {
+                reader.feed(&mut reply, &mut Vec::new())?;
+            }
+            if reply.progress() != Progress::Ended {
+                reader.feed_rest(&mut reply, &mut Vec::new())?;
+            }
+            Ok(reader.end_round(&mut reply)?)
+        };
+        let round = reading.await;
+        match &round {
+            Ok(round) => reader.into_attempt().end(Some(round)),
+            Err(failure) => {
+                let logging = reader.into_attempt().fail(failure);
+                logging.await;
+            }
+        }
+        round
     }
 
     pub fn observe(mut self, framing: Framing, seed: Seed) -> (Unjudged<Response<()>>, ObservedResponse) {

@@ -138,6 +138,21 @@ impl ReplyWriter {
         self.framing != Framing::Whole
     }
 
+    /// Whether the agent has had the reply's head.
+    pub fn is_open(&self) -> bool {
+        self.head.is_none()
+    }
+
+    /// Whether the agent has had, or will have, any of this round's content.
+    pub fn shows_content(&self) -> bool {
+        self.reply.shows_content()
+    }
+
+    /// Before a wait that is known to be long, so that it has keep-alives from the start.
+    pub fn open_soon(&mut self) {
+        self.opens_at = self.opens_at.min(Instant::now() + TICK);
+    }
+
     /// How a response with these headers is framed. Some servers ignore `stream`.
     pub fn framing_of(&self, headers: &HeaderMap) -> Framing {
         let content_type = headers
