@@ -67,7 +67,7 @@ pub struct Config {
     pub notifies: bool,
     pub shutdown_timeout: Duration,
     pub loops: Arc<Loops>,
-    compaction: Option<Arc<CompactionTable>>,
+    pub(super) compaction: Option<Arc<CompactionTable>>,
     pub sources: Arc<Sources>,
     pub secrets: Arc<Secrets>,
     pub stamp: Stamp,

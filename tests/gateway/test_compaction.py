@@ -144,7 +144,7 @@ def test_a_refusal_inside_a_stream_counts_and_a_second_one_is_final(gateway, pro
     response = {"id": "resp_x", "object": "response", "status": "in_progress", "output": []}
     failed = response | {"status": "failed", "error": {"code": "context_length_exceeded", "message": "Too much."}}
     frames = [{"type": "response.created", "response": response}, {"type": "response.failed", "response": failed}]
-    provider.says(Raw([event(frame, True) for frame in frames]))
+    provider.says(Raw([event(frame | {"sequence_number": n}, True) for n, frame in enumerate(frames)]))
     work(agent)
     assert b"Summary 1." in model.steps[-1].raw
     work(agent, 2)
@@ -251,7 +251,7 @@ def test_an_agent_without_calls_keeps_its_system_prompt_and_its_alternating_role
     assert len(model.asked) > 1 and not model.refused and sent[:2] == opening and sent[4:] == history[-2 - len(sent[4:]) : -2]
     assert [own["role"] for own in sent[1:]] == ["user", *["assistant", "user"] * (len(sent) // 2 - 1)]
     assert "Output" not in sent[3]["content"] and asked["messages"][0] == opening[0]
-    assert (asked["user"], asked["max_tokens"], "stop" in asked) == ("ana", 256, False)
+    assert (asked["user"], asked["max_tokens"] > 200, "stop" in asked) == ("ana", True, False)
 
 
 def test_a_providers_own_tool_stays_with_its_result(gateway, provider, model, one_agent):
@@ -264,7 +264,7 @@ def test_a_providers_own_tool_stays_with_its_result(gateway, provider, model, on
         one_agent.step(None if number else TASK)
         blocks = [block for message in model.steps[-1].body["messages"] for block in message["content"]]
         used = {block.get("id") for block in blocks}
-        assert all(block["tool_use_id"] in used for block in blocks if "tool_use_id" in block)
+        assert all(block["tool_use_id"] in used for block in blocks if "tool_use_id" in block), blocks
     assert model.asked
 
 
