@@ -59,6 +59,7 @@ def compactions(gateway, session="session-1"):
     return [own for own in gateway.events("compaction") if own["session"] == session]
 
 
+@pytest.mark.with_clouds
 def test_a_long_task_goes_on_with_a_summary_and_the_recent_steps(gateway, provider, model, agent):
     gateway.start(settings=ON)
     provider.says([Think("first"), bash("touch denied-1")], [Think("then"), bash("echo a > notes.md")])
@@ -87,6 +88,7 @@ def test_a_long_task_goes_on_with_a_summary_and_the_recent_steps(gateway, provid
     assert sum(own["hidden"] and "usage" in own for own in gateway.events("request")) == 4
 
 
+@pytest.mark.with_clouds
 def test_the_bytes_are_the_same_for_retries_restarts_and_forks(gateway, provider, model, api):
     agent = near_the_limit(gateway.start(settings=ON), model, api)
     provider.expects_answers, before = False, len(model.steps)
@@ -114,6 +116,7 @@ def test_the_bytes_are_the_same_for_retries_restarts_and_forks(gateway, provider
     assert model.steps[-1].raw == early.raw
 
 
+@pytest.mark.with_clouds
 def test_a_refusal_for_length_is_answered_with_a_summary(gateway, provider, model, agent):
     gateway.start(settings="[compaction]")
     work_until(agent, lambda: len(model.refused) == 2)

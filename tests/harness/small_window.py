@@ -28,7 +28,7 @@ class SmallWindow:
 
     def respond(self, request):
         provider, size = self.provider, len(request.raw) // self.density
-        api = next(api for api in [*apis.ALL, *getattr(apis, "CLOUDS", [])] if api.serves(request.path.split("?")[0]))
+        api = next(api for api in [*apis.ALL, *apis.CLOUDS] if api.serves(request.path.split("?")[0]))
         if size > self.window:
             self.refused.append(request)
             message = TOO_LONG.get(api.name, "Input is too long for requested model.")

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Time, Url};
-use crate::upstream::cloud::Cloud;
 use crate::policy::compaction::CompactionTable;
+use crate::upstream::cloud::Cloud;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

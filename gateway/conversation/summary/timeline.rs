@@ -98,38 +98,44 @@ impl<'r> Timeline<'r> {
         found
     }
 
-    /// Whether the history ends with results, and with nothing that the user has written.
-    pub fn ends_with_results(&self) -> bool {
+    /// Whether the last step may be summarised too: it ends with results, and with nothing that the user has written.
+    pub fn can_summarise_all(&self) -> bool {
         self.steps.last().is_some_and(|step| {
             let rest = &self.request.messages[step.agent.start..];
-            rest.iter().any(|message| message.has(Kind::Result))
+            !self.ties()[self.steps.len()]
+                && rest.iter().any(|message| message.has(Kind::Result))
                 && rest.iter().all(|message| !message.is_users() || !message.has(Kind::Text))
         })
     }
 
-    /// For each step, whether it or a later one answers a call of an earlier one.
+    /// For each number of steps, whether a call among so many has its result after them, or has yet to get it.
     fn ties(&self) -> Vec<bool> {
         let (api, mut called_in) = (self.request.api, HashMap::<Cow<'_, str>, usize>::new());
-        let mut earliest: Vec<_> = (0..self.steps.len()).collect();
-        for (number, earliest) in earliest.iter_mut().enumerate() {
-            for piece in self.messages_of(number..number + 1).iter().flat_map(Message::pieces) {
-                let [own, answered] = match piece.kind {
-                    Kind::Call => [api.call(piece.json.view()).id.into(), "".into()],
-                    Kind::Result => ["".into(), api.result(piece.json.view()).call_id],
-                    _ => provider_tool_ids(piece).unwrap_or_default(),
-                };
-                *earliest = called_in.get(&answered).map_or(*earliest, |step| *step.min(earliest));
-                called_in.extend((!own.is_empty()).then_some((own, number)));
+        // For each step, the last one that it needs.
+        let mut reach: Vec<_> = (0..self.steps.len()).collect();
+        let mut waiting = HashMap::new();
+        for number in 0..self.steps.len() {
+            for message in self.messages_of(number..number + 1) {
+                let tools = api.waiting_provider_tools(message.source);
+                waiting.extend(tools.iter().map(|tool| (tool.view().get("id").text().into_owned(), number)));
+                for piece in message.pieces() {
+                    let [own, answered] = match piece.kind {
+                        Kind::Call => [api.call(piece.json.view()).id.into(), "".into()],
+                        Kind::Result => ["".into(), api.result(piece.json.view()).call_id],
+                        _ => provider_tool_ids(piece).unwrap_or_default(),
+                    };
+                    waiting.remove(&*answered);
+                    called_in.get(&answered).inspect(|step| reach[**step] = number);
+                    called_in.extend((!own.is_empty()).then_some((own, number)));
+                }
             }
         }
-        let mut reach = usize::MAX;
-        let tied = earliest.iter().enumerate().rev().map(|(number, earliest)| {
-            reach = reach.min(*earliest);
-            reach < number
+        waiting.into_values().for_each(|step| reach[step] = usize::MAX);
+        let tied = reach.into_iter().enumerate().scan(0, |furthest, (number, reach)| {
+            *furthest = reach.max(*furthest);
+            Some(*furthest > number)
         });
-        let mut tied: Vec<_> = tied.collect();
-        tied.reverse();
-        tied
+        [false].into_iter().chain(tied).collect()
     }
 }
 

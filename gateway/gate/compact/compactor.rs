@@ -124,8 +124,8 @@ impl<'a> Compactor<'a> {
             return Ok(false);
         }
         let body = reply.keep_alive(forwarder.whole_body(rounds)).await?;
-        let edited = body.as_ref().map(|body| own.edited(body.view()));
-        let timeline = Timeline::of(edited.as_ref().unwrap_or(own));
+        let request = own.edited(body.as_ref().map_or(own.body, JsonBuf::view));
+        let timeline = Timeline::of(&request);
         if is_held_in_part(timeline.request) {
             return Ok(false);
         }

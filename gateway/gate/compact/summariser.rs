@@ -89,7 +89,7 @@ impl Goal {
         let cut = cut(if latest.is_some() { 0 } else { room });
         // One result can be too long by itself.
         let last_is_most = timeline.bytes_of(steps - 1..steps) > size.bytes / 3 * 2;
-        let takes_all = timeline.ends_with_results() && (cut.is_none() || last_is_most);
+        let takes_all = timeline.can_summarise_all() && (cut.is_none() || last_is_most);
         let replaced = if takes_all { steps } else { cut? };
         Some(Self {
             stage: Stage { steps, is_whole: takes_all || latest.is_some() },

@@ -163,8 +163,8 @@ impl<'a> Forwarder<'a> {
     async fn edited_body(&self, rounds: &Rounds<'_>) -> Result<Option<JsonBuf>, Failure> {
         let (request, mut body) = (rounds.history.request(), self.whole_body(rounds).await?);
         if let Some(summary) = &self.summary {
-            let again = body.as_ref().map(|body| request.edited(body.view()));
-            body = summary.apply(again.as_ref().unwrap_or(request)).or(body);
+            let whole = request.edited(body.as_ref().map_or(request.body, JsonBuf::view));
+            body = summary.apply(&whole).or(body);
         }
         Ok(self.for_upstream(request, body))
     }

@@ -131,6 +131,7 @@ fn continuation(rounds: &Rounds<'_>, round: &Round, outcome: &Outcome) -> Option
     let (plan, chain) = (rounds.plan, rounds.history.kept_chain.as_ref()?);
     let is_eventful = outcome.changes_reply() || rounds.is_hidden() || !outcome.verdicts.is_empty();
     let has_more_to_tell = plan.caller.place.cwd.is_some()
+        || rounds.reply_id != round.id
         || rounds.records.continuation.is_some()
         || plan.config.hooks.has_any(&EventKind::ON_PROMPTS);
     if !is_eventful && !has_more_to_tell {

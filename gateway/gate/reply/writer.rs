@@ -296,6 +296,10 @@ impl ReplyWriter {
     /// The first response gives the reply its status, headers and framing.
     pub(super) fn adopt(&mut self, mut head: Response<()>) -> Result<(), Unreadable> {
         let framing = self.framing_of(head.headers());
+        // Keep-alives have begun the reply under an id of the gateway's own, which this response has to go on with.
+        if !self.has_read && self.head.is_none() {
+            self.reply.next_round(&mut self.out);
+        }
         if std::mem::replace(&mut self.has_read, true) || self.head.is_none() {
             return if framing == self.framing {
                 Ok(())
