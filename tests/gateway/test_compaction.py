@@ -72,11 +72,11 @@ def test_a_long_task_goes_on_with_a_summary_and_the_recent_steps(gateway, provid
     first, second = (request.raw.decode() for request in model.asked)
     assert all(text in first for text in [TASK, "text of cat part-1.txt", "those files are forbidden"])
     assert "Summary 1." in second and "part-1.txt" not in second
-    assert "tools" not in model.asked[0].body and "thought" not in first
+    assert not {"tools", "toolConfig"} & model.asked[0].body.keys() and "thought" not in first
     last = model.steps[-1]
     task, summary, prompt, *recent = last.entries
-    assert task == Prompt(TASK) and isinstance(prompt, Prompt) and last.body["tools"]
-    assert last.body.get("system") == agent.request()[1].get("system")
+    assert task == Prompt(TASK) and isinstance(prompt, Prompt)
+    assert last.body | {agent.api.history_field: []} == agent.request()[1] | {agent.api.history_field: []}
     written, read = summary.text.split("Files that I read")
     assert written.startswith("Summary 2.") and '"/home/dev/app/notes.md"' in written and "denied" not in written
     assert '"/home/dev/app/part-1.txt"' in read and b"text of cat part-1.txt" not in last.raw
@@ -212,8 +212,11 @@ def test_precompact_hooks_run_first_and_only_a_deny_stops_it(gateway, provider, 
     assert [(own["hook_event_name"], own["trigger"]) for own in gateway.seen()] == [("PreCompact", "auto")] * 2
     done = compactions(gateway)[1]
     explained = gateway.output("explain", done["id"])
-    assert done["applied"] and "PreCompact" in explained and f"summarised_steps: {done['summarised_steps']}" in explained
+    assert (
+        done["applied"] and "PreCompact" in explained and f"summarised_steps: {done['summarised_steps']}" in explained
+    )
     assert "steps summarised" in gateway.output("audit", "search", "--type", "compaction")
+    assert b"steps summarised" in gateway.admin("/activity?type=compaction").body
 
 
 def test_the_rules_forget_nothing_that_was_summarised(gateway, provider, model):
@@ -251,7 +254,12 @@ def test_an_agent_without_calls_keeps_its_system_prompt_and_its_alternating_role
         reply = send(gateway.port, "/openai/v1/chat/completions", fields | {"messages": history}).json
         history += [reply["choices"][0]["message"], {"role": "user", "content": f"Output {number}: {FILLER}"}]
     sent, asked = model.steps[-1].body["messages"], model.asked[0].body
-    assert len(model.asked) > 1 and not model.refused and sent[:2] == opening and sent[4:] == history[-2 - len(sent[4:]) : -2]
+    assert (
+        len(model.asked) > 1
+        and not model.refused
+        and sent[:2] == opening
+        and sent[4:] == history[-2 - len(sent[4:]) : -2]
+    )
     assert [own["role"] for own in sent[1:]] == ["user", *["assistant", "user"] * (len(sent) // 2 - 1)]
     assert "Output" not in sent[3]["content"] and asked["messages"][0] == opening[0]
     assert (asked["user"], asked["max_tokens"] > 200, "stop" in asked) == ("ana", True, False)

@@ -1,6 +1,7 @@
 """Gives the scripted provider a small window, and has it answer the gateway's requests for summaries."""
 
 import collections
+import itertools
 import json
 
 from . import apis
@@ -24,6 +25,8 @@ class SmallWindow:
         self.asked, self.steps, self.refused = [], [], []
         # What the next summaries are. After those, each is a text with its number.
         self.summaries = collections.deque()
+        # Ids of one length give equal steps equal sizes.
+        provider.numbers = itertools.count(1000)
         self.respond_as_scripted, provider.respond = provider.respond, self.respond
 
     def respond(self, request):
@@ -32,7 +35,9 @@ class SmallWindow:
         if size > self.window:
             self.refused.append(request)
             message = TOO_LONG.get(api.name, "Input is too long for requested model.")
-            return Raw(json.dumps(api.error(message.format(size=size, window=self.window))).encode(), 400, "application/json")
+            return Raw(
+                json.dumps(api.error(message.format(size=size, window=self.window))).encode(), 400, "application/json"
+            )
         provider.extra_tokens = size - 101 - len(provider.requests)
         if ASKING not in request.raw:
             self.steps.append(request)
