@@ -207,7 +207,7 @@ def test_two_replicas_that_summarise_at_once_send_one_summary(replicas, provider
     a, b = start(replicas, settings="[compaction]\nwindow = 3000")
     model, agent, provider.expects_answers = SmallWindow(provider), Agent(a, apis.CHAT, streamed=False), False
     agent.history.append(agent.api.prompt("go"))
-    for number in range(10):
+    for number in range(8):
         agent.history += [{"role": "assistant", "content": f"Step {number}."}, agent.api.prompt("words " * 200)]
     model.window = 10**6
     model.summaries.extend([[pause := Pause(), Text("The slow one.")], [Text("The quick one.")]])

@@ -130,8 +130,9 @@ impl<'a> Compactor<'a> {
             return Ok(false);
         }
         let keys = timeline.keys(&plan.who.principal);
-        let (latest, model) = (keys[keys.len() - 2].1, forwarder.upstream().model.clone());
-        let window = settings.window.or_else(|| plan.config.prices.window(&model));
+        let (latest, upstream) = (keys[keys.len() - 2].1, forwarder.upstream());
+        let model = plan.config.model_behind(&upstream.target.name, &upstream.model);
+        let window = settings.window.or_else(|| plan.config.prices.window(model));
         let output = output_limit(timeline.request).unwrap_or_default();
         let limit = window.map(|window| settings.limit(window, output));
         // Observe mode edits nothing, and an agent has to learn that its own summary's request is too long.
@@ -151,8 +152,8 @@ impl<'a> Compactor<'a> {
             found = reply.keep_alive(self.find(&timeline, &keys)).await?;
             if let Some(goal) = goal_for(&found) {
                 let event = event::Compaction {
-                    upstream: forwarder.upstream().target.name.clone(),
-                    model,
+                    upstream: upstream.target.name.clone(),
+                    model: upstream.model.clone(),
                     cause,
                     tokens: found.size.tokens,
                     window,

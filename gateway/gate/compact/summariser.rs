@@ -17,7 +17,7 @@ use crate::gate::rounds::HIDDEN_RETRY_DELAYS;
 use crate::json::JsonBuf;
 use crate::templates::template;
 use crate::wire::history::joined_text;
-use crate::wire::reply::{Reply, Round};
+use crate::wire::reply::{Reply, Round, Seed};
 use crate::wire::summary::text_bytes;
 
 /// For one summary, without the tries that follow an overload.
@@ -195,8 +195,7 @@ impl<'a> Summariser<'a> {
         loop {
             let failure = match reply.keep_alive(self.forwarder.send_own(self.timeline.request, body)).await {
                 Ok(response) => {
-                    let unseen =
-                        Reply::new(plan.api, reply.framing_of(response.headers()), reply.seed().clone());
+                    let unseen = Reply::new(plan.api, reply.framing_of(response.headers()), Seed::default());
                     match reply.keep_alive(response.read_unseen(unseen)).await {
                         Ok(round) => return Ok(round),
                         Err(failure) => failure,
