@@ -12,6 +12,7 @@ from harness.exchange import send
 from harness.gateway import KEYS, POLICY, hook
 from harness.script import PATIENCE, Call, Head, Native, Pause, Prompt, Raw, Result, Text, Think, bash, event
 from harness.small_window import SmallWindow
+from harness.text_agent import TextAgent
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,10 @@ def near_the_limit(gateway, model, api=apis.ANTHROPIC):
     agent = work(Agent(gateway, api), len(scout.ran) - 1)
     assert not model.asked
     return agent
+
+
+def fenced(command):
+    return f"```mswea_bash_command\n{command}\n```"
 
 
 def compactions(gateway, session="session-1"):
@@ -263,6 +268,27 @@ def test_an_agent_without_calls_keeps_its_system_prompt_and_its_alternating_role
     assert [own["role"] for own in sent[1:]] == ["user", *["assistant", "user"] * (len(sent) // 2 - 1)]
     assert "Output" not in sent[3]["content"] and asked["messages"][0] == opening[0]
     assert (asked["user"], asked["max_tokens"] > 200, "stop" in asked) == ("ana", True, False)
+
+
+def test_calls_that_are_written_as_text_are_remembered_too(gateway, provider, model):
+    agent, provider.expects_answers = TextAgent(gateway.start(settings=ON), apis.CHAT, True), False
+    model.summaries.append([Text(f"I ran this.\n{fenced('touch from-the-summary')}")])
+
+    def run(command, prompt=None):
+        provider.says([Text(fenced(command))])
+        text = agent.step(prompt).text
+        agent.history.append(agent.api.prompt(f"<returncode>0</returncode>\n<output>\n{FILLER}</output>"))
+        return text
+
+    run("echo 'touch denied-1' > tidy.sh", TASK)
+    run("ls", "Count the lines, too.")
+    while not model.asked:
+        assert run(f"cat part-{len(agent.history)}").startswith("```mswea_bash_command\ncat")
+    _, summary, prompt, *_ = model.steps[-1].entries
+    assert summary.text.startswith("I ran this.\n```") and '"/home/dev/app/tidy.sh"' in summary.text
+    assert "Count the lines, too." in prompt.text and "lorem" not in prompt.text
+    provider.says([Text(fenced("sh tidy.sh"))])
+    assert "no-denied" in run("pwd") and "from-the-summary" not in json.dumps(gateway.events("verdict"))
 
 
 def test_a_providers_own_tool_stays_with_its_result(gateway, provider, model, one_agent):

@@ -74,14 +74,14 @@ pub fn summary_request(request: &Request<'_>, instruction: &str, tokens: usize) 
 }
 
 /// The latest things that the user has typed in `messages` of the request, with at most `bytes` in all. There are none for
-/// an agent without calls, whose results are in the user's role too.
+/// an agent whose results cannot be told from that.
 pub fn users_requests(
     request: &Request<'_>,
     messages: &[Message<'_>],
     profile: &Profile,
     bytes: usize,
 ) -> Vec<String> {
-    if !request.messages.iter().any(|message| message.has(Kind::Result)) {
+    if !request.has_text_syntax() && !request.messages.iter().any(|message| message.has(Kind::Result)) {
         return Vec::new();
     }
     let pieces = messages.iter().filter(|message| message.is_users()).flat_map(Message::pieces);

@@ -123,12 +123,14 @@ impl<'a> Summariser<'a> {
     ) -> Result<Summary, NoSummary> {
         let text = self.summarise_steps(earlier.map(|own| own.text.clone()), reply).await?;
         let (plan, Self { timeline, goal, .. }) = (self.journal.plan(), &self);
-        let calls = successful_calls(timeline.request, timeline.end_of(goal.replaced), &plan.caller);
+        let request = timeline.request.edited(timeline.request.body);
+        let request = request.with_text_calls(plan.caller.text_syntax.clone());
+        let calls = successful_calls(&request, timeline.end_of(goal.replaced), &plan.caller);
         let (own, bytes) = (Arc::clone(plan), goal.share(40).min(8 << 10));
         let (queue, list) = (plan.work_queue(), move || touched_files(&calls, &own.caller, bytes));
         let files = reply.keep_alive(queue.costing(usize::MAX, list)).await.map_err(Failure::from)?;
-        let replaced = timeline.messages_of(0..goal.replaced);
-        let requests = users_requests(timeline.request, replaced, &plan.caller.profile, goal.share(8));
+        let replaced = &request.messages[timeline.end_of(0)..timeline.end_of(goal.replaced)];
+        let requests = users_requests(&request, replaced, &plan.caller.profile, goal.share(8));
         let mut prompt = template!("summarised");
         if !requests.is_empty() {
             prompt =
