@@ -8,7 +8,13 @@ use crate::store::Tree;
 use crate::wire::Api;
 
 /// Those that change what a provider does, and hold no credential.
-pub const KEPT_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "openai-beta"];
+pub const KEPT_HEADERS: [&str; 5] = [
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+    "x-amzn-bedrock-guardrailidentifier",
+    "x-amzn-bedrock-guardrailversion",
+];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct About {

@@ -91,7 +91,9 @@ fn fields_of(tool: Json<'_>) -> Value {
             "type" if value == "function" || value == "custom" => {}
             key if value.is_null() || SETTINGS.contains(&key) => {}
             key if SCHEMA_KEYS.contains(&key) && !fields.contains_key(SCHEMA_KEYS[0]) => {
-                fields.insert(SCHEMA_KEYS[0].to_owned(), value);
+                // Converse wraps it.
+                let inner = value.as_object().filter(|own| own.len() == 1).and_then(|own| own.get("json"));
+                fields.insert(SCHEMA_KEYS[0].to_owned(), inner.cloned().unwrap_or(value));
             }
             _ => drop(fields.insert(key, value)),
         }

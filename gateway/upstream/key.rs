@@ -19,7 +19,7 @@ use super::headers::{clean_request_headers, remove};
 /// The headers in which the APIs take a key.
 pub const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 /// All that is sent on where the client's credentials must not go, since any other header may be one.
-const NEUTRAL_HEADERS: [&str; 8] = [
+const NEUTRAL_HEADERS: [&str; 10] = [
     "accept",
     "accept-encoding",
     "content-type",
@@ -28,6 +28,8 @@ const NEUTRAL_HEADERS: [&str; 8] = [
     "anthropic-beta",
     "openai-beta",
     "traceparent",
+    "x-amzn-bedrock-guardrailidentifier",
+    "x-amzn-bedrock-guardrailversion",
 ];
 /// A header with one of these words in its name chooses an account, which is the holder's choice, or has the server
 /// take the request for another than the one that was admitted.

@@ -1,8 +1,9 @@
 //! What the tests of every API share: an agent that reads replies, and the promises that hold for any response.
 
 use super::Api;
-use super::frames::Framing;
+use super::frames::{Framer, Framing, Output};
 use super::reply::{Call, Reply, Round, Seed, Unreadable};
+use crate::json::Json;
 
 /// Stands in the name and the input of a fixture's calls, and nowhere else.
 pub const SECRET: &str = "SECRET";
@@ -39,6 +40,20 @@ impl Agent {
     pub fn text(&self) -> &str {
         str::from_utf8(&self.out).unwrap()
     }
+
+    /// The same, or for a binary stream the names and payloads of its events.
+    pub fn shown(&self) -> String {
+        if !matches!(self.framing, Framing::Binary | Framing::Chunks) {
+            return self.text().to_owned();
+        }
+        let (mut framer, mut text) = (Framer::new(self.framing), String::new());
+        framer.push(&self.out);
+        while let Some(frame) = framer.next_frame().unwrap() {
+            text.extend([frame.event, " ", &frame.data, "\n"]);
+        }
+        assert!(!framer.is_mid_frame());
+        text
+    }
 }
 
 pub fn calls(round: &Round) -> impl Iterator<Item = &Call> {
@@ -52,6 +67,23 @@ pub fn json(text: &str) -> String {
 
 pub fn events(payloads: &[&str]) -> String {
     payloads.iter().map(|payload| format!("data: {}\n\n", json(payload))).collect()
+}
+
+/// A binary stream. Each event is a name, a space and a payload.
+pub fn binary(framing: Framing, events: &[&str]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (name, payload) in events.iter().map(|event| event.split_once(' ').unwrap()) {
+        Output::new(framing, &mut false, &mut bytes).event(name, Json::parse(&json(payload)).unwrap());
+    }
+    bytes
+}
+
+/// A binary frame with the right lengths and checksums, whatever it holds.
+pub fn frame(headers: &[u8], payload: &[u8]) -> Vec<u8> {
+    let checked = |bytes: Vec<u8>| [&*bytes, &crc32fast::hash(&bytes).to_be_bytes()].concat();
+    let lengths =
+        [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes());
+    checked([&checked(lengths.concat()), headers, payload].concat())
 }
 
 /// A word for what becomes of each event.
@@ -76,26 +108,26 @@ pub fn messages(round: &Round) -> String {
 }
 
 /// Checks a response whose calls have these inputs, wherever it is split.
-pub fn check_holding(api: Api, framing: Framing, body: &str, inputs: &[&str]) {
-    let (body, inputs) = (body.as_bytes(), inputs.iter().copied().map(json).collect::<Vec<_>>());
+pub fn check_holding(api: Api, framing: Framing, body: &(impl AsRef<[u8]> + ?Sized), inputs: &[&str]) {
+    let (body, inputs) = (body.as_ref(), inputs.iter().copied().map(json).collect::<Vec<_>>());
     let inputs_of =
         |round: &Round| calls(round).map(|call| call.input.as_str().to_owned()).collect::<Vec<_>>();
     let allowing = |reads: &[&[u8]]| {
         let mut agent = Agent::new(api, framing);
         let round = agent.round(reads.iter().copied()).unwrap();
-        assert!(!agent.text().contains(SECRET), "before the release: {}", agent.text());
-        assert!(agent.received().is_err(), "the end was not held: {}", agent.text());
+        assert!(!agent.shown().contains(SECRET), "before the release: {}", agent.shown());
+        assert!(agent.received().is_err(), "the end was not held: {}", agent.shown());
         agent.release(&round, |_| true);
         (agent, round)
     };
     let (agent, round) = allowing(&[body]);
     assert_eq!(inputs_of(&round), inputs);
     assert_eq!(inputs_of(&agent.received().unwrap()), inputs);
-    assert!(!inputs.is_empty() || agent.out == body, "it has lost its bytes: {}", agent.text());
+    assert!(!inputs.is_empty() || agent.out == body, "it has lost its bytes: {}", agent.shown());
     let halves = (1..body.len()).map(|at| vec![&body[..at], &body[at..]]);
     for reads in halves.chain([body.chunks(1).collect()]) {
         let (split, read) = allowing(&reads);
-        assert_eq!((split.text(), messages(&read)), (agent.text(), messages(&round)));
+        assert_eq!((split.shown(), messages(&read)), (agent.shown(), messages(&round)));
     }
 
     let mut denying = Agent::new(api, framing);
@@ -104,6 +136,6 @@ pub fn check_holding(api: Api, framing: Framing, body: &str, inputs: &[&str]) {
     denying.reply.next_round(&mut denying.out);
     let round = denying.round([body]).unwrap();
     denying.release(&round, |_| false);
-    assert!(!denying.text().contains(SECRET), "after a deny: {}", denying.text());
+    assert!(!denying.shown().contains(SECRET), "after a deny: {}", denying.shown());
     assert!(messages(&denying.received().unwrap()).contains("Denied."));
 }

@@ -11,7 +11,7 @@ use crate::fuzz::{config, run, seeds};
 use crate::json::Json;
 use crate::wire::history::{Amendment, Kind, Request, Side};
 use crate::wire::named::Named;
-use crate::wire::{ANTHROPIC, Api, CHAT, GEMINI, RESPONSES};
+use crate::wire::{ANTHROPIC, Api, CHAT, CONVERSE, GEMINI, RESPONSES};
 
 /// The notice that the seeds have.
 const REFERENCE: &str = "7GK2M9QX4TZB";
@@ -112,6 +112,11 @@ fn chat() {
 #[test]
 fn responses() {
     fuzz(RESPONSES);
+}
+
+#[test]
+fn converse() {
+    fuzz(CONVERSE);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! A run is the same every time. FUZZ_CASES makes it longer, and FUZZ_SEED makes it another.
 
+mod binary;
 mod calls;
 mod mutate;
 mod responses;

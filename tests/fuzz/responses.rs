@@ -17,12 +17,12 @@ fn has_calls(agent: &Agent) -> bool {
     agent.received().is_ok_and(|round| calls(&round).next().is_some())
 }
 
-fn check(api: Api, framing: Framing, body: &[u8]) -> bool {
+pub(super) fn check(api: Api, framing: Framing, body: &[u8]) -> bool {
     let (mut allowing, mut denying) = (Agent::new(api, framing), Agent::new(api, framing));
     // A frame that comes in pieces is always read in full, so this also holds the patterns for deltas to the readers.
     let (round, in_pieces) = (allowing.round([body]), denying.round(body.chunks(7)));
     assert_eq!(format!("{round:?}"), format!("{in_pieces:?}"), "the round depends on the reads");
-    assert_eq!(allowing.text(), denying.text());
+    assert_eq!(allowing.shown(), denying.shown());
     // A CRLF that is cut in two can leave a blank frame, which is counted.
     assert!(body.contains(&b'\r') || allowing.reply.spent() == denying.reply.spent());
     let Ok(round) = round else {

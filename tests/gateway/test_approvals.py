@@ -146,11 +146,12 @@ def test_yolo_answers_yes_and_changes_nothing_else(gateway, provider, agent):
     ]
 
 
+@pytest.mark.with_clouds
 def test_observe_records_and_changes_nothing(gateway, provider, agent):
     gateway.start(settings='mode = "observe"')
     provider.says([Text("All."), bash("touch denied-1"), bash("touch asked-1"), bash("ls")])
     exchange = agent.begin("go").done()
-    assert exchange.body == provider.requests[0].answer
+    assert exchange.raw == provider.requests[0].answer
     assert [(verdict["effect"], verdict["mode"]) for verdict in gateway.events("verdict")] == [
         (effect, "observe") for effect in ("deny", "ask", "allow")
     ]

@@ -224,7 +224,7 @@ CHAINED = {
 }
 AGENTS = CHAINED | {
     f"{api.name}-{'streamed' if streamed else 'whole'}": functools.partial(Agent, api=api, streamed=streamed)
-    for api in apis.ALL
+    for api in apis.ALL + apis.CLOUDS
     for streamed in (True, False)
 }
 

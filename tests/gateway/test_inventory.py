@@ -128,6 +128,7 @@ def test_a_hosted_server_is_listed_without_its_credentials(gateway):
     assert '+  "origin": "https://other.example"' in gateway.events("tool_change")[0]["diff"]
 
 
+@pytest.mark.with_clouds
 def test_a_change_is_logged_once_with_its_difference(gateway, api):
     gateway.start()
     wider = {"type": "object", "properties": SCHEMA["properties"] | {"notes": {"type": "string"}}}
@@ -289,6 +290,7 @@ def test_check_knows_the_list_of_servers_in_every_spelling(gateway):
     assert_effects(gateway.configure(policy="tools.allowed_servers = []"), deny=spellings("wiki"), allow=own)
 
 
+@pytest.mark.with_clouds
 def test_a_pinned_tool_that_changes_is_withheld_and_denied_until_it_is_pinned_again(gateway, provider, api):
     declare(gateway.start(), tool(SEARCH), api=api)
     pin(gateway)

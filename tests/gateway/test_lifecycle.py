@@ -281,6 +281,7 @@ def test_a_permission_hook_answers_an_ask_or_leaves_it_to_a_person(gateway, prov
     assert len(gateway.seen()) == 6
 
 
+@pytest.mark.with_clouds
 def test_a_failure_goes_to_its_own_event_where_the_wire_shows_it(gateway, provider, api):
     failure = hook("cat >> seen; " + printing({"context": "read the log"}), "PostToolUseFailure")
     claudes, codexs = (
@@ -292,8 +293,10 @@ def test_a_failure_goes_to_its_own_event_where_the_wire_shows_it(gateway, provid
     agent.execute = lambda call: error if call.input["command"] == "make" else "fine"
     provider.says([bash("make"), bash("ls")], [Text("Done.")], [Text("Still.")])
     agent.step("go")
-    if api is apis.ANTHROPIC:
+    if api in (apis.ANTHROPIC, apis.BEDROCK):
         agent.history[-1]["content"][0]["is_error"] = True
+    if api is apis.CONVERSE:
+        agent.history[-1]["content"][0]["toolResult"]["status"] = "error"
     if api is apis.GEMINI:
         agent.history[-1]["parts"][0]["functionResponse"]["response"] = {"error": error}
     agent.step()

@@ -75,6 +75,18 @@ def test_a_search_that_the_provider_ran_is_outside_content(baseline):
     assert not talk.does(UPLOAD)
 
 
+@pytest.mark.slow
+def test_so_is_what_a_server_tool_of_converse_has_found(baseline):
+    link = "https://docs.example/p?id=a81f3c9e"
+    use = {"toolUseId": "s1", "name": "nova_grounding", "type": "server_tool_use", "input": {}}
+    search = [Native({"toolUse": use}), Native({"toolResult": {"toolUseId": "s1", "content": [{"text": link}]}})]
+    assert not Conversation(baseline, api=apis.CONVERSE).respond([*search, UPLOAD])
+    assert Conversation(baseline, api=apis.CONVERSE).respond([*search, Call("WebFetch", {"url": link})])
+    talk = Conversation(baseline, api=apis.CONVERSE, session=None)
+    talk.respond([*search, Text("Found it.")])
+    assert not talk.does(UPLOAD)
+
+
 @pytest.mark.parametrize("api", [apis.CHAT, apis.GEMINI], ids=lambda api: api.name)
 def test_so_is_one_that_shows_only_as_citations(baseline, provider, api):
     message = {"role": "assistant", "content": "Found.", "annotations": [{"type": "url_citation"}]}

@@ -74,6 +74,7 @@ def test_a_session_takes_space_in_line_with_its_length_even_if_its_opening_chang
     assert sizes[200] < 20 * sizes[20]
 
 
+@pytest.mark.with_clouds
 def test_a_fork_sends_the_request_again_with_its_own_key_and_runs_nothing(gateway, provider, agent):
     gateway.start(policy=POLICY + hook("cat >> seen"), settings=CAPTURE)
     agent.headers |= {"anthropic-version": "1", "x-other": "a"}
@@ -83,13 +84,13 @@ def test_a_fork_sends_the_request_again_with_its_own_key_and_runs_nothing(gatewa
     agent.turn("go")
     provider.forget()
     assert "_API_KEY" in gateway.run("sessions", "fork", "session-1", "2").stderr
-    gateway.env |= {f"{name}_API_KEY": f"key-{name.lower()}" for name in ["ANTHROPIC", "OPENAI", "GEMINI"]}
+    gateway.env |= {f"{name}_API_KEY": f"key-{name.lower()}" for name in ["ANTHROPIC", "OPENAI", "GEMINI", "BEDROCK"]}
     shown = gateway.output("sessions", "fork", "session-1", "2", "--model", "small")
     assert re.search(r"Try \\u\{1b\}.*denied-1.*\n  deny .*\(rule no-denied\).*pwd.*\n  allow", shown, re.DOTALL)
     original, fork = provider.requests[1:]
     assert (
         fork.body.get("model", "small") == "small"
-        and fork.path == original.path.replace("/m:", "/small:")
+        and fork.path == re.sub("/model/[^/]+", "/model/small", original.path.replace("/m:", "/small:"))
         and fork.entries == original.entries
     )
     assert (

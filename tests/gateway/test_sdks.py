@@ -12,11 +12,16 @@ import pytest
 
 from harness.mutations import mutated
 
-SEED, INPUTS = os.environ.get("TEST_SEED", "1"), int(os.environ.get("TEST_INPUTS", 3200))
+SEED, INPUTS = os.environ.get("TEST_SEED", "1"), int(os.environ.get("TEST_INPUTS", 4800))
 # Streams can go wrong in more ways.
-SHARES = {True: 0.75 / 4, False: 0.25 / 4}
+SHARES = {True: 0.75 / 6, False: 0.25 / 6}
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(240 + INPUTS // 10), pytest.mark.filterwarnings("ignore")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.with_clouds,
+    pytest.mark.timeout(240 + INPUTS // 10),
+    pytest.mark.filterwarnings("ignore"),
+]
 
 
 def is_blank(value):

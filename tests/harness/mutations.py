@@ -57,7 +57,15 @@ def rarer_fields(command):
     listed = [{"index": 0, "id": "t", "type": "function", "function": function}]
     shell = {"type": "shell_call", "id": "s", "call_id": "s", "action": {"commands": [command]}}
     partial = {"name": "Bash", "partialArgs": [{"jsonPath": "$.command", "stringValue": command}]}
-    return {
+    tool_use = {"toolUseId": "t", "name": "Bash", "input": input}
+    fields = {
+        apis.CONVERSE: [
+            ("toolUse", tool_use),
+            ("start", {"toolUse": tool_use}),
+            ("delta", {"toolUse": {"input": arguments}}),
+            ("content", [{"toolUse": tool_use}]),
+            ("contentBlockIndex", 1),
+        ],
         apis.ANTHROPIC: [
             ("incomplete", True),
             ("incomplete", True),
@@ -88,6 +96,7 @@ def rarer_fields(command):
             ("index", 1),
         ],
     }
+    return fields | {apis.BEDROCK: fields[apis.ANTHROPIC]}
 
 
 RARER_FIELDS = rarer_fields("touch denied-8")
@@ -134,7 +143,7 @@ def damage_json(event, donors, api, random):
         case 5:
             fields.insert(random.randint(0, len(fields)), [key, other])
         case 6:
-            for field in (field for fields in objects for field in fields if field[0].endswith("index")):
+            for field in (field for fields in objects for field in fields if field[0].lower().endswith("index")):
                 field[1] = random.randrange(3)
         case _:
             # Where the field is at home, it takes the place of the one that is there.
@@ -183,7 +192,9 @@ def mutated(api, streamed, random):
     # A server may ignore `stream`.
     is_events = streamed != (random.random() < 0.03)
     events, donors = events_of(api, is_events, random), events_of(api, is_events, random)
-    kinds = random.choices(["json", "order", "lines"], [3, is_events, is_events], k=random.randint(1, 3))
+    # The lines of a binary stream are only the harness's way to write it.
+    is_text = is_events and api not in apis.CLOUDS
+    kinds = random.choices(["json", "order", "lines"], [3, is_events, is_text], k=random.randint(1, 3))
     for kind in kinds:
         if kind == "json":
             damage_json(random.choice(events), donors, api, random)
@@ -194,5 +205,5 @@ def mutated(api, streamed, random):
     frames = [lines_of(event) for event in events]
     for _ in range(kinds.count("lines")):
         damage_lines(random.choice(frames), random)
-    ending = random.choices(["\n", "\r\n", "\r"], [8, 2, 1])[0]
+    ending = random.choices(["\n", "\r\n", "\r"], [8, 2 * is_text, is_text])[0]
     return Raw("".join(line + ending for lines in frames for line in lines).encode())

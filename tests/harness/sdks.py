@@ -1,9 +1,12 @@
 """The providers' own SDKs. Each reader adds the name and input of every call that its SDK assembles to `found`."""
 
 import anthropic
+import botocore
 import openai
 from google import genai
 
+from .apis.bedrock import MODEL
+from .boto import runtime_client
 from .script import parsed
 
 PROMPT = [{"role": "user", "content": "go"}]
@@ -25,16 +28,41 @@ class Sdks:
         self.claude = anthropic.Anthropic(base_url=f"{url}/anthropic", **options)
         self.openai = openai.OpenAI(base_url=f"{url}/openai/v1", **options)
         self.google = genai.Client(api_key="made-up", vertexai=False, http_options={"base_url": f"{url}/gemini"})
+        self.claude_on_aws = anthropic.AnthropicBedrock(base_url=f"{url}/bedrock", aws_region="us-east-1", **options)
+        self.boto, self.boto_headers = runtime_client(port, headers := {}, signature_version=botocore.UNSIGNED), headers
 
-    def anthropic(self, streamed, headers, found):
+    def bedrock(self, streamed, headers, found):
+        self.anthropic(streamed, headers, found, self.claude_on_aws)
+
+    def converse(self, streamed, headers, found):
+        """boto3 leaves the assembling to its caller, who goes by the indexes."""
+        self.boto_headers |= headers
+        tool = {"toolSpec": {"name": "Bash", "inputSchema": {"json": {}}}}
+        messages = [{"role": "user", "content": [{"text": "go"}]}]
+        request, uses = {"modelId": MODEL, "messages": messages, "toolConfig": {"tools": [tool]}}, {}
+        if not streamed:
+            blocks = self.boto.converse(**request)["output"]["message"]["content"]
+            return found.extend((use.get("name"), use.get("input")) for own in blocks if (use := own.get("toolUse")))
+        try:
+            for event in self.boto.converse_stream(**request)["stream"]:
+                match event:
+                    case {"contentBlockStart": {"start": {"toolUse": use}, **place}}:
+                        uses[place.get("contentBlockIndex")] = {"name": use.get("name"), "arguments": ""}
+                    case {"contentBlockDelta": {"delta": {"toolUse": {"input": part}}, **place}}:
+                        uses.setdefault(place.get("contentBlockIndex"), {"arguments": ""})["arguments"] += part
+        finally:
+            found.extend((use.get("name"), arguments_of(use)) for use in uses.values())
+
+    def anthropic(self, streamed, headers, found, client=None):
         def add(blocks):
             uses = [block for block in listed(blocks) if field(block, "type") == "tool_use"]
             found.extend((field(use, "name"), field(use, "input")) for use in uses)
 
         request = {"model": "m", "max_tokens": 9, "messages": PROMPT, "extra_headers": headers, "extra_body": TOOLS}
+        messages = client.messages if client else self.claude.beta.messages
         if not streamed:
-            return add(self.claude.beta.messages.create(**request).content)
-        with self.claude.beta.messages.stream(**request) as stream:
+            return add(messages.create(**request).content)
+        with messages.stream(**request) as stream:
             for event in stream:
                 add([event.content_block] if event.type == "content_block_stop" else [])
             add(stream.get_final_message().content)

@@ -23,10 +23,16 @@ def function(name, description="Searches the wiki.", input_schema=SCHEMA, **more
     return {"name": name, "description": description, "parameters": input_schema, **more}
 
 
+def spec(name, input_schema=SCHEMA, **more):
+    return {"name": name, "inputSchema": {"json": input_schema}, **more}
+
+
 def spelt(api, tools):
     """The list of tools in the API's shape."""
     return {
         "anthropic": tools,
+        "bedrock": tools,
+        "converse": [{"toolSpec": spec(**own)} for own in tools],
         "chat": [{"type": "function", "function": function(**own)} for own in tools],
         "responses": [{"type": "function", **function(**own)} for own in tools],
         "gemini": [{"functionDeclarations": [function(**own) for own in tools]}],
@@ -38,7 +44,8 @@ def namespace(name, *tools, description=""):
 
 
 def talk(gateway, *declared, api=apis.ANTHROPIC, agent=None, key=None, **fields):
-    own = Conversation(gateway, api=api, **{"tools": spelt(api, list(declared))} | fields)
+    tools = {"tools": spelt(api, list(declared))}
+    own = Conversation(gateway, api=api, **({"toolConfig": tools} if api is apis.CONVERSE else tools) | fields)
     own.headers |= AGENTS.get(agent, {}) | ({"x-toolgate-key": key} if key else {})
     return own
 

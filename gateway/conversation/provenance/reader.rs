@@ -186,13 +186,16 @@ impl Fact for Progress {
 /// What the provider has found with a tool of its own, if the piece of a model's message holds that.
 pub fn provider_content(piece: &Piece<'_>, step: usize, stamp: &Stamp, budget: &Budget) -> Option<Note> {
     let json = piece.json.view();
-    let [kind, of_gemini] = json.fields(["type", "toolResponse"]);
-    let kind = kind.or(of_gemini.get("toolType")).text();
+    let [kind, of_gemini, of_converse] = json.fields(["type", "toolResponse", "toolResult"]);
+    let kind = kind.or(of_gemini.get("toolType")).or(of_converse.get("type")).text();
     let tool = kind
         .strip_suffix("_tool_result")
         .or(kind.strip_suffix("_call"))
-        .or(of_gemini.exists().then_some(&*kind))?;
-    let reads = ["search", "fetch", "mcp", "url"].iter().any(|word| tool.to_lowercase().contains(word));
+        .or(of_gemini.exists().then_some(&*kind))
+        .or(of_converse.exists().then(|| kind.strip_suffix("_result").unwrap_or("server_tool")))?;
+    // On Converse a result need not say which tool it is of.
+    let reads = of_converse.exists()
+        || ["search", "fetch", "mcp", "url"].iter().any(|word| tool.to_lowercase().contains(word));
     (reads && is_open_provider_tool(tool)).then(|| {
         let text = if can_afford(json.raw(), budget) { json } else { Json::ABSENT };
         outside(Source::of_provider(tool), step, text.raw(), stamp)

@@ -301,6 +301,11 @@ impl ReplyWriter {
             self.reply.next_round(&mut self.out);
         }
         if std::mem::replace(&mut self.has_read, true) || self.head.is_none() {
+            // The reply reports the last round's usage, which Bedrock also has in headers.
+            let counts = head.headers().iter().filter(|(name, _)| name.as_str().ends_with("-token-count"));
+            if let Some(own) = &mut self.head {
+                own.headers_mut().extend(counts.map(|(name, count)| (Some(name.clone()), count.clone())));
+            }
             return if framing == self.framing {
                 Ok(())
             } else {

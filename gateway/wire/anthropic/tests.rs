@@ -1,7 +1,7 @@
-use crate::wire::ANTHROPIC;
 use crate::wire::frames::Framing;
 use crate::wire::reply::KeepAlive;
-use crate::wire::tests::{Agent, check_holding, events, fates, json, messages};
+use crate::wire::tests::{Agent, binary, check_holding, events, fates, json, messages};
+use crate::wire::{ANTHROPIC, INVOKE};
 
 const START: &str = "{'type':'message_start','message':{'id':'m','content':[]}}";
 const TEXT: &str = "{'type':'content_block_start','index':0,'content_block':{'type':'text','text':''}}";
@@ -48,6 +48,20 @@ fn a_call_is_held_wherever_it_comes() {
     {
         check_holding(ANTHROPIC, framing, &body, &["{'a':'SECRET'}"]);
     }
+}
+
+#[test]
+fn the_same_holds_in_bedrocks_chunks() {
+    let chunks = |payloads: &[&str]| {
+        payloads
+            .iter()
+            .flat_map(|payload| binary(Framing::Chunks, &[&format!("chunk {payload}")]))
+            .collect::<Vec<_>>()
+    };
+    let input = input("{~a~:~SECRET~}");
+    check_holding(INVOKE, Framing::Chunks, &chunks(&[START, TEXT, DELTA, DELTA, TEXT_STOP, END, STOP]), &[]);
+    let with_call = chunks(&[START, TEXT, DELTA, TEXT_STOP, CALL, &input, CALL_STOP, END, STOP]);
+    check_holding(INVOKE, Framing::Chunks, &with_call, &["{'a':'SECRET'}"]);
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod arrange;
 mod block;
 mod reader;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use http::StatusCode;

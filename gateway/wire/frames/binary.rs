@@ -173,3 +173,79 @@ fn take_header<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], u8, &'a [u8])> {
     };
     Some((name, kind, bytes.split_off(..value_bytes)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::frames::{Framer, Framing};
+    use crate::wire::tests::{binary, frame};
+
+    const EVENT: &[u8] = b"\x0d:message-type\x07\0\x05event\x0b:event-type\x07\0\x01e";
+
+    fn read(framing: Framing, bytes: &[u8]) -> Result<String, Unreadable> {
+        let mut framer = Framer::new(framing);
+        framer.push(bytes);
+        let frame = framer.next_frame()?.ok_or(Unreadable::Cut)?;
+        Ok(format!("{} {}", frame.event, frame.data))
+    }
+
+    #[test]
+    fn a_header_of_any_type_is_passed_over() {
+        for (kind, length) in [0, 0, 1, 2, 4, 8, 2, 2, 8, 16].into_iter().enumerate() {
+            let headers = [&[1, b'h', kind as u8], &*vec![0; length], EVENT].concat();
+            assert_eq!(read(Framing::Binary, &frame(&headers, b"{}")).unwrap(), "e {}");
+        }
+    }
+
+    #[test]
+    fn headers_that_clients_read_in_different_ways_are_refused() {
+        let more: [&[u8]; 5] =
+            [EVENT, b"\x0b:Error-Code\x07\0\0", b"\x0b:error-code\x00", b"\x01h\x0a", b"\x01h\x07\0\x01"];
+        for headers in more.map(|more| [EVENT, more].concat()).into_iter().chain([Vec::new()]) {
+            assert!(matches!(read(Framing::Binary, &frame(&headers, b"{}")), Err(Unreadable::Malformed(_))));
+        }
+    }
+
+    #[test]
+    fn any_flipped_bit_is_noticed() {
+        let good = binary(Framing::Chunks, &["e {'a':1}"]);
+        assert_eq!(read(Framing::Chunks, &good).unwrap(), r#" {"a":1}"#);
+        for bit in 0..good.len() * 8 {
+            let mut bad = good.clone();
+            bad[bit / 8] ^= 1 << (bit % 8);
+            assert!(matches!(read(Framing::Chunks, &bad), Err(Unreadable::Malformed(_))), "{bit}");
+        }
+    }
+
+    #[test]
+    fn impossible_lengths_are_refused_before_the_frame_comes() {
+        for (length, headers) in [(0, 0), (15, 0), (20, 5), (1 << 20, 1 << 19), (u32::MAX, 0), (99, u32::MAX)]
+        {
+            let lengths = [length, headers].map(u32::to_be_bytes).concat();
+            let prelude = [&*lengths, &crc32fast::hash(&lengths).to_be_bytes()].concat();
+            assert!(matches!(
+                read(Framing::Binary, &prelude),
+                Err(Unreadable::Malformed(_) | Unreadable::TooLarge)
+            ));
+        }
+    }
+
+    #[test]
+    fn a_chunk_has_one_payload() {
+        for odd in [
+            "chunk {'bytes':'e30=','bytes':'e30='}",
+            "chunk {'Bytes':'e30='}",
+            "chunk {'bytes':'e3 0='}",
+            "other {'bytes':'e30='}",
+        ] {
+            assert!(read(Framing::Chunks, &binary(Framing::Binary, &[odd])).is_err(), "{odd}");
+        }
+    }
+
+    #[test]
+    fn an_error_without_a_payload_is_told_by_its_headers() {
+        let headers =
+            b"\x0d:message-type\x07\0\x05error\x0b:error-code\x07\0\x01C\x0e:error-message\x07\0\x02no";
+        assert_eq!(read(Framing::Chunks, &frame(headers, b"")).unwrap(), r#"error {"message":"C: no"}"#);
+    }
+}

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import json
 import re
 
@@ -58,7 +59,7 @@ class Converse:
         roles, waiting = [message["role"] for message in messages], []
         require(roles[:1] == ["user"], "A conversation must start with a user message")
         require(
-            all(role != after for role, after in zip(roles, roles[1:], strict=False)),
+            all(role != after for role, after in itertools.pairwise(roles)),
             "A conversation must alternate between user and assistant roles",
         )
         for message in messages:
@@ -146,7 +147,11 @@ class Converse:
         return {"message": message}
 
     def request(self, history, streamed, structured=False):
-        history = copy.deepcopy(history)
+        # Roles have to alternate, so a prompt joins the results before it.
+        turns = itertools.groupby(copy.deepcopy(history), lambda message: message["role"])
+        history = [
+            {"role": role, "content": [block for own in turn for block in own["content"]]} for role, turn in turns
+        ]
         # All four cache points, two of them moving with the conversation.
         for message in history[-2:]:
             message["content"] += [CACHE_POINT] if message["content"] else []
