@@ -213,6 +213,32 @@ paths:
                     name: {type: string, description: "The agent, effect, rule's id, hook's source, or input or output. A verdict that observe mode let through is named observed."}
                     amount: {type: number}
         default: *problem
+  /api/gaps:
+    get:
+      summary: The unrecognised clients of the last 7 days, and the tools that no profile explains.
+      responses:
+        "200":
+          description: A client with requests and no calls, and any such tool, is a gap.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [now, clients, tools]
+                properties:
+                  now: {type: string}
+                  clients:
+                    type: array
+                    items:
+                      type: object
+                      required: [user_agent, requests, calls]
+                      properties: {user_agent: {type: string}, requests: {type: integer}, calls: {type: integer}}
+                  tools:
+                    type: array
+                    items:
+                      type: object
+                      required: [agent, name, calls]
+                      properties: {agent: {type: string}, name: {type: string}, calls: {type: integer}}
+        default: *problem
   /api/report:
     get:
       summary: What happened in a period, as `toolgate report --json` prints it. The default is the last 24 hours.

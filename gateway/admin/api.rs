@@ -23,7 +23,7 @@ use super::state::Admin;
 use crate::approvals::exceptions::{Edit, ListedException};
 use crate::approvals::{Answer, Question};
 use crate::audit::report::{Report, ReportScope};
-use crate::audit::{Filter, Record, Zone};
+use crate::audit::{Filter, Gaps, Record, Zone};
 use crate::config::Role;
 use crate::event::Kind;
 use crate::gate::Counts;
@@ -59,6 +59,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tools", get(tools))
         .route("/tool-versions", get(tool_versions))
         .route("/tallies", get(tallies))
+        .route("/gaps", get(gaps))
         .route("/report", get(report))
         .route("/policy", get(policy))
         .route("/check", get(check))
@@ -218,6 +219,10 @@ async fn tallies(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Fil
         .tallies(&Zone::UTC.parse(filter.since.as_deref().unwrap_or("24h")).map_err(ApiError::bad)?)
         .await
         .map(Json)
+}
+
+async fn gaps(service: AdminService) -> Reply<Gaps> {
+    service.gaps().await.map(Json)
 }
 
 async fn report(service: AdminService, NonEmptyQuery(filter): NonEmptyQuery<Filter>) -> Reply<Report> {

@@ -15,7 +15,7 @@ use super::state::Admin;
 use super::viewer::Viewer;
 use crate::approvals::{self, Answer, Answerer, Question};
 use crate::audit::report::{Report, ReportScope, report};
-use crate::audit::{Filter, Reader, Record};
+use crate::audit::{Filter, Gaps, Reader, Record};
 use crate::config::Role;
 use crate::event::{Event, Id, Kind};
 use crate::inventory::{self, Tool, Version};
@@ -240,6 +240,11 @@ impl AdminService {
 
     pub async fn tallies(&self, since: &str) -> Result<Vec<Tally>, ApiError> {
         Ok(self.admin.store.totals().tallies(self.viewer.scope().map(str::to_owned), since).await?)
+    }
+
+    pub async fn gaps(&self) -> Result<Gaps, ApiError> {
+        let (config, principal) = (self.admin.live.last(), self.viewer.scope().map(str::to_owned));
+        Ok(Gaps::read(&self.admin.store, &config.profiles, principal, None).await?)
     }
 
     pub async fn report(

@@ -20,11 +20,14 @@ use crate::wire::text_syntax::TextSyntax;
 
 /// The shortest limit among the clients that do not tell theirs.
 const USUAL_PATIENCE: u64 = 300;
+const MAX_CLIENT_CHARS: usize = 80;
 const MAX_ID_CHARS: usize = 200;
 
 #[derive(Debug)]
 pub struct Caller {
     pub profile: Arc<Profile>,
+    /// Its user agent, if no profile recognises it.
+    pub client: Option<String>,
     /// Groups the audit log. A sub-agent has its parent's.
     pub session: String,
     /// The agent sent the session id, so answers can be remembered for it.
@@ -98,6 +101,9 @@ impl Caller {
             .into_iter()
             .find_map(|name| header(name)?.parse().ok());
         Self {
+            client: profile
+                .is_unknown()
+                .then(|| header("user-agent").unwrap_or_default().chars().take(MAX_CLIENT_CHARS).collect()),
             has_session: session.is_some(),
             session: session.unwrap_or_else(|| opening_digest(request)),
             agent_id,

@@ -51,6 +51,14 @@ pub(super) fn entries<'a>(own: &'a [Arc<Tool>], name: &str, input: &Value) -> Ve
     own.chain(known).collect()
 }
 
+/// For a tool that no entry describes. All before the last part of its name may be the server's.
+pub(super) fn machine_of(name: &str, input: &Value) -> Machine {
+    machine(
+        name.rsplit_once("__").or_else(|| name.rsplit_once(['_', '.'])).map_or("", |(server, _)| server),
+        input,
+    )
+}
+
 fn machine(server: &str, input: &Value) -> Machine {
     if has_word(server, &TABLE.remote_servers) {
         Machine::Remote
@@ -77,7 +85,7 @@ fn endings(name: &str) -> Vec<(&str, String)> {
 }
 
 /// So that `read_file`, `read-file` and `readFile` are one name.
-fn letters(name: &str) -> impl Iterator<Item = char> {
+pub(super) fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|letter| letter.is_alphanumeric()).map(|letter| letter.to_ascii_lowercase())
 }
 

@@ -6,6 +6,7 @@ mod caller;
 pub mod cloud_service;
 mod extends;
 mod guards;
+mod guesses;
 pub mod launch;
 mod mcp;
 mod pattern;

@@ -278,18 +278,26 @@ impl Profile {
 
     /// For a tool that no profile describes, and that may be a server's.
     pub(super) fn owner_of(&self, name: &str) -> ToolOwner {
-        let bare = name.rsplit('.').next().unwrap_or(name);
         match name {
             _ if name.starts_with("mcp_") => ToolOwner::Server,
-            _ if self.ignored.contains_key(bare)
-                || [&TABLE.bookkeeping, &TABLE.searches].iter().any(|own| own.has(bare)) =>
-            {
-                ToolOwner::Agent
-            }
+            _ if self.ignores(name) => ToolOwner::Agent,
             _ if self.has_open_tools() => ToolOwner::Unknown,
             _ if name.contains(['_', '.', '-']) => ToolOwner::Server,
             _ => ToolOwner::Agent,
         }
+    }
+
+    /// Whether the tool is known to name no command, file or host.
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        let bare = name.rsplit('.').next().unwrap_or(name);
+        self.ignored.contains_key(bare)
+            || [&TABLE.bookkeeping, &TABLE.searches].iter().any(|own| own.has(bare))
+    }
+
+    /// Whether the profile itself names the tool.
+    pub(super) fn names_tool(&self, name: &str) -> bool {
+        self.ignored.contains_key(name)
+            || self.tools.iter().chain(&self.mcp_tools).any(|tool| tool.is_named(name))
     }
 
     /// For a name in a request's list of tools. A namespace without the prefix is the agent's own.
@@ -325,7 +333,7 @@ impl Profile {
     pub fn is_wait(&self, part: &Part) -> bool {
         let is_listed =
             |name: &str| self.waits.iter().chain(&ANY_AGENT.waits).any(|own| own.eq_ignore_ascii_case(name));
-        let mut commands = part.actions.iter().filter_map(Action::command);
+        let mut commands = part.believed_actions().iter().filter_map(Action::command);
         part.names().any(is_listed)
             || (part.tool == "Bash" && part.input["command"] == "")
             || commands.any(|command| matches!(command.program().as_str(), "sleep" | "wait"))

@@ -109,6 +109,21 @@ impl Profiles {
         guards
     }
 
+    /// Whether a client that was not recognised would be now.
+    pub fn knows_user_agent(&self, user_agent: &str) -> bool {
+        let headers = user_agent.parse().map(|value| (http::header::USER_AGENT, value)).into_iter().collect();
+        self.known.iter().any(|profile| profile.recognise.any_match(&headers))
+    }
+
+    /// Whether a tool that the log has as unexplained is explained now. A client that was unknown may have got a profile of the user's.
+    pub fn explains(&self, agent: &str, tool: &str) -> bool {
+        let is_users = |profile: &Profile| KNOWN.iter().all(|own| own.name != profile.name);
+        let is_its = |profile: &&Arc<Profile>| {
+            profile.name == agent || (agent == self.unknown.name && is_users(profile))
+        };
+        self.known.iter().filter(is_its).any(|profile| profile.names_tool(tool))
+    }
+
     pub fn unknown(&self) -> &Arc<Profile> {
         &self.unknown
     }

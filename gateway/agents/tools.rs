@@ -199,10 +199,13 @@ impl Tool {
         self.exact_fields && self.fields.contains_key("args")
     }
 
-    /// Whether an MCP tool of this name is this tool, and does something.
+    /// Whether an MCP tool of this name is this tool.
     pub fn fits(&self, input: &Value) -> bool {
-        (!self.entries(self.main_field(), input).is_empty() || self.names_more(input))
-            && self.unless.as_ref().is_none_or(|field| input[field] != true)
+        !self.entries(self.main_field(), input).is_empty() || self.names_more(input)
+    }
+
+    pub fn is_dry_run(&self, input: &Value) -> bool {
+        self.unless.as_ref().is_some_and(|field| input[field] == true)
     }
 
     /// Whether `input` has one of the fields in `reads`, `writes` or `fetches`.

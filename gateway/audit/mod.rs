@@ -4,6 +4,7 @@ pub mod capture;
 mod credentials;
 pub mod explanation;
 mod filter;
+mod gaps;
 mod ids;
 mod origin;
 mod record;
@@ -17,6 +18,7 @@ use crate::store::{Cursor, Events, Lookup, StoreError};
 
 pub use credentials::{KeyUse, is_credential};
 pub use filter::Filter;
+pub use gaps::Gaps;
 pub use ids::{IdError, find_event, find_session};
 pub use origin::Origin;
 pub use record::Record;

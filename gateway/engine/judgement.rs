@@ -12,6 +12,10 @@ use crate::policy::roots::Roots;
 use crate::policy::{AskOrigin, Effect};
 use crate::templates::template;
 
+/// The model chooses the names of the tools that an event lists as unexplained.
+const MAX_UNEXPLAINED: usize = 8;
+const MAX_TOOL_CHARS: usize = 64;
+
 /// The log has a call's whole input, so its list of actions can be cut short.
 const MAX_LISTED_ACTIONS: usize = 100;
 const MAX_PATH_CHARS: usize = 1000;
@@ -105,10 +109,18 @@ impl Judgement {
             roots: self.roots.clone(),
             assessed: Some(Arc::clone(&self.assessed)),
             secrets: self.reading.parts.iter().flat_map(|part| &part.secrets).cloned().collect(),
+            unexplained: self.unexplained_tools(),
             observed,
             asking_parts,
             ..strictest.clone()
         }
+    }
+
+    fn unexplained_tools(&self) -> Vec<String> {
+        let parts = self.reading.parts.iter().filter(|part| part.is_unexplained);
+        let names: std::collections::BTreeSet<_> =
+            parts.map(|part| shortened(&part.tool, MAX_TOOL_CHARS)).collect();
+        names.into_iter().take(MAX_UNEXPLAINED).collect()
     }
 
     /// Charges a fresh budget for what the call has cost so far, so that later work on it stays within the one limit.

@@ -59,6 +59,8 @@ pub struct Verdict {
     /// What people are shown of that, with every passage. The gate fills it in.
     pub trail: Vec<TrailEntry>,
     pub secrets: Vec<SecretUse>,
+    /// The tools in it that no profile explains.
+    pub unexplained: Vec<String>,
     pub observed: Vec<String>,
     pub rewrite: Option<Rewrite>,
     /// What hooks want the model to read with the result.
@@ -126,6 +128,7 @@ impl Verdict {
             assessed: None,
             trail: Vec::new(),
             secrets: Vec::new(),
+            unexplained: Vec::new(),
             observed: Vec::new(),
             rewrite: None,
             context: Vec::new(),
@@ -227,6 +230,7 @@ impl Verdict {
             observed: self.observed.clone(),
             exceptions: self.exceptions.clone(),
             secrets: self.secrets.clone(),
+            unexplained: self.unexplained.clone(),
             files: self.followed.clone().unwrap_or_default(),
             roots: self.roots.clone(),
             outside: self.assessed.as_ref().is_some_and(|own| own.is_outside),

@@ -28,6 +28,8 @@ pub struct Request {
     pub cwd: Option<String>,
     pub hidden: bool,
     pub side: bool,
+    /// The user agent of a client that no profile recognises, if it has got a reply from the model.
+    pub client: Option<String>,
     pub status: Option<u16>,
     pub error_type: Option<String>,
     pub error: Option<String>,
@@ -64,6 +66,11 @@ pub struct Verdict {
     pub rule_effect: Option<Effect>,
     #[serde(skip_serializing_if = "is_false")]
     pub unreadable: bool,
+    /// The tools in the call that no profile explains.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unexplained: Vec<String>,
+    /// The user agent of a client that no profile recognises.
+    pub client: Option<String>,
     pub rule_copy: Option<RuleCopy>,
     /// The rules set to `observe` that matched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -301,6 +308,8 @@ impl Verdict {
             rewritten_input: None,
             actions: Vec::new(),
             rule_effect: None,
+            unexplained: Vec::new(),
+            client: None,
             unreadable: false,
             rule_copy: None,
             observed: Vec::new(),

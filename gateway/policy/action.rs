@@ -29,6 +29,10 @@ pub struct Part {
     pub is_partial: bool,
     /// Its first action is the call itself, and the others are what tools of its name do.
     pub is_guessed: bool,
+    /// Only the look of its fields suggests those others, so nothing may be more lenient for them.
+    pub is_guessed_from_fields: bool,
+    /// No profile describes the tool, and it is neither a server's nor known to be harmless.
+    pub is_unexplained: bool,
     /// For one file of a patch, its lines there.
     pub patch: Option<String>,
     /// For input to an open process, what its line holds already.
@@ -298,11 +302,18 @@ impl Part {
             actions,
             is_partial: false,
             is_guessed: false,
+            is_guessed_from_fields: false,
+            is_unexplained: false,
             patch: None,
             typed_before: String::new(),
             owner: ToolOwner::Agent,
             secrets: Vec::new(),
         }
+    }
+
+    /// Its actions without those that only its fields suggest.
+    pub fn believed_actions(&self) -> &[Action] {
+        if self.is_guessed_from_fields { &self.actions[..1] } else { &self.actions }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

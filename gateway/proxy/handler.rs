@@ -114,6 +114,10 @@ impl Proxy {
                 let event = self.read_json(&mut body, reports::MAX_HOOK_EVENT_BYTES).await?;
                 return reports::approval(&self.gate.store, &config, &identity, agent, &event).await;
             }
+            if head.uri.path() == crate::audit::Gaps::PATH {
+                return Box::pin(reports::gaps(&self.gate.store, &config, &identity.principal, &head.uri))
+                    .await;
+            }
             if head.uri.path().starts_with(RunWatch::PATH) {
                 let asker = (identity.principal.as_str(), self.gate.console(&config));
                 return Box::pin(reports::watch(&self.gate.store, &head.uri, asker, &self.stopping)).await;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::agents::{stated_roots, stated_run};
+use crate::audit::Gaps;
 use crate::config::repository::sent;
 use crate::config::{About, Config, Identity, Live};
 use crate::gate::{Failure, RunReport, RunWatch, take_approval};
@@ -50,6 +51,19 @@ pub(super) async fn approval(
     let profile =
         config.profiles.named(agent).ok_or_else(|| InvalidRequest("that is no agent's name".to_owned()))?;
     Ok(json(&take_approval(store, &identity.principal, profile, event).await?))
+}
+
+pub(super) async fn gaps(
+    store: &Store,
+    config: &Config,
+    principal: &str,
+    uri: &Uri,
+) -> Result<Response<Body>, Failure> {
+    let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let since = pairs.find(|(name, _)| name == "since").map(|(_, value)| value);
+    // Writes keep their order, so this waits for the records of requests that have just ended.
+    store.commit(Vec::new()).await?;
+    Ok(json(&Gaps::read(store, &config.profiles, Some(principal.to_owned()), since.as_deref()).await?))
 }
 
 /// What a run follows. `asker` is the principal, and where they find the console.

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::gaps::GapSign;
 use super::sql::{Db, values};
 use crate::event::{Head, Id};
 use crate::json::Json;
@@ -68,7 +69,7 @@ macro_rules! counted_fields {
 
 counted_fields! {
     time, principal, agent, session, parent, sub_agent, mode, cwd, usage, cost_usd, estimate, pools,
-    effect, rule, rule_copy, observed, question, source, writer, seq, hash
+    effect, rule, rule_copy, observed, question, source, writer, seq, hash, client, unexplained
 }
 
 impl Session {
@@ -119,6 +120,7 @@ impl Rollup {
         if event.session.exists() && event.agent.exists() {
             let used = use_of_session(&event);
             self.add_tallies(&event, &used);
+            self.add_gap_signs(&event, &used);
             if event.sub_agent.exists() {
                 let parent = text(event.parent);
                 self.add_use(&event, &event.sub_agent.text(), Session { parent, ..used.clone() }, position);
@@ -179,6 +181,17 @@ impl Rollup {
                 *self.tallies.entry(["", hour, measure, &group.text()].map(str::to_owned)).or_default() +=
                     amount;
             }
+        }
+    }
+
+    fn add_gap_signs(&mut self, event: &Fields<'_>, used: &Session) {
+        let of_client = text(event.client).map(if used.calls > 0 { GapSign::Call } else { GapSign::Request });
+        let tools = event.unexplained.items();
+        let of_tools =
+            tools.map(|name| GapSign::Tool { agent: used.agent.clone(), name: name.text().into() });
+        for sign in of_client.into_iter().chain(of_tools) {
+            let key = sign.key(&event.principal.text(), used.last.get(..HOUR).unwrap_or_default());
+            *self.tallies.entry(key).or_default() += 1.0;
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::StoreError;
 use super::executor::Executor;
+use super::gaps::{self, GapTally};
 use super::rollup::{HOUR, Rollup, Session};
 use super::sql::{Db, Row, equals, values};
 
@@ -97,6 +98,12 @@ impl Totals<'_> {
                 .collect())
         })
         .await
+    }
+
+    /// From the hour of `since` on, of one principal or of all.
+    pub async fn gaps(self, principal: Option<String>, since: &str) -> Result<Vec<GapTally>, StoreError> {
+        let since: String = since.chars().take(HOUR).collect();
+        self.read(move |db, uncounted| gaps::read(db, principal, &since, uncounted.tallies.into_iter())).await
     }
 
     /// `query` also gets what the tables lack, as of the same moment.

@@ -140,6 +140,7 @@ fn prune_events(db: &mut dyn Db, log: &mut Log, Retention { before, max_bytes }:
         db.run("DELETE FROM questions WHERE position <= ?1 AND answer IS NOT NULL", values![through])?;
         let sql = "DELETE FROM events WHERE position <= ?1 RETURNING octet_length(line)";
         log.shrink(db.all(sql, values![through], Row::take::<i64>)?.iter().sum());
+        super::gaps::prune(db, super::rollup::HOUR)?;
     }
     Ok(count)
 }

@@ -80,7 +80,7 @@ def test_a_gateway_elsewhere_tells_who_has_made_no_request(gateway, provider):
     gateway.start(settings=KEYS)
     keys = [{"TOOLGATE_KEY": gateway.key(name)} for name in ["ann", "bob"]]
     busy, idle = [Run(gateway, "--gateway", gateway.admin_url, env=key) for key in keys]
-    provider.says([Text("Hello.")])
+    provider.says([bash("ls")])
     assert busy.ask("hi").status == 200
     assert busy.end() == (0, "") and "made no request through the gateway" in idle.end()[1]
     assert "made no request" in Run(gateway, "--gateway", gateway.admin_url, env=keys[0]).end()[1]

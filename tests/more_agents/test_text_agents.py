@@ -1,12 +1,16 @@
 """Qwen Code, mini-swe-agent, aider and smolagents: how they are recognised, and the tool calls that they make."""
 
+import json
+import re
 import subprocess
 
 import pytest
 
+from harness.declared import assert_classified, declared_in
 from harness.gateway import POLICY
 from harness.more_agents.text_calls import Aider, every_agent, opening
 from harness.script import PATIENCE, Call, Text
+from harness.servers import program
 
 NAMES = [agent.name for agent in every_agent()]
 AIDER = [name for name in NAMES if name.startswith("aider")]
@@ -126,3 +130,22 @@ def test_aider_s_paths_start_at_the_repository_and_its_commit_message_is_a_side_
     assert real.created() == ["allowed-1", "inner"]
     assert requests(gateway) == [("aider", False), ("aider", True)]
     assert {event["cwd"] for event in gateway.events("request")} == {str(real.project)}
+
+
+@pytest.mark.parametrize("real", ["qwen-code"], indirect=True)
+def test_every_tool_that_qwen_code_declares_or_defers_is_classified(real, gateway, provider):
+    seen = []
+    provider.is_aside = lambda request: not seen.append(request.body)
+    run(real, "say hello")
+    deferred = re.findall(r'\\n- \\"(\w+)\\"', json.dumps(seen[0]))
+    assert len(deferred) >= 5
+    assert_classified(gateway, real.profile, declared_in(seen) + [(name, []) for name in deferred])
+
+
+@pytest.mark.parametrize("real", ["qwen-code", "mini-swe-agent", "aider", "smolagents"], indirect=True)
+def test_it_finishes_a_task_in_the_sandbox(real, gateway, provider):
+    program("bwrap")
+    provider.is_aside = lambda request: provider.forget() or not real.is_step(request.body)
+    provider.says([real.shell("touch inside")], [real.finish("Done.")])
+    gateway.output("run", "--sandbox", "workspace-write", "--", *real.command("make the file"), cwd=real.project)
+    assert real.created() == ["inside"]

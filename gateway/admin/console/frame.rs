@@ -28,6 +28,8 @@ pub(super) struct Frame {
     pub may_sign_out: bool,
     pub mode: Mode,
     pub has_config_error: bool,
+    /// What rules may have missed, for the pages that are about agents at large.
+    pub gaps: Vec<String>,
 }
 
 impl Frame {
@@ -39,6 +41,10 @@ impl Frame {
             may_sign_out: service.viewer.browser().is_some(),
             mode: service.admin.live.last().for_caller(&service.viewer.identity).mode,
             has_config_error: service.admin.live.problem().is_some(),
+            gaps: match tab {
+                "Exceptions" | "Policy" => Vec::new(),
+                _ => service.gaps().await?.warnings(),
+            },
         })
     }
 }

@@ -1,11 +1,13 @@
-//! What a call of a well-known MCP tool does. The call stays what it is, and gains inferred actions.
+//! What a call of a well-known MCP tool does, or what an unknown tool seems to. The call stays what it is, and gains inferred actions.
 
 use serde_json::{Value, json};
 
 use super::files::fetch_of;
+use super::guessed::guessed_calls;
 use super::queries::add_queries;
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
 use super::scripts::scripts;
+use crate::agents::guesses::is_harmless;
 use crate::agents::mcp::{self, Machine};
 use crate::agents::tools::{Tool, ToolKind};
 use crate::policy::action::{Action, Part, Target, ToolOwner};
@@ -26,26 +28,51 @@ pub(super) fn call(reader: &Reader<'_>, read_parts: ReadParts) -> Read<Part> {
     let may_be_mcp =
         name.starts_with("mcp_") || name.contains('.') || profile.bare_mcp_names || profile.has_open_tools();
     part.owner = if may_be_mcp { profile.owner_of(name.trim()) } else { ToolOwner::Agent };
-    if !may_be_mcp || !input.is_object() {
-        return Ok(part);
-    }
-    budget.spend(LOOKUP_WORK + 128 * name.len() + 8 * reader.keys_work())?;
-    for (tool, machine) in mcp::entries(&profile.mcp_tools, name.trim(), input) {
-        part.is_guessed = true;
-        if tool.kind == ToolKind::Sql {
-            add_queries(reader, tool, &mut part)?;
-            continue;
+    let (mut is_explained, mut is_dry_run) = (profile.ignores(name.trim()), false);
+    if may_be_mcp && input.is_object() {
+        budget.spend(LOOKUP_WORK + 128 * name.len() + 8 * reader.keys_work())?;
+        for (tool, machine) in mcp::entries(&profile.mcp_tools, name.trim(), input) {
+            part.is_guessed = true;
+            // A name that ends in `run` or `exec` tells little, unless it has a known server's too.
+            is_explained |= tool.kind != ToolKind::Shell || machine != Machine::Unknown;
+            match tool.kind {
+                _ if tool.is_dry_run(input) => is_dry_run = true,
+                ToolKind::Sql => add_queries(reader, tool, &mut part)?,
+                _ => add_inferred(reader, (tool, machine), &mut part, read_parts)?,
+            }
         }
-        let first_change = reader.written.count();
-        let actions = actions(reader, tool, machine, read_parts)?;
-        if machine != Machine::Local {
-            reader.written.doubt_from(first_change, budget)?;
-        }
-        // What is left without a subject stands for a field that the call lacks.
-        let named = actions.into_iter().filter(|action| action.text_bytes() > 0);
-        part.actions.extend(named.map(|action| Action { inferred: true, unreadable: None, ..action }));
     }
+    if part.actions.len() == 1 && !is_dry_run && !profile.ignores(name.trim()) {
+        // Nothing tells that the tool does what it seems to, so what it writes only adds to what a file may hold.
+        let machine = Some(mcp::machine_of(name, input)).filter(|own| *own != Machine::Local);
+        for (tool, input) in guessed_calls(reader)? {
+            let entry = (tool, machine.unwrap_or(Machine::Unknown));
+            add_inferred(&Reader { input: &input, ..*reader }, entry, &mut part, read_parts)?;
+        }
+        part.is_guessed_from_fields = part.actions.len() > 1;
+        part.is_guessed |= part.is_guessed_from_fields;
+    }
+    part.is_unexplained =
+        !is_explained && part.owner != ToolOwner::Server && (part.is_guessed || !is_harmless(name));
     Ok(part)
+}
+
+/// Adds what the call would do as one of `tool`.
+fn add_inferred(
+    reader: &Reader<'_>,
+    (tool, machine): (&Tool, Machine),
+    part: &mut Part,
+    read_parts: ReadParts,
+) -> Read<()> {
+    let first_change = reader.written.count();
+    let actions = actions(reader, tool, machine, read_parts)?;
+    if machine != Machine::Local {
+        reader.written.doubt_from(first_change, reader.budget)?;
+    }
+    // What is left without a subject stands for a field that the call lacks.
+    let named = actions.into_iter().filter(|action| action.text_bytes() > 0);
+    part.actions.extend(named.map(|action| Action { inferred: true, unreadable: None, ..action }));
+    Ok(())
 }
 
 /// Some servers take all their fields inside one.

@@ -9,13 +9,15 @@ use serde::de::DeserializeOwned;
 
 use super::destination::Destination;
 use super::http::{fetch, query};
+use crate::audit::Gaps;
 use crate::event::Id;
 use crate::gate::{RunSummary, RunWatch, WaitingQuestion};
 use crate::upstream::Client;
 
 pub struct WatchClient {
     client: Arc<Client>,
-    url: String,
+    gateway: String,
+    run: RunWatch,
     headers: HeaderMap,
 }
 
@@ -23,7 +25,7 @@ impl WatchClient {
     pub(super) fn new(client: Arc<Client>, gateway: &Destination, run: RunWatch) -> Self {
         let key = gateway.key.as_ref().and_then(|key| format!("Bearer {key}").parse().ok());
         let headers = key.map(|key| (AUTHORIZATION, key)).into_iter().collect();
-        Self { client, url: format!("{}{}{}", gateway.url, RunWatch::PATH, run.0), headers }
+        Self { client, gateway: gateway.url.clone(), run, headers }
     }
 
     /// Waits for a while for a question other than the `newest` that is known. Empty if none has come.
@@ -35,7 +37,17 @@ impl WatchClient {
         self.get("summary", [("agent", Some(agent.to_owned()))]).await
     }
 
+    /// Those of the principal, and not of this run alone. `since` is a time, or `now`.
+    pub async fn gaps(&self, since: Option<&str>) -> Result<Gaps> {
+        self.fetch(Gaps::PATH, [("since", since.map(str::to_owned))]).await
+    }
+
     async fn get<T: DeserializeOwned>(&self, what: &str, pair: [(&str, Option<String>); 1]) -> Result<T> {
-        fetch(&self.client, &format!("{}/{what}?{}", self.url, query(pair)), self.headers.clone(), None).await
+        self.fetch(&format!("{}{}/{what}", RunWatch::PATH, self.run.0), pair).await
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, path: &str, pair: [(&str, Option<String>); 1]) -> Result<T> {
+        fetch(&self.client, &format!("{}{path}?{}", self.gateway, query(pair)), self.headers.clone(), None)
+            .await
     }
 }

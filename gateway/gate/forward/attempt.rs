@@ -187,6 +187,7 @@ impl UpstreamAttempt {
             cwd: plan.caller.place.cwd.clone(),
             hidden: self.is_hidden,
             side: plan.caller.is_side_request(),
+            client: plan.caller.client.clone().filter(|_| plan.purpose.generates() && error_type.is_none()),
             status: self.status.map(|status| status.as_u16()),
             error_type,
             error: self.error.clone(),

@@ -36,6 +36,7 @@ pub(in crate::gate) fn of_round(
             let told = outcome::refusal(verdict).or_else(|| outcome::note(verdict));
             let mut event = plan.event(event::Verdict {
                 told: told.filter(|_| !plan.is_observing()),
+                client: plan.caller.client.clone(),
                 cwd: place.cwd.clone(),
                 project: place.root.clone().filter(|_| place.root != place.cwd),
                 model: Some(upstream.model.clone()),

@@ -64,7 +64,7 @@ impl Sources {
     /// `found` is what its actions read.
     fn of_tool(&self, part: &Part, found: Option<Source>) -> Option<Source> {
         let (server, tool) = split_name(&part.tool);
-        let mut destinations = part.actions.iter().flat_map(Action::destinations).peekable();
+        let mut destinations = part.believed_actions().iter().flat_map(Action::destinations).peekable();
         let stays_home =
             destinations.peek().is_some() && destinations.all(|own| own.is_local() || self.trusts(own));
         let is_outside = match part.owner {

@@ -51,7 +51,7 @@ pub fn placements<'p>(
         let mut fields = Vec::new();
         add_fields(&part.input, &mut Vec::new(), mentions, &mut fields);
         fields.extend(part.patch.as_deref().map(|text| Field { keys: vec!["patch"], text }));
-        let runs = part.actions.iter().any(|action| matches!(action.target, Target::Execute(_)));
+        let runs = part.believed_actions().iter().any(|action| matches!(action.target, Target::Execute(_)));
         let found = match runs || matches!(part.tool.as_str(), "Bash" | "PowerShell") {
             true => in_script(part, &fields, mentions, code, budget)?,
             false => in_fields(part, &fields, mentions, budget)?,
@@ -146,7 +146,7 @@ fn in_fields<'p>(
 ) -> Result<Uses<'p>, OverBudget> {
     let is_servers = part.owner != ToolOwner::Agent;
     let is_remote = is_servers && REMOTE_FIELDS.iter().any(|own| part.input.get(own).is_some());
-    let targets = || part.actions.iter().map(|action| &action.target);
+    let targets = || part.believed_actions().iter().map(|action| &action.target);
     let written: Vec<_> =
         targets().filter_map(|own| if let Target::Write(file) = own { Some(file) } else { None }).collect();
     let writes = !written.is_empty() && !is_remote;

@@ -3,6 +3,7 @@
 mod agents;
 mod checks;
 mod clouds;
+mod gaps;
 mod report;
 mod repository;
 mod slack;
@@ -16,11 +17,13 @@ use futures_util::future::join_all;
 use crate::cli::client::{Connector, Destination, KEY_VARIABLE};
 use crate::cli::output::{Output, not_in_force};
 use crate::config::{About, Config, Mode};
-use crate::event::shown;
+use crate::event::{Id, shown};
+use crate::gate::RunWatch;
 use crate::proxy::tls;
 use crate::upstream::Client;
 use agents::check_agents;
 use checks::{check_hook, check_ports, check_sandbox, check_store, check_upstream};
+use gaps::{check_gaps, gaps_in_store};
 use report::{Finding, Report};
 use repository::check_repository;
 use slack::check_slack;
@@ -87,6 +90,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
         report.add(&format!("upstream {name}"), finding);
     }
     agents.into_iter().for_each(|(subject, finding)| report.add(&subject, finding));
+    check_gaps(gaps_in_store(&config).await, &mut report);
     Ok(report.exit_code())
 }
 
@@ -113,6 +117,7 @@ async fn check_remote(connector: &Connector, config: &Config, report: &mut Repor
         .await
         .into_iter()
         .for_each(|(subject, finding)| report.add(&subject, finding));
+    check_gaps(connector.watch(&gateway, RunWatch(Id::random())).gaps(None).await, report);
 }
 
 fn check_remote_policy(about: &About) -> Result<Finding> {

@@ -37,7 +37,7 @@ use notify::Notifier;
 use ports::Ports;
 use process::{catch_signals, enter, wait};
 use questions::notify_of_questions;
-use requests::has_made_request;
+use requests::{has_made_request, warn_of_gaps};
 use upstreams::UpstreamServer;
 
 /// The code by which a hook halts, too.
@@ -122,6 +122,7 @@ pub async fn run(
     plan.unset.iter().fold(&mut agent, Command::env_remove).args(&plan.arguments).envs(&plan.env);
     let notifier = Notifier::find(|path| sandbox.as_ref().is_none_or(|sandbox| !sandbox.may_write(path)));
     let name = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let earlier_gaps = watch.gaps(Some("now")).await;
     let signals = catch_signals()?;
     let status = match agent.spawn() {
         Ok(mut agent) => {
@@ -143,6 +144,7 @@ pub async fn run(
         eprintln!("toolgate: warning: the gateway died and was restarted; its log is {}", log.display());
     }
     warn_if_unused(&program, has_made_request(profile, connector, &destination, local.as_ref()).await);
+    warn_of_gaps(profile, &watch, earlier_gaps).await;
     let offers_resume = !no_ask && !profile.launch.resume.is_empty() && notify::has_terminal();
     let summary =
         OptionFuture::from((is_confined || offers_resume).then(|| watch.summary(&profile.name))).await;
