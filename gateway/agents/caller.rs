@@ -96,7 +96,8 @@ impl Caller {
         );
         let (first, last) =
             (first.or(run_cwd.as_ref()).map(String::as_str), last.or(run_cwd.as_ref()).map(String::as_str));
-        let stated = header("x-toolgate-cwd");
+        // A sandbox states its own folder, which need not be where the agent's paths start.
+        let stated = header("x-toolgate-cwd").filter(|_| run_cwd.is_none());
         let seconds = ["x-stainless-timeout", "x-stainless-read-timeout", "x-server-timeout"]
             .into_iter()
             .find_map(|name| header(name)?.parse().ok());

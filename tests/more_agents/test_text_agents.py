@@ -147,5 +147,5 @@ def test_it_finishes_a_task_in_the_sandbox(real, gateway, provider):
     program("bwrap")
     provider.is_aside = lambda request: provider.forget() or not real.is_step(request.body)
     provider.says([real.shell("touch inside")], [real.finish("Done.")])
-    gateway.output("run", "--sandbox", "workspace-write", "--", *real.command("make the file"), cwd=real.project)
-    assert real.created() == ["inside"]
+    done = gateway.run("run", "--sandbox", "workspace-write", "--", *real.command("make the file"), cwd=real.project)
+    assert done.returncode == 0 and real.created() == ["inside"], done.stdout[-1500:] + done.stderr

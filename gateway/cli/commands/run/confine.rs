@@ -173,9 +173,9 @@ pub fn sandbox(
         |path: &PathBuf| own_files.hidden.iter().chain([&own_files.data_dir]).any(|own| real(own) == *path);
     let hidden = header_of(sandbox.hidden().filter(|path| !is_own(path)).map(|path| encoded(&path)));
     let mode = relay.mode.to_string();
-    // Without its folder, no relative path of an unknown program could be told from one outside.
-    let cwd =
-        profile.launch.programs.is_empty().then(|| ("x-toolgate-cwd", folder.to_string_lossy().into_owned()));
+    // Without its folder, no relative path of a program that names none could be told from one outside.
+    let cwd = (profile.launch.programs.is_empty() || profile.launch.gives_directory.is_some())
+        .then(|| ("x-toolgate-cwd", folder.to_string_lossy().into_owned()));
     let headers = [
         ("x-toolgate-sandbox", mode),
         ("x-toolgate-writable", paths),
