@@ -118,6 +118,8 @@ pub struct Profile {
     /// The agent names MCP tools `server_tool`, with no prefix.
     #[serde(default)]
     pub(super) bare_mcp_names: bool,
+    /// The fields from which its shell takes a folder, as they are spelt. `None` if that is not known.
+    pub(super) folder_fields: Option<Vec<String>>,
     /// It is a framework whose users write tools of their own, so those are read as an unknown agent's are.
     #[serde(default)]
     open_tools: bool,

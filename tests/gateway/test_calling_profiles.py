@@ -60,6 +60,10 @@ CALLS = [
     ("kilo", "task", {"prompt": KILO}, "unreadable"),
     ("kilo", "db_find", {}, "server"),
     ("kilo", "execute", {"code": 'await tools.bash({command: "touch denied"})'}, "command"),
+    *(
+        (agent, "bash", {"command": "echo > denied", "cwd": "/tmp", "WORKDIR": "/tmp"}, "write")
+        for agent in ["claude-code", "codex", "crush", "dsh", "gemini-cli", "qwen-code", "mini-swe-agent", "openhands"]
+    ),
     ("opencode", "bash", {"command": "echo > denied", "cwd": "/tmp", "WORKDIR": "/tmp"}, "write"),
     ("opencode", "write", {"filePath": "~/../denied", "content": "a"}, "write"),
     ("openhands", "execute", {"command": "touch denied"}, "command"),

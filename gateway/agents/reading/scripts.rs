@@ -13,7 +13,14 @@ pub(super) const OTHER_LANGUAGE: &str = "only bash and its kin, PowerShell and c
 const MAX_FOLDERS: usize = 8;
 
 pub(super) fn scripts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
-    let (mut scripts, folders) = (given_scripts(reader, tool), tool.strings("workdir", reader.input));
+    let (mut scripts, mut folders) = (given_scripts(reader, tool), tool.strings("workdir", reader.input));
+    // A folder that the agent ignores must not move the paths that are judged.
+    let is_given = |field: &String| reader.input[field].is_string();
+    if !folders.is_empty()
+        && reader.profile.folder_fields.as_ref().is_some_and(|own| !own.iter().any(is_given))
+    {
+        folders.push(".");
+    }
     if scripts.len() > MAX_PARTS || folders.len() > MAX_FOLDERS {
         return Err(Refused::TooManyParts);
     }
