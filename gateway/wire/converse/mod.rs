@@ -200,7 +200,16 @@ impl Format for Converse {
             [text, _] if text.is_string() => Some(Shown::Added(text)),
             [_, reasoning] => reasoning.is_string().then_some(Shown::Reasoning(reasoning)),
         };
-        output.get("message").get("content").items().chain([delta]).filter_map(shown).collect()
+        let with_cited =
+            |block: Json<'p>| block.get("citationsContent").get("content").items().chain([block]);
+        output
+            .get("message")
+            .get("content")
+            .items()
+            .flat_map(with_cited)
+            .chain([delta])
+            .filter_map(shown)
+            .collect()
     }
 
     fn usage(&self, body: Json<'_>) -> usage::Usage {
