@@ -205,6 +205,8 @@ pub struct Endpoint {
     pub header_variables: Option<String>,
     /// Its path on the gateway, when nothing sets it.
     pub default: Option<String>,
+    /// It counts only if the gateway has the upstream of its `default`, or the one at its address.
+    pub optional: bool,
     pub login: Option<Login>,
     pub cloud: Option<CloudEndpoint>,
 }

@@ -74,11 +74,19 @@ fn region(entry: &UpstreamEntry, host: Option<&AwsHost>) -> Result<Option<String
         (Some(region), _) if !is_region(&region) => {
             Err(r#"its `region` is no region's name, such as "us-east-1""#.into())
         }
+        (Some(region), _) if entry.credentials == Some(Cloud::Aws) && !ends_in_number(&region) => {
+            Err(r#"its `region` is no region's name on AWS, such as "us-east-1""#.into())
+        }
         (Some(region), Some(AwsHost { region: in_url, .. })) if region != *in_url => Err(format!(
             "its `region` is {region}, but its `url` is in {in_url}; change one, or leave `region` out"
         )),
         (region, _) => Ok(region),
     }
+}
+
+/// Google writes `us-east1`.
+fn ends_in_number(region: &str) -> bool {
+    region.rsplit_once('-').is_some_and(|(_, last)| last.parse::<u8>().is_ok())
 }
 
 fn account_headers(entry: &UpstreamEntry) -> Result<HeaderMap, &'static str> {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 const USUAL_THRESHOLD: f64 = 0.8;
+const LEAST_WINDOW: u32 = 100;
 
 /// Has the model summarise the older steps of a history that outgrows it. An empty table switches that on.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -21,7 +22,8 @@ pub struct CompactionTable {
     pub profiles: Option<Vec<String>>,
     /// How many tokens the model takes. The default is the model's `window` in the price table.
     #[serde(alias = "context_window")]
-    window: Option<NonZeroU32>,
+    #[schemars(with = "Option<NonZeroU32>")]
+    window: Option<Window>,
     /// The share of the window at which a history is compacted. The default is 0.8.
     #[schemars(with = "Option<f64>")]
     threshold: Option<Threshold>,
@@ -30,6 +32,10 @@ pub struct CompactionTable {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
 struct Threshold(f64);
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "NonZeroU32")]
+struct Window(u32);
 
 /// What holds for one request.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +60,7 @@ impl CompactionSettings {
     pub fn of(tables: [Option<&CompactionTable>; 3], upstream: &str, profile: &str) -> Option<Self> {
         let covering = || tables.into_iter().flatten().filter(|table| table.covers(upstream, profile));
         covering().next()?.enabled.unwrap_or(true).then(|| Self {
-            window: covering().find_map(|table| table.window).map(NonZeroU32::get),
+            window: covering().find_map(|table| table.window).map(|own| own.0),
             threshold: covering().find_map(|table| table.threshold).map_or(USUAL_THRESHOLD, |own| own.0),
         })
     }
@@ -64,6 +70,16 @@ impl CompactionSettings {
     pub fn limit(&self, window: u32, output: usize) -> usize {
         let (share, window) = ((f64::from(window) * self.threshold) as usize, window as usize);
         share.min((window - window / 20).saturating_sub(output).max(window / 2))
+    }
+}
+
+impl TryFrom<NonZeroU32> for Window {
+    type Error = &'static str;
+
+    fn try_from(tokens: NonZeroU32) -> Result<Self, Self::Error> {
+        (tokens.get() >= LEAST_WINDOW)
+            .then_some(Self(tokens.get()))
+            .ok_or("no model's window is this small; give it in tokens, such as 32768")
     }
 }
 

@@ -7,7 +7,7 @@ use http::StatusCode;
 use regex::bytes::Regex;
 
 use super::frames::{Framer, Framing};
-use crate::json::JsonBuf;
+use crate::json::{Json, JsonBuf};
 
 static TRANSIENT: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = "overloaded|api_error|server_error|rate_limit|timeout|slow_down|unavailable|resource_exhausted|internal";
@@ -32,7 +32,7 @@ pub fn is_transient(error: &[u8]) -> bool {
 
 /// Whether an error says that the request has more tokens than the model takes.
 pub fn is_too_long(error: &[u8]) -> bool {
-    const PHRASES: [&str; 15] = [
+    const PHRASES: [&str; 16] = [
         "context_length_exceeded",
         "context length",
         "context window",
@@ -43,6 +43,7 @@ pub fn is_too_long(error: &[u8]) -> bool {
         "input is too long",
         "input too long",
         "input token count",
+        "input tokens exceeds maximum",
         "maximum prompt length",
         "maximum model length",
         "too many tokens",
@@ -52,6 +53,13 @@ pub fn is_too_long(error: &[u8]) -> bool {
     let error = String::from_utf8_lossy(error).to_lowercase();
     // Bedrock also says "too many tokens" of a rate.
     PHRASES.iter().any(|phrase| error.contains(phrase)) && !error.contains("please wait")
+}
+
+/// The field in which Bedrock says what its guardrail has done. The model's own reason for stopping does not show it.
+pub(super) const GUARDRAIL_ACTION: &str = "amazon-bedrock-guardrailAction";
+
+pub(super) fn has_intervened(action: Json<'_>) -> bool {
+    action.text().ends_with("INTERVENED")
 }
 
 /// Google gives its delay in the error, and not in a header.

@@ -78,6 +78,8 @@ pub struct Round {
     pub provider_tools: Vec<String>,
     /// The provider stopped for lack of capacity, and says so in place of an error.
     pub is_overloaded: bool,
+    /// A guardrail has replaced or masked what the model wrote.
+    pub is_censored: bool,
     /// It shows the start of a call that the provider gave up, which is neither judged nor passed on.
     pub has_abandoned_call: bool,
 }

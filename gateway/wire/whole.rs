@@ -95,7 +95,8 @@ impl Reader for WholeReader {
         }
         let parts = self.parts(&round)?;
         self.ending = Ending { last: body.owned(), choices: self.ending.choices.max(round.choices.len()) };
-        self.round = Some(round);
+        let is_censored = errors::has_intervened(body.get(errors::GUARDRAIL_ACTION));
+        self.round = Some(Round { is_censored, ..round });
         Ok(Reading::Closing { parts, is_terminal: true })
     }
 

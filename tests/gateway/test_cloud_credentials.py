@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import textwrap
 import time
 
 import pytest
@@ -132,6 +133,31 @@ def test_aws_finds_credentials_in_every_place(gateway, issuers, aws, ask):
     aws.api_keys.add("ABSKoftheGateway")
     assert ask("aws", {"AWS_BEARER_TOKEN_BEDROCK": "ABSKoftheGateway"}).status == 200
     assert aws.refused == []
+
+
+def test_aws_reads_its_files_as_its_own_tools_do(gateway, issuers, aws, ask):
+    keys, other, region = aws.issue("keys").ini, aws.issue("other").ini, "region = eu-west-1\n"
+    printed = gateway.write("a #1 ; b.json", issuers.keys("process", "SessionToken") | {"Version": 1})
+    process = f"credential_process = cat '{printed}' ; the vault's\n"
+    nested = "s3 =\n  region = us-west-2\n" + textwrap.indent(other, "  ")
+    for config, credentials, owner in [
+        (f'[profile "a"]\n{region}', f"[a]\n{keys}", "keys"),
+        (f"[ profile  a ] # ours\n{region}{keys}[profile old] # unused\n{other}", "", "keys"),
+        (f"[profile a]\n\t{region}", textwrap.indent(f"[a]\n{keys}", "  "), "keys"),
+        ("[profile a]\nREGION: eu-west-1 # Ireland\n", f"[a]\n{keys}".replace("\n", " # since May\r\n"), "keys"),
+        (f"[profile a]\n{region}output =\n{keys}{nested}", "", "keys"),
+        (f"[profile a]\n{nested}{region}[profile b]\n[profile a]\n{keys}", "", "keys"),
+        (f"[profile a]\n{region}{keys}{process}", "", "process"),
+        (f"[profile a]\n{region}{process}", f"[a]\n{keys}", "keys"),
+    ]:
+        gateway.write("home/.aws/config", config)
+        gateway.write("home/.aws/credentials", f"[default]\n{other}{credentials}")
+        assert ask("aws", {"AWS_DEFAULT_PROFILE": "a"}).status == 200, config
+        assert (aws.signed[-1].owner, aws.signed[-1].region) == (owner, "eu-west-1"), config
+    assert ask("aws", {"AWS_PROFILE": "a", "AWS_DEFAULT_PROFILE": "default"}).status == 200
+    assert aws.signed[-1].owner == "keys"
+    gateway.write("home/.aws/credentials", f"[a]\n{keys}[b\n{other}")
+    assert b"cannot read ~/.aws/config" in ask("aws", {"AWS_PROFILE": "a"}).body
 
 
 def test_aws_says_what_fails_and_never_signs_as_somebody_else(gateway, issuers, aws, ask):

@@ -11,7 +11,7 @@ from harness.conversations import Conversation
 from harness.exchange import send
 from harness.gateway import KEYS, POLICY, hook
 from harness.script import PATIENCE, Call, Head, Native, Pause, Prompt, Raw, Result, Text, Think, bash, event
-from harness.small_window import SmallWindow
+from harness.small_window import TOO_LONG, SmallWindow
 from harness.text_agent import TextAgent
 
 pytestmark = pytest.mark.slow
@@ -206,6 +206,25 @@ def test_a_summary_that_fails_loses_nothing(gateway, provider, model):
     assert b"Summary 7." in model.steps[-1].raw
 
 
+def test_a_guardrails_refusal_is_no_summary(gateway, provider, model):
+    agent = near_the_limit(gateway.start(settings=ON), model)
+    refusal, action = [Text("Sorry, I cannot answer.")], {"amazon-bedrock-guardrailAction": "INTERVENED"}
+    *events, _ = apis.ANTHROPIC.stream(Head(), refusal)
+    model.summaries.append(Raw(json.dumps(agent.api.whole(Head(), refusal) | action).encode(), 200, "application/json"))
+    stream = b"".join([*events, event({"type": "message_stop"} | action, True)])
+    model.summaries.append(Raw(stream, 200, "text/event-stream"))
+    work_until(agent, lambda: len(model.asked) == 3)
+    assert ["guardrail" in own.get("error", "") for own in compactions(gateway)] == [True, True, False]
+    assert b"Summary 3." in model.steps[-1].raw and all(b"Sorry" not in own.raw for own in model.steps)
+
+
+def test_bedrocks_other_words_for_too_long_start_a_compaction(gateway, provider, model, monkeypatch):
+    words = "Input Tokens Exceeded: Number of input tokens exceeds maximum length. Please update the input."
+    monkeypatch.setitem(TOO_LONG, "converse", words)
+    work_until(Agent(gateway.start(settings="[compaction]"), apis.CONVERSE), lambda: model.asked)
+    assert [(own["cause"], own["applied"]) for own in compactions(gateway)] == [("refusal", True)]
+
+
 def test_precompact_hooks_run_first_and_only_a_deny_stops_it(gateway, provider, model):
     hooks = hook("cat >> seen; test -e no && echo not now >&2 && exit 2; exit 3", "PreCompact", matcher="auto")
     gateway.start(settings=ON, policy=POLICY + hooks + hook("exit 2", "PreCompact", matcher="manual"))
@@ -335,6 +354,7 @@ def test_it_is_on_only_where_a_table_says_so(gateway, provider, model):
         'profiles = ["nobody"]': "which is no profile",
         "threshold = 80": "such as 0.8",
         "window = 0": "above 0",
+        "window = 32": "in tokens",
         "windw = 1": "window",
     }.items():
         done = gateway.configure(settings=f"[compaction]\n{table}").run("check")

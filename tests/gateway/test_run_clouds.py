@@ -278,6 +278,39 @@ def test_doctor_checks_the_route_and_the_credentials(gateway, provider, aws, hos
     assert re.match("FAIL .* no AWS credentials are found", report())
 
 
+def test_any_program_is_led_to_bedrock_if_the_gateway_has_it(gateway, provider, aws):
+    names, plain = ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", BASE], gateway.config.read_text()
+    program = gateway.write("bin/mine", AGENT).name
+    elsewhere = {names[0]: "http://127.0.0.1:1"}
+    for env in [{}, elsewhere]:
+        run = Run(gateway, env, program=program)
+        assert {name: run.env[name] for name in names if name in run.env} == env
+        assert run.end().count("are not judged") == len(env)
+    gateway.env |= aws.env
+    for upstream, env in [("ours", {names[0]: provider.url}), ("ours", {BASE: provider.url}), ("bedrock", {})]:
+        gateway.stop()
+        gateway.config.write_text(f'{plain}[upstreams.{upstream}]\nurl = "{provider.url}"\ncredentials = "aws"\n')
+        run = Run(gateway.start(), env, program=program)
+        assert run.env[names[0]] == run.env[BASE] and run.env[BASE].endswith(f"/{upstream}")
+        assert invoke(run.env[BASE]).status == 200 and aws.signed.pop().owner == "gateway"
+        run.end()
+    refused = gateway.run("run", "--", "true", env=elsewhere)
+    assert refused.returncode != 0 and f"{names[0]} points the agent at" in refused.stderr
+
+
+def test_connect_keeps_the_profile_and_its_region(gateway, provider, aws):
+    env = BEDROCK | {"AWS_PROFILE": "ann"}
+    printed = gateway.output("connect", "claude-code", "--service", "launchd", env=env)
+    assert "bedrock-runtime.eu-west-1." in printed and "<key>AWS_PROFILE</key><string>ann</string>" in printed
+    printed = gateway.output("connect", "claude-code", "--service", "systemd", env=env | {BASE: provider.url})
+    entry = re.search(r"\[upstreams.bedrock\]\n(.+\n)+", printed)[0]
+    assert 'region = "eu-west-1"' in entry
+    gateway.config.write_text(gateway.config.read_text() + entry)
+    gateway.env |= dict(re.findall(r'^Environment="(\w+)=(.*)"$', printed, re.MULTILINE))
+    assert invoke(f"http://127.0.0.1:{gateway.start().port}/bedrock").status == 200
+    assert aws.signed == [Signed("ann", "bedrock", "eu-west-1")]
+
+
 def test_what_connect_prints_is_all_that_is_needed(gateway, provider, aws):
     every = gateway.output("connect", "claude-code")
     assert all(f'"CLAUDE_CODE_SKIP_{case[0]}_AUTH": "1"' in every for case in ADDRESSES)

@@ -198,6 +198,7 @@ def test_settings_that_clash_are_refused_at_load(gateway):
         (f'{url}\ncredentials = "gcp"', '"google" for Vertex'),
         (f'{url}\n{AWS}\nregion = "US East (Ohio)"', "no region's name"),
         (f'{AWS}\nregion = "US East (Ohio)"', "no region's name"),
+        (f'{AWS}\nregion = "us-east1"', "no region's name on AWS"),
         (f'{runtime}\n{AWS}\nregion = "eu-west-1"', "its `url` is in us-east-1"),
         (f'{runtime}\ncredentials = "azure"', 'write credentials = "aws"'),
         ('credentials = "azure"', "has no `url`"),

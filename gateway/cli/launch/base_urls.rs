@@ -131,6 +131,14 @@ impl<'a> BaseUrl<'a> {
         cloud.only_for.as_ref().is_none_or(|own| names.any(|name| own.is_match(name))).then_some(cloud)
     }
 
+    /// Whether it is optional, and the gateway has no upstream for it.
+    pub fn is_left_alone(&self, gateway: &Destination) -> bool {
+        let mut usual = self.endpoint.default.iter().filter_map(|path| path.split('/').next());
+        self.endpoint.optional
+            && !usual.any(|name| gateway.about.upstreams.contains_key(name))
+            && self.configured().is_none_or(|own| self.route(own, gateway).is_err())
+    }
+
     /// Without a slash at either end.
     pub fn path_on_gateway(&self, gateway: &Destination) -> Result<String> {
         if let (Some(cause), None, None) = (&self.chosen, self.configured(), &self.endpoint.default) {

@@ -14,6 +14,8 @@ mod settings;
 pub use base_urls::{BaseUrl, find_base_urls};
 pub use billing::Billing;
 pub use bypass::ensure_no_bypass;
-pub use cloud::{CloudRoute, PLACEHOLDER_KEY, Payer, RunUpstream, Situation, lasting_route, route_cloud};
+pub use cloud::{
+    CloudRoute, LastingRoute, PLACEHOLDER_KEY, Payer, RunUpstream, Situation, lasting_route, route_cloud,
+};
 pub use plan::Plan;
 pub use settings::Settings;

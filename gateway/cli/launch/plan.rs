@@ -61,7 +61,9 @@ impl Plan {
         let launch = &profile.launch;
         let settings = Settings::read(launch, &arguments)?;
         ensure_no_bypass(launch, &settings, gateway)?;
-        let (bases, mut routes) = (find_base_urls(launch, &settings), Vec::new());
+        let (left_alone, bases): (Vec<_>, Vec<_>) =
+            find_base_urls(launch, &settings).into_iter().partition(|base| base.is_left_alone(gateway));
+        let mut routes = Vec::new();
         for base in &bases {
             routes.push(route_cloud(base, &settings, gateway, situation).await?);
         }
@@ -81,7 +83,7 @@ impl Plan {
             billing: Billing::of(launch, &settings, (&bases, &routes), gateway),
             upstreams: Vec::new(),
             ticket: RunTicket { run: Id::random(), key: Some(new_secret()) },
-            warnings: Vec::new(),
+            warnings: unjudged(&left_alone),
             writable: None,
             scratch: None,
         };
@@ -303,6 +305,19 @@ impl Plan {
         std::fs::write(scratch.path().join(name), text)?;
         Ok(scratch.path().to_owned())
     }
+}
+
+/// A warning for each address that the user has set.
+fn unjudged(left_alone: &[BaseUrl<'_>]) -> Vec<String> {
+    let warning = |own: &ConfiguredUrl| {
+        let (origin, url) = (&own.origin, own.without_secrets());
+        format!(
+            "{origin} points at {url}, which is none of the gateway's upstreams, so requests to it are not judged"
+        )
+    };
+    let mut warnings: Vec<_> = left_alone.iter().filter_map(BaseUrl::configured).map(warning).collect();
+    warnings.dedup();
+    warnings
 }
 
 fn headers(launch: &Launch, gateway: &Destination, unattended: Option<Id>) -> Vec<(&'static str, String)> {

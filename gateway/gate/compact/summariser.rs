@@ -224,6 +224,7 @@ impl<'a> Summariser<'a> {
         };
         let has_call = choice.calls.iter().any(|call| !call.cut_off);
         let fault = match has_call {
+            _ if round.is_censored => Some("was stopped or changed by a guardrail"),
             // The words beside a call may only announce it. They have to do once the agent would get an error.
             true if self.goal.cause == CompactionCause::Size => Some("has a call"),
             false if !choice.is_finished => Some("was cut off or refused"),

@@ -15,6 +15,7 @@ use reqsign_aws_v4::{
 use reqsign_core::{CommandExecute, CommandOutput, Context, ProvideCredential, Signer};
 use tokio::time::timeout;
 
+use super::aws_files;
 use super::environment::{Environment, METADATA_TIME, described, one_line};
 use crate::upstream::cloud::hosts::{AwsHost, AwsService};
 use crate::upstream::cloud::{AwsKeys, Credentials, Proof, without_session_token};
@@ -47,7 +48,7 @@ struct Search<'a> {
 struct Script(Environment, String);
 
 pub(super) async fn region(environment: &Environment) -> Result<Option<String>> {
-    Ok(load(SharedConfig::new(), &environment.context()).await?.region().map(str::to_owned))
+    Ok(load(SharedConfig::new(), &aws_files::context(environment.clone())).await?.region().map(str::to_owned))
 }
 
 impl AwsChain {
@@ -58,7 +59,8 @@ impl AwsChain {
         if let Some(key) = environment.variables.get(API_KEY).filter(|_| is_bedrock) {
             return Ok(Credentials::token(key.to_owned(), None));
         }
-        let context = environment.redirecting("https://oidc.", "AWS_ENDPOINT_URL_SSO_OIDC").context();
+        let context =
+            aws_files::context(environment.redirecting("https://oidc.", "AWS_ENDPOINT_URL_SSO_OIDC"));
         let profile = load(SharedConfig::new(), &context).await?;
         Search { chain: self, environment, context, profile }.run().await
     }
@@ -113,12 +115,11 @@ impl Search<'_> {
     /// `depth` is the number of roles that are assumed with it.
     async fn of_profile(&self, profile: &Profile, depth: usize) -> Result<Option<Credential>> {
         let get = |key| setting(profile, key);
-        let keys = static_keys(profile);
         // These need a person. The command line keeps what it got when it last asked one.
         let needs_person = get("login_session").is_some() || get("role_arn").and(get("mfa_serial")).is_some();
-        match (get("role_arn"), get("credential_process")) {
+        match get("role_arn") {
             // As a role's source, a profile's own keys come before its role.
-            _ if depth > 0 && keys.is_some() => Ok(keys),
+            _ if depth > 0 && static_keys(profile).is_some() => self.of_keys(profile).await,
             _ if needs_person => {
                 let name = profile.name().replace('\'', r"'\''");
                 self.of_process(&format!(
@@ -126,10 +127,19 @@ impl Search<'_> {
                 ))
                 .await
             }
-            (Some(role), _) => Box::pin(self.of_role(profile, role, depth)).await,
+            Some(role) => Box::pin(self.of_role(profile, role, depth)).await,
             _ if get("sso_account_id").or(get("sso_role_name")).is_some() => self.of_sso(profile).await,
-            (None, Some(command)) if keys.is_none() => self.of_process(command).await,
-            (None, _) => Ok(keys),
+            None => self.of_keys(profile).await,
+        }
+    }
+
+    /// A process comes after the keys in `credentials`, and before those in `config`.
+    async fn of_keys(&self, profile: &Profile) -> Result<Option<Credential>> {
+        let without_config = SharedConfig::new().with_profile(profile.name()).with_config_file("");
+        let keys = static_keys(&load(without_config, &self.context).await?);
+        match (keys, setting(profile, "credential_process")) {
+            (None, Some(command)) => self.of_process(command).await,
+            (keys, _) => Ok(keys.or_else(|| static_keys(profile))),
         }
     }
 
@@ -237,9 +247,8 @@ async fn load(files: SharedConfig, context: &Context) -> Result<Profile> {
     files.load(context).await.context("cannot read ~/.aws/config and ~/.aws/credentials")
 }
 
-/// People paste keys into these files in capitals, as variables have them.
 fn setting<'p>(profile: &'p Profile, key: &str) -> Option<&'p str> {
-    profile.get(key).or_else(|| profile.get(&key.to_uppercase())).filter(|value| !value.is_empty())
+    profile.get(key).filter(|value| !value.is_empty())
 }
 
 fn static_keys(profile: &Profile) -> Option<Credential> {
@@ -247,7 +256,7 @@ fn static_keys(profile: &Profile) -> Option<Credential> {
     Some(Credential {
         access_key_id: get("aws_access_key_id")?,
         secret_access_key: get("aws_secret_access_key")?,
-        session_token: get("aws_session_token"),
+        session_token: get("aws_session_token").or_else(|| get("aws_security_token")),
         expires_in: None,
     })
 }

@@ -6,6 +6,7 @@ use super::block::{Block, read_round};
 use super::safeguards;
 use super::schema::{self, BLOCK, MESSAGE, no_usage};
 use crate::json::{Json, JsonBuf, ToJson, object};
+use crate::wire::errors::{GUARDRAIL_ACTION, has_intervened};
 use crate::wire::frames::Frame;
 use crate::wire::limits::{Meter, Unreadable};
 use crate::wire::message::Kind;
@@ -79,6 +80,7 @@ struct Response {
     last_delta: JsonBuf,
     stop: JsonBuf,
     has_reviews: bool,
+    is_censored: bool,
     usage: Usage,
     /// The bytes of its deltas.
     written: usize,
@@ -268,7 +270,9 @@ impl Reader for StreamReader {
         meter: &mut Meter,
     ) -> Result<Reading<Label>, Unreadable> {
         self.response.extended = None;
-        let kind = event.get("type").text();
+        let [kind, action] = event.fields(["type", GUARDRAIL_ACTION]);
+        self.response.is_censored |= has_intervened(action);
+        let kind = kind.text();
         // Claude Code would run a call that follows the end of the message.
         if status.progress == Progress::Ended && event.exists() && (kind != "ping" || event.depth() > 1) {
             return Ok(Reading::Late);
@@ -352,7 +356,8 @@ impl Reader for StreamReader {
             return Err(Unreadable::Cut);
         }
         let round = read_round(self.response.head.view(), &mut self.response.blocks);
-        let round = Round { usage: self.response.usage.clone(), ..round };
+        let round =
+            Round { usage: self.response.usage.clone(), is_censored: self.response.is_censored, ..round };
         if !self.response.is_reviewed() {
             self.response.blocks.iter_mut().for_each(Block::drop_input);
         }

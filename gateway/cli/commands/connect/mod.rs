@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+use self::clouds::Variables;
 use crate::agents::BUILT_IN_NAMES;
 use crate::cli::client::{Connector, Destination};
 use crate::cli::launch::{Settings, find_base_urls};
@@ -53,7 +54,9 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
         "1. Point the agent at the gateway.\n\n{}",
         profile.launch.instructions.replace("{gateway}", &gateway.url)
     )?;
-    for text in clouds::instructions(&profile.launch, (&bases, &settings), &gateway) {
+    let (texts, mut environment) =
+        clouds::instructions(&profile.launch, (&bases, &settings), (&gateway, &config)).await;
+    for text in texts {
         writeln!(out, "{text}")?;
     }
     if gateway.about.needs_identity {
@@ -81,16 +84,16 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
             .into_iter()
             .flatten(),
     );
-    let path = std::env::var("PATH").unwrap_or_default();
+    // So that hooks find the programs that they find now.
+    environment.insert("PATH", std::env::var("PATH").unwrap_or_default());
     let service = match service {
-        Service::Systemd => systemd(&command, &path),
-        Service::Launchd => launchd(&command, &path),
+        Service::Systemd => systemd(&command, &environment),
+        Service::Launchd => launchd(&command, &environment),
     };
     Ok(writeln!(out, "2. Keep the gateway running.\n\n{service}\n3. Check it all with `toolgate doctor`.")?)
 }
 
-/// `path` is passed on so that hooks find the programs that they find now.
-fn systemd(command: &[String], path: &str) -> String {
+fn systemd(command: &[String], environment: &Variables) -> String {
     let quoted = |text: &str| {
         format!(
             "\"{}\"",
@@ -98,16 +101,24 @@ fn systemd(command: &[String], path: &str) -> String {
         )
     };
     let command: Vec<_> = command.iter().map(|word| quoted(word).replace('$', "$$")).collect();
-    format!(include_str!("systemd.txt"), command = command.join(" "), path = quoted(&format!("PATH={path}")))
+    let variables: Vec<_> =
+        environment.iter().map(|(name, value)| quoted(&format!("{name}={value}"))).collect();
+    format!(
+        include_str!("systemd.txt"),
+        command = command.join(" "),
+        variables = variables.join("\nEnvironment=")
+    )
 }
 
-fn launchd(command: &[String], path: &str) -> String {
+fn launchd(command: &[String], environment: &Variables) -> String {
     let string = |text: &str| {
         format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
     };
+    let variables: Vec<_> =
+        environment.iter().map(|(name, value)| format!("<key>{name}</key>{}", string(value))).collect();
     format!(
         include_str!("launchd.txt"),
         command = command.iter().map(|word| string(word)).collect::<String>(),
-        path = string(path)
+        variables = variables.concat()
     )
 }

@@ -28,7 +28,8 @@ pub async fn check_agents(
                 continue;
             }
         };
-        let bases = find_base_urls(&profile.launch, &settings);
+        let mut bases = find_base_urls(&profile.launch, &settings);
+        bases.retain(|base| !base.is_left_alone(gateway));
         findings.push((subject, check_agent(profile, &settings, &bases, gateway, in_use)));
         let mut routes = Vec::new();
         for base in &bases {

@@ -101,6 +101,26 @@ impl Source {
         self.profile.is_some()
     }
 
+    /// The variables that choose these credentials, and hold no secret. A service does not have the shell's.
+    pub fn choosing_variables(&self) -> Vec<(&'static str, String)> {
+        let names: &[&'static str] = match self.cloud {
+            Cloud::Aws => &[
+                PROFILE,
+                "AWS_DEFAULT_PROFILE",
+                "AWS_REGION",
+                "AWS_DEFAULT_REGION",
+                "AWS_CONFIG_FILE",
+                "AWS_SHARED_CREDENTIALS_FILE",
+            ],
+            Cloud::Google => {
+                &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_QUOTA_PROJECT", "CLOUDSDK_CONFIG"]
+            }
+            Cloud::Azure => &["AZURE_TOKEN_CREDENTIALS", "AZURE_CONFIG_DIR"],
+        };
+        let value = |name: &str| self.variables.get(name).cloned().or_else(|| variable(name));
+        names.iter().filter_map(|name| Some((*name, value(name).filter(|own| !own.is_empty())?))).collect()
+    }
+
     pub async fn region(&self) -> Result<Option<String>> {
         self.chain.region().await
     }

@@ -9,6 +9,6 @@ mod routing;
 mod values;
 
 pub use changes::{Changes, PLACEHOLDER_KEY};
-pub use lasting::lasting_route;
+pub use lasting::{LastingRoute, lasting_route};
 pub use route::{CloudRoute, Payer, RunUpstream};
 pub use routing::{Situation, route_cloud};
