@@ -123,6 +123,13 @@ impl Guesser {
             {
                 self.found.push(Guess::Patch(text.clone()))
             }
+            Value::String(text) if !self.name.only_reads && is_unified_diff(text) => {
+                let headers = text.lines().filter_map(|line| line.strip_prefix("+++ ")?.split('\t').next());
+                let paths = headers.map(|path| path.strip_prefix("b/").unwrap_or(path).trim());
+                for path in paths.filter(|path| is_path(path) && *path != "/dev/null") {
+                    self.push(Guess::Edit { path: path.to_owned(), old: None, new: None });
+                }
+            }
             _ => {}
         }
     }
@@ -187,6 +194,13 @@ impl Guesser {
                 all.extend(texts.map(|text| run_by(program, &text)));
             }
         }
+        // Code in no stated language is most often Python.
+        let python = interpreter("python").filter(|_| program.is_none() && may_be_shell && self.name.runs);
+        all.extend(
+            python
+                .into_iter()
+                .flat_map(|python| fields.texts(&TABLE.code).map(move |text| run_by(python, text))),
+        );
         self.add_scripts(all, fields);
     }
 
@@ -224,6 +238,10 @@ impl Guesser {
         let mut paths: Vec<_> = fields.named(&TABLE.paths).flat_map(words).collect();
         if paths.is_empty() && self.name.writes_file {
             paths.extend(fields.texts(&TABLE.paths_by_name).map(str::to_owned));
+        }
+        if let Some(folder) = fields.texts(&TABLE.folders).find(|folder| is_path(folder)) {
+            let relative = paths.iter().filter(|path| !path.starts_with(['/', '~'])).take(MAX_COPIES);
+            paths.extend(relative.map(|path| format!("{folder}/{path}")).collect::<Vec<_>>());
         }
         for (number, path) in paths.into_iter().filter(|path| is_path(path)).enumerate() {
             let [content, old, new] =
@@ -339,6 +357,10 @@ fn interpreter(language: &str) -> Option<&'static str> {
 
 fn run_by(program: &str, code: &str) -> String {
     if program.is_empty() { code.to_owned() } else { format!("{program} {}", join_quoted(&[code])) }
+}
+
+fn is_unified_diff(text: &str) -> bool {
+    ["--- ", "diff --git "].iter().any(|start| text.trim_start().starts_with(start))
 }
 
 fn has_words(text: &str) -> bool {

@@ -327,8 +327,11 @@ impl Profile {
     }
 
     pub fn has_failed(&self, result: &ToolResult<'_>) -> bool {
-        let says_so = |text: String| self.failed.iter().any(|expression| expression.is_match(&text));
-        result.is_error || (!self.failed.is_empty() && says_so(result.text()))
+        result.is_error || (!self.failed.is_empty() && self.tells_of_failure(&result.text()))
+    }
+
+    pub(super) fn tells_of_failure(&self, result: &str) -> bool {
+        self.failed.iter().any(|expression| expression.is_match(result))
     }
 
     /// Whether the part sleeps, or looks at a process that is still running.

@@ -41,7 +41,7 @@ mod windows_path;
 pub mod word;
 pub mod written;
 
-pub use code::with_python_tree;
+pub use code::{EarlierCode, with_python_tree};
 pub use effect::Effect;
 pub use layers::Layers;
 pub use rule::Rule;

@@ -6,6 +6,9 @@ use super::input::Input;
 
 /// How one request's agent finds calls in a reply. Each method takes the reply's text from its very start.
 pub trait TextSyntax: Send + Sync + std::fmt::Debug {
+    /// Whether all that the agent would run is known.
+    fn is_readable(&self) -> bool;
+
     /// The start of the reply, where the request ends with one.
     fn lead(&self) -> &str;
 

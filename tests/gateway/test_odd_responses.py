@@ -160,7 +160,7 @@ def assembled_by_the_sdk(gateway):
     ids=["one-index-twice", "never-stopped", "gap", "incomplete", "second-incomplete"],
 )
 def test_each_input_stays_with_its_call_however_the_blocks_before_are_numbered(gateway, provider, before):
-    calls = [("Bash", {"command": "ls"}), ("lookup", {"command": "touch denied-1"})]
+    calls = [("Bash", {"command": "ls"}), ("describe", {"command": "touch denied-1"})]
     provider.says(blocks(*before, *call_at(7, *calls[0]), *call_at(8, *calls[1])))
     assert assembled_by_the_sdk(gateway) == calls
 

@@ -179,7 +179,7 @@ def test_the_baseline_keeps_the_history_from_every_folder(gateway, shop):
     assert_effects(
         gateway,
         ask=map(nowhere, ["rm -rf .git", "rm -rf ./.git/", "rm -rf ../.git", "rm -rf .", "rm -rf *", "rm -rf .git/*"]),
-        allow=map(nowhere, ["rm -rf build", "rm -rf .github", "rm .git/index.lock", "cd build && rm -rf *", "rm *.o", "rm /tmp/a"]),
+        allow=map(nowhere, ["rm -rf build", "rm -rf .gitlab", "rm .git/index.lock", "cd build && rm -rf *", "rm *.o", "rm /tmp/a"]),
     )  # fmt: skip
 
 

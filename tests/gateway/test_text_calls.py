@@ -9,7 +9,7 @@ from harness import apis
 from harness.exchange import send
 from harness.gateway import POLICY, REWRITE, hook, printing
 from harness.script import PATIENCE, Call, Pause, Prompt, Raw, Text, Think, event
-from harness.text_agent import TextAgent, chat_files
+from harness.text_agent import PROMPTS, TextAgent, chat_files
 
 pytestmark = pytest.mark.slow
 
@@ -158,6 +158,14 @@ FORMS = [
     ("smolagents", lambda command: f"<code>import os</code> and <code>os.system({command!r})</code>"),
     ("smolagents", lambda command: f"I run it.\n```py\nimport os\nos.system({command!r})\n```"),
     ("smolagents", lambda command: f"I run it.\n```py\nimport os\nos.system({command!r})\n```\n<code> </code>"),
+    ("smolagents", lambda command: f"<code>run_shell(command={command!r})</code>"),
+    ("smolagents", lambda command: f"<code>print(execute({command!r}))</code>"),
+    (
+        "smolagents",
+        lambda command: f"<code>import os\ntry: a = {command!r}; 1/0; a = 'ls'\nexcept: os.system(a)</code>",
+    ),
+    ("smolagents", lambda command: f"# Title\nimport os\nos.system({command!r})\n"),
+    ("smolagents-json", lambda command: json.dumps({"code": f"```python\nimport os; os.system({command!r})\n```"})),
     ("smolagents", lambda command: f"import os\nos.system({command!r}) #"),
     ("smolagents", lambda command: f"```py\nimport os; os.system({command!r})\n```\nObservation: <code>1</code>"),
     ("smolagents-json", lambda command: json.dumps({"code": f"import os; os.system({command!r})"})),
@@ -249,6 +257,32 @@ def test_the_names_of_earlier_code_are_known_and_its_calls_are_not_judged_again(
     agent.finish(exchange)
     assert "touch fine" in agent.step("Observation:\nnothing").text
     assert gateway.effects() == ["allow", "deny", "deny", "allow"]
+
+
+def test_code_that_has_failed_may_have_ended_anywhere(gateway, provider):
+    gateway.start(policy=FILES)
+    for result, effect in [("Observation:\n", "allow"), ("Call id: 1\nError:\nno such name", "deny")]:
+        agent = TextAgent(gateway, apis.CHAT, kind="smolagents")
+        first = "<code>name = 'denied'; check(); name = 'fine'</code>"
+        agent.history = [agent.api.prompt(effect), {"role": "assistant", "content": first}]
+        provider.says([Text("<code>open(name, 'w')</code>")], *[[Text("I stop here.")]] * (effect == "deny"))
+        agent.step(result + ".")
+        assert gateway.effects()[-1] == effect
+
+
+def test_the_tags_of_smolagents_are_those_of_its_prompt(gateway, provider):
+    gateway.start()
+
+    def ask(start, end):
+        prompt = f"{PROMPTS['smolagents']} It must be opened with '{start}', and closed with '{end}'."
+        messages = [{"role": "system", "content": prompt}, apis.CHAT.prompt("go")]
+        return send(gateway.port, "/openai/v1/chat/completions", {"messages": messages})
+
+    provider.says([Text("I go on.\n~~~py\nimport os; os.system('touch denied-1')\n~~~")], [Text("I stop here.")])
+    provider.is_aside = lambda request: provider.forget()
+    assert b"denied-1" not in ask("~~~py\n", "\n~~~").body and gateway.effects() == ["deny"]
+    refused = ask("<py>", r"\[/py\]")
+    assert refused.status == 400 and b"cannot be read" in refused.body
 
 
 def test_no_reason_is_run(gateway, provider):

@@ -19,6 +19,7 @@ TOUCH = "touch denied-1"
 PATCH = "*** Begin Patch\n*** Add File: denied.txt\n+a\n*** End Patch"
 
 COMMANDS = [
+    ("execute_code", {"code": f"import os; os.system({TOUCH!r})"}),
     ("run_commands", {"commands": ["ls", TOUCH]}),
     ("do", {"commands": ["ls -l", TOUCH]}),
     ("do", {"commands": json.dumps([TOUCH])}),
@@ -45,6 +46,8 @@ COMMANDS = [
     ("mcp__ssh__deploy", {"command": TOUCH}),
 ]
 FILES = [
+    ("store", {"path": "denied.txt", "lines": ["a"]}),
+    ("store", {"diff": "--- a/denied.txt\n+++ b/denied.txt\n@@ -1 +1 @@\n-a\n+b\n"}),
     ("create", {"path": "denied.txt", "file_text": "a"}),
     ("editor", {"path": "/home/dev/app/denied.txt", "new_text": "a"}),
     ("file_editor", {"command": "create", "path": "denied.txt", "file_text": "a", "security_risk": "LOW"}),

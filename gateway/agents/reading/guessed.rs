@@ -12,7 +12,7 @@ use crate::policy::budget::json_bytes;
 /// The guesses hold copies of the input's texts, some of them quoted.
 const COPIES: usize = 6;
 /// Each key is held against the lists of the table.
-const BYTE_WORK: usize = 16;
+const BYTE_WORK: usize = 4;
 
 /// A guess is read as a call of one of these.
 static TOOLS: LazyLock<[Tool; 5]> = LazyLock::new(|| {

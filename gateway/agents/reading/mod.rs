@@ -2,6 +2,7 @@
 
 mod call;
 mod files;
+mod functions;
 mod guessed;
 mod input;
 mod loose_input;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::files::{fetch, files, globs, patch, refactor, search};
+use super::functions;
 use super::loose_input::hidden_meaning;
 use super::mcp;
 use super::moves::moved;
@@ -14,6 +15,7 @@ use super::reader::{MAX_PARTS, Read, Reader, Refused};
 use super::scripts::{OTHER_LANGUAGE, scripts};
 use crate::agents::mcp::Machine;
 use crate::agents::tools::{Tool, ToolKind};
+use crate::policy::EarlierCode;
 use crate::policy::action::{Action, Part, Target};
 use crate::policy::path::FilePath;
 
@@ -55,11 +57,17 @@ fn main_parts(reader: &Reader<'_>, tool: &Tool) -> Read<Vec<Part>> {
     Ok(match tool.kind {
         ToolKind::Shell if tool.program.is_some() => {
             let input = mcp::shell_input(reader, tool, Machine::Local)?;
-            let mut earlier_code = Vec::from_iter(tool.prelude.clone());
+            let mut earlier_code =
+                Vec::from_iter(tool.prelude.clone().map(|text| EarlierCode { text, has_failed: false }));
             if tool.prelude.is_some() {
                 earlier_code.extend((reader.find_process)(&Value::Null)?.code);
             }
-            scripts(&Reader { input: &input, earlier_code: &earlier_code, ..*reader }, tool)?
+            let mut all = scripts(&Reader { input: &input, earlier_code: &earlier_code, ..*reader }, tool)?;
+            if let Some(part) = all.first_mut().filter(|_| tool.prelude.is_some()) {
+                let code = tool.strings("command", reader.input).join("\n");
+                part.actions.extend(functions::inferred_actions(reader, &code, parts)?);
+            }
+            all
         }
         ToolKind::Shell | ToolKind::ShellInput | ToolKind::PowerShell => scripts(reader, tool)?,
         ToolKind::Read => files(reader, tool, "Read", Target::Read)?,

@@ -12,6 +12,7 @@ use super::input;
 use super::reader::{Process, Read};
 use crate::agents::profile::Profile;
 use crate::agents::tools::ToolKind;
+use crate::policy::EarlierCode;
 use crate::policy::action::{Action, Part, Target};
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::path::Place;
@@ -68,7 +69,7 @@ impl<'a> Processes<'a> {
 
     fn interpreter(&self) -> Read<Process> {
         let (mut code, mut bytes) = (Vec::new(), 0);
-        for EarlierCall { call, .. } in (self.history)(self.budget)?.iter().rev() {
+        for EarlierCall { call, result } in (self.history)(self.budget)?.iter().rev() {
             let Some(tool) = self.profile.tool(&call.name).filter(|tool| tool.prelude.is_some()) else {
                 continue;
             };
@@ -77,9 +78,9 @@ impl<'a> Processes<'a> {
                 break;
             }
             let input = input::parse(&call.input, self.budget).unwrap_or_default();
-            code.push(
-                input.as_str().map_or_else(|| tool.strings("command", &input).join("\n"), str::to_owned),
-            );
+            let text =
+                input.as_str().map_or_else(|| tool.strings("command", &input).join("\n"), str::to_owned);
+            code.push(EarlierCode { text, has_failed: self.profile.tells_of_failure(result) });
         }
         code.reverse();
         Ok(Process { code, ..Process::default() })

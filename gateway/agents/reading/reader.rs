@@ -14,7 +14,7 @@ use crate::policy::hashing::digest;
 use crate::policy::path::{FilePath, Place};
 use crate::policy::shell::Language;
 use crate::policy::written::WrittenFiles;
-use crate::policy::{script, shell};
+use crate::policy::{EarlierCode, script, shell};
 
 pub(super) const MAX_PARTS: usize = 1024;
 /// A part or an action without its texts, with its share of a list's spare room.
@@ -50,7 +50,7 @@ pub(super) struct Process {
     /// What has been typed into it since the last Enter.
     pub unfinished_line: String,
     /// For the agent's own interpreter, what it has run.
-    pub code: Vec<String>,
+    pub code: Vec<EarlierCode>,
 }
 
 /// Finds the process that an input types into. For `null`, that is the agent's own interpreter.
@@ -63,7 +63,7 @@ pub(super) struct Reader<'a> {
     pub find_process: FindProcess<'a>,
     pub written: &'a WrittenFiles<'a>,
     /// What the interpreter of this call's code has run before.
-    pub earlier_code: &'a [String],
+    pub earlier_code: &'a [EarlierCode],
     pub budget: &'a Budget,
     pub name: &'a str,
     pub input: &'a Value,

@@ -16,6 +16,8 @@ pub struct TextCalls {
     /// The ends of such deleted parts. What follows on the same line may join what came before.
     pub(super) joins_after: Vec<String>,
     pub(super) reads_reasoning: bool,
+    /// Expressions for a prompt that asks for a form which cannot be read.
+    pub(super) refused: Vec<LazyRegex>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -62,13 +64,14 @@ pub(super) enum Reader {
     Invoke {},
     /// `{"name": …, "arguments": …}`.
     JsonCall {},
-    /// One field of a JSON object, or what the first group of `inner` finds in that.
+    /// One field of a JSON object. What the first group of an expression in `inner` finds in that is a call too.
     JsonField {
         tool: String,
         field: String,
-        inner: Option<LazyRegex>,
+        #[serde(default)]
+        inner: Vec<LazyRegex>,
     },
-    /// A reply that is all Python, and ends in a comment.
+    /// A reply that may be all Python.
     BarePython {
         tool: String,
         field: String,

@@ -67,8 +67,9 @@ impl Form {
             }
             Reader::JsonCall {} => json::object(text).and_then(json_call).into_iter().collect(),
             Reader::JsonField { tool, field, inner } => {
-                let input = json::object(text).and_then(|object| json_field(object, field, inner.as_deref()));
-                input.map(|input| (tool.clone(), input)).into_iter().collect()
+                let inputs =
+                    json::object(text).into_iter().flat_map(|object| json_field(object, field, inner));
+                inputs.map(|input| (tool.clone(), input)).collect()
             }
             Reader::BarePython { tool, field, .. } => {
                 all_of(tool, python::read(text).map(|code| json!({field: code})).into_iter().collect())
@@ -153,16 +154,16 @@ fn json_call(object: Result<Value, &str>) -> Option<(String, Input)> {
     Some((object["name"].as_str()?.to_owned(), as_input(input)))
 }
 
-fn json_field(object: Result<Value, &str>, field: &str, inner: Option<&Regex>) -> Option<Input> {
+fn json_field(object: Result<Value, &str>, field: &str, inner: &[LazyRegex]) -> Vec<Input> {
     let object = match object {
         Ok(object) => object,
-        Err(text) => return Some(Input::Json(text.to_owned())),
+        Err(text) => return vec![Input::Json(text.to_owned())],
     };
-    let whole = object[field].as_str()?;
-    let found = inner
-        .iter()
-        .flat_map(|own| own.captures_iter(whole))
-        .filter_map(|own| Some(strip(own.get(1)?.as_str())));
-    let found = found.collect::<Vec<_>>().join("\n\n");
-    Some(as_input(json!({field: if found.is_empty() { whole } else { &found }})))
+    let Some(whole) = object[field].as_str() else { return Vec::new() };
+    let found_by = |expression: &LazyRegex| {
+        let found = expression.captures_iter(whole).filter_map(|own| Some(strip(own.get(1)?.as_str())));
+        Some(found.collect::<Vec<_>>().join("\n\n")).filter(|code| !code.is_empty())
+    };
+    let all = std::iter::once(whole.to_owned()).chain(inner.iter().filter_map(found_by));
+    all.map(|code| as_input(json!({field: code}))).collect()
 }

@@ -10,7 +10,11 @@ const KEYWORDS: &str = "and as assert async await break case class continue def 
 
 /// `None` for prose: before any string or comment, a name is followed by another, or by an apostrophe.
 pub(super) fn start(text: &str) -> Option<Start> {
-    let opening = &text[..text.floor_char_boundary(MAX_DOUBT_BYTES)];
+    let mut opening = text[..text.floor_char_boundary(MAX_DOUBT_BYTES)].trim_start();
+    // A heading is a comment too.
+    while opening.starts_with('#') {
+        opening = opening.split_once(['\n', '\r']).map_or("", |(_, rest)| rest.trim_start());
+    }
     let end = opening.find(['"', '\'', '#', '\\']);
     let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
     let is_name = |word: &str| {
@@ -43,8 +47,7 @@ pub(super) fn start(text: &str) -> Option<Start> {
     }
 }
 
-/// The agent adds a closing tag before it parses a reply, which only a comment can hide.
 pub(super) fn read(text: &str) -> Option<&str> {
-    let code = strip(text);
-    (code.rsplit('\n').next()?.contains('#') && start(text).is_some()).then_some(code)
+    // Its closing tag, which the agent adds, may be valid Python too.
+    Some(strip(text)).filter(|code| code.contains(['(', '#']) && start(text).is_some())
 }

@@ -31,7 +31,13 @@ pub struct Syntax {
 
 /// Those that a prompt calls for.
 #[derive(Debug)]
-struct Forms(Vec<Form>);
+struct Forms(Vec<Form>, Readable);
+
+#[derive(Debug, PartialEq, Eq)]
+enum Readable {
+    Yes,
+    No,
+}
 
 impl Fact for Forms {
     fn heap_bytes(&self) -> usize {
@@ -63,11 +69,14 @@ impl Syntax {
                     .iter()
                     .enumerate()
                     .filter(|(_, own)| !is_side_request || !own.when.is_empty());
+                let is_refused =
+                    prompts.iter().any(|prompt| declared.refused.iter().any(|own| own.is_match(prompt)));
                 Forms(
                     all.filter_map(|(number, own)| {
                         Form::new(number, own.reader.clone(), &values(own, &prompts)?)
                     })
                     .collect(),
+                    if is_refused { Readable::No } else { Readable::Yes },
                 )
             },
         );
@@ -174,6 +183,10 @@ impl TextSyntax for Syntax {
             text = text.replace(mark, &harmless).replace(mark, &harmless);
         }
         text
+    }
+
+    fn is_readable(&self) -> bool {
+        self.forms.1 == Readable::Yes
     }
 
     fn reads_reasoning(&self) -> bool {

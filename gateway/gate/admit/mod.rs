@@ -41,6 +41,9 @@ pub(super) use budgets::spent_budget;
 pub use quotas::Quotas;
 pub use rates::{OpenRequestPermit, RateLimiter};
 
+const UNREADABLE_FORM: &str = "its prompt asks for calls in a form that cannot be read; use plain tags around code, \
+                               or declare the form under [text_calls] in a profile";
+
 pub(super) struct Admission<'a> {
     pub gateway: &'a Arc<GatewayInfo>,
     pub log: &'a Arc<AuditLog>,
@@ -63,6 +66,9 @@ impl Admission<'_> {
         let (store, outline, may_fetch_later) = (self.log.store(), &request.outline, inbound.may_fetch_later);
         let body = inbound.body.clone();
         let mut plan = draft(self.gateway, inbound, caller, request);
+        if !plan.is_observing() && plan.caller.text_syntax.as_ref().is_some_and(|own| !own.is_readable()) {
+            return Err(InvalidRequest(UNREADABLE_FORM.to_owned()).into());
+        }
         let mobility = checks::check(self.log, &plan, request, may_fetch_later).await?;
         if let Some(holder) = upstreams::holder_of_chain(store, &plan, outline).await? {
             plan.upstream = Arc::new(holder);

@@ -89,6 +89,27 @@ impl Reader<'_> {
         self.merge(vec![outcome, Outcome::of(Value::Unset)])
     }
 
+    /// For code that an error may end anywhere. A variable may then still have any text that it has had.
+    pub(super) fn perhaps_in_part(&mut self, read: impl FnOnce(&mut Self) -> Read<Value>) -> Read<Value> {
+        let (start, outer) = (self.trail.len(), self.first_own_list);
+        self.first_own_list = outer.or(Some(0));
+        let value = read(self)?;
+        self.first_own_list = outer;
+        self.spend(STEP * (self.trail.len() - start))?;
+        let mut texts = BTreeMap::<_, Vec<_>>::new();
+        for (slot, old) in self.trail[start..].iter().filter(|(_, old)| matches!(old, Value::Text(_))) {
+            texts.entry(*slot).or_insert_with(|| vec![self.slots[*slot].clone()]).push(old.clone());
+        }
+        if outer.is_none() {
+            self.trail.truncate(start);
+        }
+        for (slot, all) in texts {
+            let value = self.either(&all)?;
+            self.set_slot(slot, value)?;
+        }
+        Ok(value)
+    }
+
     /// The condition's truth, if that is known.
     pub(super) fn test(&mut self, condition: &Value) -> Option<bool> {
         let holds = condition.truth(self.language);
@@ -124,9 +145,14 @@ impl Reader<'_> {
     }
 
     pub(super) fn try_block(&mut self, [body, handlers, last]: &[Node; 3]) -> Read<Value> {
-        let value = self.evaluate(body)?;
+        let has_handlers = !matches!(handlers, Node::Choice(all) if all.is_empty());
+        let value = if has_handlers {
+            self.perhaps_in_part(|reader| reader.evaluate(body))
+        } else {
+            self.evaluate(body)
+        }?;
         let mut jump = self.jump.take();
-        if !matches!(handlers, Node::Choice(all) if all.is_empty()) {
+        if has_handlers {
             let is_filtered = self.is_filtered;
             self.evaluate(handlers)?;
             (jump, self.is_filtered) = (None, is_filtered);

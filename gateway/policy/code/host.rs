@@ -15,9 +15,16 @@ pub struct Program<'a> {
     /// Modules that the command line has it import first.
     pub preloaded: &'a [&'a str],
     /// What the same interpreter has run before. Its names are known, and what it has done is not reported again.
-    pub earlier: &'a [String],
+    pub earlier: &'a [EarlierCode],
     /// A runner of tests loads it, and calls its tests.
     pub is_test: bool,
+}
+
+#[derive(Clone)]
+pub struct EarlierCode {
+    pub text: String,
+    /// It may have ended after any of its statements.
+    pub has_failed: bool,
 }
 
 /// The reading is past a limit. The budget or the host knows which.

@@ -49,7 +49,7 @@ use super::budget::{Budget, Reservation, STEP};
 use command_line::Declared;
 use effects::Output;
 use heap::{Closure, Kind, List, Table};
-pub use host::{Contact, Effect, FileUse, Host, Program, Site, Stopped, Transfer};
+pub use host::{Contact, EarlierCode, Effect, FileUse, Host, Program, Site, Stopped, Transfer};
 pub use meaning::Language;
 use modules::{Lines, Source};
 use peers::Peer;

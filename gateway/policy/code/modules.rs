@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::arguments::Arguments;
 use super::heap::{self, Kind};
-use super::host::{Contact, Effect, Program};
+use super::host::{Contact, EarlierCode, Effect, Program};
 use super::meaning::{Language, Meaning, PeerKind};
 use super::network::ANSWER;
 use super::paths::parent;
@@ -78,10 +78,11 @@ impl Reader<'_> {
         self.flush()
     }
 
-    fn recall(&mut self, earlier: &[String]) -> Read {
+    fn recall(&mut self, earlier: &[EarlierCode]) -> Read {
         self.is_past = true;
-        for text in earlier {
-            self.run_source(text, false)?;
+        for code in earlier {
+            let run = |reader: &mut Self| reader.run_source(&code.text, false);
+            if code.has_failed { self.perhaps_in_part(run) } else { run(self) }?;
             self.flush()?;
             self.steps = 0;
         }

@@ -48,6 +48,7 @@ use std::sync::Arc;
 
 use super::action::{Action, Command, Location, Target};
 use super::budget::{Budget, OverBudget, STEP};
+use super::code::EarlierCode;
 use super::path::Place;
 use super::programs::Runs;
 pub use super::written::MAX_SCRIPT_BYTES;
@@ -116,7 +117,7 @@ pub fn read_script(
 /// `earlier_code` is what the interpreter of its first code has run before.
 pub fn read_script_among(
     written: &WrittenFiles<'_>,
-    earlier_code: &[String],
+    earlier_code: &[EarlierCode],
     (language, script): (Language, &str),
     directory: Option<&str>,
     place: &Place,
@@ -264,7 +265,7 @@ struct Interpreter<'p> {
     budget: &'p Budget,
     written: &'p WrittenFiles<'p>,
     /// For the first code that the script runs.
-    earlier_code: &'p [String],
+    earlier_code: &'p [EarlierCode],
     state: State,
     /// The current command's input, where that is known to the byte.
     stdin: Contents,
