@@ -185,7 +185,7 @@ async fn run_rounds(
             // The gateway answers the model itself, and the next response is spliced into the same reply.
             [outcome] if outcome.is_all_denied() || outcome.sent_back.is_some() => {
                 reply.splice(recorded.notices).await;
-                rounds.hide(round, outcome);
+                rounds.hide(round, outcomes.swap_remove(0));
             }
             _ => {
                 // They hold each call three times, and a slow agent may take long over the reply.

@@ -93,8 +93,10 @@ impl<'a> Rounds<'a> {
     }
 
     /// Adds a round that the gateway has answered to what the provider is sent next.
-    pub fn hide(&mut self, round: Round, outcome: &Outcome) {
-        let exchange = self.exchange(outcome);
+    pub fn hide(&mut self, round: Round, outcome: Outcome) {
+        let (reference, exchange) = (outcome.reference, self.exchange(&outcome));
+        // It holds each call, and signing makes more copies.
+        drop(outcome);
         if exchange.follow_up.is_some() {
             self.history.steps.clear();
             self.history.sent_back += 1;
@@ -102,12 +104,7 @@ impl<'a> Rounds<'a> {
             self.history.steps.extend(self.history.sign(&exchange));
         }
         (self.retries, self.retry_notice) = (0, None);
-        self.hidden.push(HiddenRound {
-            reference: outcome.reference,
-            response: round.id,
-            exchange,
-            carried: round.carried,
-        });
+        self.hidden.push(HiddenRound { reference, response: round.id, exchange, carried: round.carried });
     }
 
     /// Whether the next request is one of the gateway's own.

@@ -140,7 +140,9 @@ impl<'a> Message<'a> {
         source: Json<'a>,
         pieces: impl Iterator<Item = (Kind, Json<'a>)>,
     ) -> Self {
-        let pieces = pieces.map(|(kind, json)| Piece::new(kind, json)).collect();
+        let mut pieces: Vec<_> = pieces.map(|(kind, json)| Piece::new(kind, json)).collect();
+        // Most have one piece, and would get room for four.
+        pieces.shrink_to_fit();
         Self { side, role, source, pieces, intact: true, digest: None }
     }
 
