@@ -1,13 +1,13 @@
 //! What the fields of an unknown tool look like: commands to run, and files to change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::mcp::letters;
-use crate::policy::shell::join_quoted;
+use crate::policy::shell::{MAX_SCRIPT_BYTES, join_quoted};
 
 /// How deep in objects and lists a field may be.
 const MAX_DEPTH: usize = 8;
@@ -54,6 +54,14 @@ struct Table {
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../policies/unknown-tools.toml")).expect("the built-in table is valid")
+});
+
+/// The fields that can hold a command or name a file.
+static TELLING_KEYS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    let table = &*TABLE;
+    let commands = [&table.commands, &table.maybe_commands, &table.commands_by_name, &table.programs];
+    let others = [&table.scripts, &table.code, &table.paths, &table.paths_by_name, &table.wrappers];
+    commands.into_iter().chain(others).flatten().map(String::as_str).collect()
 });
 
 #[derive(Debug, PartialEq, Eq)]
@@ -108,6 +116,18 @@ pub(super) fn guesses(tool: &str, input: &Value, limit: usize) -> Vec<Guess> {
     guesser.found
 }
 
+/// Whether any guess could come of an input. It is found with one look at each key.
+pub(super) fn has_telling_part(input: &Value) -> bool {
+    match input {
+        Value::Object(entries) => entries
+            .iter()
+            .any(|(key, value)| TELLING_KEYS.contains(plain(key).as_str()) || has_telling_part(value)),
+        Value::Array(items) => items.iter().any(has_telling_part),
+        Value::String(text) => is_patch(text) || is_unified_diff(text),
+        _ => false,
+    }
+}
+
 pub(super) fn is_harmless(tool: &str) -> bool {
     TABLE.harmless.contains(&plain(tool))
 }
@@ -118,9 +138,7 @@ impl Guesser {
             _ if depth > MAX_DEPTH || self.is_full() => {}
             Value::Object(entries) => self.object(entries, depth),
             Value::Array(items) => items.iter().for_each(|item| self.value(item, depth + 1)),
-            Value::String(text)
-                if !self.name.only_reads && text.trim_start().starts_with("*** Begin Patch") =>
-            {
+            Value::String(text) if !self.name.only_reads && is_patch(text) => {
                 self.found.push(Guess::Patch(text.clone()))
             }
             Value::String(text) if !self.name.only_reads && is_unified_diff(text) => {
@@ -158,8 +176,9 @@ impl Guesser {
             Value::String(text) => text.clone(),
             list => join_quoted(&words(list)),
         });
-        let with_arguments =
-            |command: &str| format!("{command} {}", arguments.as_deref().unwrap_or_default());
+        // Each spelling gets a copy. One that is cut here is still past the limit for a script, and so is refused.
+        let arguments = arguments.as_deref().map(|own| &own[..own.ceil_char_boundary(MAX_SCRIPT_BYTES)]);
+        let with_arguments = |command: &str| format!("{command} {}", arguments.unwrap_or_default());
         let mut scripts = Vec::new();
         for (key, value) in fields.entries(&TABLE.commands).take(MAX_SPELLINGS) {
             match value.as_str() {
@@ -357,6 +376,10 @@ fn interpreter(language: &str) -> Option<&'static str> {
 
 fn run_by(program: &str, code: &str) -> String {
     if program.is_empty() { code.to_owned() } else { format!("{program} {}", join_quoted(&[code])) }
+}
+
+fn is_patch(text: &str) -> bool {
+    text.trim_start().starts_with("*** Begin Patch")
 }
 
 fn is_unified_diff(text: &str) -> bool {

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::reader::{MAX_PARTS, Read, Reader, Refused};
-use crate::agents::guesses::{Guess, guesses};
+use crate::agents::guesses::{Guess, guesses, has_telling_part};
 use crate::agents::tools::Tool;
 use crate::policy::budget::json_bytes;
 
 /// The guesses hold copies of the input's texts, some of them quoted.
-const COPIES: usize = 6;
+const COPIES: usize = 3;
 /// Each key is held against the lists of the table.
 const BYTE_WORK: usize = 4;
 
@@ -23,6 +23,10 @@ static TOOLS: LazyLock<[Tool; 5]> = LazyLock::new(|| {
 });
 
 pub(super) fn guessed_calls(reader: &Reader<'_>) -> Read<Vec<(&'static Tool, Value)>> {
+    // Parsing the input has paid for more than this look.
+    if reader.input.is_object() && !has_telling_part(reader.input) {
+        return Ok(Vec::new());
+    }
     let bytes = json_bytes(reader.input);
     reader.budget.spend(BYTE_WORK * bytes + 8 * reader.keys_work())?;
     drop(reader.budget.reserve(COPIES * bytes)?);
