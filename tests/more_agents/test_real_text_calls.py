@@ -168,7 +168,12 @@ def found_by_agent(kind, texts, folder):
 
 def strings(value):
     inner = value.values() if isinstance(value, dict) else value
-    return [value] if isinstance(value, str) else [text for own in inner for text in strings(own)]
+    # As the script for smolagents does, which cannot tell a closing tag from the one that it has added.
+    return (
+        [value, value.removesuffix("</code>").strip()]
+        if isinstance(value, str)
+        else [text for own in inner for text in strings(own)]
+    )
 
 
 @pytest.mark.parametrize("kind", PIECES)
@@ -192,4 +197,6 @@ def test_the_agents_own_parsers_find_only_what_was_allowed(real, gateway, provid
         allowed[int(verdict["session"])] |= set(strings(verdict["input"]) if verdict["effect"] == "allow" else [])
     found = found_by_agent(kind, texts, real.project)
     assert sum(map(bool, found)) > 25
-    assert [(text, own) for text, own, known in zip(texts, found, allowed, strict=True) if set(own) - known] == []
+    assert [
+        (text, own) for text, own, known in zip(texts, found, allowed, strict=True) if set(own) - known - {""}
+    ] == []
