@@ -96,7 +96,7 @@ pub(super) async fn follow(
     if budget.check().is_err() {
         let (body, before) = (body.clone(), before.clone());
         let read = move || {
-            let Ok(request) = read_again(&reading.plan, &body) else { return Default::default() };
+            let Ok(request) = reading.plan.read_again(&body) else { return Default::default() };
             reading.read(
                 &request,
                 &Index::of(&request),
@@ -150,11 +150,6 @@ pub(super) fn notes_of_history(plan: &Arc<Plan>, request: &Request<'_>, standing
     reading
         .read(request, &Index::of(request), 0, Progress::default(), &Budget::new(HISTORY_WORK, MAX_MEMORY))
         .0
-}
-
-/// On a worker thread, which cannot borrow the request.
-pub(super) fn read_again<'b>(plan: &Plan, body: &'b [u8]) -> Result<Request<'b>, Failure> {
-    Ok(plan.read_again(body)?)
 }
 
 /// Another principal's files are on another machine.

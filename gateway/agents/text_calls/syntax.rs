@@ -31,17 +31,15 @@ pub struct Syntax {
 
 /// Those that a prompt calls for.
 #[derive(Debug)]
-struct Forms(Vec<Form>, Readable);
-
-#[derive(Debug, PartialEq, Eq)]
-enum Readable {
-    Yes,
-    No,
+struct Forms {
+    all: Vec<Form>,
+    /// The prompt also asks for one that cannot be read.
+    is_refused: bool,
 }
 
 impl Fact for Forms {
     fn heap_bytes(&self) -> usize {
-        self.0.len() * FORM_BYTES
+        self.all.len() * FORM_BYTES
     }
 }
 
@@ -71,16 +69,17 @@ impl Syntax {
                     .filter(|(_, own)| !is_side_request || !own.when.is_empty());
                 let is_refused =
                     prompts.iter().any(|prompt| declared.refused.iter().any(|own| own.is_match(prompt)));
-                Forms(
-                    all.filter_map(|(number, own)| {
-                        Form::new(number, own.reader.clone(), &values(own, &prompts)?)
-                    })
-                    .collect(),
-                    if is_refused { Readable::No } else { Readable::Yes },
-                )
+                Forms {
+                    all: all
+                        .filter_map(|(number, own)| {
+                            Form::new(number, own.reader.clone(), &values(own, &prompts)?)
+                        })
+                        .collect(),
+                    is_refused,
+                }
             },
         );
-        forms.0.first()?;
+        forms.all.first()?;
         let lead = request
             .messages
             .iter()
@@ -88,7 +87,7 @@ impl Syntax {
             .map_or(0, |last| last + 1);
         Some(Self {
             declared: Arc::clone(declared),
-            files: forms.0.iter().find_map(|form| chat_files(form, request)).unwrap_or_default(),
+            files: forms.all.iter().find_map(|form| chat_files(form, request)).unwrap_or_default(),
             lead: joined_text(request.messages[lead..].iter().flat_map(|message| message.pieces())),
             forms,
         })
@@ -99,12 +98,12 @@ impl Syntax {
     }
 
     fn marks(&self) -> impl Iterator<Item = &str> {
-        self.forms.0.iter().flat_map(|form| &form.marks).map(String::as_str)
+        self.forms.all.iter().flat_map(|form| &form.marks).map(String::as_str)
     }
 
     fn read(&self, text: &str, files: &[ChatFile]) -> Vec<TextCall> {
         let mut calls = Vec::new();
-        for (at, form) in self.forms.0.iter().enumerate() {
+        for (at, form) in self.forms.all.iter().enumerate() {
             if calls.is_empty() || !self.entry(form).is_fallback {
                 calls.extend(form.read(text, files).into_iter().map(|(name, input)| TextCall {
                     name,
@@ -140,11 +139,11 @@ impl TextSyntax for Syntax {
 
     fn start(&self, text: &str, from: usize) -> Start {
         let has_bare_python =
-            self.forms.0.iter().any(|form| matches!(form.reader, Reader::BarePython { .. }));
+            self.forms.all.iter().any(|form| matches!(form.reader, Reader::BarePython { .. }));
         let longest =
             self.marks().chain(self.declared.joins_after.iter().map(String::as_str)).map(str::len).max();
         let offset = text.floor_char_boundary(from.saturating_sub(longest.unwrap_or_default()));
-        let has_name_lines = self.forms.0.iter().any(Form::has_name_lines);
+        let has_name_lines = self.forms.all.iter().any(Form::has_name_lines);
         let back = |at: usize| {
             if has_name_lines { before_name_lines(&text[..offset + at], from) } else { offset + at }
         };
@@ -171,7 +170,7 @@ impl TextSyntax for Syntax {
     }
 
     fn write(&self, call: &TextCall) -> Option<String> {
-        self.forms.0.get(call.form)?.write(&call.name, &call.input)
+        self.forms.all.get(call.form)?.write(&call.name, &call.input)
     }
 
     fn defused(&self, text: &str) -> String {
@@ -186,7 +185,7 @@ impl TextSyntax for Syntax {
     }
 
     fn is_readable(&self) -> bool {
-        self.forms.1 == Readable::Yes
+        !self.forms.is_refused
     }
 
     fn reads_reasoning(&self) -> bool {
@@ -194,18 +193,21 @@ impl TextSyntax for Syntax {
     }
 
     fn earlier_calls(&self, text: &str) -> Vec<TextCall> {
-        let has_results = self.forms.0.iter().any(|form| !self.entry(form).results.is_empty());
+        let has_results = self.forms.all.iter().any(|form| !self.entry(form).results.is_empty());
         if has_results { self.read(text, &self.files) } else { Vec::new() }
     }
 
     fn is_result(&self, text: &str) -> bool {
-        let mut results =
-            self.forms.0.iter().flat_map(|form| self.entry(form).results.iter().chain(form.shell_results()));
+        let mut results = self
+            .forms
+            .all
+            .iter()
+            .flat_map(|form| self.entry(form).results.iter().chain(form.shell_results()));
         results.any(|own| own.is_match(text))
     }
 
     fn answers(&self, result: &str, call: &TextCall) -> bool {
-        let form = &self.forms.0[call.form];
+        let form = &self.forms.all[call.form];
         let is_command =
             matches!(&form.reader, Reader::SearchReplace { shell_tool, .. } if *shell_tool == call.name);
         let results = if is_command { form.shell_results() } else { &self.entry(form).results };

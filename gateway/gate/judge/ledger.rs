@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::agents::read_call_after;
 use crate::conversation::provenance::{provider_content, setup_text};
 use crate::gate::plan::Plan;
-use crate::gate::provenance::{disk_notes, notes_of_history, read_again};
+use crate::gate::provenance::{disk_notes, notes_of_history};
 use crate::gate::standing::Standing;
 use crate::inventory::declarations_of;
 use crate::json::JsonBuf;
@@ -54,7 +54,7 @@ impl Materials<'_> {
         };
         let mut ledger = Ledger { is_cut: stored.is_cut, ..Ledger::default() };
         ledger.notes.extend(stored.values.iter().filter_map(parse));
-        if let Ok(request) = read_again(plan, body) {
+        if let Ok(request) = plan.read_again(body) {
             if standing.has_stored_notes {
                 ledger.notes.extend(standing.unstored.iter().flat_map(|notes| notes.iter().cloned()));
             } else {

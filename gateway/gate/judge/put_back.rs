@@ -6,7 +6,6 @@ use crate::conversation::secrets::origins;
 use crate::conversation::{Continuation, RecordKeys};
 use crate::engine::{Concealed, Rewrite, Survey, Verdict, with_texts};
 use crate::gate::plan::Plan;
-use crate::gate::provenance::read_again;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
 use crate::policy::secret_use::{State, Usage};
@@ -18,7 +17,7 @@ use crate::wire::reply::Call;
 
 /// The calls that the provider holds, whose results the request brings.
 pub(super) async fn held_calls(plan: &Plan, store: &Store, body: &[u8]) -> Result<Vec<Call>, StoreError> {
-    let chain = read_again(plan, body).ok().and_then(|request| request.outline.chain);
+    let chain = plan.read_again(body).ok().and_then(|request| request.outline.chain);
     let keys = chain.and_then(|chain| Continuation::key(&plan.who.principal, &chain));
     let Some(key) = keys else { return Ok(Vec::new()) };
     let record = store.recall(vec![key]).await?.pop();
@@ -38,7 +37,7 @@ pub(super) fn find_origins(
         let results = RecordKeys::of(&plan.who.principal, &plan.caller, &request).results;
         origins(&request, (&results, held), &plan.caller, scanner, wanted)
     };
-    read_again(plan, body).map(find).unwrap_or_default()
+    plan.read_again(body).map(find).unwrap_or_default()
 }
 
 /// Whether a call that is not denied may send or commit a file's text. Few do, so only then are the file's secrets looked up.

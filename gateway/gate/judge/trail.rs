@@ -8,7 +8,6 @@ use crate::conversation::provenance::provider_content;
 use crate::engine::Verdict;
 use crate::event::Stamp;
 use crate::gate::plan::Plan;
-use crate::gate::provenance::read_again;
 use crate::policy::budget::{Budget, OverBudget, STEP};
 use crate::policy::provenance::{Note, TrailEntry};
 use crate::policy::written::Change;
@@ -67,7 +66,7 @@ impl PassageFinder<'_> {
 
     fn search(&self, wanted: &mut [TrailEntry], budget: &Budget) -> Result<(), OverBudget> {
         let (plan, stamp) = (self.plan, self.plan.current_stamp());
-        let Ok(request) = read_again(plan, self.body) else { return Ok(()) };
+        let Ok(request) = plan.read_again(self.body) else { return Ok(()) };
         let saved: Vec<_> =
             self.notes.iter().filter(|note| matches!(note, Note::Saved { .. })).cloned().collect();
         for sent in RecordKeys::of(&plan.who.principal, &plan.caller, &request).results.iter().rev() {
