@@ -18,10 +18,11 @@ use tokio_postgres::{Client, Statement};
 use super::address::{self, Address, TIMEOUT};
 use crate::store::sql::{Db, Row, Value, migrations_after, values};
 
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../migrations/postgres/1.sql"),
     include_str!("../migrations/postgres/2.sql"),
     include_str!("../migrations/postgres/3.sql"),
+    include_str!("../migrations/postgres/4.sql"),
 ];
 const MAX_DEFERRED: usize = 256;
 /// The first halves of the keys of advisory locks.

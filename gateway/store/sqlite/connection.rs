@@ -14,10 +14,11 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior, par
 use super::files::Files;
 use crate::store::sql::{Db, Row, Value, migrations_after};
 
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../migrations/sqlite/1.sql"),
     include_str!("../migrations/sqlite/2.sql"),
     include_str!("../migrations/sqlite/3.sql"),
+    include_str!("../migrations/sqlite/4.sql"),
 ];
 /// For each connection. Appending touches few pages, and a reader's are dropped at every commit anyway.
 const CACHE_KIB: i64 = 512;

@@ -1,0 +1,13 @@
+-- People.
+
+
+-- The log.
+
+
+-- Spending and rates.
+
+
+-- Replicas.
+
+
+-- Questions.
