@@ -21,6 +21,9 @@ use crate::store::{Change, Events, ExceptionChange, Grant, Granted, Store, Store
 pub use always::{AlwaysOffer, Owner};
 pub use preview::{CallPreview, Passage, PreviewKind, Style};
 
+/// How long after a question's expiry its own request, or the agent's retry, may still come for its answer.
+const GRACE: Duration = Duration::from_mins(1);
+
 pub static KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(tg[kc]_)[0-9a-f]{64}").expect("the expression is valid"));
 
@@ -199,6 +202,22 @@ impl Question {
         }
     }
 
+    /// For a question of another replica. Returns whether this one may now wait for its answer, or use the one that it has.
+    pub async fn take_over(
+        &self,
+        store: &Store,
+        stamp: &Stamp,
+        retry: event::QuestionRetry,
+    ) -> Result<bool, StoreError> {
+        let unless = (timestamp(SystemTime::now() - GRACE), to_text(&Answer::Cancelled));
+        store.questions().take_over(self.id, unless, vec![self.event(stamp, retry).into()]).await
+    }
+
+    /// Whether it comes from that very agent or sub-agent.
+    pub fn is_of(&self, who: &Who) -> bool {
+        (&self.principal, &self.session, &self.sub_agent) == (&who.principal, &who.session, &who.sub_agent)
+    }
+
     /// The first answer wins. Returns that one, if this is not it.
     pub async fn settle(
         &self,
@@ -299,17 +318,21 @@ pub async fn waiting(store: &Store) -> Result<Vec<Question>, StoreError> {
     store.questions().open().await?.iter().map(|question| from_text(question)).collect()
 }
 
+/// Those that wait for the agent's retry, since their replica has stopped.
+pub async fn unattended(store: &Store) -> Result<Vec<Question>, StoreError> {
+    store.questions().unattended().await?.iter().map(|question| from_text(question)).collect()
+}
+
 /// What became of a question, as a sentence. `None` if it waits, or was never asked.
 pub async fn ending(log: &dyn Events, id: Id) -> Result<Option<String>, StoreError> {
     Ok(explanation::ending(log, id).await?.map(|ending| ending.text))
 }
 
-/// Ends the questions that nobody waits for any more: those of a gateway that is gone, or long overdue.
+/// Ends the questions that nobody waits for any more: those of a gateway that has died, and those that are overdue.
 pub async fn cancel_orphans(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
-    let overdue = timestamp(SystemTime::now() - Duration::from_mins(1));
-    for question in store.questions().orphans(overdue).await? {
+    for question in store.questions().orphans(event::now(), timestamp(SystemTime::now() - GRACE)).await? {
         let question: Question = from_text(&question)?;
-        let ending = if question.is_in_agent { Answer::TimedOut } else { Answer::Cancelled };
+        let ending = if question.time_left().is_zero() { Answer::TimedOut } else { Answer::Cancelled };
         question.settle(store, stamp, &ending, None).await?;
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! The explanation of a reference: the calls, what decided them, and what came of that.
 
+use std::collections::BTreeSet;
+
 use super::{Reader, Record, Zone};
 use crate::event::{Id, shortened};
 use crate::json::Json;
@@ -8,6 +10,7 @@ use crate::store::{Cursor, Events, Lookup, StoreError, Trails};
 
 /// How far into the session a released call's result is looked for.
 const RESULT_WITHIN_EVENTS: usize = 500;
+const MAX_LINKED_ROUNDS: usize = 16;
 const MAX_REASON_CHARS: usize = 200;
 /// Those that some events have beside `time`.
 const TIME_FIELDS: [&str; 2] = ["expires", "unused_since"];
@@ -30,8 +33,24 @@ pub struct QuestionOutcome {
     pub is_pending: bool,
 }
 
-/// The event with this id, and all that share its reference. Empty if there is none.
+/// The event with this id, and all that share its reference. Empty if there is none. Where a retry has taken a question
+/// over, both rounds belong together.
 pub async fn events(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
+    let mut events = round(store, id).await?;
+    let records = || events.iter().map(|(_, line)| Record::new(line));
+    let own: BTreeSet<_> = records().map(|record| record.text("id")).collect();
+    let links = records().flat_map(|record| [record.text("retry_ref"), record.text("question")]);
+    let links: BTreeSet<_> = links.filter(|link| !link.is_empty() && !own.contains(link)).collect();
+    let links: Vec<Id> = links.iter().filter_map(|link| link.parse().ok()).take(MAX_LINKED_ROUNDS).collect();
+    for link in links {
+        events.extend(round(store, link).await?);
+    }
+    events.sort();
+    events.dedup();
+    Ok(events)
+}
+
+async fn round(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
     let own = store.events_of(id).await?;
     match own.first().and_then(|(_, line)| Record::new(line).text("ref").parse().ok()) {
         Some(reference) if reference != id => store.events_of(reference).await,
@@ -100,13 +119,18 @@ pub async fn explain(store: &dyn Events, id: Id, zone: &Zone) -> Result<Vec<Sect
     let mut results: Vec<_> = results.iter().map(|line| Record::new(line)).collect();
     let mut trails = Trails::new();
     if records.iter().any(|record| record.0.get("trail").exists()) {
-        trails = store.trails_of(last.text("ref").parse().unwrap_or(id)).await?;
+        let references: BTreeSet<_> = records.iter().map(|record| record.text("ref")).collect();
+        for reference in references {
+            trails.extend(store.trails_of(reference.parse().unwrap_or(id)).await?);
+        }
     }
     let mut sections = vec![context(*last, zone)];
-    let keys: Vec<_> = records.iter().map(|record| record.0.fields(["question", "call_number"])).collect();
+    let keys: Vec<_> =
+        records.iter().map(|record| record.0.fields(["question", "call_number", "ref"])).collect();
     let mut is_shown = vec![false; records.len()];
     for (verdict, own) in records.iter().zip(&keys).filter(|(record, _)| record.is("verdict")) {
-        let belongs = |at: &usize| keys[*at].iter().zip(own).any(|(key, own)| key.exists() && key == own);
+        let shares = |at: usize, field: usize| own[field].exists() && keys[at][field] == own[field];
+        let belongs = |at: &usize| shares(*at, 0) || (shares(*at, 1) && shares(*at, 2));
         let its: Vec<_> = (0..records.len())
             .filter(belongs)
             .inspect(|at| is_shown[*at] = true)
@@ -116,7 +140,7 @@ pub async fn explain(store: &dyn Events, id: Id, zone: &Zone) -> Result<Vec<Sect
     }
     let has_answer =
         |own: Json<'_>| records.iter().zip(&keys).any(|(record, key)| key[0] == own && record.is("answer"));
-    for ((record, [question, _]), _) in
+    for ((record, [question, ..]), _) in
         records.iter().zip(&keys).zip(is_shown).filter(|(_, is_shown)| !is_shown)
     {
         sections.push(if record.is("question") && !has_answer(*question) {
@@ -218,6 +242,9 @@ fn call(
             "hook" => section.add("hook", hook(record)),
             "question" => {
                 section.add("asked", format!("at {}, because {}", time(record), record.text("reason")))
+            }
+            "question_retry" => {
+                section.add("taken over", format!("at {}, by the agent's retry", time(record)))
             }
             "answer" => section.add("answered", answer(record, &time(record))),
             _ => {}

@@ -7,8 +7,8 @@ use super::administration::{
 };
 use super::tools::{ToolDefinition, ToolsWithheld};
 use super::traffic::{
-    Answer, Compaction, Edit, Fallback, Halt, Hook, ProviderTool, Question, Redaction, Refusal, Request,
-    SentBack, ToolResult, Verdict,
+    Answer, Compaction, Edit, Fallback, Halt, Hook, ProviderTool, Question, QuestionRetry, Redaction,
+    Refusal, Request, SentBack, ToolResult, Verdict,
 };
 use crate::policy::action::Scope;
 
@@ -20,6 +20,7 @@ pub enum Kind {
     Result(ToolResult),
     Hook(Box<Hook>),
     Question(Question),
+    QuestionRetry(QuestionRetry),
     Answer(Answer),
     Grant(Scope),
     Revocation(Revocation),
@@ -66,6 +67,7 @@ impl Kind {
             Self::Result(_) => "result",
             Self::Hook(_) => "hook",
             Self::Question(_) => "question",
+            Self::QuestionRetry(_) => "question_retry",
             Self::Answer(_) => "answer",
             Self::Grant(_) => "grant",
             Self::Revocation(_) => "revocation",
@@ -119,4 +121,5 @@ macro_rules! kinds_from_fields {
 kinds_from_fields!(
     Request, Verdict, Hook, Question, Answer, Edit, Redaction, Halt, SentBack, Fallback, Refusal
 );
+kinds_from_fields!(QuestionRetry);
 kinds_from_fields!(ProviderTool, Revocation, Start, Reload, Fork, Purge, Backup, Compaction);

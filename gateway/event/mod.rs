@@ -32,5 +32,6 @@ pub use time::{now, parse_timestamp, timestamp};
 pub use tools::{ToolDefinition, ToolsWithheld};
 pub use traffic::{
     Answer, Compaction, CompactionCause, Decider, Edit, Estimate, Fallback, Halt, HaltCause, Hook,
-    ProviderTool, Question, Redaction, Refusal, Request, RuleCopy, SentBack, ToolResult, Verdict,
+    ProviderTool, Question, QuestionRetry, Redaction, Refusal, Request, RuleCopy, SentBack, ToolResult,
+    Verdict,
 };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::id::Id;
 use crate::json::JsonBuf;
 use crate::policy::Effect;
 use crate::policy::action::Scope;
@@ -197,6 +198,13 @@ pub struct Answer {
     pub reason: Option<String>,
     pub answered_by: Option<String>,
     pub slack_user: Option<String>,
+}
+
+/// The agent's retry has taken a question over from another replica.
+#[derive(Clone, Debug, Serialize)]
+pub struct QuestionRetry {
+    /// Of the round that now waits for it.
+    pub retry_ref: Id,
 }
 
 /// What hooks did to a result.

@@ -34,6 +34,9 @@ pub(super) struct Progress {
     /// Its questions are not to be put in the agent's screen any more.
     #[serde(skip)]
     pub leaves_screen: bool,
+    /// This reply has had questions for an answer from outside.
+    #[serde(skip)]
+    pub has_asked: bool,
     /// Something has come back, so the lack of an answer does not mean that nobody is there.
     #[serde(skip)]
     pub is_attended: bool,

@@ -170,9 +170,12 @@ impl Outcome {
 
     /// While a question is open, every call stands as cancelled.
     pub fn exchange(&self, api: Api) -> Exchange {
-        let is_pending = self.has_asks() || self.posed.is_some();
+        let pending = match &self.posed {
+            Some(_) => Some(template!("cancelled")),
+            None => self.has_asks().then(|| template!("cancelled-while-asking")),
+        };
         let fate = |(call, verdict): (&Call, &Verdict)| {
-            let text = if is_pending { Some(template!("cancelled")) } else { refusal(verdict) };
+            let text = pending.clone().or_else(|| refusal(verdict));
             let Some(text) = text else {
                 return Some(CallOutcome::Released {
                     note: note(verdict),

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use http::HeaderMap;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::inbound::{Purpose, UpstreamChoice};
 use super::session_writes::SessionWrites;
@@ -76,6 +77,7 @@ pub(super) struct GatewayInfo {
     pub workers: WorkerPool,
     pub cache: Cache,
     pub session_writes: SessionWrites,
+    pub stopping: CancellationToken,
 }
 
 impl Plan {

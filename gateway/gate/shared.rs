@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::admit::{Admission, RateLimiter};
 use super::locks::KeyedLocks;
@@ -66,6 +67,7 @@ impl Gate {
                 workers: WorkerPool::for_this_machine(),
                 cache: Cache::new(CACHE_BYTES),
                 session_writes: Default::default(),
+                stopping: CancellationToken::new(),
             }),
             log: Arc::new(AuditLog::new(Arc::clone(&store))),
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
@@ -86,6 +88,11 @@ impl Gate {
     /// Where people find the console.
     pub fn console<'a>(&'a self, config: &'a Config) -> &'a str {
         self.info.console(config)
+    }
+
+    /// It is cancelled once the gateway has been told to stop.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.info.stopping
     }
 
     /// The threads that judge costly calls.

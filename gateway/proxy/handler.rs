@@ -8,7 +8,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, Request, Response};
 use hyper::body::{Body as _, Incoming};
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
 use super::body_reader::BodyReader;
 use super::dispatch::dispatch;
@@ -38,8 +37,6 @@ pub struct Proxy {
     pub gate: Arc<Gate>,
     /// The agents' port and the admin port.
     ports: [u16; 2],
-    /// It ends the requests that only wait for news.
-    pub stopping: CancellationToken,
     tokens: oidc::Tokens,
     bodies: BodyReader,
     runs: RunUpstreams,
@@ -48,15 +45,7 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(live: Arc<Live>, gate: Arc<Gate>, ports: [u16; 2]) -> Self {
         let bodies = BodyReader::new(live.last().fixed.large_requests_bytes);
-        Self {
-            live,
-            gate,
-            ports,
-            stopping: CancellationToken::new(),
-            tokens: oidc::Tokens::default(),
-            runs: RunUpstreams::default(),
-            bodies,
-        }
+        Self { live, gate, ports, tokens: oidc::Tokens::default(), runs: RunUpstreams::default(), bodies }
     }
 
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
@@ -120,7 +109,8 @@ impl Proxy {
             }
             if head.uri.path().starts_with(RunWatch::PATH) {
                 let asker = (identity.principal.as_str(), self.gate.console(&config));
-                return Box::pin(reports::watch(&self.gate.store, &head.uri, asker, &self.stopping)).await;
+                return Box::pin(reports::watch(&self.gate.store, &head.uri, asker, self.gate.stopping()))
+                    .await;
             }
             let (config, secret) = match ticket {
                 Some(ticket) => {

@@ -94,7 +94,7 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
 
     let lease = is_leased.then(|| data_dir.lock_file(Lock::Lease)).transpose()?;
     let lease_to_take = lease.as_ref().map(File::try_clone).transpose()?;
-    let stopping = proxy.stopping.clone();
+    let stopping = gate.stopping().clone();
     let stop = async {
         tokio::select! {
             () = stop_signal => {}

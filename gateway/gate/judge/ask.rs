@@ -7,10 +7,12 @@ use futures_util::future::{join_all, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use super::call::request_permission;
+use super::handover::{self, Awaited};
+use super::open_questions::OpenQuestions;
 use super::pose::Poser;
 use super::rules::Rules;
 use super::{grants, question};
-use crate::approvals::{Answer, Question};
+use crate::approvals::Answer;
 use crate::config::Mode;
 use crate::engine::{Decider, Verdict};
 use crate::gate::failure::Failure;
@@ -19,36 +21,29 @@ use crate::gate::hooks::RequestHooks;
 use crate::gate::inbound::UpstreamChoice;
 use crate::gate::outcome::{Outcome, first_few};
 use crate::gate::plan::Plan;
-use crate::gate::record::{Journal, events, state};
+use crate::gate::record::{Journal, state};
 use crate::gate::reply::ReplyWriter;
 use crate::gate::rounds::Rounds;
 use crate::gate::sessions::OpenSession;
 use crate::hooks::{self, HookEvent};
 use crate::policy::Effect;
-use crate::store::{Change, StoreError};
+use crate::store::StoreError;
 use crate::telemetry::{Metrics, Tracked, label};
 use crate::templates::template;
-use crate::wire::reply::{Choice, Round};
+use crate::wire::reply::Round;
 
 /// An unstreamed reply needs the rest of the client's patience for the round after a denial.
 const SHARE_OF_PATIENCE: f64 = 0.8;
+/// A request asks again only if another one has used or cancelled the question that they shared.
+const MAX_ASKINGS: usize = 3;
 
 pub(super) struct Asker<'a> {
     pub journal: &'a Journal,
     pub hooks: &'a RequestHooks,
     pub metrics: &'a Metrics,
-    pub upstream: &'a UpstreamChoice,
+    pub upstream: &'a Arc<UpstreamChoice>,
     pub rules: &'a Rules<'a>,
     pub session: &'a OpenSession<'a>,
-}
-
-/// If the request is dropped while it waits, this cancels its questions, and records that nothing was released.
-struct OpenQuestions<'a> {
-    journal: &'a Journal,
-    since: Instant,
-    /// Empty once they are answered.
-    questions: Vec<Question>,
-    events_of_hang_up: Vec<Change>,
 }
 
 impl Asker<'_> {
@@ -68,8 +63,17 @@ impl Asker<'_> {
             let poser = Poser { rules: self.rules, rounds, round, upstream: self.upstream };
             reply.keep_alive(poser.pose(outcome)).await;
         }
-        if outcome.has_asks() && outcome.posed.is_none() {
+        for _ in 0..MAX_ASKINGS {
+            if !outcome.has_asks()
+                || outcome.posed.is_some()
+                || outcome.called_halt(rounds.plan.api).is_some()
+            {
+                return Ok(());
+            }
             Box::pin(self.ask_person(rounds, round, choice, outcome, reply)).await?;
+        }
+        for (_, verdict) in outcome.asks() {
+            refuse(verdict, Effect::Deny, Decider::NoAnswer, &template!("unanswered"));
         }
         Ok(())
     }
@@ -118,19 +122,18 @@ impl Asker<'_> {
     ) -> Result<(), Failure> {
         let plan = self.journal.plan();
         let limit = time_limit(plan, reply.is_streamed());
-        let questions = reply.keep_alive(question::questions(self.rules, outcome, limit)).await;
+        let new = reply.keep_alive(question::questions(self.rules, outcome, limit)).await;
+        outcome.progress.has_asked = true;
+        let awaited = reply.keep_alive(handover::take_over(self.journal, outcome, new)).await?;
+        let new = || awaited.iter().enumerate().filter(|(_, own)| !own.is_taken_over);
         let lines: Vec<_> = outcome
             .asks()
-            .zip(&questions)
-            .map(|((call, verdict), own)| question::line(plan, call, verdict, own.id))
+            .zip(&awaited)
+            .map(|((call, verdict), own)| question::line(plan, call, verdict, own.question.id))
             .collect();
-        let mut open = OpenQuestions {
-            journal: self.journal,
-            since: Instant::now(),
-            questions: questions.clone(),
-            events_of_hang_up: events::of_round(plan, self.upstream, round, &[after_hang_up(outcome)]),
-        };
-        let mut changes: Vec<_> = questions.iter().flat_map(|question| question.open(&plan.stamp)).collect();
+        let questions = awaited.iter().map(|own| own.question.clone()).collect();
+        let open = OpenQuestions::new(self.journal, self.upstream, (round, outcome), questions);
+        let mut changes: Vec<_> = new().flat_map(|(_, own)| own.question.open(&plan.stamp)).collect();
         let mut notices = Vec::new();
         if rounds.takes_notices && reply.is_streamed() {
             outcome.is_announced = true;
@@ -139,16 +142,21 @@ impl Asker<'_> {
         }
         let notices = reply.keep_alive(self.journal.record(changes, notices)).await?;
         reply.announce(notices).await;
-        for (question, message) in questions.iter().zip(&lines) {
-            self.hooks.notify(HookEvent::Question { message, id: &question.id.to_string() });
+        for (at, own) in new() {
+            self.hooks.notify(HookEvent::Question { message: &lines[at], id: &own.question.id.to_string() });
         }
         let halted = CancellationToken::new();
-        let answers = try_join_all(questions.iter().map(|question| self.wait(question, limit, &halted)));
+        let answers = try_join_all(awaited.iter().map(|own| self.wait(own, limit, &halted)));
         let answers = reply.wait_for_person(answers).await?;
-        open.questions.clear();
-        outcome.progress.seen.extend(questions.iter().map(Seen::of));
+        // Only now, so that a stop in the meantime leaves every answer to the retry.
+        let claims =
+            awaited.iter().zip(answers).map(|(own, answer)| handover::claim(self.journal, own, answer));
+        let answers = reply.keep_alive(try_join_all(claims)).await?;
+        open.answered();
+        outcome.progress.seen.extend(awaited.iter().map(|own| Seen::of(&own.question)));
         let masked = |reason: String| plan.current_stamp().masked(reason);
         for ((_, verdict), answer) in outcome.asks().zip(answers) {
+            let Some(answer) = answer else { continue };
             match answer {
                 Answer::Allow { .. } => verdict.decide(Effect::Allow, Decider::Person, None),
                 Answer::Deny { reason } => {
@@ -169,11 +177,12 @@ impl Asker<'_> {
     /// One answer that halts ends the wait for the others.
     async fn wait(
         &self,
-        question: &Question,
+        Awaited { question, is_taken_over }: &Awaited,
         limit: Duration,
         halted: &CancellationToken,
     ) -> Result<Answer, StoreError> {
         let plan = self.journal.plan();
+        let limit = if *is_taken_over { limit.min(question.time_left()) } else { limit };
         let (span, since) = (plan.span.child("ask"), Instant::now());
         let _waiting = Tracked::new(&self.metrics.waiting_questions);
         tracing::info!("question {} waits for an answer: toolgate approvals list", question.id);
@@ -195,40 +204,6 @@ impl Asker<'_> {
         let labels = [label("agent", &plan.who.agent), label("answer", kind)];
         self.metrics.answer_duration.record(since.elapsed().as_secs_f64(), &labels);
         Ok(answer)
-    }
-}
-
-impl Drop for OpenQuestions<'_> {
-    fn drop(&mut self) {
-        self.journal.add_wait(self.since.elapsed());
-        if self.questions.is_empty() {
-            return;
-        }
-        let (log, stamp) = (Arc::clone(self.journal.log()), self.journal.plan().stamp.clone());
-        let (questions, events) =
-            (std::mem::take(&mut self.questions), std::mem::take(&mut self.events_of_hang_up));
-        self.journal.log().spawn(async move {
-            log.note(events).await;
-            for question in questions {
-                match question.settle(log.store(), &stamp, &Answer::Cancelled, None).await {
-                    Ok(_) => tracing::info!("question {} is cancelled", question.id),
-                    Err(error) => tracing::error!("cannot cancel question {}: {error}", question.id),
-                }
-            }
-        });
-    }
-}
-
-fn after_hang_up(outcome: &Outcome) -> Outcome {
-    let mut verdicts = outcome.verdicts.clone();
-    for verdict in verdicts.iter_mut().filter(|verdict| verdict.effect < Effect::Deny) {
-        verdict.decide(Effect::Deny, Decider::HangUp, Some("the request ended before the answer".to_owned()));
-    }
-    let choice = Choice { calls: outcome.choice.calls.clone(), ..Choice::default() };
-    Outcome {
-        reference: outcome.reference,
-        progress: outcome.progress.clone(),
-        ..Outcome::new(choice, verdicts)
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             rules.previews(call, verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input)).await,
         );
     }
-    let first = (outcome.progress.replies == 0).then_some(outcome.reference);
+    let first = (outcome.progress.replies == 0 && !outcome.progress.has_asked).then_some(outcome.reference);
     let ids = first.into_iter().chain(std::iter::repeat_with(Id::random));
     let (reference, said) = (outcome.reference, outcome.said(plan.api));
     let said = match said.ceil_char_boundary(said.len().saturating_sub(MAX_SAID_BYTES)) {
