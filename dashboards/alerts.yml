@@ -20,6 +20,21 @@ groups:
         annotations:
           summary: A changed policy did not load, and the last good one is in force. Run toolgate check.
 
+      - alert: ToolgatePolicyNotLoaded
+        expr: toolgate_policy_load_failed > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot load its files. It keeps its last good policy, and would not start again. Run toolgate replicas."
+
+      - alert: ToolgateReplicasDisagree
+        # Without `instance`, so that it goes on counting while replicas are replaced.
+        expr: max by (job, namespace) (toolgate_replicas_differing) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Replicas have run different versions or policies for 15 minutes. Run toolgate replicas.
+
       - alert: ToolgateHookFailing
         expr: sum by (source) (rate(toolgate_hook_failures_total[5m])) / sum by (source) (rate(toolgate_hook_duration_seconds_count[5m])) > 0.1
         for: 5m

@@ -252,6 +252,27 @@ paths:
       responses:
         "200": {description: The policy, content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}}
         default: *problem
+  /api/replicas:
+    get:
+      summary: The gateways on this store, with their versions and policies. For auditors and admins.
+      responses:
+        "200":
+          description: The replicas. One that reports nothing, as version 0.1.0 does, has null for all but the first two fields.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [id, is_answering, host, version, policy, config_error]
+                  properties:
+                    id: {type: string, description: It is new at each start.}
+                    is_answering: {type: boolean, description: It has answered this request.}
+                    host: {type: [string, "null"]}
+                    version: {type: [string, "null"]}
+                    policy: {type: [string, "null"], description: The digest of the configuration in force.}
+                    config_error: {type: [string, "null"], description: Why its files as they are now are not in force.}
+        default: *problem
   /api/check:
     get:
       summary: What the rules say to a call. No hook runs.

@@ -18,6 +18,7 @@ use super::keys::{IssuedKey, NewKey, Revocation};
 use super::messages::{SessionKey, SignInLink, Status, StopResponse};
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
 use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
+use super::replicas;
 use super::service::{AdminService, version_of};
 use super::state::Admin;
 use crate::approvals::exceptions::{Edit, ListedException};
@@ -63,6 +64,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/report", get(report))
         .route("/policy", get(policy))
         .route("/check", get(check))
+        .route("/replicas", get(async |service: AdminService| replicas::list(&service).await.map(Json)))
         .route("/keys", get(keys))
         .route("/keys", post(new_key))
         .route("/keys/revoke", post(revoke_keys))

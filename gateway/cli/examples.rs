@@ -14,6 +14,7 @@ check 'git push -f origin main'
 check 'Read(.env)'
 init
 policy test team.toml
+policy test --cases cases.toml
 policy schema config
 trust
 trust ~/code/site --yes
@@ -55,6 +56,7 @@ tools show mcp__github__create_issue
 tools pin --server github
 backtest stricter.toml --since 30d
 purge --unused-for 90d
+replicas --json
 store copy postgres://localhost/toolgate
 backup toolgate-copy.db
 completions zsh";

@@ -6,6 +6,7 @@
 mod about;
 mod addresses;
 mod callers;
+mod cases;
 mod compaction;
 mod declarations;
 mod fallbacks;
@@ -15,6 +16,7 @@ mod import;
 mod live;
 mod location;
 mod model_names;
+pub mod offline;
 mod policy;
 mod prices;
 mod provider_keys;
@@ -28,8 +30,10 @@ mod upstreams;
 
 pub use about::{About, Provider};
 pub use callers::{Foreign, is_loopback};
+pub use cases::{Case, Cases};
+pub use declarations::RuleSource;
 pub use file_stamp::{FileStamp, file_stamp};
-pub use identity::{Identity, LOCAL_PRINCIPAL, Role};
+pub use identity::{Audience, Identity, LOCAL_PRINCIPAL, Role};
 pub use live::{Live, Reload};
 pub use location::{Location, home};
 pub use model_names::ModelNames;

@@ -14,11 +14,11 @@ use super::callers::Callers;
 use super::compaction;
 use super::identity::Identity;
 use super::location::{FileReader, Location};
-use super::policy::{self, Policies, REDACTION, Scoping};
+use super::policy::{self, Policies, Scoping};
 use super::prices::Prices;
 use super::repository::{FILE_NAME, Repositories, RepositoryCache, RepositoryPolicy};
 use super::schema::policy_file::AnswerPlace;
-use super::schema::{Auth, ConfigFile, Listed, Mode, Quota};
+use super::schema::{Auth, ConfigFile, Mode, Quota};
 use super::settings::{Audit, Fixed, SandboxAccess, mebibytes};
 use super::slack::{SlackAccess, SlackSettings};
 use super::source::{Invalid, Source};
@@ -97,44 +97,16 @@ impl Config {
         )
     }
 
-    /// With `policies` in place of the listed ones, if it has any. Overrides for other rules are left out,
-    /// and all of them if the policy `is_tested`.
-    pub fn load_with(location: &Location, policies: &[String], is_tested: bool) -> Result<Self, Invalid> {
-        let load = |keeps_override: &dyn Fn(&str) -> bool| {
-            let (mut file, source) = location.read::<ConfigFile>()?;
-            file.overrides.retain(|id, _| keeps_override(id.get_ref()));
-            if !policies.is_empty() {
-                file.policies =
-                    Some(policies.iter().map(|name| Spanned::new(0..0, Listed::named(name))).collect());
-            }
-            Self::build(
-                file,
-                FileReader {
-                    location,
-                    config: &source,
-                    before_read: &mut |_| {},
-                    is_tested,
-                    is_partial: !policies.is_empty(),
-                },
-            )
-        };
-        let as_written = load(&|_| false)?;
-        if is_tested {
-            return Ok(as_written);
-        }
-        let rules = || as_written.scoping.layers.iter().flat_map(|layer| &layer.policy.rules);
-        load(&|id| id == REDACTION || rules().any(|rule| rule.id == id))
-    }
-
-    fn build(file: ConfigFile, mut reader: FileReader<'_>) -> Result<Self, Invalid> {
+    pub(super) fn build(file: ConfigFile, mut reader: FileReader<'_>) -> Result<Self, Invalid> {
         let (location, source) = (reader.location, reader.config);
         let mut read = |name: &Spanned<String>| reader.read(name.get_ref(), name.span());
-        let profiles =
-            file.profiles.iter().map(|name| read_profile(&read(name)?)).collect::<Result<_, Invalid>>()?;
-        let profiles = Profiles::new(profiles);
-        let prices = file.telemetry.prices.as_ref().map(|name| read(name)?.parse()).transpose()?;
+        let mut others: Vec<_> = file.profiles.iter().map(&mut read).collect::<Result<_, _>>()?;
+        let profiles = Profiles::new(others.iter().map(read_profile).collect::<Result<_, _>>()?);
+        let price_file = file.telemetry.prices.as_ref().map(read).transpose()?;
+        let prices = price_file.as_ref().map(Source::parse).transpose()?;
+        others.extend(price_file);
         let Policies { scoping, loops, sources, secrets, stamp } =
-            policy::load(&file, profiles.guards(), &mut reader)?;
+            policy::load(&file, profiles.guards(), &others, &mut reader)?;
         let slack = file.slack.as_ref().map(|table| SlackSettings::new(table.get_ref(), &file.auth, source));
         let fixed = Fixed::new(&file, location, source)?;
         let config = Self {

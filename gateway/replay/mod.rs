@@ -1,6 +1,8 @@
 //! Going over the past again: recorded calls under another policy, and a captured request sent anew.
 
 mod backtest;
+mod cases;
+mod examples;
 mod fork;
 mod history;
 mod recorded;
@@ -10,6 +12,8 @@ mod suggestions;
 mod trial;
 
 pub use backtest::Backtest;
+pub use cases::test_cases;
+pub use examples::{TestResults, test_examples};
 pub use fork::{Fork, fork};
 pub use sample::{Described, Sample};
 pub use suggestions::{Answers, Suggestion};

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::agents::{NativeCall, Profile};
 use crate::audit::Origin;
@@ -66,10 +66,6 @@ impl Described {
             [text] => text.clone(),
             words => join_quoted(words),
         };
-        if let Some(agent) = self.agent.as_ref().filter(|agent| config.profiles.named(agent).is_none()) {
-            let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
-            bail!("there is no agent `{agent}`; use {}", names.join(", "));
-        }
         let identity = Identity {
             principal: self.principal.unwrap_or_else(|| LOCAL_PRINCIPAL.to_owned()),
             groups: self.groups,
@@ -81,6 +77,7 @@ impl Described {
             secrets_from: self.secrets_from,
             ..Sample::here(&text)?
         };
+        sample.ensure_known_agent(config)?;
         sample.recall(self.prompt.as_deref(), self.outside.as_deref());
         if let Some(tool) = self.tool {
             sample.tool = tool;
@@ -171,6 +168,19 @@ impl Sample {
         };
         sample.recall(prompt.as_deref(), outside.as_deref());
         Ok(sample)
+    }
+
+    /// As a TOML file has it: a string for `from_text`, or a table for `from_json`.
+    pub fn from_value(call: &Value) -> Result<Self> {
+        call.as_str().map_or_else(|| Self::from_json(&call.to_string()), |text| Ok(Self::from_text(text)))
+    }
+
+    pub fn ensure_known_agent(&self, config: &Config) -> Result<()> {
+        if let Some(agent) = self.agent.as_ref().filter(|agent| config.profiles.named(agent).is_none()) {
+            let names: Vec<_> = config.profiles.iter().map(|profile| profile.name.as_str()).collect();
+            bail!("there is no agent `{agent}`; use {}", names.join(", "));
+        }
+        Ok(())
     }
 
     /// Puts a prompt and a page before the call.

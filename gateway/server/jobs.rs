@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::retention::sign_and_sweep;
+use crate::admin::own_report;
 use crate::approvals;
 use crate::config::Live;
 use crate::gate::Gate;
@@ -21,7 +22,7 @@ pub async fn run(proxy: Arc<Proxy>) {
         follow_stops(gate),
         end_overdue_questions(live, &gate.store),
         gate.telemetry.follow(&gate.store),
-        send_heartbeats(live, &gate.store)
+        send_heartbeats(live, gate)
     );
 }
 
@@ -51,16 +52,19 @@ async fn end_overdue_questions(live: &Live, store: &Store) {
     }
 }
 
-async fn send_heartbeats(live: &Live, store: &Store) {
+async fn send_heartbeats(live: &Live, gate: &Gate) {
+    let store = &gate.store;
     let (mut pulses, mut was_away) = (Heartbeats::default(), false);
     while store.is_shared() {
         tokio::time::sleep(HEARTBEAT_INTERVAL).await;
         let outcome = async {
-            store
-                .replicas()
-                .beat(&mut pulses)
-                .await
-                .and(approvals::cancel_orphans(store, &live.last().stamp).await)
+            let report = own_report(live);
+            let others = store.replicas().beat(&mut pulses, &report).await;
+            if let Ok(others) = &others {
+                let differing = others.iter().filter(|other| other.differs_from(&report)).count();
+                gate.telemetry.metrics.differing_replicas.record(differing as u64, &[]);
+            }
+            others.and(approvals::cancel_orphans(store, &live.last().stamp).await)
         }
         .await;
         match (&outcome, std::mem::replace(&mut was_away, outcome.is_err())) {

@@ -61,7 +61,7 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
     let token = data_dir.token_or_new()?;
     let telemetry = Telemetry::new(Arc::clone(&live))?;
     let store = Arc::new(Store::open(data_dir.path(), settings.store.clone(), Some(telemetry.clone()))?);
-    record_start(&store, &live.last()).await?;
+    record_start(&store, &live).await?;
     let workers = Workers::start(STACK_BYTES)?;
     let stop_signal = stop_signal()?;
 
@@ -121,7 +121,8 @@ async fn lock_data_dir(data_dir: &DataDir) -> Result<File> {
     Ok(lock)
 }
 
-async fn record_start(store: &Store, config: &Config) -> Result<()> {
+async fn record_start(store: &Store, live: &Live) -> Result<()> {
+    let config = live.last();
     let path = config.location.path.to_string_lossy().into();
     let mut start = config.stamp.event(Start { version: env!("CARGO_PKG_VERSION"), config: path });
     start.header.mode = Some(config.mode.to_string());
@@ -129,7 +130,7 @@ async fn record_start(store: &Store, config: &Config) -> Result<()> {
         .commit(vec![start.into(), Change::Checkpoint(Checkpoint::default())])
         .await
         .with_context(|| format!("cannot write to {store}"))?;
-    store.replicas().beat(&mut Heartbeats::default()).await?;
+    store.replicas().beat(&mut Heartbeats::default(), &admin::own_report(live)).await?;
     Ok(approvals::cancel_orphans(store, &config.stamp).await?)
 }
 

@@ -52,7 +52,7 @@ pub use handle::{Store, Stored};
 pub use ids::{IdKind, IdQuery};
 pub use integrity::CheckedColumns;
 pub use postgres::Address;
-pub use replicas::Heartbeats;
+pub use replicas::{Heartbeats, ReplicaReport};
 pub use rollup::Session;
 pub use signing_key::{PUBLIC_KEYS, PublicKey, parse_keys};
 pub use state::{StateRecord, StoredNotes};

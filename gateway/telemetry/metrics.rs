@@ -1,7 +1,11 @@
 //! Every metric. A label's values come from the code or the configuration, never from a model or a client.
 
+use std::sync::Arc;
+
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Counter, Histogram, Meter, UpDownCounter};
+use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter, UpDownCounter};
+
+use crate::config::Live;
 
 /// The GenAI conventions' bounds, for seconds and for tokens.
 const MODEL_SECONDS: [f64; 14] =
@@ -36,6 +40,7 @@ pub struct Metrics {
     pub answer_duration: Histogram<f64>,
     pub waiting_questions: UpDownCounter<i64>,
     pub open_streams: UpDownCounter<i64>,
+    pub differing_replicas: Gauge<u64>,
 }
 
 /// Counts for as long as it lives.
@@ -114,6 +119,10 @@ impl Metrics {
             ),
             waiting_questions: level("toolgate.questions.waiting", "Questions that wait for a person"),
             open_streams: level("toolgate.streams.open", "Inspected requests that have not ended"),
+            differing_replicas: meter
+                .u64_gauge("toolgate.replicas.differing")
+                .with_description("Other replicas on the store whose version or policy is not this one's")
+                .build(),
         };
         // Prometheus sees no increase in a series that starts at 1.
         [&metrics.failed_reloads, &metrics.store_failures]
@@ -121,6 +130,7 @@ impl Metrics {
             .for_each(|counter| counter.add(0, &[]));
         ["traces", "logs"].into_iter().for_each(|signal| metrics.dropped.add(0, &[label("signal", signal)]));
         [&metrics.waiting_questions, &metrics.open_streams].into_iter().for_each(|level| level.add(0, &[]));
+        metrics.differing_replicas.record(0, &[]);
         metrics
     }
 
@@ -140,6 +150,26 @@ impl Drop for Tracked {
     fn drop(&mut self) {
         self.0.add(-1, &[]);
     }
+}
+
+/// The gauges that are read off the configuration at each collection.
+pub(super) fn observe_config(meter: &Meter, live: &Arc<Live>) {
+    let (for_info, for_failure) = (Arc::clone(live), Arc::clone(live));
+    meter
+        .u64_observable_gauge("toolgate.replica.info")
+        .with_description("Always 1, with the version and the digest of the policy in force")
+        .with_callback(move |gauge| {
+            let policy = label("policy", &*for_info.last().stamp.policy);
+            gauge.observe(1, &[label("version", env!("CARGO_PKG_VERSION")), policy]);
+        })
+        .build();
+    meter
+        .u64_observable_gauge("toolgate.policy.load.failed")
+        .with_description(
+            "1 while the files as they are now do not load, and the last good ones are in force",
+        )
+        .with_callback(move |gauge| gauge.observe(for_failure.problem().is_some().into(), &[]))
+        .build();
 }
 
 pub fn label(name: &'static str, value: impl Into<String>) -> KeyValue {

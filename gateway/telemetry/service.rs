@@ -18,7 +18,7 @@ use prometheus::{Registry, TextEncoder};
 
 use super::commands::Unexported;
 use super::events;
-use super::metrics::{Metrics, label};
+use super::metrics::{Metrics, label, observe_config};
 use super::otlp::{Otlp, Queue};
 use super::refusals::{Attempt, RefusalLog};
 use super::scrapes::Scrapers;
@@ -58,6 +58,7 @@ impl Telemetry {
             .without_target_info();
         let meters = otlp.with_metrics(SdkMeterProvider::builder().with_reader(scraped.build()?)).build();
         let metrics = Metrics::new(&meters.meter(SCOPE));
+        observe_config(&meters.meter(SCOPE), &live);
         for upstream in live.last().upstreams.keys().map(String::as_str).chain([""]) {
             // Alerts on these need the zero also where the series go through a collector.
             for status in ["401", "403", "429"] {

@@ -46,7 +46,7 @@ def test_policy_test_points_at_each_example_that_fails(gateway):
         'examples.match = ["git push", "git pull"]\nexamples.not_match = ["sudo git push", { tool = "a", input = {} }]'
     )
     gateway.configure(rules(deny=["Bash(git push *)"]) + examples, settings='[overrides]\ndeny = "off"')
-    for done in [gateway.run("policy", "test"), gateway.run("policy", "test", "policy.toml")]:
+    for done in [gateway.run("policy", "test", "--as-written", *files) for files in [[], ["policy.toml"]]]:
         assert done.returncode == 1 and "2 passed, 2 failed" in done.stdout
         assert (
             "policy.toml:6:31" in done.stdout

@@ -33,6 +33,7 @@ STAND_INS = {
     ".gemini/policies/team.toml": '[[rule]]\ntoolName = "glob"\ndecision = "allow"',
     "opencode.json": {"permission": "allow"},
     ".json": {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}},
+    "cases.toml": 'cases = [{ call = "ls", effect = "allow" }]',
     ".toml": "",
 }
 
@@ -46,6 +47,7 @@ NOT_RUN = [
     "exceptions confirm",
     "exceptions remove",
     "grants revoke",
+    "replicas",
     "run",
     "serve",
     "sessions fork",
@@ -136,7 +138,10 @@ class Reader:
         in_configuration, in_policy = (
             table.keys() & json.loads(printed("policy", "schema", *kind))["properties"] for kind in (["config"], [])
         )
-        if "name" in table:
+        if "cases" in table:
+            self.load(policies=["builtin:baseline"], example=text)
+            self.gateway.output("policy", "test", "--cases", "example.toml")
+        elif "name" in table:
             self.load(settings='profiles = ["example.toml"]', example=text)
         elif len(in_policy) > len(in_configuration):
             self.load(policy=text)

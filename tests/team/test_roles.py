@@ -28,6 +28,7 @@ STATUSES = {
     "post /api/exceptions/{id}/confirm": [200, 404, 403, 200],
     "post /api/exceptions/{id}/remove": [200, 404, 403, 200],
     "get /api/keys": [403, 403, 200, 200],
+    "get /api/replicas": [403, 403, 200, 200],
     "post /api/keys": [403, 403, 403, 200],
     "post /api/keys/revoke": [403, 403, 403, 200],
     "get /api/audit-keys": [403, 403, 200, 200],

@@ -6,6 +6,7 @@ use super::format;
 use super::frame::{Frame, Rendered, render};
 use crate::admin::policy::{ActivePolicy, CheckForm, CheckRequest, active_policy, check_call};
 use crate::admin::query::NonEmptyQuery;
+use crate::admin::replicas::{self, ListedReplica};
 use crate::admin::service::AdminService;
 use crate::replay::Trial;
 
@@ -14,6 +15,8 @@ use crate::replay::Trial;
 struct Page {
     frame: Frame,
     policy: ActivePolicy,
+    /// Empty for a member, and for a store that only one gateway can use.
+    replicas: Vec<ListedReplica>,
     form: CheckForm,
     trial: Option<Result<Trial, String>>,
 }
@@ -29,9 +32,11 @@ pub(super) async fn page(
     };
     // The page would write a CR as an escape.
     form.call = form.call.replace("\r\n", "\n");
+    let shows_replicas = service.admin.store.is_shared() && service.viewer.scope().is_none();
     render(&Page {
         frame: Frame::new(&service, "Policy").await?,
         policy: active_policy(&service).await?,
+        replicas: if shows_replicas { replicas::list(&service).await? } else { Vec::new() },
         form,
         trial,
     })

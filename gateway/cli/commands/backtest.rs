@@ -9,7 +9,7 @@ use super::policy::listed;
 use crate::audit::{Filter, Reader, Record};
 use crate::cli::client::Connector;
 use crate::cli::output::{Progress, print_warnings, write_table};
-use crate::config::{Config, home};
+use crate::config::{home, offline};
 use crate::event::{printable_line, shortened};
 use crate::replay::Backtest;
 use crate::store::{Cursor, Lookup};
@@ -31,7 +31,7 @@ pub struct Arguments {
 pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Arguments) -> Result<()> {
     let location = &connector.location;
     let (candidate, current) =
-        (Config::load_with(location, &listed(&policies)?, false)?, Config::load(location).ok());
+        (offline::with_policies(location, &listed(&policies)?)?, offline::with_policies(location, &[]).ok());
     print_warnings(&candidate, true);
     let (store, mut out) = (connector.log().await?, BufWriter::new(io::stdout()));
     let filter = filter.with_whole_session(&*store).await?;

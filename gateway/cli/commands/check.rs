@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cli::output::{
     ensure_not_broken, json_line, print_repository_problems, print_warnings, trail_facts,
 };
-use crate::config::{Config, Location, home};
+use crate::config::{Config, Location, home, offline};
 use crate::engine::{Disk, config_here, config_in};
 use crate::event::shown;
 use crate::policy::Effect;
@@ -32,7 +32,7 @@ pub struct Arguments {
 }
 
 pub fn run(location: &Location, arguments: Arguments) -> Result<()> {
-    let config = Config::load(location)?;
+    let config = offline::whole(location)?;
     let ports = DataDir::at(config.fixed.data_dir.clone()).ports();
     let config = config.listening_on(&ports);
     print_warnings(&config, !arguments.json);

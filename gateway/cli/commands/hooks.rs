@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::audit::{Record, explanation, find_event};
 use crate::cli::client::Connector;
 use crate::cli::output::{json_line, print_repository_problems, print_warnings};
-use crate::config::Config;
+use crate::config::offline;
 use crate::engine::{Disk, config_in};
 use crate::event::{IdStart, Who, shown};
 use crate::hooks::{Dialect, EventKind, HookEvent, MergedReply, RequestInfo, Run, Runner, Schedule, ToolUse};
@@ -48,7 +48,7 @@ fn parse_event(name: &str) -> Result<EventKind, String> {
 
 pub async fn run(connector: &Connector, Command::Test(arguments): Command) -> Result<()> {
     let Arguments { sample, recorded, event, text } = arguments;
-    let config = Config::load(&connector.location)?;
+    let config = offline::whole(&connector.location)?;
     print_warnings(&config, false);
     let sample = match recorded {
         Some(reference) => recorded_call(connector, &reference).await?,

@@ -18,6 +18,7 @@ mod init;
 mod keys;
 mod policy;
 mod purge;
+mod replicas;
 mod report;
 mod run;
 mod serve;
@@ -74,7 +75,7 @@ enum Command {
     Check(check::Arguments),
     /// Write a short configuration and a policy to start from
     Init,
-    /// Test rules by their examples, or print a schema
+    /// Test the configuration by examples and cases, or print a schema
     #[command(subcommand)]
     Policy(policy::Command),
     /// Review the hooks, allows and exceptions of a repository's .toolgate.toml, and let them count
@@ -119,6 +120,8 @@ enum Command {
     Backtest(backtest::Arguments),
     /// Remove what the store holds beside the log: exchanges, edits, captures, grants, exceptions and titles
     Purge(purge::Arguments),
+    /// Show the version and the policy digest of each gateway on the store, and which failed to load a change
+    Replicas(replicas::Arguments),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
@@ -169,6 +172,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Tools(command) => tools::run(&connector()?, command).await?,
         Command::Backtest(arguments) => backtest::run(&connector()?, arguments).await?,
         Command::Purge(arguments) => purge::run(&connector()?, arguments).await?,
+        Command::Replicas(arguments) => replicas::run(&connector()?, arguments).await?,
         Command::Store(command) => store::run(&connector()?.location, command).await?,
         Command::Backup { path } => backup::run(&connector()?, &path).await?,
         Command::Completions { shell } => print_completions(shell)?,

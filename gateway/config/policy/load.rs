@@ -7,6 +7,7 @@ use std::sync::Arc;
 use toml::Spanned;
 
 use super::client_packs::ClientPacks;
+use super::digest::digest;
 use super::exceptions::{AlwaysAllow, RuleIds};
 use super::files;
 use super::layers::{self, Layer};
@@ -23,7 +24,7 @@ use crate::config::schema::{ConfigFile, Listed, Mode};
 use crate::config::source::{Invalid, Source};
 use crate::event::Stamp;
 use crate::policy::exception::{Exception, Lifts};
-use crate::policy::loops::{self, Loops};
+use crate::policy::loops::Loops;
 use crate::policy::provenance::Sources;
 use crate::policy::secrets::Secrets;
 use crate::sandbox::OwnFiles;
@@ -62,7 +63,13 @@ impl Scoping {
     }
 }
 
-pub fn load(file: &ConfigFile, agents: Guards, reader: &mut FileReader<'_>) -> Result<Policies, Invalid> {
+/// `others` are the further files that the configuration names, which count for its digest.
+pub fn load(
+    file: &ConfigFile,
+    agents: Guards,
+    others: &[Source],
+    reader: &mut FileReader<'_>,
+) -> Result<Policies, Invalid> {
     let config = reader.config;
     let data_dir = reader.location.data_dir_of(file.data_dir.as_deref())?;
     let listed = read_listed(file, reader)?;
@@ -81,9 +88,8 @@ pub fn load(file: &ConfigFile, agents: Guards, reader: &mut FileReader<'_>) -> R
     loops.exempt.append(&mut shared.loop_exemptions);
     let sources = std::mem::take(&mut shared.sources);
     let secrets = Arc::new(shared.take_secrets(layers::handling_of_secrets(&file.overrides, config)?));
-    let texts =
-        [&config.text].into_iter().chain(listed.iter().flat_map(ListedFile::sources).map(|own| &own.text));
-    let stamp = Stamp::new(&loops::sign(texts), Arc::clone(&secrets));
+    let all_files = listed.iter().flat_map(ListedFile::sources).map(|own| &**own).chain(others);
+    let stamp = Stamp::new(&digest(config, all_files), Arc::clone(&secrets));
 
     let mut declared = std::mem::take(&mut shared.exceptions);
     if !file.exceptions.is_empty() {

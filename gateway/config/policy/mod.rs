@@ -1,6 +1,7 @@
 //! Adding packs and policy files up to the layers that calls are judged by.
 
 mod client_packs;
+mod digest;
 mod exceptions;
 mod files;
 mod layers;

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::error::Error;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
@@ -24,6 +25,9 @@ const MIGRATIONS: [&str; 4] = [
     include_str!("../migrations/postgres/3.sql"),
     include_str!("../migrations/postgres/4.sql"),
 ];
+/// A migration may build an index of a large table.
+const MIGRATION_TIMEOUT: Duration = Duration::from_mins(30);
+const MIGRATION_TRIES: usize = 5;
 const MAX_DEFERRED: usize = 256;
 /// The first halves of the keys of advisory locks.
 const WRITING: u32 = 0x7467_6174;
@@ -51,24 +55,41 @@ impl Postgres {
         Ok(db)
     }
 
-    /// Brings the format up to date. Several gateways may do so at once.
+    /// Brings the format up to date. Several gateways may do so at once, and others may be writing.
     pub fn prepare(mut self) -> Result<()> {
-        self.batch(&format!("BEGIN; SELECT pg_advisory_xact_lock({MIGRATING}, 0)"))?;
-        if <dyn Db>::one::<Option<String>>(&mut self, "SELECT to_regclass('toolgate')::text", &[])?
+        for _ in 1..MIGRATION_TRIES {
+            match self.migrate() {
+                Err(error) if is_deadlock(&error) => self.batch("ROLLBACK")?,
+                outcome => return outcome,
+            }
+        }
+        self.migrate()
+    }
+
+    fn migrate(&mut self) -> Result<()> {
+        self.batch_within(
+            MIGRATION_TIMEOUT,
+            &format!("BEGIN; SELECT pg_advisory_xact_lock({MIGRATING}, 0)"),
+        )?;
+        if <dyn Db>::one::<Option<String>>(self, "SELECT to_regclass('toolgate')::text", &[])?
             .flatten()
             .is_none()
         {
             self.batch("CREATE TABLE toolgate (format BIGINT NOT NULL); INSERT INTO toolgate VALUES (0); CREATE SEQUENCE positions")?;
         }
-        let version: u64 = <dyn Db>::one(&mut self, "SELECT format FROM toolgate", &[])?.unwrap_or_default();
+        let version: u64 = <dyn Db>::one(self, "SELECT format FROM toolgate", &[])?.unwrap_or_default();
         for sql in migrations_after(&MIGRATIONS, version as usize)? {
-            self.batch(&format!("{sql} UPDATE toolgate SET format = format + 1"))?;
+            self.batch_within(MIGRATION_TIMEOUT, &format!("{sql} UPDATE toolgate SET format = format + 1"))?;
         }
         self.batch("COMMIT")
     }
 
     fn batch(&self, sql: &str) -> Result<()> {
-        wait(&self.runtime, async { Ok(self.client.batch_execute(sql).await?) })
+        self.batch_within(TIMEOUT, sql)
+    }
+
+    fn batch_within(&self, limit: Duration, sql: &str) -> Result<()> {
+        wait(&self.runtime, limit, async { Ok(self.client.batch_execute(sql).await?) })
     }
 
     fn statement(&mut self, sql: &str) -> Result<Statement> {
@@ -76,7 +97,7 @@ impl Postgres {
             return Ok(known.clone());
         }
         let statement =
-            wait(&self.runtime, async { Ok(self.client.prepare(&sql.replace('?', "$")).await?) })?;
+            wait(&self.runtime, TIMEOUT, async { Ok(self.client.prepare(&sql.replace('?', "$")).await?) })?;
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
@@ -109,7 +130,7 @@ impl Db for Postgres {
         take: &mut dyn FnMut(Row) -> Result<bool>,
     ) -> Result<()> {
         let (statement, deferred) = (self.statement(sql)?, std::mem::take(&mut self.deferred));
-        wait(&self.runtime, async {
+        wait(&self.runtime, TIMEOUT, async {
             let earlier: Vec<_> =
                 deferred.iter().map(|(own, values)| sent(self.client.execute_raw(own, values))).collect();
             let rows = sent(self.client.query_raw(&statement, values));
@@ -183,9 +204,9 @@ pub(in crate::store) fn is_rolled_back(error: &anyhow::Error) -> bool {
     })
 }
 
-fn wait<T>(runtime: &Handle, work: impl Future<Output = Result<T>>) -> Result<T> {
+fn wait<T>(runtime: &Handle, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime.block_on(async {
-        tokio::time::timeout(TIMEOUT, work).await.ok().context("PostgreSQL does not answer")?
+        tokio::time::timeout(limit, work).await.ok().context("PostgreSQL does not answer")?
     })
 }
 
