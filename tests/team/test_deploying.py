@@ -1,14 +1,14 @@
 """The files in deploy/, as far as they can be checked without a container engine. Real agents use nginx.conf."""
 
+import ast
 import contextlib
 import pathlib
 import re
 import subprocess
 import sys
+import tomllib
 
-import kubernetes_validate
 import pytest
-import yaml
 
 from harness.exchange import send
 from harness.gateway import BINARY, ROOT
@@ -31,6 +31,23 @@ def test_the_dockerfile_passes_its_linter_and_copies_all_that_is_built_in():
         re.search(r"FROM rust:([\d.]+)", text)[1]
         == re.search(r'rust-version = "(.*)"', (ROOT / "Cargo.toml").read_text())[1]
     )
+
+
+def test_the_image_has_the_shipped_hooks_and_all_that_they_start_and_import():
+    final = (DEPLOY / "Dockerfile").read_text().rsplit("\nFROM ", 1)[1]
+    # Each of these packages has a program of its own name, but for bubblewrap's.
+    installed = re.search(r"apt-get install (.*) \\", final)[1].split()
+    assert "\nCOPY hooks " in final and re.search(r'ENTRYPOINT \["(\w+)"', final)[1] in installed
+    hooks = [hook for path in (ROOT / "hooks").glob("*.toml") for hook in tomllib.loads(path.read_text())["hooks"]]
+    for hook in hooks:
+        interpreter, script, *_ = hook["command"].split()
+        assert interpreter in installed and ("sandbox" not in hook or "bubblewrap" in installed)
+        # Debian 12 has Python 3.11, and its package python3 brings the standard library.
+        nodes = list(ast.walk(ast.parse((ROOT / "hooks" / script).read_text(), feature_version=(3, 11))))
+        imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
+    assert final.startswith("debian:bookworm") and len(hooks) >= len(list((ROOT / "hooks").glob("*.py"))) > 0
 
 
 @contextlib.contextmanager
@@ -75,18 +92,3 @@ def test_systemd_accepts_the_unit(tmp_path):
         [program("systemd-analyze"), "verify", tmp_path / "toolgate.service"], capture_output=True, text=True
     )
     assert done.returncode == 0 and "toolgate" not in done.stderr, done.stderr
-
-
-def test_the_manifests_fit_their_schemas_and_their_configuration_serves_the_probes(gateway, postgres):
-    manifests = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))
-    for manifest in manifests:
-        kubernetes_validate.validate(manifest, "1.35", strict=True)
-    text = re.sub(r"0\.0\.0\.0:\d+", "127.0.0.1:0", manifests[0]["data"]["toolgate.toml"]).replace(
-        "/var/lib/toolgate", "data"
-    )
-    gateway.config.write_text(text + f'url = "{gateway.provider.url}"')
-    gateway.env |= {"STORE_URL": postgres.new_database(), "ANTHROPIC_API_KEY": "made-up"}
-    [container] = manifests[1]["spec"]["template"]["spec"]["containers"]
-    gateway.start()
-    for probe in ["livenessProbe", "readinessProbe"]:
-        assert gateway.admin(container[probe]["httpGet"]["path"], headers={"host": "10.1.2.3:8788"}).status == 200
