@@ -332,6 +332,39 @@ paths:
           description: The position of the last event that was checked, which is null at the end of the log, and what is wrong with that event
           content: {application/json: {schema: {type: object, required: [reached, fault], properties: {reached: {type: [integer, "null"]}, fault: *maybe}}}}
         default: *problem
+  /api/audit-checkpoint:
+    post:
+      summary: Sign the log as it is now, and give the latest checkpoint. For auditors and admins.
+      responses:
+        "200": {description: Its line, content: {application/json: {schema: {type: object, required: [line], properties: {line: *text}}}}}
+        default: *problem
+  /api/audit-export:
+    get:
+      summary: The sealed export of a period, which `audit verify --file` checks. For auditors and admins.
+      parameters: [*since, {name: until, in: query, schema: *text}]
+      responses:
+        "200": {description: "JSON lines. The last has the type `period_end`, and is missing if the log is not intact.", content: {application/x-ndjson: {}}}
+        default: *problem
+  /api/audit-feed:
+    get:
+      summary: The next events after a cursor, for a collector. For auditors and admins.
+      parameters:
+        - {name: after, in: query, schema: {type: string, default: "0"}, description: The `cursor` of the call before.}
+        - {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 1000}}
+      responses:
+        "200":
+          description: The events, which are none at the end of the log, and the cursor after them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, cursor]
+                properties:
+                  events: {type: array, items: {type: object, required: [position, line], properties: {position: *count, line: *text}}}
+                  cursor: *text
+        "409": *problem
+        "410": *problem
+        default: *problem
   /api/audit-keys:
     get:
       summary: The public keys that the log's writers have registered. For auditors and admins.

@@ -12,6 +12,7 @@ use http::header::{CONTENT_TYPE, ETAG};
 use http::request::Parts;
 use serde_json::{Value, json};
 
+use super::audit_log;
 use super::error::ApiError;
 use super::exceptions::{self, SuggestionQuery};
 use super::keys::{IssuedKey, NewKey, Revocation};
@@ -69,6 +70,9 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/keys", post(new_key))
         .route("/keys/revoke", post(revoke_keys))
         .route("/audit-columns", get(check_columns))
+        .route("/audit-checkpoint", post(audit_log::checkpoint))
+        .route("/audit-export", get(audit_log::export))
+        .route("/audit-feed", get(audit_log::feed))
         .route("/audit-keys", get(signers))
         .route("/sign-in-links", post(new_link))
         .route("/sign-out", post(sign_out))

@@ -2,6 +2,7 @@
 
 mod api;
 mod approver;
+mod audit_log;
 mod authenticate;
 mod console;
 mod error;

@@ -2,6 +2,7 @@
 
 use super::Record;
 use super::ids::{IdError, find_session};
+use super::period::Period;
 use super::zone::{Zone, parse_local_time};
 use crate::policy::Effect;
 use crate::store::{Events, Lookup};
@@ -53,6 +54,18 @@ impl Filter {
             &self.kind,
         ];
         self.effect.is_none() && texts.into_iter().all(Option::is_none)
+    }
+
+    /// `None` if it picks events by more than their times.
+    pub fn as_period(&self) -> Option<Period> {
+        let others = Self { since: None, until: None, ..self.clone() };
+        others.is_empty().then(|| Period { since: self.since.clone(), until: self.until.clone() })
+    }
+
+    pub fn check_order(&self) -> Result<(), &'static str> {
+        let is_backwards =
+            self.since.as_ref().zip(self.until.as_ref()).is_some_and(|(since, until)| until < since);
+        if is_backwards { Err("the period ends before it begins; swap its two times") } else { Ok(()) }
     }
 
     /// For a filter that comes from a URL, where the times are still as a person wrote them.

@@ -134,6 +134,7 @@ impl<'a> Record<'a> {
                 of(&["tool", "definition"]) + &warning.unwrap_or_default()
             }
             "tools_withheld" => self.0.get("tools").items().map(Json::text).collect::<Vec<_>>().join(", "),
+            "erased" => "an event of a person who has been erased".to_owned(),
             "checkpoint" => of(&["writer", "seq", "key"]),
             _ => of(&[
                 "edit",

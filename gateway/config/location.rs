@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::schema::config_file::{DataSettings, Store};
 use super::source::{Invalid, Source};
 use crate::store::Address;
+use crate::upstream::key::KeySource;
 
 /// Where `toolgate.toml` is.
 #[derive(Clone, Debug)]
@@ -89,6 +90,34 @@ impl Location {
             (url, None) => url.clone(),
         };
         url.map(|url| Address::parse(&url).map_err(|error| fault(format!("{error:#}")))).transpose()
+    }
+
+    /// `None` for the key in `data_dir`. It too needs nothing else to be valid.
+    pub fn signing_key(&self) -> Result<Option<KeySource>, Invalid> {
+        let own = self.read::<DataSettings>()?.0.audit;
+        self.signing_key_of([&own.signing_key_env, &own.signing_key_file, &own.signing_key_command])
+    }
+
+    pub(super) fn signing_key_of(&self, given: [&Option<String>; 3]) -> Result<Option<KeySource>, Invalid> {
+        if given.iter().all(|own| own.is_none()) {
+            return Ok(None);
+        }
+        self.key_source(given).map(Some).ok_or_else(|| {
+            Invalid(format!(
+                "{}, under [audit]: give only one of `signing_key_env`, `signing_key_file` and `signing_key_command`",
+                self.path.display()
+            ))
+        })
+    }
+
+    /// From the settings for a variable, a file and a command. `None` unless exactly one is given.
+    pub(super) fn key_source(&self, given: [&Option<String>; 3]) -> Option<KeySource> {
+        match given {
+            [Some(variable), None, None] => Some(KeySource::Variable(variable.trim().to_owned())),
+            [None, Some(path), None] => Some(KeySource::File(self.resolve(path))),
+            [None, None, Some(script)] => Some(KeySource::Command(script.clone(), self.folder().to_owned())),
+            _ => None,
+        }
     }
 
     pub(super) fn data_dir_of(&self, given: Option<&str>) -> Result<PathBuf, Invalid> {

@@ -13,6 +13,7 @@ use super::slack::SlackAccess;
 use super::source::{Invalid, Source};
 use crate::sandbox::ports::Port;
 use crate::sandbox::relay::Host;
+use crate::upstream::key::KeySource;
 use crate::upstream::pem;
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +48,8 @@ pub struct Fixed {
     pub tls: Option<Tls>,
     pub admin_tls: Option<Tls>,
     pub store: Option<crate::store::Address>,
+    /// `None` for the key in `data_dir`.
+    pub signing_key: Option<KeySource>,
     pub slack: Option<SlackAccess>,
 }
 
@@ -105,8 +108,18 @@ impl Fixed {
             tls: file.tls.as_ref().map(tls),
             admin_tls: file.admin_tls.as_ref().map(tls),
             store: location.store_of(&file.store)?,
+            signing_key: location.signing_key_of([
+                &file.audit.signing_key_env,
+                &file.audit.signing_key_file,
+                &file.audit.signing_key_command,
+            ])?,
             slack: file.slack.as_ref().map(|table| SlackAccess::new(table, location, source)).transpose()?,
         })
+    }
+
+    /// The variable that holds the signing key, which no hook or agent may inherit.
+    pub fn signing_key_variable(&self) -> Option<&str> {
+        self.signing_key.as_ref()?.variable()
     }
 }
 

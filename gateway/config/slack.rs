@@ -11,7 +11,7 @@ use super::identity::{Identity, LOCAL_PRINCIPAL};
 use super::location::Location;
 use super::schema::{Auth, PostedQuestions, SlackTable, SlackUser};
 use super::source::{Invalid, Source};
-use crate::upstream::key::{HeldKey, KeySource};
+use crate::upstream::key::HeldKey;
 
 const API_URL: &str = "https://slack.com/api";
 
@@ -39,16 +39,9 @@ impl SlackAccess {
         source: &Source,
     ) -> Result<Self, Invalid> {
         let token = |name: &str, given: [&Option<String>; 3]| {
-            let origin = match given {
-                [Some(variable), None, None] => KeySource::Variable(variable.trim().to_owned()),
-                [None, Some(path), None] => KeySource::File(location.resolve(path)),
-                [None, None, Some(script)] => {
-                    KeySource::Command(script.clone(), location.folder().to_owned())
-                }
-                _ => {
-                    let message = format!("give one of `{name}_env`, `{name}_file` and `{name}_command`");
-                    return Err(source.error(table.span(), &message));
-                }
+            let Some(origin) = location.key_source(given) else {
+                let message = format!("give one of `{name}_env`, `{name}_file` and `{name}_command`");
+                return Err(source.error(table.span(), &message));
             };
             Ok(Arc::new(HeldKey::new(origin, None, HeaderMap::new())))
         };

@@ -348,7 +348,9 @@ impl Config {
     pub fn held_secrets(&self) -> impl Iterator<Item = String> {
         let keys =
             self.upstreams.values().filter_map(|upstream| upstream.key.as_ref()).flat_map(|key| key.known());
-        keys.chain(self.fixed.store.iter().filter_map(|store| store.password()))
+        let signing_key = self.fixed.signing_key_variable().and_then(|name| std::env::var(name).ok());
+        keys.chain(signing_key.map(|key| key.trim().to_owned()))
+            .chain(self.fixed.store.iter().filter_map(|store| store.password()))
             .chain(self.fixed.slack.iter().flat_map(SlackAccess::secrets))
     }
 }

@@ -57,6 +57,8 @@ pub enum Kind {
     Purge(Purge),
     Backup(Backup),
     Copy,
+    /// A person is taken out of the log. It does not say who.
+    Erasure,
 }
 
 impl Kind {
@@ -103,6 +105,7 @@ impl Kind {
             Self::Purge(_) => "purge",
             Self::Backup(_) => "backup",
             Self::Copy => "copy",
+            Self::Erasure => "erasure",
         }
     }
 }

@@ -60,7 +60,12 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
     let _only_gateway = lock_data_dir(&data_dir).await?;
     let token = data_dir.token_or_new()?;
     let telemetry = Telemetry::new(Arc::clone(&live))?;
-    let store = Arc::new(Store::open(data_dir.path(), settings.store.clone(), Some(telemetry.clone()))?);
+    let store = Arc::new(Store::open(
+        data_dir.path(),
+        settings.store.clone(),
+        Some(telemetry.clone()),
+        settings.signing_key.clone(),
+    )?);
     record_start(&store, &live).await?;
     let workers = Workers::start(STACK_BYTES)?;
     let stop_signal = stop_signal()?;

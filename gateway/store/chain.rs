@@ -3,21 +3,19 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-
+use super::seal::Purpose;
+use super::signing_key::SigningKey;
 use crate::event::{self, Head, Id, LogEntry};
 use crate::json::room::text_with_room;
 use crate::policy::hashing::digest;
 
 pub const FORMAT: u64 = 1;
-/// What a checkpoint's signature is over starts with this, so that it is good for nothing else.
-pub const SIGNED_PREFIX: &str = "toolgate checkpoint ";
 
 /// More than the fields that a chain adds to an event.
 const SEAL_BYTES: usize = 288;
 
 #[derive(Clone)]
-pub(super) struct Chain {
+pub struct Chain {
     pub writer: Id,
     pub head: Head,
     /// How many events have come since the last checkpoint.
@@ -34,12 +32,12 @@ pub struct Checkpoint {
 }
 
 impl Chain {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { writer: Id::random(), head: Head::default(), unsigned: 0 }
     }
 
-    /// The event's line in the log.
-    pub fn seal(&mut self, pos: u64, event: &LogEntry) -> String {
+    /// The line in the log of an event, which is a JSON object.
+    pub fn seal(&mut self, pos: u64, event: &str) -> String {
         self.unsigned += 1;
         self.extend(pos, event) + "}"
     }
@@ -50,24 +48,29 @@ impl Chain {
         pos: u64,
         Checkpoint { is_final, pruned }: Checkpoint,
         heads: BTreeMap<String, Head>,
-        key: &Ed25519KeyPair,
+        key: &SigningKey,
     ) -> (LogEntry, String) {
         let event = LogEntry::checkpoint(event::Checkpoint {
-            key: hex::encode(key.public_key()),
+            key: hex::encode(key.public()),
             heads,
             is_final,
             pruned,
         });
-        let line = self.extend(pos, &event);
+        let line = self.sign_json(pos, event.json(), Purpose::Checkpoint, key);
+        (event, line)
+    }
+
+    /// As [`Self::seal`], with a signature.
+    pub fn sign_json(&mut self, pos: u64, event: &str, purpose: Purpose, key: &SigningKey) -> String {
         self.unsigned = 0;
-        let signature = key.sign(format!("{SIGNED_PREFIX}{}", self.head.hash).as_bytes());
-        (event, format!(r#"{line},"signature":"{}"}}"#, hex::encode(signature)))
+        let line = self.extend(pos, event);
+        line + &key.signature_field(purpose, &self.head.hash) + "}"
     }
 
     /// The line as far as its hash.
-    fn extend(&mut self, pos: u64, event: &LogEntry) -> String {
+    fn extend(&mut self, pos: u64, event: &str) -> String {
         let (writer, Head { seq, pos: after, hash: prev }) = (self.writer, &self.head);
-        let (seq, fields) = (seq + 1, &event.json()[..event.json().len() - 1]);
+        let (seq, fields) = (seq + 1, &event[..event.len() - 1]);
         let mut line = text_with_room(fields.len() + SEAL_BYTES);
         write!(line, r#"{fields},"v":{FORMAT},"pos":{pos},"writer":"{writer}","seq":{seq},"after":{after},"prev":"{prev}""#)
             .expect("a string takes any text");

@@ -1,6 +1,5 @@
 //! Running the store's blocking work away from the I/O threads: reads on a few connections, writes on one.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use super::database::Database;
 use super::error::StoreError;
 use super::key_filter::KeyFilter;
 use super::log::Log;
+use super::signing_key::LazyKey;
 use super::sql::Db;
 use super::writer::{Job, Transaction, Watcher, Workload, Writer};
 use crate::conversation::Key;
@@ -28,6 +28,7 @@ pub(super) struct Executor {
     /// The id of this process among the gateways that use the store.
     pub gateway: Id,
     pub database: Database,
+    pub key: Arc<LazyKey>,
     /// Only a write that is known to change something clears it, since an empty one succeeds on a full disk too.
     pub has_failed_to_write: AtomicBool,
     /// Since the last commit. While budgets are checked, keeping the totals current is cheaper than batching them.
@@ -41,19 +42,20 @@ pub(super) struct Executor {
 }
 
 impl Executor {
-    pub fn start(database: Database, data_dir: &Path, watcher: Option<Arc<dyn Watcher>>) -> Result<Self> {
+    pub fn start(database: Database, key: Arc<LazyKey>, watcher: Option<Arc<dyn Watcher>>) -> Result<Self> {
         let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
         let filter = match &database {
             Database::Sqlite(files) => Some(Arc::new(KeyFilter::new(Arc::clone(files)))),
             Database::Postgres(..) => None,
         };
         let gateway = Id::random();
-        let log = Log::new(data_dir.to_owned(), gateway, database.is_shared());
+        let log = Log::new(Arc::clone(&key), gateway, database.is_shared());
         let writer = Writer::new(database.clone(), log, filter.clone(), watcher.clone());
         std::thread::Builder::new().name("store".to_owned()).spawn(|| writer.serve(jobs))?;
         Ok(Self {
             gateway,
             database,
+            key,
             has_failed_to_write: AtomicBool::new(false),
             has_read_spending: AtomicBool::new(false),
             idle_readers: Arc::default(),
@@ -106,6 +108,7 @@ impl Executor {
         workload: Workload,
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
+        self.key.prepare().await?;
         let (done, is_durable) = oneshot::channel();
         let value = Arc::new(Mutex::new(None));
         let slot = Arc::clone(&value);

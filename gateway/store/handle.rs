@@ -12,6 +12,7 @@ use super::changes::{self, Change};
 use super::credentials::Credentials;
 use super::database::Database;
 use super::decisions::Decisions;
+use super::erasure::Erasure;
 use super::error::StoreError;
 use super::events::{self, Cursor, Events, Lines, Lookup};
 use super::exceptions::Exceptions;
@@ -22,6 +23,7 @@ use super::integrity::Integrity;
 use super::postgres::Address;
 use super::questions::Questions;
 use super::replicas::Replicas;
+use super::signing_key::LazyKey;
 use super::sql::values;
 use super::state::{self, StateRecord, StoredNotes};
 use super::titles::{self, Titles};
@@ -32,6 +34,7 @@ use super::upkeep::Upkeep;
 use super::writer::Watcher;
 use crate::conversation::{Key, StateValues};
 use crate::event::Id;
+use crate::upstream::key::KeySource;
 
 pub struct Store(Executor);
 
@@ -42,15 +45,16 @@ pub struct Stored<T>(T);
 impl Store {
     pub const FILE: &str = "toolgate.db";
 
-    /// Without an address, it is a file in `data_dir`. The key that signs the log is there either way.
+    /// Without an address, it is a file in `data_dir`. So is the key that signs the log, without a source.
     pub fn open(
         data_dir: &Path,
         address: Option<Address>,
         watcher: Option<Arc<dyn Watcher>>,
+        key: Option<KeySource>,
     ) -> anyhow::Result<Self> {
         let database =
             tokio::task::block_in_place(|| Database::prepare(&data_dir.join(Self::FILE), address))?;
-        Executor::start(database, data_dir, watcher).map(Self)
+        Executor::start(database, Arc::new(LazyKey::new(data_dir, key)), watcher).map(Self)
     }
 
     /// Makes all the changes durable, or none. Returns the values that were there already for
@@ -153,6 +157,10 @@ impl Store {
 
     pub fn decisions(&self) -> Decisions<'_> {
         Decisions(&self.0)
+    }
+
+    pub fn erasure(&self) -> Erasure<'_> {
+        Erasure(&self.0)
     }
 
     pub fn exceptions(&self) -> Exceptions<'_> {

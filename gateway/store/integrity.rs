@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::StoreError;
 use super::executor::Executor;
-use super::signing_key::PublicKey;
+use super::signing_key::{PublicKey, REGISTER, SigningKey};
 use super::sql::{Row, values};
 use crate::json::Json;
 
@@ -58,7 +58,18 @@ impl<'a> Columns<'a> {
 
 pub struct Integrity<'a>(pub(super) &'a Executor);
 
-impl Integrity<'_> {
+impl<'a> Integrity<'a> {
+    /// This process's key, once it is among the signers.
+    pub async fn signing_key(self) -> Result<&'a SigningKey, StoreError> {
+        self.0.key.prepare().await?;
+        let key = self.0.key.get()?;
+        let public = key.public();
+        if !Self(self.0).signers().await?.contains(&public) {
+            self.0.write(move |transaction| transaction.db.run(REGISTER, values![public[..]])).await?;
+        }
+        Ok(key)
+    }
+
     /// The keys that the store's writers have registered. Whoever can change the store can add one.
     pub async fn signers(self) -> Result<Vec<PublicKey>, StoreError> {
         self.0.read(|db| db.all("SELECT key FROM signers ORDER BY key", &[], Row::take)).await

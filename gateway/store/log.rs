@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::BuildHasher;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 
 use super::chain::{Chain, Checkpoint};
 use super::rollup::Rollup;
-use super::signing_key::{self, REGISTER};
+use super::signing_key::{LazyKey, REGISTER};
 use super::sql::{Db, values};
 use crate::event::{Head, Header, Id, Kind, LogEntry};
 
@@ -28,6 +26,7 @@ pub(super) struct Log {
     written: Vec<(Arc<LogEntry>, String)>,
     /// The position of the first of those. In a store that is not shared, the others follow without a gap.
     first_written: u64,
+    latest_event: u64,
     /// What the open transaction has yet to write to the totals.
     rollup: Rollup,
     /// The heads of other writers that the open transaction has named in a checkpoint.
@@ -35,10 +34,8 @@ pub(super) struct Log {
     /// `None` in a shared store, whose events become visible out of order, so that no position divides them into
     /// counted and uncounted.
     deferred: Option<Deferred>,
-    data_dir: PathBuf,
     has_announced_key: bool,
-    /// Read when it is first needed, so that only a writer needs it.
-    key: Option<Ed25519KeyPair>,
+    pub key: Arc<LazyKey>,
 }
 
 /// This only decides when totals are written. What they lack is always read from the log, so a crash loses nothing.
@@ -53,28 +50,34 @@ struct Deferred {
 }
 
 impl Log {
-    pub fn new(data_dir: PathBuf, gateway: Id, is_shared: bool) -> Self {
+    pub fn new(key: Arc<LazyKey>, gateway: Id, is_shared: bool) -> Self {
         Self {
             chain: Chain::new(),
             gateway,
             written: Vec::new(),
             first_written: 0,
+            latest_event: 0,
             rollup: Rollup::default(),
             named: BTreeMap::new(),
             deferred: (!is_shared).then(Deferred::new),
-            data_dir,
             has_announced_key: false,
-            key: None,
+            key,
         }
     }
 
     pub fn append(&mut self, db: &mut dyn Db, event: &Arc<LogEntry>) -> Result<()> {
-        let line = self.chain.seal(db.next_position()?, event);
+        let line = self.chain.seal(db.next_position()?, event.json());
         self.insert(db, Arc::clone(event), line)?;
+        self.latest_event = self.chain.head.pos;
         if self.chain.unsigned >= EVENTS_PER_CHECKPOINT {
             self.sign(db, Checkpoint::default())?;
         }
         Ok(())
+    }
+
+    /// Of the event that has just been appended, which a checkpoint may have followed at once.
+    pub fn position_of_latest_event(&self) -> u64 {
+        self.latest_event
     }
 
     /// Signs the log, unless that would say nothing new.
@@ -143,11 +146,8 @@ impl Log {
     }
 
     fn sign(&mut self, db: &mut dyn Db, checkpoint: Checkpoint) -> Result<()> {
-        let key = match &mut self.key {
-            Some(key) => key,
-            absent => absent.insert(signing_key::load(&self.data_dir)?),
-        };
-        db.run(REGISTER, values![key.public_key().as_ref()])?;
+        let key = self.key.get()?;
+        db.run(REGISTER, values![key.public()[..]])?;
         let position = db.next_position()?;
         let sql = "SELECT writer, seq, position, hash FROM heads WHERE writer != ?1 AND position < ?2";
         let heads = db.all(sql, values![self.chain.writer, position], |row| {

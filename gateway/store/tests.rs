@@ -13,7 +13,7 @@ use crate::policy::Effect;
 use crate::wire::usage::Usage;
 
 fn open(folder: &TempDir) -> Store {
-    Store::open(folder.path(), None, None).unwrap()
+    Store::open(folder.path(), None, None, None).unwrap()
 }
 
 fn file(folder: &TempDir) -> Connection {

@@ -66,7 +66,7 @@ const MAX_KEY_BYTES: u64 = 16 << 10;
 /// The key, or why there is none.
 type Fetched = Result<Arc<String>, String>;
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeySource {
     Variable(String),
     File(PathBuf),
@@ -83,6 +83,25 @@ pub struct HeldKey {
     current: ArcSwapOption<String>,
     /// Held during a fetch. It has the time and the outcome of the last one that did not help.
     last_failure: Mutex<Option<(Instant, Fetched)>>,
+}
+
+impl KeySource {
+    pub fn variable(&self) -> Option<&str> {
+        if let Self::Variable(name) = self { Some(name) } else { None }
+    }
+
+    pub async fn read(&self) -> Result<String> {
+        Ok(match self {
+            Self::Variable(name) => std::env::var(name).ok().with_context(|| format!("{name} is not set"))?,
+            Self::File(path) => {
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
+            }
+            Self::Command(script, folder) => tokio::time::timeout(COMMAND_TIME, run(script, folder))
+                .await
+                .ok()
+                .context("its command took too long")??,
+        })
+    }
 }
 
 impl HeldKey {
@@ -125,18 +144,7 @@ impl HeldKey {
     }
 
     async fn fetch(&self) -> Result<String> {
-        let text = match &self.source {
-            KeySource::Variable(name) => {
-                std::env::var(name).ok().with_context(|| format!("{name} is not set"))?
-            }
-            KeySource::File(path) => {
-                std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
-            }
-            KeySource::Command(script, folder) => tokio::time::timeout(COMMAND_TIME, run(script, folder))
-                .await
-                .ok()
-                .context("its command took too long")??,
-        };
+        let text = self.source.read().await?;
         let key = text.trim_start_matches('\u{feff}').trim();
         ensure!(
             !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()),

@@ -1,58 +1,17 @@
 """The chain, its checkpoints, and keeping the log."""
 
-import hashlib
 import json
 import random
-import re
-import runpy
 
 import pytest
-from cryptography.exceptions import InvalidSignature
 
 from harness import apis
 from harness.client import Agent
-from harness.gateway import ROOT, Gateway
+from harness.gateway import Gateway
+from harness.proof import export, rehashed, talk, verify
 from harness.script import Call, Pause, Text, Think, bash
 
 pytestmark = pytest.mark.slow
-
-SECOND = runpy.run_path(ROOT / "docs/verify-audit.py")["verify"]
-
-
-def talk(gateway, provider, name):
-    provider.says([Think("One."), bash("touch denied-é")], [bash("ls")], [Text("Done.")])
-    agent = Agent(gateway, apis.ANTHROPIC, session=name)
-    agent.turn(name)
-    return agent
-
-
-def export(gateway):
-    return gateway.output("audit", "export").encode().splitlines(keepends=True)
-
-
-def verify(gateway, lines, *options):
-    """Both verifiers have to agree."""
-    (gateway.folder / "export").write_bytes(b"".join(lines))
-    done = gateway.run("audit", "verify", "--file", "export", *options)
-    keys = options[1::2] or (gateway.folder / "data/audit-keys.pub").read_text().split()
-    try:
-        unsigned = SECOND(b"".join(lines).splitlines(keepends=True), keys)
-        assert done.returncode == 0 and re.findall(r"unsigned: (\d+)", done.stdout) == [str(unsigned)] * bool(
-            unsigned
-        ), done
-    except (ValueError, InvalidSignature):
-        assert done.returncode == 1 and "not intact" in done.stderr, done
-    return done
-
-
-def rehashed(lines):
-    """What someone without the key can do after a change: make every hash fit again."""
-    last = {}
-    for line in lines:
-        event, (hashed, rest) = json.loads(line), line.rsplit(b',"hash":"', 1)
-        hashed = hashed.replace(event["prev"].encode(), last.get(event["writer"], event["prev"].encode()))
-        last[event["writer"]] = hashlib.sha256(hashed).hexdigest().encode()
-        yield hashed + b',"hash":"' + last[event["writer"]] + rest[64:]
 
 
 @pytest.fixture

@@ -31,6 +31,9 @@ STATUSES = {
     "get /api/replicas": [403, 403, 200, 200],
     "post /api/keys": [403, 403, 403, 200],
     "post /api/keys/revoke": [403, 403, 403, 200],
+    "post /api/audit-checkpoint": [403, 403, 200, 200],
+    "get /api/audit-export": [403, 403, 200, 200],
+    "get /api/audit-feed": [403, 403, 200, 200],
     "get /api/audit-keys": [403, 403, 200, 200],
     "get /api/audit-columns": [403, 403, 200, 200],
 }

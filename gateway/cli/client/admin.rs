@@ -10,7 +10,7 @@ use http::header::AUTHORIZATION;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::http::{fetch, query};
+use super::http::{fetch, query, stream};
 use crate::admin::Status;
 use crate::audit::Record;
 use crate::config::Location;
@@ -18,7 +18,7 @@ use crate::event::Id;
 use crate::policy::provenance::TrailEntry;
 use crate::server::{DataDir, local_url};
 use crate::store::{Cursor, Events, IdQuery, Lines, Lookup, StoreError, Trails};
-use crate::upstream::Client;
+use crate::upstream::{Chunks, Client};
 
 pub struct AdminClient {
     /// Of the admin port, without a final slash.
@@ -49,9 +49,17 @@ impl AdminClient {
         self.call(path, Some(serde_json::to_string(body)?)).await
     }
 
+    /// For a long answer. `None` if this person's role does not allow it.
+    pub async fn stream(&self, path: &str) -> Result<Option<Chunks>> {
+        stream(&self.client, &format!("{}/api/{path}", self.url), self.headers()?).await
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
+        Ok(HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", self.token).parse()?)]))
+    }
+
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T> {
-        let headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", self.token).parse()?)]);
-        fetch(&self.client, &format!("{}/api/{path}", self.url), headers, body).await
+        fetch(&self.client, &format!("{}/api/{path}", self.url), self.headers()?, body).await
     }
 }
 

@@ -85,7 +85,12 @@ impl Connector {
             "this command needs the store itself; run it with the gateway's configuration, and without --gateway or TOOLGATE_URL"
         );
         let data_dir = DataDir::create(self.location.data_dir()?)?;
-        Store::open(data_dir.path(), self.location.store()?, Some(Arc::new(Unexported::new(data_dir.path()))))
+        Store::open(
+            data_dir.path(),
+            self.location.store()?,
+            Some(Arc::new(Unexported::new(data_dir.path()))),
+            self.location.signing_key()?,
+        )
     }
 
     /// The gateway that `--gateway` names, if it names one.

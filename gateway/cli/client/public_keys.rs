@@ -6,18 +6,25 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::connector::Connector;
-use crate::store::{PUBLIC_KEYS, PublicKey, parse_keys};
+use crate::store::{PUBLIC_KEYS, PublicKey, SigningKey, parse_keys};
 
 /// With whether they come from the store itself.
 pub async fn own_keys(connector: &Connector) -> Result<(Vec<PublicKey>, bool)> {
     if let Some(remote) = connector.remote().await? {
         return Ok((parse_keys(&remote.get::<Vec<String>>("audit-keys").await?.join("\n"))?, true));
     }
-    if connector.location.store()?.is_some() {
-        return Ok((connector.store()?.integrity().signers().await?, true));
+    let list = connector.location.data_dir()?.join(PUBLIC_KEYS);
+    let (keys, are_from_store) = match connector.location.store()? {
+        Some(_) => (Ok(connector.store()?.integrity().signers().await?), true),
+        None => (read_keys(&list), false),
+    };
+    // Nothing has been signed here yet.
+    if (keys.as_ref().is_ok_and(Vec::is_empty) || (!are_from_store && !list.exists()))
+        && let Some(source) = connector.location.signing_key()?
+    {
+        return Ok((vec![SigningKey::fetch(&source).await?.public()], false));
     }
-    let keys = read_keys(&connector.location.data_dir()?.join(PUBLIC_KEYS));
-    Ok((keys.context("this configuration has no keys; give the gateway's with --key, as `toolgate audit keys` prints them there")?, false))
+    Ok((keys.context("this configuration has no keys; give the gateway's with --key, as `toolgate audit keys` prints them there")?, are_from_store))
 }
 
 pub fn read_keys(path: &Path) -> Result<Vec<PublicKey>> {

@@ -34,7 +34,7 @@ pub async fn run(connector: &Connector, Arguments { policies, json, filter }: Ar
         (offline::with_policies(location, &listed(&policies)?)?, offline::with_policies(location, &[]).ok());
     print_warnings(&candidate, true);
     let (store, mut out) = (connector.log().await?, BufWriter::new(io::stdout()));
-    let filter = filter.with_whole_session(&*store).await?;
+    let filter = super::audit::checked_filter(filter, &*store).await?;
     let mut backtest = Backtest::new(&candidate, current.as_ref(), home());
     let (mut reader, mut progress) = (
         Reader::new(&*store, Cursor::START, Lookup { is_notable: false, ..filter.lookup() }),

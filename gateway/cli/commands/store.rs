@@ -31,9 +31,13 @@ pub async fn run(location: &Location, Command::Copy { url }: Command) -> Result<
     let lock = data_dir.lock(Lock::Gateway, Duration::from_secs(1)).await?;
     let _no_gateway =
         lock.context("a gateway is running on this `data_dir`; stop it, so that nothing is left behind")?;
-    let source = Store::open(data_dir.path(), None, None)?;
-    let target =
-        Store::open(data_dir.path(), Some(address), Some(Arc::new(Unexported::new(data_dir.path()))))?;
+    let source = Store::open(data_dir.path(), None, None, None)?;
+    let target = Store::open(
+        data_dir.path(),
+        Some(address),
+        Some(Arc::new(Unexported::new(data_dir.path()))),
+        location.signing_key()?,
+    )?;
     let count =
         source.upkeep().copy_to(target.upkeep(), read_keys(&data_dir.path().join(PUBLIC_KEYS))?).await?;
     writer.commit(&target, vec![writer.event(Kind::Copy).into()]).await?;

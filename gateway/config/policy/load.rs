@@ -164,6 +164,7 @@ fn own_files(
         hidden: provider_keys
             .chain(slack_tokens)
             .chain(tls_keys)
+            .chain(&file.audit.signing_key_file)
             .map(|path| location.resolve(path))
             .collect(),
     }

@@ -166,6 +166,16 @@ pub struct DataSettings {
     #[serde(default)]
     pub store: Store,
     pub data_dir: Option<String>,
+    #[serde(default)]
+    pub audit: SigningKeySettings,
+}
+
+/// Those of [`Audit`] that a command needs to write to the log.
+#[derive(Default, Deserialize)]
+pub struct SigningKeySettings {
+    pub signing_key_env: Option<String>,
+    pub signing_key_file: Option<String>,
+    pub signing_key_command: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -192,6 +202,12 @@ pub struct Audit {
     pub max_mib: Option<NonZeroU32>,
     /// Keep a title for each session: up to 80 characters of its first prompt, masked. The default is true.
     pub titles: Option<bool>,
+    /// A variable that holds the key that signs the log. The default is a key that is made in `data_dir`.
+    pub signing_key_env: Option<String>,
+    /// A file that holds that key.
+    pub signing_key_file: Option<String>,
+    /// A shell command that prints that key.
+    pub signing_key_command: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -22,7 +22,7 @@ use crate::admin::SignInLink;
 use crate::approvals::{Answer, Question};
 use crate::audit::Record;
 use crate::cli::client::{AdminClient, Connector, START_TIMEOUT, find_or_start};
-use crate::cli::output::{Output, trail_facts};
+use crate::cli::output::trail_facts;
 use crate::config::Location;
 use crate::event::shown;
 use crate::policy::shell::join_quoted;
@@ -136,7 +136,7 @@ impl Demo {
             .await
             .context("the log was not signed")??;
         print("   $ toolgate audit verify")?;
-        audit::verify(&self.connector, None, &[], Output { json: false }).await?;
+        audit::verify_store(&self.connector).await?;
         if !stays && self.typed.is_none() {
             return print("\nIn a terminal, or with --stay, the demo goes on to the console.");
         }

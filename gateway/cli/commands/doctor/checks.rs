@@ -24,7 +24,8 @@ const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn check_store(config: &Config) -> Result<Finding> {
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let store = Store::open(data_dir.path(), config.fixed.store.clone(), None)?;
+    let store =
+        Store::open(data_dir.path(), config.fixed.store.clone(), None, config.fixed.signing_key.clone())?;
     store.commit(Vec::new()).await?;
     store.questions().open().await?;
     if let Some(address) = &config.fixed.store {

@@ -13,7 +13,8 @@ const SUBJECT: &str = "gaps";
 /// Those of every principal.
 pub async fn gaps_in_store(config: &Config) -> Result<Gaps> {
     let data_dir = DataDir::create(config.fixed.data_dir.clone())?;
-    let store = Store::open(data_dir.path(), config.fixed.store.clone(), None)?;
+    let store =
+        Store::open(data_dir.path(), config.fixed.store.clone(), None, config.fixed.signing_key.clone())?;
     Ok(Gaps::read(&store, &config.profiles, None, None).await?)
 }
 

@@ -117,6 +117,7 @@ pub async fn run(
     if let Some(relay) = &relay {
         log_sandbox_start(relay, &program).await?;
     }
+    plan.unset.extend(config.fixed.signing_key_variable().map(str::to_owned));
     let mut agent =
         sandbox.as_ref().map_or_else(|| Command::new(&program), |sandbox| sandbox.command([&program]));
     plan.unset.iter().fold(&mut agent, Command::env_remove).args(&plan.arguments).envs(&plan.env);
