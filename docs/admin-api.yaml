@@ -371,6 +371,34 @@ paths:
       responses:
         "200": {description: The keys in hex, content: {application/json: {schema: *texts}}}
         default: *problem
+  /api/login:
+    post:
+      summary: Redeem the identity provider's one-time code for `toolgate login`
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [grant_type, code_verifier]
+              properties:
+                grant_type: {enum: [authorization_code, "urn:ietf:params:oauth:grant-type:device_code"]}
+                code: *text
+                redirect_uri: *text
+                device_code: *text
+                code_verifier: *text
+      responses:
+        "200":
+          description: The provider's access_token, id_token and refresh_token, and the secret for this API. The provider's errors come back with status 400.
+          content: {application/json: {schema: {type: object, required: [toolgate_login], properties: {toolgate_login: *text}}}}
+        default: *problem
+  /api/me:
+    get:
+      summary: The caller's name, groups and role
+      responses:
+        "200": {description: The caller, content: {application/json: {schema: {type: object, required: [principal, groups, role], properties: {principal: *text, groups: {type: array, items: *text}, role: {enum: [member, auditor, admin]}}}}}}
+        default: *problem
   /api/sign-in-links:
     post:
       summary: Make a link that signs one browser in
@@ -379,7 +407,7 @@ paths:
         default: *problem
   /api/sign-out:
     post:
-      summary: End the calling browser's sign-in
+      summary: End the caller's sign-in, of a browser or of `toolgate login`
       responses:
         "200": {description: Done, content: {application/json: {schema: {type: object}}}}
         default: *problem
@@ -391,7 +419,7 @@ paths:
         default: *problem
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "The file admin-token in data_dir, or a console key."}
+    token: {type: http, scheme: bearer, description: "The file admin-token in data_dir, a console key, or the secret of /api/login followed by a dot and a current token."}
   responses:
     Problem:
       description: What is wrong, and what to do

@@ -21,6 +21,7 @@ mod gate;
 mod hooks;
 mod inventory;
 mod json;
+mod oidc;
 mod policy;
 mod proxy;
 #[cfg(test)]

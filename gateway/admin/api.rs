@@ -16,7 +16,7 @@ use super::audit_log;
 use super::error::ApiError;
 use super::exceptions::{self, SuggestionQuery};
 use super::keys::{IssuedKey, NewKey, Revocation};
-use super::messages::{SessionKey, SignInLink, Status, StopResponse};
+use super::messages::{Me, SessionKey, SignInLink, Status, StopResponse};
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
 use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
 use super::replicas;
@@ -74,6 +74,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/audit-export", get(audit_log::export))
         .route("/audit-feed", get(audit_log::feed))
         .route("/audit-keys", get(signers))
+        .route("/login", post(super::provider_sign_in::login))
+        .route("/me", get(me))
         .route("/sign-in-links", post(new_link))
         .route("/sign-out", post(sign_out))
         .route("/openapi.yaml", get(description))
@@ -282,6 +284,10 @@ async fn signers(service: AdminService) -> Reply<Vec<String>> {
     Ok(Json(service.admin.store.integrity().signers().await?.iter().map(hex::encode).collect()))
 }
 
+async fn me(AdminService { viewer, .. }: AdminService) -> Json<Me> {
+    Json(Me { principal: viewer.identity.principal, groups: viewer.identity.groups, role: viewer.role })
+}
+
 async fn new_link(service: AdminService) -> Reply<SignInLink> {
     // Either would outlive what it came from.
     if service.viewer.browser().is_some() || service.viewer.via == "proxy" {
@@ -299,7 +305,7 @@ async fn new_link(service: AdminService) -> Reply<SignInLink> {
 async fn sign_out(service: AdminService) -> Reply<Value> {
     let changes = service
         .viewer
-        .browser()
+        .sign_in()
         .into_iter()
         .flat_map(|id| [Change::Withdraw(id), service.event(Kind::SignOut).into()]);
     service.admin.store.commit(changes.collect()).await?;

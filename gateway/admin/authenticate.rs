@@ -12,7 +12,8 @@ use super::error::ApiError;
 use super::headers::{PROOF_HEADER, cookie, ensure_own_page, text};
 use super::state::Admin;
 use super::viewer::Viewer;
-use crate::config::Identity;
+use crate::config::{Config, Identity};
+use crate::oidc::{TokenRefusal, is_from};
 use crate::policy::hashing::digest;
 use crate::store::{Credential, CredentialKind};
 
@@ -29,6 +30,10 @@ pub(super) async fn authenticate(admin: &Admin, request: &Parts) -> Result<Viewe
     let token = text(headers, AUTHORIZATION.as_str()).strip_prefix("Bearer ").unwrap_or_default();
     if token.as_bytes().ct_eq(admin.token.as_bytes()).into() {
         return Ok(viewer(Identity::local(), "admin token", None));
+    }
+    if CredentialKind::of_key(token) == Some(CredentialKind::Login) {
+        let (identity, login) = login(admin, token).await?;
+        return Ok(viewer(identity, "login", Some(login)));
     }
     if let Some(key) =
         [token, text(headers, "x-toolgate-key")].into_iter().find(|key| CredentialKind::of_key(key).is_some())
@@ -54,6 +59,11 @@ pub(super) async fn authenticate(admin: &Admin, request: &Parts) -> Result<Viewe
                 "this browser cannot make changes; sign in again with `toolgate console`",
             ));
         }
+        _ if auth.oidc.as_ref().is_some_and(|oidc| is_from(oidc, token)) => {
+            return Err(ApiError::unauthorized(
+                "this token is an agent's, which a model can read; use `toolgate login`",
+            ));
+        }
         _ => {
             let remedy = "sign in with `toolgate console`, or send a console key or the file admin-token from `data_dir` as a bearer token";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, remedy));
@@ -65,14 +75,50 @@ pub(super) async fn authenticate(admin: &Admin, request: &Parts) -> Result<Viewe
     Ok(viewer)
 }
 
-/// A link or a browser's sign-in. One that comes from a key is good only while keys are.
+/// A link or a sign-in. It is good only while the gateway takes what it comes from.
 pub(super) async fn issued(
     admin: &Admin,
     secret: &str,
     kind: CredentialKind,
 ) -> Result<Option<Credential>, ApiError> {
     let found = admin.store.credentials().find(secret).await?.filter(|found| found.kind == kind);
-    Ok(found.filter(|found| found.parent.is_none() || admin.live.last().auth.takes_console_keys()))
+    let auth = &admin.live.last().auth;
+    Ok(found.filter(|found| match &found.issuer {
+        Some(issuer) => {
+            auth.oidc.as_ref().is_some_and(|oidc| oidc.issuer == *issuer && oidc.console_client().is_some())
+        }
+        None => found.parent.is_none() || auth.takes_console_keys(),
+    }))
+}
+
+/// Whom a token of the identity provider's names.
+pub(super) async fn verified(
+    admin: &Admin,
+    config: &Config,
+    token: &str,
+    audience: &str,
+) -> Result<Identity, ApiError> {
+    let oidc =
+        config.auth.oidc.as_ref().ok_or_else(|| ApiError::unauthorized("this gateway takes no tokens"))?;
+    let checked =
+        admin.tokens.check_for(audience, oidc, token, config.depends_on_groups(), &admin.gate.client).await;
+    checked.map_err(|refusal| match refusal {
+        TokenRefusal::Invalid(why) => ApiError::unauthorized(format!("this sign-in's token {why}")),
+        TokenRefusal::NoKeys => ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the identity provider's keys cannot be fetched; try again",
+        ),
+    })
+}
+
+/// A secret that no agent has, a dot, and a current token. So the groups, and the end of access, are the provider's.
+async fn login(admin: &Admin, given: &str) -> Result<(Identity, Credential), ApiError> {
+    let (config, (secret, token)) = (admin.live.last(), given.split_once('.').unwrap_or((given, "")));
+    let ended = || ApiError::unauthorized("this sign-in has ended; run `toolgate login`");
+    let login = issued(admin, secret, CredentialKind::Login).await?.ok_or_else(ended)?;
+    let audience = &config.auth.oidc.as_ref().ok_or_else(ended)?.audience;
+    let identity = verified(admin, &config, token, audience).await?;
+    (identity.principal == login.principal).then_some((identity, login)).ok_or_else(ended)
 }
 
 pub(super) async fn console_key(admin: &Admin, secret: &str) -> Result<Credential, ApiError> {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::audit::IdError;
 use crate::audit::report::ReportError;
 use crate::config::Foreign;
+use crate::oidc::ProviderError;
 use crate::store::StoreError;
 
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +29,10 @@ impl ApiError {
 
     pub fn bad(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn unauthorized(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, message)
     }
 
     pub fn forbidden(message: impl ToString) -> Self {
@@ -60,6 +65,19 @@ impl From<ReportError> for ApiError {
         match error {
             ReportError::Store(error) => error.into(),
             ReportError::Backwards | ReportError::TooLarge => Self::bad(error),
+        }
+    }
+}
+
+impl From<ProviderError> for ApiError {
+    fn from(error: ProviderError) -> Self {
+        match error {
+            ProviderError::Refused { .. } => {
+                Self::unauthorized(format!("this sign-in has failed: the identity provider says {error}"))
+            }
+            ProviderError::Unavailable(why) => {
+                Self::new(StatusCode::BAD_GATEWAY, format!("cannot use the identity provider: {why}"))
+            }
         }
     }
 }

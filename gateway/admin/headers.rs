@@ -51,9 +51,12 @@ pub(super) fn cookie_name(headers: &HeaderMap) -> String {
 }
 
 pub(super) fn cookie(headers: &HeaderMap) -> Option<&str> {
-    let name = cookie_name(headers);
+    named_cookie(headers, &cookie_name(headers))
+}
+
+pub(super) fn named_cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&name)?.strip_prefix('=')).next()
+    pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('=')).next()
 }
 
 pub(super) fn text<'h>(headers: &'h HeaderMap, name: &str) -> &'h str {

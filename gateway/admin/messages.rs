@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Mode;
+use crate::config::{Mode, Role};
 use crate::gate::Counts;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +24,14 @@ pub struct Status {
 pub struct SignInLink {
     pub url: String,
     pub expires: Option<String>,
+}
+
+/// Whom the admin port takes a caller for.
+#[derive(Serialize, Deserialize)]
+pub struct Me {
+    pub principal: String,
+    pub groups: Vec<String>,
+    pub role: Role,
 }
 
 /// A session to stop or resume.

@@ -76,9 +76,9 @@ async fn guard(State(admin): State<Arc<Admin>>, request: Request, next: Next) ->
     if let Some(Problem { error }) =
         problem.filter(|_| response.status() == StatusCode::UNAUTHORIZED && has_credential)
     {
-        admin.note_refusal(uri, &error).await;
+        admin.note_refusal(uri.clone(), &error).await;
     }
-    Ok(if is_api { response } else { console::with_error_page(response, config.auth.takes_console_keys()) })
+    Ok(if is_api { response } else { console::with_error_page(response, &admin, &uri) })
 }
 
 async fn about(State(admin): State<Arc<Admin>>) -> axum::Json<About> {

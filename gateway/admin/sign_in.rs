@@ -1,4 +1,4 @@
-//! Signing a browser in, by a one-time link or by a console key.
+//! Signing a browser in, by a one-time link, a console key or the identity provider's word.
 
 use std::time::Duration;
 
@@ -9,23 +9,42 @@ use http::{HeaderMap, StatusCode};
 use super::authenticate::{console_key, issued};
 use super::error::ApiError;
 use super::headers::{cookie_name, ensure_own_page};
+use super::return_path::ReturnPath;
 use super::state::Admin;
 use crate::event::Kind;
 use crate::policy::hashing::digest;
 use crate::store::{Change, Credential, CredentialKind, new_secret};
 
 const BROWSER_LIFETIME: Duration = Duration::from_hours(7 * 24);
+/// A browser keeps the groups that it signed in with, so the provider is asked again each working day.
+const VOUCHED_LIFETIME: Duration = Duration::from_hours(12);
 
 /// What a browser keeps.
 pub(super) struct SignedIn {
     pub set_cookie: String,
     pub proof: String,
+    next: ReturnPath,
+}
+
+impl SignedIn {
+    pub fn returning_to(self, next: ReturnPath) -> Self {
+        Self { next, ..self }
+    }
 }
 
 pub(super) async fn by_key(admin: &Admin, secret: &str, headers: &HeaderMap) -> Result<SignedIn, ApiError> {
     ensure_own_page(headers)?;
     let key = console_key(admin, secret).await?;
-    let (signed_in, changes) = admit_browser(admin, &Credential { parent: Some(key.id), ..key }, headers);
+    by_credential(admin, &Credential { parent: Some(key.id), ..key }, headers).await
+}
+
+/// For the holder of a credential that has been checked.
+pub(super) async fn by_credential(
+    admin: &Admin,
+    by: &Credential,
+    headers: &HeaderMap,
+) -> Result<SignedIn, ApiError> {
+    let (signed_in, changes) = admit_browser(admin, by, headers);
     admin.store.commit(changes).await?;
     Ok(signed_in)
 }
@@ -39,26 +58,34 @@ pub(super) async fn by_link(admin: &Admin, secret: &str, headers: &HeaderMap) ->
 
 fn admit_browser(admin: &Admin, by: &Credential, headers: &HeaderMap) -> (SignedIn, Vec<Change>) {
     let (config, secret, proof) = (admin.live.last(), new_secret(), new_secret());
-    let browser = Credential::new(CredentialKind::Browser, &by.principal, Some(BROWSER_LIFETIME));
-    let browser =
-        Credential { groups: by.groups.clone(), parent: by.parent, proof: Some(digest(&proof)), ..browser };
+    let lifetime = if by.issuer.is_some() { VOUCHED_LIFETIME } else { BROWSER_LIFETIME };
+    let browser = Credential::new(CredentialKind::Browser, &by.principal, Some(lifetime));
+    let browser = Credential {
+        groups: by.groups.clone(),
+        parent: by.parent,
+        issuer: by.issuer.clone(),
+        proof: Some(digest(&proof)),
+        ..browser
+    };
     let changes = vec![
         Change::issue(browser, &secret),
         config.stamp.event(Kind::SignIn).of_principal(&by.principal).into(),
     ];
-    let secure = if admin.gate.console(&config).starts_with("https:") { "; Secure" } else { "" };
-    let (name, seconds) = (cookie_name(headers), BROWSER_LIFETIME.as_secs());
-    (
-        SignedIn {
-            set_cookie: format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
-            proof,
-        },
-        changes,
-    )
+    let set_cookie = set_cookie(admin, &format!("{}={secret}", cookie_name(headers)), "/", lifetime);
+    (SignedIn { set_cookie, proof, next: ReturnPath::new("/") }, changes)
+}
+
+pub(super) fn set_cookie(admin: &Admin, pair: &str, path: &str, lifetime: Duration) -> String {
+    let secure = if admin.gate.console(&admin.live.last()).starts_with("https:") { "; Secure" } else { "" };
+    format!("{pair}; Path={path}; Max-Age={}; HttpOnly; SameSite=Lax{secure}", lifetime.as_secs())
 }
 
 impl IntoResponse for SignedIn {
     fn into_response(self) -> Response {
-        ([(SET_COOKIE, self.set_cookie)], Redirect::to(&format!("/#proof={}", self.proof))).into_response()
+        (
+            [(SET_COOKIE, self.set_cookie)],
+            Redirect::to(&format!("{}#proof={}", self.next.as_str(), self.proof)),
+        )
+            .into_response()
     }
 }

@@ -8,6 +8,7 @@ use http::{StatusCode, Uri};
 use super::headers::SIGN_IN;
 use crate::config::Live;
 use crate::gate::Gate;
+use crate::oidc::Tokens;
 use crate::store::Store;
 use crate::telemetry::Attempt;
 
@@ -16,6 +17,7 @@ pub struct Admin {
     pub gate: Arc<Gate>,
     pub store: Arc<Store>,
     pub token: String,
+    pub tokens: Tokens,
     /// The agents' port.
     pub listen: SocketAddr,
     pub admin_port: u16,

@@ -42,12 +42,18 @@ impl Viewer {
         self.credential.as_ref().filter(|own| own.kind == CredentialKind::Browser).map(|own| own.id)
     }
 
+    /// A browser's, or that of `toolgate login`.
+    pub fn sign_in(&self) -> Option<Id> {
+        self.credential.as_ref().filter(|own| own.kind != CredentialKind::Console).map(|own| own.id)
+    }
+
     /// A link that signs a browser in as them.
     pub fn new_link(&self) -> Credential {
         let link = Credential::new(CredentialKind::Link, &self.identity.principal, Some(LINK_LIFETIME));
         Credential {
             groups: self.identity.groups.clone(),
             parent: self.credential.as_ref().map(|key| key.id),
+            issuer: self.credential.as_ref().and_then(|own| own.issuer.clone()),
             ..link
         }
     }

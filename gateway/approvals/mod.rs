@@ -25,7 +25,7 @@ pub use preview::{CallPreview, Passage, PreviewKind, Style};
 const GRACE: Duration = Duration::from_mins(1);
 
 pub static KEY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("(tg[kc]_)[0-9a-f]{64}").expect("the expression is valid"));
+    LazyLock::new(|| Regex::new("(tg[kcl]_)[0-9a-f]{64}").expect("the expression is valid"));
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {

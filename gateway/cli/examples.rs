@@ -21,6 +21,10 @@ trust ~/code/site --yes
 trust --list
 trust --revoke
 hooks test 'pip install requests'
+login gate.example.com
+login --device
+logout
+whoami --json
 console --print
 approvals list --json
 approvals watch

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::schema::Mode;
+use super::oidc_client::OidcClient;
+use super::schema::{Mode, Oidc};
 use super::snapshot::Config;
 use crate::policy::file_denies::FileDeny;
 use crate::upstream::cloud::Cloud;
@@ -19,8 +20,12 @@ pub struct About {
     /// Whether this came from the admin port.
     pub is_admin_port: bool,
     pub needs_identity: bool,
+    /// What `toolgate login` needs, if people can sign in.
+    pub login: Option<OidcClient>,
     /// Whom the request has proved to be from. Nobody else is told the upstreams.
     pub principal: Option<String>,
+    #[serde(default)]
+    pub groups: Vec<String>,
     pub upstreams: BTreeMap<String, Provider>,
     pub mode: Option<Mode>,
     /// What a sandbox is to enforce for the principal.
@@ -54,6 +59,8 @@ impl About {
             ports: [(agents, config.fixed.tls.is_some()), (admin, config.fixed.admin_tls.is_some())],
             is_admin_port: false,
             needs_identity: config.auth.is_on(),
+            login: config.auth.oidc.as_ref().and_then(Oidc::login_client),
+            groups: Vec::new(),
             upstreams: upstreams
                 .map(|(name, own)| {
                     let credentials = own.key.as_ref().and_then(|key| key.cloud());

@@ -1,7 +1,7 @@
 //! Who a caller is, and the sets of callers that settings are for.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// On a loopback listener, with no authentication, every caller is this one.
 pub const LOCAL_PRINCIPAL: &str = "local";
@@ -22,7 +22,8 @@ pub struct Identity {
 }
 
 /// In order of what they may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Role {
     Member,
     Auditor,

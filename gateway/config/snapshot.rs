@@ -352,6 +352,7 @@ impl Config {
         keys.chain(signing_key.map(|key| key.trim().to_owned()))
             .chain(self.fixed.store.iter().filter_map(|store| store.password()))
             .chain(self.fixed.slack.iter().flat_map(SlackAccess::secrets))
+            .chain(self.auth.oidc.iter().filter_map(|oidc| oidc.console_secret()))
     }
 }
 

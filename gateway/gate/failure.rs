@@ -9,6 +9,7 @@ use http::{HeaderValue, Response, StatusCode};
 use super::unjudged::Unjudged;
 use crate::engine::WorkerError;
 use crate::event::{Event, Kind, Refusal, Stamp};
+use crate::oidc::TokenRefusal;
 use crate::store::StoreError;
 use crate::upstream::{self, Body, SendError, Target, UnknownEncoding, Unreachable};
 use crate::wire::Api;
@@ -84,6 +85,15 @@ impl From<SendError> for Failure {
         match error {
             SendError::Unreachable(error) => Self::Unreachable(error),
             SendError::NoKey(upstream, why) => Self::NoKey(upstream, why),
+        }
+    }
+}
+
+impl From<TokenRefusal> for Failure {
+    fn from(refusal: TokenRefusal) -> Self {
+        match refusal {
+            TokenRefusal::Invalid(why) => Self::Unauthenticated(format!("the token {why}")),
+            TokenRefusal::NoKeys => Self::NoIssuerKeys,
         }
     }
 }

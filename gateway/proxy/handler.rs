@@ -13,13 +13,14 @@ use super::body_reader::BodyReader;
 use super::dispatch::dispatch;
 use super::identity::identify;
 use super::locate::{NO_ASK_PREFIX, config_for, locate};
+use super::reports;
 use super::routed::Routed;
 use super::routes::{self, Route};
 use super::run_upstreams::{RunUpstreams, take_ticket};
-use super::{oidc, reports};
 use crate::config::{About, Config, Identity, Live, Reload};
 use crate::event::{self, Kind, SandboxNote};
 use crate::gate::{APPROVED_PATH, Failure, Gate, RunReport, RunWatch, error_response};
+use crate::oidc;
 use crate::sandbox::relay::{NOTES_PATH, Note};
 use crate::telemetry::{Attempt, Span};
 use crate::upstream::{self, Body, Chunks};
@@ -165,6 +166,7 @@ impl Proxy {
 
     async fn about(&self, config: &Config, identity: Option<&Identity>) -> Response<Body> {
         let about = About {
+            groups: identity.map(|identity| identity.groups.clone()).unwrap_or_default(),
             file_denies: identity.map(|identity| config.file_denies(identity)),
             ..About::new(config, self.ports, identity.map(|identity| identity.principal.clone()))
         };

@@ -2,10 +2,10 @@
 
 use http::request::Parts;
 
-use super::oidc::{Tokens, is_from};
 use super::run_upstreams::SESSION_TOKEN_HEADER;
 use crate::config::{Config, Identity};
 use crate::gate::{Failure, Gate};
+use crate::oidc::{Tokens, is_from};
 use crate::store::CredentialKind;
 use crate::upstream::key::{KEY_HEADERS, key_in, without_keys};
 

@@ -8,7 +8,6 @@ mod identity;
 mod listener;
 mod locate;
 mod objects;
-mod oidc;
 mod redaction;
 mod reports;
 mod routed;

@@ -85,6 +85,7 @@ pub async fn serve(location: &Location, lifetime: Lifetime) -> Result<()> {
         gate: Arc::clone(&gate),
         store,
         token,
+        tokens: Default::default(),
         listen: agents.address,
         admin_port: admins.address.port(),
     });

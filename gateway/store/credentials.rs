@@ -25,6 +25,9 @@ pub struct Credential {
     /// The digest of the second secret that a browser needs for a change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<String>,
+    /// The identity provider that has vouched for its holder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,8 @@ pub enum CredentialKind {
     /// It signs one browser in.
     Link,
     Browser,
+    /// From `toolgate login`, for the admin commands. It works only together with a token of its holder's.
+    Login,
 }
 
 pub fn new_secret() -> String {
@@ -44,7 +49,8 @@ pub fn new_secret() -> String {
 }
 
 impl CredentialKind {
-    const PREFIXES: [(Self, &str); 2] = [(Self::Agent, "tgk_"), (Self::Console, "tgc_")];
+    const PREFIXES: [(Self, &str); 3] =
+        [(Self::Agent, "tgk_"), (Self::Console, "tgc_"), (Self::Login, "tgl_")];
 
     /// What kind of key a secret looks like.
     pub fn of_key(secret: &str) -> Option<Self> {
@@ -73,6 +79,7 @@ impl Credential {
             expires,
             parent: None,
             proof: None,
+            issuer: None,
         }
     }
 
@@ -81,7 +88,10 @@ impl Credential {
     }
 
     pub(super) fn write(&self, db: &mut dyn Db, digest: &[u8]) -> Result<()> {
-        db.run("DELETE FROM credentials WHERE kind IN ('link', 'browser') AND expires < ?1", values![now()])?;
+        db.run(
+            "DELETE FROM credentials WHERE kind IN ('link', 'browser', 'login') AND expires < ?1",
+            values![now()],
+        )?;
         let about = serde_json::to_value(self)?;
         db.run(
             "INSERT INTO credentials VALUES (?1, ?2, ?3, ?4, ?5)",

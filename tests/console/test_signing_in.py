@@ -1,7 +1,11 @@
-"""What a server on another port of the same host gets from a browser that is signed in."""
+"""Signing a browser in, and what a server on another port of the same host gets from it then."""
 
+import contextlib
+
+import pytest
 from playwright.sync_api import expect
 
+from harness.oidc import IdentityProvider
 from harness.script import Raw, bash
 
 
@@ -27,3 +31,16 @@ def test_a_link_with_a_wrong_proof_signs_nobody_out_and_a_lost_proof_does(gatewa
     page.evaluate("localStorage.clear()")
     page.reload()
     expect(page.locator("h1")).to_have_text("Sign in to toolgate")
+
+
+@pytest.mark.slow
+def test_the_companys_login_leads_back_to_the_page_that_was_asked_for(gateway, page):
+    with contextlib.closing(IdentityProvider({"ann": ["dev"]})) as idp:
+        asked = gateway.start(settings=idp.settings()).admin_url + "/activity?effect=deny"
+        page.goto(asked)
+        idp.sign_in_page(page, "ann")
+        expect(page).to_have_url(asked)
+        expect(page.locator("h1")).to_have_text("Activity")
+        expect(page.locator(".identity .name")).to_have_text("ann")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("h1")).to_have_text("Sign in to toolgate")

@@ -20,9 +20,11 @@ use axum::extract::{Form, Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::error::{ApiError, Problem};
+use super::provider_sign_in::{self, CALLBACK_PATH, START_PATH};
+use super::return_path::ReturnPath;
 use super::sign_in::{self, SignedIn};
 use super::state::Admin;
 use frame::render;
@@ -45,6 +47,9 @@ const ASSETS: [(&str, &str, &str); 6] = [
 struct ProblemPage {
     needs_sign_in: bool,
     takes_keys: bool,
+    /// Where signing in at the identity provider begins.
+    provider_link: Option<String>,
+    next: ReturnPath,
     message: String,
 }
 
@@ -61,6 +66,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/overview", get(overview::page))
         .route("/exceptions", get(exceptions::page))
         .route("/policy", get(policy::page))
+        .route(START_PATH, get(provider_sign_in::start))
+        .route(CALLBACK_PATH, get(provider_sign_in::callback))
         .route("/sign-in/{secret}", get(sign_in_by_link))
         .route("/sign-in", post(sign_in_by_key))
         .fallback(async || ApiError::not_found("there is nothing at this address"));
@@ -69,11 +76,15 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .fold(pages, |routes, (path, kind, text)| routes.route(path, get(([(CONTENT_TYPE, kind)], text))))
 }
 
-pub(super) fn with_error_page(mut response: Response, takes_keys: bool) -> Response {
+pub(super) fn with_error_page(mut response: Response, admin: &Admin, asked: &Uri) -> Response {
     let Some(Problem { error }) = response.extensions_mut().remove() else { return response };
+    let (config, next) =
+        (admin.live.last(), ReturnPath::new(asked.path_and_query().map_or("", |own| own.as_str())));
     let page = ProblemPage {
         needs_sign_in: response.status() == StatusCode::UNAUTHORIZED,
-        takes_keys,
+        takes_keys: config.auth.takes_console_keys(),
+        provider_link: provider_sign_in::link(admin, &config, &next),
+        next,
         message: error,
     };
     (response.status(), render(&page)).into_response()
@@ -97,5 +108,6 @@ async fn sign_in_by_key(
     headers: HeaderMap,
     Form(fields): Form<HashMap<String, String>>,
 ) -> Result<SignedIn, ApiError> {
-    sign_in::by_key(&admin, fields.get("key").map_or("", String::as_str), &headers).await
+    let field = |name: &str| fields.get(name).map_or("", String::as_str);
+    Ok(sign_in::by_key(&admin, field("key"), &headers).await?.returning_to(ReturnPath::new(field("next"))))
 }

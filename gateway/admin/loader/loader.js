@@ -19,7 +19,7 @@
 
   // Any site can link here with a proof, so a new one is kept only if it works.
   const offered = /^#proof=(\w+)$/.exec(location.hash)?.[1];
-  if (offered) history.replaceState(null, "", location.pathname);
+  if (offered) history.replaceState(null, "", location.pathname + location.search);
   let page = offered ? load(offered) : null;
   if (offered && page?.status !== 401) localStorage.setItem(PROOF, offered);
   if (!page || page.status === 401) page = load(localStorage.getItem(PROOF) ?? "");

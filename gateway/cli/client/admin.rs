@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::http::{fetch, query, stream};
+use super::login::SignIn;
 use crate::admin::Status;
 use crate::audit::Record;
 use crate::config::Location;
@@ -24,13 +25,27 @@ pub struct AdminClient {
     /// Of the admin port, without a final slash.
     pub url: String,
     pub token: String,
+    /// Its token goes along with `token`, which is then the secret of `toolgate login`.
+    pub sign_in: Option<SignIn>,
     pub client: Arc<Client>,
 }
 
 impl AdminClient {
     pub fn find(data_dir: &DataDir) -> Option<Self> {
         let client = Arc::new(Client::new(Vec::new()));
-        Some(Self { url: local_url(data_dir.admin_address()?, false), token: data_dir.token()?, client })
+        Some(Self {
+            url: local_url(data_dir.admin_address()?, false),
+            token: data_dir.token()?,
+            sign_in: None,
+            client,
+        })
+    }
+
+    pub async fn signed_in(url: String, sign_in: SignIn, client: Arc<Client>) -> Result<Self> {
+        let token = sign_in.login_secret().await?.context(
+            "the admin port could not be reached over https when you signed in; run `toolgate login` again",
+        )?;
+        Ok(Self { url, token, sign_in: Some(sign_in), client })
     }
 
     pub fn require(data_dir: &DataDir) -> Result<Self> {
@@ -51,15 +66,19 @@ impl AdminClient {
 
     /// For a long answer. `None` if this person's role does not allow it.
     pub async fn stream(&self, path: &str) -> Result<Option<Chunks>> {
-        stream(&self.client, &format!("{}/api/{path}", self.url), self.headers()?).await
+        stream(&self.client, &format!("{}/api/{path}", self.url), self.headers().await?).await
     }
 
-    fn headers(&self) -> Result<HeaderMap> {
-        Ok(HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", self.token).parse()?)]))
+    async fn headers(&self) -> Result<HeaderMap> {
+        let bearer = match &self.sign_in {
+            Some(sign_in) => format!("Bearer {}.{}", self.token, sign_in.token().await?.secret),
+            None => format!("Bearer {}", self.token),
+        };
+        Ok(HeaderMap::from_iter([(AUTHORIZATION, bearer.parse()?)]))
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T> {
-        fetch(&self.client, &format!("{}/api/{path}", self.url), self.headers()?, body).await
+        fetch(&self.client, &format!("{}/api/{path}", self.url), self.headers().await?, body).await
     }
 }
 

@@ -11,12 +11,13 @@ use url::Url;
 use super::admin::AdminClient;
 use super::destination::Destination;
 use super::http::fetch;
+use super::login::{Logins, SignIn};
 use super::secrets::{KEY_VARIABLE, TOKEN_VARIABLE, secret};
 use super::watch::WatchClient;
 use crate::config::{About, Config, Location, is_loopback};
 use crate::event::Id;
 use crate::gate::{APPROVED_PATH, RunReport, RunWatch};
-use crate::server::DataDir;
+use crate::server::{DataDir, local_url};
 use crate::store::{Events, Store};
 use crate::telemetry::Unexported;
 use crate::upstream::Client;
@@ -37,11 +38,34 @@ pub fn parse_url(text: &str) -> Result<Url> {
 }
 
 impl Connector {
+    /// Without a `gateway`, it is the one that `toolgate login` has remembered, if any.
+    pub fn new(location: Location, gateway: Option<String>) -> Result<Self> {
+        let gateway =
+            gateway.filter(|url| !url.is_empty()).or_else(|| Logins::of_user().ok()?.remembered(&location));
+        Ok(Self { url: gateway.map(|url| parse_url(&url)).transpose()?, location })
+    }
+
+    /// Of the gateway that `--gateway` names, or else of the one that runs here.
+    pub fn gateway_url(&self) -> Option<Url> {
+        let local = || local_url(DataDir::of(&self.location).ok()?.admin_address()?, false).parse().ok();
+        self.url.clone().or_else(local)
+    }
+
+    pub fn sign_in(&self) -> Option<SignIn> {
+        SignIn::find(self.gateway_url()?.as_str(), || self.client())
+    }
+
     /// The gateway that `--gateway` names, if it names one.
     pub async fn remote(&self) -> Result<Option<AdminClient>> {
         let Some(url) = &self.url else { return Ok(None) };
         let client = self.client();
-        let admin = address(url, &about(&client, url.as_str(), None).await?, true);
+        let found = about(&client, url.as_str(), None).await?;
+        let admin = address(url, &found, true);
+        if let Some(sign_in) =
+            self.sign_in().filter(|_| found.login.is_some() && secret(TOKEN_VARIABLE).is_none())
+        {
+            return AdminClient::signed_in(admin, sign_in, client).await.map(Some);
+        }
         // The token in `data_dir` goes to no other gateway than its own.
         let own = DataDir::of(&self.location).ok().filter(|data_dir| {
             let port = data_dir.admin_address().map(|address| address.port());
@@ -51,9 +75,10 @@ impl Connector {
         });
         let token = secret(TOKEN_VARIABLE).or_else(|| own?.token());
         let token = token.with_context(|| {
-            format!("set {TOKEN_VARIABLE} to a key from `toolgate keys create NAME --console`")
+            let first = if found.login.is_some() { "run `toolgate login`, or " } else { "" };
+            format!("{first}set {TOKEN_VARIABLE} to a key from `toolgate keys create NAME --console`")
         })?;
-        Ok(Some(AdminClient { url: admin, token, client }))
+        Ok(Some(AdminClient { url: admin, token, sign_in: None, client }))
     }
 
     /// The gateway that `--gateway` names, or else the one that runs here.
@@ -82,7 +107,7 @@ impl Connector {
     pub fn new_store(&self) -> Result<Store> {
         ensure!(
             self.url.is_none(),
-            "this command needs the store itself; run it with the gateway's configuration, and without --gateway or TOOLGATE_URL"
+            "this command needs the store itself; run it with the gateway's configuration in --config, and without --gateway or TOOLGATE_URL"
         );
         let data_dir = DataDir::create(self.location.data_dir()?)?;
         Store::open(
@@ -99,7 +124,10 @@ impl Connector {
         let (client, key) = (self.client(), secret(KEY_VARIABLE));
         let mut found = about(&client, url.as_str(), None).await?;
         let url = address(url, &found, false);
-        if found.is_admin_port || key.is_some() {
+        let sign_in = self.sign_in().filter(|_| key.is_none() && found.login.is_some());
+        if let Some(sign_in) = &sign_in {
+            found = about(&client, &url, Some(&sign_in.token().await?.secret)).await?;
+        } else if found.is_admin_port || key.is_some() {
             found = about(&client, &url, key.as_deref()).await?;
         }
         Ok(Some(Destination {
@@ -108,6 +136,7 @@ impl Connector {
             is_local: false,
             about: found,
             key,
+            sign_in,
             watch: None,
             configuration: "the gateway's configuration".to_owned(),
         }))
@@ -115,7 +144,7 @@ impl Connector {
 
     /// What a gateway tells the holder of its key.
     pub async fn about(&self, gateway: &Destination) -> Result<About> {
-        about(&self.client(), &gateway.url, gateway.key.as_deref()).await
+        about(&self.client(), &gateway.url, gateway.credential().await?.as_deref()).await
     }
 
     /// What the gateway at `url` knows of a run with `--no-ask`.
@@ -137,7 +166,7 @@ impl Connector {
         WatchClient::new(self.client(), gateway, run)
     }
 
-    fn client(&self) -> Arc<Client> {
+    pub fn client(&self) -> Arc<Client> {
         Arc::new(Client::new(
             Config::load(&self.location).map(|config| config.fixed.extra_roots.clone()).unwrap_or_default(),
         ))
@@ -149,7 +178,7 @@ fn with_key() -> HeaderMap {
     key.map(|key| (AUTHORIZATION, key)).into_iter().collect()
 }
 
-async fn about(client: &Client, url: &str, key: Option<&str>) -> Result<About> {
+pub async fn about(client: &Client, url: &str, key: Option<&str>) -> Result<About> {
     let mut headers = HeaderMap::new();
     if let Some(key) = key {
         let value =
@@ -163,7 +192,7 @@ async fn about(client: &Client, url: &str, key: Option<&str>) -> Result<About> {
 }
 
 /// Of one of the two ports, given the address at which either has answered.
-fn address(given: &Url, about: &About, is_admin: bool) -> String {
+pub fn address(given: &Url, about: &About, is_admin: bool) -> String {
     let mut url = given.clone();
     if about.is_admin_port != is_admin {
         if let Some(stated) = if is_admin { &about.admin_url } else { &about.public_url } {

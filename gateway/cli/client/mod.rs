@@ -2,20 +2,24 @@
 
 mod admin;
 mod audit_writer;
+mod browser;
 mod connector;
 mod destination;
 mod http;
 mod local_gateway;
+mod login;
 mod public_keys;
 mod secrets;
 mod watch;
 
 pub use admin::{AdminClient, ensure_same_configuration};
 pub use audit_writer::AuditWriter;
-pub use connector::{Connector, parse_url};
+pub use browser::open_in_browser;
+pub use connector::{Connector, about, address, parse_url};
 pub use destination::Destination;
 pub use http::query;
 pub use local_gateway::{LocalGateway, START_TIMEOUT, find_or_start};
+pub use login::{AgentToken, Flow, Logins, Method, SignIn, TokenError};
 pub use public_keys::{own_keys, read_keys};
-pub use secrets::{KEY_VARIABLE, TOKEN_VARIABLE};
+pub use secrets::{KEY_VARIABLE, TOKEN_VARIABLE, secret};
 pub use watch::WatchClient;

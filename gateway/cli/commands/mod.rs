@@ -16,6 +16,7 @@ mod grants;
 mod hooks;
 mod init;
 mod keys;
+mod login;
 mod policy;
 mod purge;
 mod replicas;
@@ -26,6 +27,7 @@ mod sessions;
 mod store;
 mod tools;
 mod trust;
+mod whoami;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -34,7 +36,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::client::{Connector, parse_url};
+use super::client::Connector;
 use super::output::Output;
 use crate::config::Location;
 use crate::event::IdStart;
@@ -46,7 +48,7 @@ pub struct Arguments {
     /// The configuration [default: toolgate/toolgate.toml in your configuration folder]
     #[arg(long, global = true, env = "TOOLGATE_CONFIG", value_name = "FILE", hide_env_values = true)]
     config: Option<PathBuf>,
-    /// A gateway on another machine. Agents prove who they are with TOOLGATE_KEY, and people with TOOLGATE_TOKEN
+    /// A gateway on another machine [default: the one of `toolgate login`]. Without a sign-in, agents need TOOLGATE_KEY, and people TOOLGATE_TOKEN
     #[arg(long, global = true, env = "TOOLGATE_URL", value_name = "URL", hide_env_values = true)]
     gateway: Option<String>,
     #[command(subcommand)]
@@ -83,6 +85,12 @@ enum Command {
     /// Try the hooks on a call
     #[command(subcommand)]
     Hooks(hooks::Command),
+    /// Sign in to your team's gateway with your company's login
+    Login(login::Arguments),
+    /// End that sign-in, here and at the identity provider
+    Logout(login::LogoutArguments),
+    /// Show whom the gateway takes you for
+    Whoami(Output),
     /// Open the web console, with a link that signs you in
     Console(console::Arguments),
     /// List and answer the questions that wait for a person
@@ -142,10 +150,7 @@ enum Command {
 
 pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<ExitCode> {
     // Some commands work without a configuration, so it is looked for only by those that need it.
-    let connector = || {
-        let url = gateway.filter(|url| !url.is_empty()).map(|url| parse_url(&url)).transpose()?;
-        anyhow::Ok(Connector { location: Location::find(config)?, url })
-    };
+    let connector = || Connector::new(Location::find(config)?, gateway);
     match command {
         Command::Demo(arguments) => demo::run(arguments).await?,
         Command::Run(arguments) => return run::run(&connector()?, arguments).await,
@@ -160,6 +165,9 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Policy(command) => return policy::run(&with_local_policy(connector()?).location, command),
         Command::Trust(arguments) => trust::run(&connector()?, arguments)?,
         Command::Hooks(command) => hooks::run(&with_local_policy(connector()?), command).await?,
+        Command::Login(arguments) => login::login(connector()?, arguments).await?,
+        Command::Logout(arguments) => login::logout(&connector()?, arguments).await?,
+        Command::Whoami(output) => whoami::run(&connector()?, output).await?,
         Command::Console(arguments) => console::run(&connector()?.admin().await?, arguments).await?,
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,
         Command::Grants(command) => grants::run(&connector()?, command).await?,

@@ -8,10 +8,23 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::config::identity::Identity;
+use crate::config::oidc_client::OidcClient;
 use crate::policy::wildcard::wildcard_matches;
 
 /// Google writes its name in a token either way.
 const GOOGLE: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
+/// The parameters of a request to sign in that toolgate sets itself.
+const OWN_PARAMETERS: [&str; 9] = [
+    "client_id",
+    "code_challenge",
+    "code_challenge_method",
+    "nonce",
+    "redirect_uri",
+    "response_mode",
+    "response_type",
+    "scope",
+    "state",
+];
 const GITHUB_CLAIMS: [&str; 8] = [
     "repository_owner",
     "repository_owner_id",
@@ -49,7 +62,24 @@ const SHARED_ISSUERS: [(&str, &[&str]); 15] = [
 #[serde(deny_unknown_fields)]
 pub struct Oidc {
     pub issuer: String,
+    /// What an agent's token has to be for. The default is `client_id`.
+    #[serde(default)]
     pub audience: String,
+    /// The provider's client for `toolgate login` and the console. Without it, nobody signs in there.
+    client_id: Option<String>,
+    /// For a provider that gives even a desktop program a secret, as Google does. The gateway tells it to anybody.
+    public_client_secret: Option<String>,
+    /// The default is openid, and those of profile, email, offline_access and groups that the provider lists.
+    scopes: Option<Vec<String>>,
+    /// More for the request to sign in, such as Auth0's `audience`.
+    #[serde(default)]
+    parameters: BTreeMap<String, String>,
+    /// Where `toolgate login` waits for the browser. The default is "http://127.0.0.1/callback", on any free port.
+    redirect_url: Option<String>,
+    /// A client of its own for the console. The default is `client_id`.
+    console_client_id: Option<String>,
+    /// The variable that holds the secret of the console's client.
+    pub console_secret_env: Option<String>,
     /// The default is found through the issuer's /.well-known/openid-configuration.
     pub jwks_url: Option<String>,
     /// The default is "sub".
@@ -71,6 +101,7 @@ struct Accepted(Vec<String>);
 impl Oidc {
     pub(super) fn checked<'de, D: Deserializer<'de>>(table: D) -> Result<Option<Self>, D::Error> {
         let mut oidc = Self::deserialize(table)?;
+        oidc.settle_clients().map_err(D::Error::custom)?;
         if GOOGLE.iter().any(|own| own.eq_ignore_ascii_case(oidc.issuer.trim().trim_end_matches('/'))) {
             oidc.issuer = GOOGLE[0].to_owned();
         }
@@ -91,6 +122,54 @@ impl Oidc {
             claims[0],
             claims.join(", "),
         )))
+    }
+
+    fn settle_clients(&mut self) -> Result<(), String> {
+        for id in self.client_id.iter_mut().chain(&mut self.console_client_id) {
+            *id = Some(id.trim().to_owned())
+                .filter(|id| !id.is_empty())
+                .ok_or("a client's id cannot be empty")?;
+        }
+        if self.audience.is_empty() {
+            self.audience = self
+                .client_id
+                .clone()
+                .ok_or("give `audience`, or a `client_id` for people to sign in with")?;
+        }
+        if let Some(name) = OWN_PARAMETERS.into_iter().find(|name| self.parameters.contains_key(*name)) {
+            return Err(format!("toolgate sets `{name}` itself, so remove it from `parameters`"));
+        }
+        self.login_client().map(|client| client.loopback_redirect()).transpose()?;
+        Ok(())
+    }
+
+    pub fn login_client(&self) -> Option<OidcClient> {
+        Some(self.client(self.client_id.as_ref()?, self.public_client_secret.clone()))
+    }
+
+    pub fn console_client(&self) -> Option<OidcClient> {
+        let id = self.console_client_id.as_ref().or(self.client_id.as_ref())?;
+        match (&self.console_client_id, &self.console_secret_env) {
+            (None, None) => self.login_client(),
+            _ => Some(self.client(id, self.console_secret())),
+        }
+    }
+
+    pub fn console_secret(&self) -> Option<String> {
+        let secret = std::env::var(self.console_secret_env.as_ref()?.trim()).ok()?;
+        Some(secret.trim().to_owned()).filter(|secret| !secret.is_empty())
+    }
+
+    fn client(&self, id: &str, client_secret: Option<String>) -> OidcClient {
+        OidcClient {
+            issuer: self.issuer.clone(),
+            audience: self.audience.clone(),
+            client_id: id.to_owned(),
+            client_secret,
+            scopes: self.scopes.clone(),
+            parameters: self.parameters.clone(),
+            redirect_url: self.redirect_url.clone(),
+        }
     }
 
     /// What its tokens may have as `iss`.

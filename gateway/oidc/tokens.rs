@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
-use http::{HeaderMap, Method};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::config::{Identity, Oidc, is_loopback};
-use crate::gate::Failure;
-use crate::upstream::{self, Client, Target};
+use super::http::{discovery_document, get};
+use super::issued::unverified_claims;
+use crate::config::{Identity, Oidc};
+use crate::upstream::Client;
 
 /// So that a key that the provider has withdrawn stops working.
 const FRESH_FOR: Duration = Duration::from_mins(5);
@@ -24,10 +24,16 @@ const USABLE_FOR: Duration = Duration::from_hours(1);
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const LEEWAY_SECONDS: u64 = 30;
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+
+pub enum TokenRefusal {
+    /// It completes the words "the token".
+    Invalid(String),
+    /// The issuer's keys cannot be fetched.
+    NoKeys,
+}
 
 #[derive(Default)]
-pub(super) struct Tokens {
+pub struct Tokens {
     keys: ArcSwapOption<KeySet>,
     last_attempt: Mutex<Option<Instant>>,
 }
@@ -40,9 +46,8 @@ struct KeySet {
 }
 
 /// Whether a secret says that it is this issuer's. A provider's own login may be a token too.
-pub(super) fn is_from(oidc: &Oidc, secret: &str) -> bool {
-    jsonwebtoken::dangerous::insecure_decode_claims::<Value>(secret)
-        .is_ok_and(|claims| oidc.issuers().iter().any(|issuer| claims["iss"] == *issuer))
+pub fn is_from(oidc: &Oidc, secret: &str) -> bool {
+    unverified_claims(secret)["iss"].as_str().is_some_and(|issuer| oidc.issuers().contains(&issuer))
 }
 
 impl Tokens {
@@ -52,14 +57,26 @@ impl Tokens {
         token: &str,
         needs_groups: bool,
         client: &Client,
-    ) -> Result<Identity, Failure> {
-        let refused = |why: &str| Failure::Unauthenticated(format!("the token {why}"));
+    ) -> Result<Identity, TokenRefusal> {
+        self.check_for(&oidc.audience, oidc, token, needs_groups, client).await
+    }
+
+    /// The console's client may be an audience of its own.
+    pub async fn check_for(
+        &self,
+        audience: &str,
+        oidc: &Oidc,
+        token: &str,
+        needs_groups: bool,
+        client: &Client,
+    ) -> Result<Identity, TokenRefusal> {
+        let refused = |why: &str| TokenRefusal::Invalid(why.to_owned());
         let header =
             jsonwebtoken::decode_header(token).map_err(|_| refused("is not signed in a known way"))?;
-        let keys = self.keys_for(oidc, header.kid.as_ref(), client).await.ok_or(Failure::NoIssuerKeys)?;
+        let keys = self.keys_for(oidc, header.kid.as_ref(), client).await.ok_or(TokenRefusal::NoKeys)?;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&oidc.issuers());
-        validation.set_audience(&[&oidc.audience]);
+        validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
         let outcomes = keys
@@ -77,7 +94,7 @@ impl Tokens {
                 }));
             }
         };
-        oidc.identity(&claims, needs_groups).map_err(|why| refused(&why))
+        oidc.identity(&claims, needs_groups).map_err(TokenRefusal::Invalid)
     }
 
     async fn keys_for(&self, oidc: &Oidc, id: Option<&String>, client: &Client) -> Option<Arc<KeySet>> {
@@ -125,11 +142,7 @@ async fn fetch(oidc: &Oidc, client: &Client) -> Result<Vec<(Option<String>, Deco
     let address = match &oidc.jwks_url {
         Some(address) => address.clone(),
         None => {
-            let about = get(
-                &format!("{}/.well-known/openid-configuration", oidc.issuer.trim_end_matches('/')),
-                client,
-            )
-            .await?;
+            let about = discovery_document(&oidc.issuer, client).await?;
             about["jwks_uri"].as_str().context("its configuration has no `jwks_uri`")?.to_owned()
         }
     };
@@ -146,16 +159,4 @@ async fn fetch(oidc: &Oidc, client: &Client) -> Result<Vec<(Option<String>, Deco
         .iter()
         .filter_map(read)
         .collect())
-}
-
-async fn get(address: &str, client: &Client) -> Result<Value> {
-    let target = Target { name: "issuer".to_owned(), uri: address.parse()?, timeout: FETCH_TIMEOUT };
-    ensure!(
-        target.uri.scheme_str() == Some("https") || target.uri.host().is_some_and(is_loopback),
-        "{address} is not https"
-    );
-    let mut response = client.send(&target, Method::GET, HeaderMap::new(), upstream::whole("")).await?;
-    ensure!(response.status().is_success(), "{address} answers {}", response.status());
-    let body = upstream::read_to_end(response.body_mut(), MAX_DOCUMENT_BYTES).await?;
-    Ok(serde_json::from_slice(&body.context("its answer is past the limit of 1 MiB")?)?)
 }
