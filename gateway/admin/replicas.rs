@@ -24,7 +24,7 @@ pub struct ListedReplica {
 }
 
 impl ListedReplica {
-    pub const UNREPORTED: &str = "reports nothing, as version 0.1.0 does";
+    pub const UNREPORTED: &str = "reports nothing, so it runs an older version";
     /// Of a digest, for a person.
     const SHOWN_DIGITS: usize = 12;
 

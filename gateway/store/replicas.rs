@@ -31,7 +31,7 @@ pub struct ReplicaReport {
 
 pub struct Replica {
     pub id: Id,
-    /// Version 0.1.0 makes none.
+    /// The first release makes none.
     pub report: Option<ReplicaReport>,
     beats: i64,
 }

@@ -69,7 +69,7 @@ def test_keys_answers_and_stops_hold_across_the_versions(versions, provider):
     old.start()
     new.start(settings=ASK_OUTSIDE + KEYS)
     for number, (asking, answering) in enumerate([(old, new), (new, old)]):
-        agent = Agent(asking, apis.CHAT, key=key, session="shared")
+        agent = ClaudeCode(asking, key=key, session="shared")
         provider.says([bash(f"touch asked-{number}")], [bash(f"touch asked-{number}")])
         exchange = agent.begin(f"Task {number}.")
         question = asking.next_question()
