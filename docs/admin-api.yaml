@@ -246,6 +246,24 @@ paths:
       responses:
         "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
         default: *problem
+  /api/spending:
+    get:
+      summary: A period's cost, as `toolgate report --by` prints it. The default is the last 30 days by group. A member gets only their own.
+      parameters: &spending
+        - {name: by, in: query, schema: &dimension {enum: [group, principal, project, model, agent]}}
+        - *since
+        - {name: until, in: query, schema: *text}
+        - *principal
+      responses:
+        "200": {description: The bill, content: {application/json: {schema: {$ref: "#/components/schemas/Spending"}}}}
+        default: *problem
+  /api/spending.csv:
+    get:
+      summary: Its rows, for a spreadsheet
+      parameters: *spending
+      responses:
+        "200": {description: The rows, content: {text/csv; charset=utf-8: {}}}
+        default: *problem
   /api/policy:
     get:
       summary: The rules and hooks in force, with their hits in the last 30 days
@@ -531,6 +549,39 @@ components:
         output_tokens: *count
         cost_usd: {type: [number, "null"]}
         stopped_by: *maybe
+    Amounts:
+      description: docs/spending.md describes the fields.
+      type: object
+      required: [cost_usd, budget_estimate_usd, requests, input_tokens, output_tokens, hidden_requests, side_requests, estimated_requests, family_priced_requests, unpriced_requests, unreported_requests]
+      properties:
+        cost_usd: {type: number}
+        budget_estimate_usd: {type: number}
+        requests: *count
+        input_tokens: *count
+        output_tokens: *count
+        hidden_requests: *count
+        side_requests: *count
+        estimated_requests: *count
+        family_priced_requests: *count
+        unpriced_requests: *count
+        unreported_requests: *count
+    Spending:
+      type: object
+      required: [by, since, until, principal, totals, rows, erased_events, notes]
+      properties:
+        by: *dimension
+        since: *text
+        until: *maybe
+        principal: *maybe
+        totals: {$ref: "#/components/schemas/Amounts"}
+        rows:
+          type: array
+          items:
+            $ref: "#/components/schemas/Amounts"
+            required: [name, unnamed]
+            properties: {name: *text, unnamed: {type: boolean}}
+        erased_events: *count
+        notes: {type: array, items: *text}
     Report:
       type: object
       required: [since, until, totals, halts, sessions, rules, calls, earlier_calls]

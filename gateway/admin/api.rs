@@ -63,6 +63,8 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tallies", get(tallies))
         .route("/gaps", get(gaps))
         .route("/report", get(report))
+        .route("/spending", get(super::spending::as_json))
+        .route("/spending.csv", get(super::spending::as_csv))
         .route("/policy", get(policy))
         .route("/check", get(check))
         .route("/replicas", get(async |service: AdminService| replicas::list(&service).await.map(Json)))

@@ -64,7 +64,7 @@ impl From<ReportError> for ApiError {
     fn from(error: ReportError) -> Self {
         match error {
             ReportError::Store(error) => error.into(),
-            ReportError::Backwards | ReportError::TooLarge => Self::bad(error),
+            ReportError::Backwards | ReportError::TooLarge | ReportError::TooManyRows => Self::bad(error),
         }
     }
 }

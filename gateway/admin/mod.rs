@@ -19,6 +19,7 @@ mod return_path;
 mod router;
 mod service;
 mod sign_in;
+mod spending;
 mod state;
 mod viewer;
 

@@ -13,6 +13,7 @@ mod pins;
 mod reader;
 mod record;
 pub mod report;
+pub mod spending;
 mod trust;
 mod verify;
 mod zone;

@@ -116,6 +116,9 @@ impl<'a> Record<'a> {
             }
             "result" => format!("{}, {} bytes", self.text("tool"), self.text("bytes")),
             "hook" => of(&["event", "source", "reason", "error", "warning"]),
+            "budget_warning" => {
+                format!("{} of {}", self.text("used"), of(&["limit", "unit", "period", "pool"]))
+            }
             "answer" => of(&["answered_by", "reason"]),
             "sandbox" => of(&["sandbox", "program", "cwd"]),
             "connect" => of(&["host"]) + if self.0.get("allowed").is_true() { "" } else { ", refused" },

@@ -42,6 +42,7 @@ keys list
 keys revoke ci
 report --since today
 report --since yesterday --until today --json
+report --by group --since 2026-10-01 --until 2027-01-01 --csv
 explain 7GK2M9QX4TZB
 audit export --since 7d --csv
 audit search --effect deny --since 2h

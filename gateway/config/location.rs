@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::schema::config_file::{DataSettings, Store};
 use super::source::{Invalid, Source};
+use crate::audit::spending::ReportSettings;
 use crate::store::Address;
 use crate::upstream::key::KeySource;
 
@@ -77,6 +78,16 @@ impl Location {
     /// `None` for SQLite. It too needs nothing else to be valid.
     pub fn store(&self) -> Result<Option<Address>, Invalid> {
         self.store_of(&self.read::<DataSettings>()?.0.store)
+    }
+
+    /// It too needs nothing else to be valid.
+    pub fn report(&self) -> Result<ReportSettings, Invalid> {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        struct File {
+            report: ReportSettings,
+        }
+        Ok(self.read::<File>()?.0.report)
     }
 
     /// The line is not quoted, since it may hold a password.

@@ -24,6 +24,7 @@ use super::slack::{SlackAccess, SlackSettings};
 use super::source::{Invalid, Source};
 use super::upstreams::{self, Upstream};
 use crate::agents::{Profile, Profiles};
+use crate::audit::spending::ReportSettings;
 use crate::event::Stamp;
 use crate::hooks::Hooks;
 use crate::policy::Layers;
@@ -73,6 +74,7 @@ pub struct Config {
     pub stamp: Stamp,
     pub audit: Audit,
     pub prices: Arc<Prices>,
+    pub report: Arc<ReportSettings>,
     /// Log records carry whole events.
     pub exports_inputs: bool,
     pub max_request_bytes: usize,
@@ -146,6 +148,7 @@ impl Config {
             stamp,
             audit: Audit::new(&file.audit),
             prices: prices.unwrap_or_default(),
+            report: Arc::new(file.report.clone()),
             exports_inputs: file.telemetry.inputs,
             max_request_bytes: mebibytes(file.limits.request_mib, 64),
         };

@@ -35,6 +35,9 @@ impl Key {
     /// The kind that lists the messages in Slack which are still to be updated. It holds no text either.
     pub const SLACK_POSTS: &str = "slack-posts";
 
+    /// The kind that says that a person has been told of a budget. Its value starts with the day on which that resets.
+    pub const BUDGET_NOTICE: &str = "budget-notice";
+
     /// The kinds that only keep an event from being logged twice. A commit tests them, and no request reads them.
     pub const MARKS: [&str; 3] = ["logged", "notified", "redaction"];
 

@@ -40,7 +40,7 @@ pub fn after_purge(kind: &str, value: &str) -> Option<String> {
             changed(value, |own| Some(review_without_text(own)).filter(|own| !own.amendments.is_empty()))
         }
         "prompt" => changed(value, |own| Some(prompt_without_text(own)).filter(|own| own.block.is_some())),
-        "blocked" | super::secrets::KIND | Key::SLACK_POSTS => Some(value.to_owned()),
+        "blocked" | super::secrets::KIND | Key::SLACK_POSTS | Key::BUDGET_NOTICE => Some(value.to_owned()),
         "exchange" => changed(value, answer_to_blocked_prompt),
         "reply" => changed(value, |mut rounds: Vec<Exchange>| {
             Some([answer_to_blocked_prompt(rounds.pop().filter(|_| rounds.is_empty())?)?])

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::administration::{
     Backup, Checkpoint, ExceptionDetails, Fork, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
 };
+use super::budget::BudgetWarning;
 use super::tools::{ToolDefinition, ToolsWithheld};
 use super::traffic::{
     Answer, Compaction, Edit, Fallback, Halt, Hook, ProviderTool, Question, QuestionRetry, Redaction,
@@ -30,6 +31,7 @@ pub enum Kind {
     Edit(Edit),
     Redaction(Redaction),
     Halt(Halt),
+    BudgetWarning(BudgetWarning),
     SentBack(SentBack),
     Fallback(Fallback),
     ProviderTool(ProviderTool),
@@ -79,6 +81,7 @@ impl Kind {
             Self::Edit(_) => "edit",
             Self::Redaction(_) => "redaction",
             Self::Halt(_) => "halt",
+            Self::BudgetWarning(_) => "budget_warning",
             Self::SentBack(_) => "sent_back",
             Self::Fallback(_) => "fallback",
             Self::ProviderTool(_) => "provider_tool",
@@ -121,6 +124,7 @@ macro_rules! kinds_from_fields {
     )*};
 }
 
+kinds_from_fields!(BudgetWarning);
 kinds_from_fields!(
     Request, Verdict, Hook, Question, Answer, Edit, Redaction, Halt, SentBack, Fallback, Refusal
 );

@@ -5,6 +5,7 @@
 //! docs/audit-event.schema.json describes every field.
 
 mod administration;
+mod budget;
 mod entry;
 mod header;
 mod id;
@@ -21,6 +22,7 @@ pub use administration::{
     Backup, Checkpoint, ExceptionDetails, Fork, Head, KeyDetails, Purge, Reload, Revocation, SandboxNote,
     Start,
 };
+pub use budget::{BudgetUnit, BudgetWarning};
 pub use entry::LogEntry;
 pub use header::{Header, TraceIds, Who};
 pub use id::Id;

@@ -26,7 +26,11 @@ pub struct Request {
     /// The groups whose shared budgets it counts against.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// The caller's, if they have authenticated.
+    pub groups: Option<Vec<String>>,
     pub cwd: Option<String>,
+    /// Its root, where that is not `cwd`.
+    pub project: Option<String>,
     pub hidden: bool,
     pub side: bool,
     /// The user agent of a client that no profile recognises, if it has got a reply from the model.

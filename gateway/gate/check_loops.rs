@@ -1,6 +1,6 @@
 //! The phase that ends a turn with nothing forwarded: for a loop, a stop, a spent budget or a sub-agent's halt.
 
-use super::admit::spent_budget;
+use super::admit::check_budgets;
 use super::outcome::{Halt, HaltCause};
 use super::record::{Journal, events};
 use super::rounds::Rounds;
@@ -12,12 +12,12 @@ use crate::templates::template;
 pub(super) async fn check(
     journal: &Journal,
     session: &OpenSession<'_>,
-    rounds: &Rounds<'_>,
+    rounds: &mut Rounds<'_>,
     by_hook: Option<Halt>,
 ) -> Result<Option<Halt>, StoreError> {
     let plan = journal.plan();
     let _span = plan.span.child("check_loops");
-    let spent = spent_budget(plan, journal.log()).await?;
+    let spent = check_budgets(plan, journal.log(), &mut rounds.budget_warnings).await?;
     // A stop and a budget are no verdicts of the policy, so they hold in observe mode too.
     if plan.is_observing() || !plan.purpose.generates() {
         journal.add(rounds.find_loop(None).map(|halt| events::halt(plan, &halt).into()));

@@ -4,6 +4,7 @@
 //! what all requests share. The gate knows no API by name.
 
 mod admit;
+mod budget_notice;
 mod call_summary;
 mod check_loops;
 mod compact;

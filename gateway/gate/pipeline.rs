@@ -23,7 +23,9 @@ use super::rounds::Rounds;
 use super::sandbox_refusal::Refusal;
 use super::sessions::OpenSession;
 use super::shared::Gate;
-use super::{check_loops, history_only, observe, provenance, reload_notice, restore, review, secrets};
+use super::{
+    budget_notice, check_loops, history_only, observe, provenance, reload_notice, restore, review, secrets,
+};
 use crate::conversation::questions::Questions;
 use crate::telemetry::Tracked;
 use crate::upstream::Body;
@@ -115,7 +117,7 @@ async fn run_phases(
     }
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
     reply.keep_alive(secrets::keep(journal, lessons, &rounds)).await?;
-    let halt = reply.keep_alive(check_loops::check(journal, session, &rounds, reviewed.halt)).await?;
+    let halt = reply.keep_alive(check_loops::check(journal, session, &mut rounds, reviewed.halt)).await?;
     rounds.refusals = Refusal::all_in(&plan, rounds.history.request());
     gate.run_records.note(journal, &rounds.refusals);
     let mut forwarder = Forwarder::new(journal, &gate.client, session, &reviewed.blocked_quotes);
@@ -178,6 +180,9 @@ async fn run_rounds(
         gate.failed_reload.tell(rounds, &mut outcomes);
         gate.told_refusals.tell(rounds, &mut outcomes);
         reload_notice::tell_of_lapsed_trust(rounds, &mut outcomes);
+        if !rounds.budget_warnings.is_empty() {
+            reply.keep_alive(Box::pin(budget_notice::tell(journal, rounds, &mut outcomes))).await?;
+        }
         let recording = record::round(journal, &upstream, rounds, &round, &mut outcomes, reply.is_streamed());
         let recorded = reply.keep_alive(recording).await?;
         hooks.notify_of(&outcomes);

@@ -10,7 +10,7 @@ use super::sandbox_refusal::Refusal;
 use super::standing::Standing;
 use crate::conversation::{Exchange, HiddenRound, History, MAX_DENIED_ROUNDS, Records, Signer, notice};
 use crate::engine::plain_name;
-use crate::event::Id;
+use crate::event::{BudgetWarning, Id};
 use crate::json::{Json, JsonBuf};
 use crate::policy::loops::Finding;
 use crate::templates::template;
@@ -29,6 +29,8 @@ pub(super) struct Rounds<'a> {
     pub standing: Standing,
     /// What a sandbox has refused to the last step.
     pub refusals: Vec<Refusal>,
+    /// Of the caller's budgets that are nearly spent.
+    pub budget_warnings: Vec<BudgetWarning>,
     /// The rounds that the gateway has answered itself.
     pub hidden: Vec<HiddenRound>,
     /// The reply can carry notices. Otherwise it is recognised by its fingerprint.
@@ -72,6 +74,7 @@ impl<'a> Rounds<'a> {
             records,
             standing,
             refusals: Vec::new(),
+            budget_warnings: Vec::new(),
             hidden: Vec::new(),
             takes_notices: !seed.structured,
             reply_id: own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default(),

@@ -59,6 +59,7 @@ impl Gate {
         admin_token: String,
     ) -> Self {
         let client = Arc::new(Client::new(settings.extra_roots.clone()));
+        let log = Arc::new(AuditLog::new(Arc::clone(&store)));
         Self {
             info: Arc::new(GatewayInfo {
                 home: crate::config::home(),
@@ -69,9 +70,9 @@ impl Gate {
                 session_writes: Default::default(),
                 stopping: CancellationToken::new(),
             }),
-            log: Arc::new(AuditLog::new(Arc::clone(&store))),
             hooks: Runner::new(settings.max_running_hooks, Arc::clone(&client)),
-            rates: RateLimiter::default(),
+            rates: RateLimiter::new(&log),
+            log,
             failed_reload: FailedReload::default(),
             sessions: Sessions::default(),
             locks: KeyedLocks::default(),

@@ -14,7 +14,7 @@ const SHOWS_OTHERS: &str = "with the gateway's key it could show another princip
 pub(super) async fn dispatch(request: &mut Routed<'_>, route: Route) -> Result<Response<Body>, Failure> {
     let quotas = Quotas::of(request.config, &request.identity);
     let is_metered = quotas.is_metered();
-    let permit = request.gate.rates.admit(quotas)?;
+    let permit = request.gate.rates.admit(&request.identity.principal, quotas).await?;
     let holds_key = request.upstream.key.is_some();
     if !holds_key && sigv4::is_signed(&request.head.headers, &request.target.uri) {
         return Err(Failure::Signed(request.target.name.clone()));

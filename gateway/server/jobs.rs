@@ -12,6 +12,7 @@ use crate::proxy::Proxy;
 use crate::store::{Heartbeats, Store};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+const SPENDING_INTERVAL: Duration = Duration::from_mins(1);
 const OVERDUE_INTERVAL: Duration = Duration::from_mins(1);
 
 pub async fn run(proxy: Arc<Proxy>) {
@@ -20,6 +21,7 @@ pub async fn run(proxy: Arc<Proxy>) {
         reload_config(&proxy),
         sign_and_sweep(live, &gate.store),
         follow_stops(gate),
+        tend_spending(live, &gate.store),
         end_overdue_questions(live, &gate.store),
         gate.telemetry.follow(&gate.store),
         send_heartbeats(live, gate)
@@ -39,6 +41,22 @@ async fn follow_stops(gate: &Gate) {
     while gate.store.is_shared() {
         gate.store.changed().await;
         gate.read_stops().await.ok();
+    }
+}
+
+/// Keeps a team's reports quick, and its tables of rates small. A report adds up what is missing itself, which is
+/// enough for one developer's log.
+async fn tend_spending(live: &Live, store: &Store) {
+    loop {
+        tokio::time::sleep(SPENDING_INTERVAL).await;
+        if store.is_shared() {
+            store.meters().sweep().await.ok();
+        }
+        if live.last().auth.is_on()
+            && let Err(error) = store.spending().summarise().await
+        {
+            tracing::warn!("cannot add up the log's spending ahead of a report: {error}");
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::executor::Executor;
 use super::sql::{Db, Row, values};
 use super::writer::Transaction;
 use crate::conversation::Key;
-use crate::event::timestamp;
+use crate::event::{now, timestamp};
 use crate::json::Json;
 
 pub(super) const STEP_ROWS: u64 = 2000;
@@ -64,15 +64,17 @@ impl Expiry<'_> {
     }
 
     /// Removes the marks that keep an event from being logged twice: those whose event has been pruned,
-    /// and those of requests that no agent will send again. Returns how many went.
+    /// and those of requests that no agent will send again. So do those of the notices of budgets that have been reset. Returns how many went.
     pub async fn remove_marks(self) -> Result<usize, StoreError> {
         let sql = "SELECT line FROM events ORDER BY position LIMIT 1";
         let oldest = self.0.read(|db| db.one::<String>(sql, &[])).await?;
         let oldest =
             oldest.map(|line| Json::parse(&line).unwrap_or_default().get("time").text().into_owned());
         let wanted = "((kind IN ('logged', 'notified', 'redaction') AND written < ?1)
-            OR (kind IN ('logged', 'notified') AND written < ?2))";
-        self.sweep(wanted, [oldest, Some(timestamp(SystemTime::now() - RETRY_TIME))], |_, _| None).await
+            OR (kind IN ('logged', 'notified') AND written < ?2) OR kind = 'budget-notice')";
+        let unless_current: Reduce =
+            |kind, value| (kind == Key::BUDGET_NOTICE && *value > *now()).then(|| value.to_owned());
+        self.sweep(wanted, [oldest, Some(timestamp(SystemTime::now() - RETRY_TIME))], unless_current).await
     }
 
     /// Goes through all state records in short steps. Only a step that changes something holds up the writer.

@@ -20,10 +20,12 @@ use super::executor::Executor;
 use super::expiry::Expiry;
 use super::ids::{self, IdQuery};
 use super::integrity::Integrity;
+use super::meters::Meters;
 use super::postgres::Address;
 use super::questions::Questions;
 use super::replicas::Replicas;
 use super::signing_key::LazyKey;
+use super::spending::Spending;
 use super::sql::values;
 use super::state::{self, StateRecord, StoredNotes};
 use super::titles::{self, Titles};
@@ -175,12 +177,20 @@ impl Store {
         Integrity(&self.0)
     }
 
+    pub fn meters(&self) -> Meters<'_> {
+        Meters(&self.0)
+    }
+
     pub fn questions(&self) -> Questions<'_> {
         Questions(&self.0)
     }
 
     pub fn replicas(&self) -> Replicas<'_> {
         Replicas(&self.0)
+    }
+
+    pub fn spending(&self) -> Spending<'_> {
+        Spending(&self.0)
     }
 
     pub fn tools(&self) -> Tools<'_> {

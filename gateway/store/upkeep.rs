@@ -135,11 +135,12 @@ fn prune_events(db: &mut dyn Db, log: &mut Log, Retention { before, max_bytes }:
         }
         Ok(goes)
     })?;
-    if through.is_some() {
-        log.checkpoint(db, Checkpoint { pruned: through, is_final: false })?;
+    if let Some(through) = through {
+        log.checkpoint(db, Checkpoint { pruned: Some(through), is_final: false })?;
         db.run("DELETE FROM questions WHERE position <= ?1 AND answer IS NOT NULL", values![through])?;
         let sql = "DELETE FROM events WHERE position <= ?1 RETURNING octet_length(line)";
         log.shrink(db.all(sql, values![through], Row::take::<i64>)?.iter().sum());
+        super::spending::prune(db, through)?;
         super::gaps::prune(db, super::rollup::HOUR)?;
     }
     Ok(count)

@@ -84,6 +84,9 @@ pub(super) fn count(metrics: &Metrics, event: &LogEntry, config: &Config) {
         let known = names.iter().flatten().find_map(|name| config.prices.name_of(name));
         label("gen_ai.request.model", known.unwrap_or("other"))
     };
+    if let Kind::Request(request) = event.kind() {
+        metrics.spending.count(request, header.principal.as_deref().unwrap_or_default(), &config.report);
+    }
     match event.kind() {
         Kind::Request(request) => count_request(
             metrics,

@@ -1,4 +1,4 @@
-//! Every metric. A label's values come from the code or the configuration, never from a model or a client.
+//! Every metric. A label's values come from the code, the configuration or a credential, never from a model or a client.
 
 use std::sync::Arc;
 
@@ -6,6 +6,8 @@ use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter, UpDownCounter};
 
 use crate::config::Live;
+
+use super::spending::SpendingMetrics;
 
 /// The GenAI conventions' bounds, for seconds and for tokens.
 const MODEL_SECONDS: [f64; 14] =
@@ -21,6 +23,7 @@ pub struct Metrics {
     pub(super) tokens: Histogram<u64>,
     pub(super) cache_tokens: Counter<u64>,
     pub(super) cost: Counter<f64>,
+    pub(super) spending: SpendingMetrics,
     pub(super) unpriced: Counter<u64>,
     pub(super) verdicts: Counter<u64>,
     pub(super) unreadable: Counter<u64>,
@@ -82,6 +85,7 @@ impl Metrics {
                 .f64_counter("toolgate.cost.usd")
                 .with_description("Estimated cost in US dollars")
                 .build(),
+            spending: SpendingMetrics::new(meter),
             unpriced: counter("toolgate.unpriced.responses", "Responses whose cost is unknown"),
             verdicts: counter("toolgate.verdicts", "Calls that were judged"),
             unreadable: counter("toolgate.unreadable.calls", "Calls that could not be read"),

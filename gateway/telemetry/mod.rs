@@ -8,6 +8,7 @@ mod refusals;
 mod scrapes;
 mod service;
 mod span;
+mod spending;
 mod variables;
 
 pub use commands::Unexported;

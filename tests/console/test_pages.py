@@ -177,6 +177,7 @@ def test_every_page_is_accessible_in_every_look(gateway, page, sign_in, is_full)
         pytest.skip("not installed: axe-core")
     sign_in(**SETTINGS)
     paths = ["/", "/activity", "/sessions", "/tools", "/overview", "/exceptions", "/policy?call=rm -rf ~", "/nowhere"]
+    paths += ["/spending"]
     if is_full:
         scene.fill(gateway)
         scene.ask(gateway)

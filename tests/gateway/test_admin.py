@@ -14,7 +14,17 @@ from harness.script import Text, bash
 
 SPEC = yaml.safe_load((ROOT / "docs/admin-api.yaml").read_text())
 OPERATIONS = [(method, path) for path, own in SPEC["paths"].items() for method in own]
-PAGES = ["/", "/activity", "/sessions", "/tools", "/overview", "/exceptions", "/policy", "/session?session=session-1"]
+PAGES = [
+    "/",
+    "/activity",
+    "/sessions",
+    "/tools",
+    "/overview",
+    "/spending",
+    "/exceptions",
+    "/policy",
+    "/session?session=session-1",
+]
 
 
 def new_link(gateway):

@@ -67,7 +67,11 @@ def test_every_panel_gets_data_from_real_prometheus(gateway, prometheus):
         failures = gateway.metric("toolgate_store_failures_total")
         assert failures >= round
         gateway.until(lambda failures=failures: prometheus(f"sum(toolgate_store_failures_total) >= {failures}"))
-    assert len(DASHBOARDS) >= 3
+    for _ in range(2):
+        traffic.spend_as_a_member(gateway)
+        spent = gateway.metric("toolgate_group_cost_usd_total", group="dev")
+        gateway.until(lambda spent=spent: prometheus(f"toolgate_group_cost_usd_total >= {spent}"))
+    assert len(DASHBOARDS) >= 4
     for panel in (panel for dashboard in DASHBOARDS.values() for panel in dashboard["panels"]):
         for target in panel["targets"]:
             values = [
@@ -130,7 +134,8 @@ def test_a_dashboard_fits_grafanas_schema(name):
     dashboard, schema = DASHBOARDS[name], jsonschema.Draft7Validator(json.loads(tool("grafana.json").read_text()))
     schema.validate(dashboard)
     assert not schema.is_valid(dashboard | {"panels": [dashboard["panels"][0] | {"gridPos": {"x": "left"}}]})
-    assert [variable["name"] for variable in dashboard["templating"]["list"]] == ["datasource", "agent", "model"]
+    filters = [] if name == "spending" else ["agent", "model"]
+    assert [variable["name"] for variable in dashboard["templating"]["list"]] == ["datasource", *filters]
     assert all(panel["title"].endswith("?") for panel in dashboard["panels"])
 
 

@@ -96,6 +96,7 @@ def test_a_deny_a_hook_and_an_ask_in_all_three_signals(gateway, provider, collec
 
 def test_no_signal_carries_anything_private_and_the_manual_lists_all_that_they_carry(gateway, collector):
     traffic.drive(gateway.start(policy=traffic.POLICY_OF_ALL, policies=["builtin:secrets"]), "one")
+    traffic.spend_as_a_member(gateway)
     scraped = gateway.metrics()
     gateway.finish()
     sent = b"".join(request.raw for request in collector.requests) + scraped.encode()

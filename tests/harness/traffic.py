@@ -7,7 +7,7 @@ import sqlite3
 from . import apis
 from .client import Agent
 from .exchange import send
-from .gateway import POLICY, hook
+from .gateway import KEYS, POLICY, hook
 from .script import Call, Raw, Text, bash
 
 POLICY_OF_ALL = POLICY + hook("cat >&2; exit 3", matcher="broken") + hook("cat >&2; exit 2", matcher="guarded")
@@ -15,10 +15,17 @@ TOKEN = "ghp_" + "aB3dE5gH7" * 4
 USAGE = {"input_tokens": 100, "output_tokens": 50, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200}
 
 
-def priced_request(gateway, model="claude-sonnet-4-5-20250929"):
+def priced_request(gateway, model="claude-sonnet-4-5-20250929", headers=None):
     reply = {"id": "m", "model": model, "content": [], "usage": USAGE}
     gateway.provider.says(Raw(json.dumps(reply).encode(), content_type="application/json"))
-    assert send(gateway.port, "/anthropic/v1/messages", {"model": model, "messages": []}).status == 200
+    assert send(gateway.port, "/anthropic/v1/messages", {"model": model, "messages": []}, headers).status == 200
+
+
+def spend_as_a_member(gateway):
+    """Turns on the metrics by group, project and principal, and gives each something to count."""
+    gateway.configure(settings=KEYS + '\n[report]\nprincipals_in_metrics = true\nprojects = { app = ["*/app"] }')
+    key = gateway.key("ann", "--group", "dev")
+    priced_request(gateway, headers={"x-toolgate-key": key, "x-toolgate-cwd": "/private/folder"})
 
 
 def drive(gateway, session):

@@ -1,6 +1,5 @@
 """Allowed models, rates, open requests, budgets, the queue, and fallbacks."""
 
-import json
 import re
 
 import pytest
@@ -10,16 +9,9 @@ from harness.client import Agent, ChainedAgent
 from harness.exchange import Exchange, send
 from harness.gateway import KEYS
 from harness.provider import Provider
+from harness.quotas import member, quota
 from harness.script import Pause, Raw, Text, bash
 from harness.servers import free_port
-
-
-def quota(**keys):
-    return "\n[[quotas]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
-
-
-def member(gateway, name, api=apis.CHAT, *flags):
-    return Agent(gateway, api, session=name, key=gateway.key(name, *flags))
 
 
 def test_only_the_listed_models_can_be_used(gateway, provider, api):

@@ -20,7 +20,7 @@ const ROWS: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
 const FILTERS: [&str; 10] =
     ["text", "effect", "type", "since", "until", "agent", "tool", "rule", "session", "principal"];
-const TYPES: [&str; 17] = [
+const TYPES: [&str; 18] = [
     "verdict",
     "request",
     "result",
@@ -30,6 +30,7 @@ const TYPES: [&str; 17] = [
     "grant",
     "exception",
     "halt",
+    "budget_warning",
     "redaction",
     "compaction",
     "tool_change",

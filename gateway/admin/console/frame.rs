@@ -8,12 +8,13 @@ use crate::admin::error::ApiError;
 use crate::admin::service::AdminService;
 use crate::config::Mode;
 
-pub(super) const TABS: [(&str, &str); 7] = [
+pub(super) const TABS: [(&str, &str); 8] = [
     ("Questions", "/"),
     ("Activity", "/activity"),
     ("Sessions", "/sessions"),
     ("Tools", "/tools"),
     ("Overview", "/overview"),
+    ("Spending", "/spending"),
     ("Exceptions", "/exceptions"),
     ("Policy", "/policy"),
 ];
@@ -42,7 +43,7 @@ impl Frame {
             mode: service.admin.live.last().for_caller(&service.viewer.identity).mode,
             has_config_error: service.admin.live.problem().is_some(),
             gaps: match tab {
-                "Exceptions" | "Policy" => Vec::new(),
+                "Spending" | "Exceptions" | "Policy" => Vec::new(),
                 _ => service.gaps().await?.warnings(),
             },
         })

@@ -8,6 +8,7 @@ mod overview;
 mod policy;
 mod questions;
 mod sessions;
+mod spending;
 mod tools;
 mod zone;
 
@@ -64,6 +65,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/tools", get(tools::list))
         .route("/tool", get(tools::one))
         .route("/overview", get(overview::page))
+        .route("/spending", get(spending::page))
         .route("/exceptions", get(exceptions::page))
         .route("/policy", get(policy::page))
         .route(START_PATH, get(provider_sign_in::start))

@@ -13,6 +13,7 @@ use crate::event::{parse_timestamp, timestamp};
 use crate::store::{Cursor, Lookup, Store, StoreError};
 use collector::Collector;
 
+pub use crate::store::ReportScope;
 pub use figures::{CallRow, Cause, Report, RuleRow, SessionRow, Totals};
 
 /// The log is read backwards from its end, and is only roughly in the order of time. Reading ends after so many events
@@ -20,14 +21,6 @@ pub use figures::{CallRow, Cause, Report, RuleRow, SessionRow, Totals};
 const OLD_EVENTS_IN_A_ROW: usize = 5000;
 /// For the questions that were already waiting when the period began.
 const LOOKBACK: Duration = Duration::from_hours(24);
-
-/// Its times are as the log has them.
-#[derive(Clone, Debug)]
-pub struct ReportScope {
-    pub since: String,
-    pub until: Option<String>,
-    pub principal: Option<String>,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
@@ -37,12 +30,14 @@ pub enum ReportError {
         "the period has too many sessions and questions for one report; shorten it, or name a --principal"
     )]
     TooLarge,
+    #[error("the report would have over 100,000 rows; shorten the period, or name a --principal")]
+    TooManyRows,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 pub async fn report(store: &Store, scope: ReportScope) -> Result<Report, ReportError> {
-    if scope.until.as_ref().is_some_and(|until| *until < scope.since) {
+    if scope.is_backwards() {
         return Err(ReportError::Backwards);
     }
     let horizon = timestamp(parse_timestamp(&scope.since).unwrap_or(SystemTime::UNIX_EPOCH) - LOOKBACK);

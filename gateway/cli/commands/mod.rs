@@ -105,7 +105,7 @@ enum Command {
     /// Make, list and revoke the keys of agents and people
     #[command(subcommand)]
     Keys(keys::Command),
-    /// Show what happened today: sessions and their cost, what was denied or asked, and the time spent waiting
+    /// Show what happened today: sessions and their cost, what was denied or asked, and the time spent waiting. With --by, split the bill
     Report(report::Arguments),
     /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
     Explain {

@@ -15,6 +15,7 @@ use super::quotas::Quota;
 use super::slack::SlackTable;
 use super::upstream::UpstreamEntry;
 use super::values::{Address, Time, Url};
+use crate::audit::spending::ReportSettings;
 use crate::policy::compaction::CompactionTable;
 
 /// The configuration of toolgate. Relative paths start at this file's folder.
@@ -45,6 +46,8 @@ pub struct ConfigFile {
     #[schemars(with = "Vec<ScopedMode>")]
     pub modes: Vec<Spanned<ScopedMode>>,
     pub quotas: Vec<Quota>,
+    /// How the bill is split.
+    pub report: ReportSettings,
     /// Packs such as "builtin:baseline", which is the default, policy files, and the agents' own settings and hooks.
     #[schemars(with = "Option<Vec<NameOrListing>>")]
     pub policies: Option<Vec<Spanned<Listed>>>,

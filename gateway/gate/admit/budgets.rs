@@ -6,11 +6,15 @@ use jiff::{Timestamp, ToSpan};
 
 use super::quotas::{Covering, Quotas};
 use crate::config::Account;
+use crate::event::{BudgetUnit, BudgetWarning};
 use crate::gate::outcome::{Halt, HaltCause};
 use crate::gate::plan::Plan;
 use crate::gate::record::AuditLog;
 use crate::store::{Spender, StoreError};
 use crate::templates::template;
+
+/// 80%, less the rounding error of a sum of costs.
+const WARNING_SHARE: f64 = 0.8 - 1e-9;
 
 #[derive(Debug, PartialEq, Eq)]
 struct Period {
@@ -21,8 +25,12 @@ struct Period {
     reset: Date,
 }
 
-/// The halt for the spent budget that resets last.
-pub(in crate::gate) async fn spent_budget(plan: &Plan, log: &AuditLog) -> Result<Option<Halt>, StoreError> {
+/// Returns the halt for the spent budget that resets last. Those that are nearly spent are added to `warnings`.
+pub(in crate::gate) async fn check_budgets(
+    plan: &Plan,
+    log: &AuditLog,
+    warnings: &mut Vec<BudgetWarning>,
+) -> Result<Option<Halt>, StoreError> {
     if !plan.has_budget || plan.purpose.is_free() {
         return Ok(None);
     }
@@ -31,9 +39,9 @@ pub(in crate::gate) async fn spent_budget(plan: &Plan, log: &AuditLog) -> Result
     let [day, month] = periods(TimeZone::UTC.to_datetime(Timestamp::now()).date());
     let mut spent = Vec::new();
     for Covering { quota, account, .. } in Quotas::of(&plan.config, &plan.identity).covering {
-        let (spender, whose) = match account {
-            Account::Principal(name) => (Spender::Principal(name.clone()), name),
-            Account::Group(name) => (Spender::Group(name.clone()), format!("the group {name}")),
+        let (spender, whose, pool) = match account {
+            Account::Principal(name) => (Spender::Principal(name.clone()), name, None),
+            Account::Group(name) => (Spender::Group(name.clone()), format!("the group {name}"), Some(name)),
         };
         let budgets = [
             (&day, quota.tokens_per_day, quota.usd_per_day),
@@ -44,14 +52,27 @@ pub(in crate::gate) async fn spent_budget(plan: &Plan, log: &AuditLog) -> Result
                 continue;
             }
             let (used_tokens, used_dollars) = log.store().totals().spent(spender.clone(), prefix).await?;
-            let tokens =
-                tokens.filter(|most| used_tokens >= *most as f64).map(|most| format!("{most} tokens"));
-            let dollars = dollars.filter(|most| used_dollars >= most.0).map(|most| format!("${}", most.0));
-            if let Some(amount) = tokens.or(dollars) {
-                spent.push((
-                    *reset,
-                    template!("budget", period = name, amount = amount, whose = whose, reset = reset),
-                ));
+            let limits = [
+                (BudgetUnit::Tokens, tokens.map(|most| most as f64), used_tokens),
+                (BudgetUnit::Usd, dollars.map(|most| most.0), used_dollars),
+            ];
+            for (unit, limit, used) in limits {
+                let Some(limit) = limit else { continue };
+                if used >= limit {
+                    let amount = match unit {
+                        BudgetUnit::Tokens => format!("{limit} tokens"),
+                        BudgetUnit::Usd => format!("${limit}"),
+                    };
+                    spent.push((
+                        *reset,
+                        template!("budget", period = name, amount = amount, whose = whose, reset = reset),
+                    ));
+                    break;
+                }
+                if used / limit >= WARNING_SHARE {
+                    let (period, pool, resets) = (*name, pool.clone(), reset.to_string());
+                    warnings.push(BudgetWarning { period, unit, limit, used, pool, resets });
+                }
             }
         }
     }

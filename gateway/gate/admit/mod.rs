@@ -3,10 +3,12 @@
 mod budgets;
 mod checks;
 mod credentials;
+mod limits;
 mod queue;
 mod quotas;
 mod rates;
 mod repository;
+mod shared_rates;
 mod upstreams;
 
 use std::sync::Arc;
@@ -37,7 +39,7 @@ use crate::wire::history::{Chain, InvalidRequest, Request};
 use crate::wire::usage::requested_tier;
 use crate::wire::{INVOKE, services};
 
-pub(super) use budgets::spent_budget;
+pub(super) use budgets::check_budgets;
 pub use quotas::Quotas;
 pub use rates::{OpenRequestPermit, RateLimiter};
 

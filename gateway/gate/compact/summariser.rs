@@ -8,7 +8,7 @@ use crate::conversation::summary::{
     users_requests,
 };
 use crate::event::CompactionCause;
-use crate::gate::admit::spent_budget;
+use crate::gate::admit::check_budgets;
 use crate::gate::failure::Failure;
 use crate::gate::forward::{Forwarder, is_too_long, retry_delay};
 use crate::gate::record::Journal;
@@ -190,8 +190,10 @@ impl<'a> Summariser<'a> {
         let (plan, mut delays) = (self.journal.plan(), HIDDEN_RETRY_DELAYS.into_iter());
         if plan.has_budget {
             reply.keep_alive(self.journal.record(Vec::new(), ())).await.map_err(Failure::from)?;
-            let spent =
-                reply.keep_alive(spent_budget(plan, self.journal.log())).await.map_err(Failure::from)?;
+            let spent = reply
+                .keep_alive(check_budgets(plan, self.journal.log(), &mut Vec::new()))
+                .await
+                .map_err(Failure::from)?;
             spent.map_or(Ok(()), |halt| Err(NoSummary::Budget(halt.reason)))?;
         }
         loop {

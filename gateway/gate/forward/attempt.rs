@@ -177,6 +177,7 @@ impl UpstreamAttempt {
 
     fn logged(&self, consumed: &Consumed<'_>, error_type: Option<String>) -> event::Request {
         let (plan, target, usage) = (self.journal.plan(), &self.upstream.target, consumed.usage);
+        let place = &plan.caller.place;
         event::Request {
             api: plan.api.name(),
             upstream: target.name.clone(),
@@ -184,7 +185,9 @@ impl UpstreamAttempt {
             provider: provider_of(&self.upstream).to_owned(),
             model: self.upstream.model.clone(),
             pools: plan.pools.clone(),
-            cwd: plan.caller.place.cwd.clone(),
+            groups: (!plan.identity.is_local()).then(|| plan.identity.groups.clone()),
+            cwd: place.cwd.clone(),
+            project: place.root.as_ref().filter(|_| place.root != place.cwd).cloned(),
             hidden: self.is_hidden,
             side: plan.caller.is_side_request(),
             client: plan.caller.client.clone().filter(|_| plan.purpose.generates() && error_type.is_none()),

@@ -1,6 +1,6 @@
 //! Taking a person out of the log, a page at a time, so that it needs little memory and holds up no gateway.
 
-mod replacement;
+pub(super) mod replacement;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -11,7 +11,8 @@ use crate::store::signing_key::SigningKey;
 /// It stands where the name stood.
 const NO_NAME: &str = "[erased]";
 /// What a person has done to the gateway or to others' data stays in the log, without their name.
-const KEPT_TYPES: [&str; 8] = ["erasure", "purge", "backup", "copy", "read", "disable", "enable", "restore"];
+pub(in crate::store) const KEPT_TYPES: [&str; 8] =
+    ["erasure", "purge", "backup", "copy", "read", "disable", "enable", "restore"];
 /// Each names whoever has acted.
 const ACTOR_NAMES: [&str; 3] = ["actor", "answered_by", "revoked_by"];
 /// Each names somebody else whom the event concerns.

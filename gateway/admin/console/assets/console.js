@@ -98,6 +98,17 @@ for (const button of all("[data-post]")) {
   };
 }
 
+// A plain link would go without the proof.
+for (const button of all("[data-download]")) {
+  button.onclick = async () => {
+    const response = await get(button.dataset.download ?? "").catch(() => null);
+    show("#failure", response?.ok ? "" : "the file could not be made; load the page again");
+    if (!response?.ok) return;
+    const href = URL.createObjectURL(await response.blob());
+    Object.assign(document.createElement("a"), { href, download: button.dataset.file }).click();
+  };
+}
+
 document.querySelector("form")?.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });

@@ -6,6 +6,58 @@
 
 -- Spending and rates.
 
+-- The blocks of the log whose requests have been added up. A block is 16,384 positions.
+CREATE TABLE spending_blocks (
+    block BIGINT NOT NULL PRIMARY KEY,
+    earliest TEXT COLLATE "C" NOT NULL,
+    latest TEXT COLLATE "C" NOT NULL,
+    -- Those that had a principal, or were erased.
+    events BIGINT NOT NULL
+);
+
+CREATE TABLE spending (
+    block BIGINT NOT NULL,
+    -- A JSON array, or empty if the events do not have the groups.
+    group_list TEXT COLLATE "C" NOT NULL,
+    principal TEXT COLLATE "C" NOT NULL,
+    project TEXT COLLATE "C" NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    agent TEXT COLLATE "C" NOT NULL,
+    events BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    hidden_requests BIGINT NOT NULL,
+    side_requests BIGINT NOT NULL,
+    estimated_requests BIGINT NOT NULL,
+    family_priced_requests BIGINT NOT NULL,
+    unpriced_requests BIGINT NOT NULL,
+    unreported_requests BIGINT NOT NULL,
+    cost_usd DOUBLE PRECISION NOT NULL,
+    budget_estimate_usd DOUBLE PRECISION NOT NULL
+);
+
+CREATE INDEX spending_by_block ON spending (block);
+
+-- Only gateways that share a store use these two. An account is a principal, or a group as a pool.
+CREATE TABLE rates (
+    principal TEXT COLLATE "C" NOT NULL,
+    pool TEXT COLLATE "C" NOT NULL,
+    per_minute BIGINT NOT NULL,
+    -- When its requests will have been paid off, in microseconds of the database's clock.
+    clear_at BIGINT NOT NULL,
+    PRIMARY KEY (principal, pool, per_minute)
+);
+
+CREATE TABLE open_requests (
+    principal TEXT COLLATE "C" NOT NULL,
+    pool TEXT COLLATE "C" NOT NULL,
+    per_minute BIGINT NOT NULL,
+    gateway TEXT COLLATE "C" NOT NULL,
+    requests BIGINT NOT NULL,
+    PRIMARY KEY (principal, pool, per_minute, gateway)
+);
+
 
 -- Replicas.
 

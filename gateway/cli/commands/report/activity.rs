@@ -1,62 +1,31 @@
-//! `toolgate report`: what happened today, or in another period.
+//! Printing the report without `--by`: sessions, rules and the calls that were stopped.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
-use anyhow::Result;
-
-use crate::audit::report::{CallRow, Cause, Report, ReportScope, RuleRow, SessionRow, Totals, report};
-use crate::audit::{Zone, parse_local_time};
-use crate::cli::client::{Connector, query};
-use crate::cli::output::{json_line, local_time, write_table};
+use crate::audit::Zone;
+use crate::audit::report::{CallRow, Cause, Report, RuleRow, SessionRow, Totals};
+use crate::cli::output::{local_time, write_table};
 use crate::config::LOCAL_PRINCIPAL;
 use crate::event::{dollars, shortened, shown};
 
 const MAX_SHOWN_CALLS: usize = 20;
 const MAX_CALL_CHARS: usize = 80;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// From this local time on: today, yesterday, 09:30, 2026-12-25, or how long ago, such as 7d
-    #[arg(long, value_name = "TIME", default_value = "today", value_parser = parse_local_time)]
-    since: String,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_local_time)]
-    until: Option<String>,
-    /// Only this principal's sessions
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    principal: Option<String>,
-    /// Print one JSON object, with its times in UTC
-    #[arg(long)]
-    json: bool,
+pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    write_summary(report, out)?;
+    write_sessions(&report.sessions, out)?;
+    write_rules(&report.rules, out)?;
+    write_calls(report, out)
 }
 
-pub async fn run(
-    connector: &Connector,
-    Arguments { since, until, principal, json }: Arguments,
-) -> Result<()> {
-    let report: Report = match connector.remote().await? {
-        Some(remote) => {
-            let scope = query([("since", Some(since)), ("until", until), ("principal", principal)]);
-            remote.get(&format!("report?{scope}")).await?
-        }
-        None => report(&connector.store()?, ReportScope { since, until, principal }).await?,
-    };
-    let mut out = BufWriter::new(io::stdout());
-    if json {
-        writeln!(out, "{}", json_line(&report)?)?;
-    } else {
-        write_summary(&report, &mut out)?;
-        write_sessions(&report.sessions, &mut out)?;
-        write_rules(&report.rules, &mut out)?;
-        write_calls(&report, &mut out)?;
-    }
-    Ok(out.flush()?)
+pub(super) fn period(since: &str, until: Option<&str>) -> String {
+    let zone = Zone::local();
+    format!("From {} to {}", zone.exact(since), until.map_or_else(|| "now".to_owned(), |own| zone.exact(own)))
 }
 
 fn write_summary(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let (zone, totals, stops) = (Zone::local(), &report.totals, &report.totals.interruptions);
-    let end = report.until.as_ref().map_or_else(|| "now".to_owned(), |until| zone.exact(until));
-    writeln!(out, "From {} to {end}\n", zone.exact(&report.since))?;
+    let (totals, stops) = (&report.totals, &report.totals.interruptions);
+    writeln!(out, "{}\n", period(&report.since, report.until.as_deref()))?;
     if report.sessions.is_empty() && stops.waited_seconds == 0.0 {
         return writeln!(out, "No session was active.");
     }
