@@ -340,6 +340,62 @@ paths:
       summary: Revoke the key with an id, or all keys of a name. For admins.
       requestBody: {required: true, content: {application/json: {schema: {type: object, required: [key], properties: {key: *text}}}}}
       responses: *keys
+  /api/principals:
+    get:
+      summary: Everybody who has used the gateway, has a key or is disabled. For auditors and admins.
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [principal, disabled, last_used, groups, agents, keys]
+                  properties:
+                    principal: *text
+                    disabled: *flag
+                    last_used: *maybe
+                    groups: *texts
+                    keys: {type: integer, description: How many of their keys hold.}
+                    agents: {type: array, items: {type: object, required: [agent, version, last_used], properties: {agent: *text, version: *maybe, last_used: *text}}}
+        default: *problem
+  /api/principals/disable:
+    post:
+      summary: Refuse every credential of a name. It returns once that holds on every replica. For admins.
+      requestBody: &person {required: true, content: {application/json: {schema: {type: object, required: [name], properties: {name: *text}}}}}
+      responses: &switched
+        "200":
+          description: Whether the name was in the other state before, and whether anybody has used it
+          content: {application/json: {schema: {type: object, required: [changed, known], properties: {changed: *flag, known: *flag}}}}
+        default: *problem
+  /api/principals/enable:
+    post:
+      summary: Undo that. For admins.
+      requestBody: *person
+      responses: *switched
+  /api/principals/erase:
+    post:
+      summary: Remove all that is about a person. It cannot be undone. For admins.
+      requestBody: *person
+      responses:
+        "200":
+          description: What was erased
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, redacted, mentions, damaged, disabled, free_space_error, in_postgres]
+                properties:
+                  events: {type: integer, description: The person's own.}
+                  redacted: {type: integer, description: Events of others that have lost the name.}
+                  mentions: {type: integer, description: Events of others that keep it in their own calls.}
+                  damaged: {type: integer, description: Lines that were not intact before.}
+                  disabled: *flag
+                  free_space_error: {type: [string, "null"], description: Why the database's files may still hold what was removed.}
+                  in_postgres: *flag
+        default: *problem
   /api/audit-columns:
     get:
       summary: Check the columns by which the next few events are looked up, as `audit verify` does. For auditors and admins.
@@ -492,6 +548,7 @@ components:
               warnings: *texts
         actions: {$ref: "#/components/schemas/Scopes"}
         approvers: {type: array, items: *texts, description: Whoever answers has to be in one group of each list.}
+        excludes_asker: {const: true, description: The principal whose call it is cannot answer.}
         rule: *maybe
         reason: {type: string, description: "Every reason for asking, parted by a semicolon and a line break."}
         trail: {$ref: "#/components/schemas/Trail"}
@@ -684,7 +741,7 @@ components:
     Key:
       type: object
       required: [id, kind, principal, groups, created, expires]
-      properties: {id: *text, key: *text, kind: {enum: [agent, console]}, principal: *text, groups: *texts, created: *text, expires: *maybe}
+      properties: {id: *text, key: *text, kind: {enum: [agent, console]}, principal: *text, groups: *texts, created: *text, expires: *maybe, last_used: *maybe}
     Policy:
       type: object
       required: [mode, default, unreadable, error, rules, hooks]
@@ -704,6 +761,7 @@ components:
               match: *texts
               for: *texts
               approvers: *texts
+              self_approval: *flag
               except: *texts
               when: *maybe
               reason: *maybe

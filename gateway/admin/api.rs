@@ -17,6 +17,7 @@ use super::error::ApiError;
 use super::exceptions::{self, SuggestionQuery};
 use super::keys::{IssuedKey, NewKey, Revocation};
 use super::messages::{Me, SessionKey, SignInLink, Status, StopResponse};
+use super::people_api;
 use super::policy::{ActivePolicy, CheckRequest, active_policy, check_call};
 use super::query::{NonEmptyQuery, Paging, Quoting, parse_id};
 use super::replicas;
@@ -71,6 +72,7 @@ pub(super) fn routes() -> Router<Arc<Admin>> {
         .route("/keys", get(keys))
         .route("/keys", post(new_key))
         .route("/keys/revoke", post(revoke_keys))
+        .merge(people_api::routes())
         .route("/audit-columns", get(check_columns))
         .route("/audit-checkpoint", post(audit_log::checkpoint))
         .route("/audit-export", get(audit_log::export))
@@ -256,7 +258,11 @@ async fn keys(service: AdminService) -> Reply<Vec<Credential>> {
 
 async fn new_key(service: AdminService, key: Result<Json<NewKey>, JsonRejection>) -> Reply<IssuedKey> {
     service.viewer.require(Role::Admin)?;
-    let (issued, changes) = key?.0.issue(|kind| service.event(kind)).map_err(ApiError::bad)?;
+    let Json(key) = key?;
+    if let Some(objection) = key.objection(&service.admin.store).await? {
+        return Err(ApiError::bad(objection));
+    }
+    let (issued, changes) = key.issue(|kind| service.event(kind)).map_err(ApiError::bad)?;
     service.admin.store.commit(changes).await?;
     Ok(Json(issued))
 }

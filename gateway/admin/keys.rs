@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Identity;
 use crate::event::{Event, KeyDetails, Kind};
-use crate::store::{Change, Credential, CredentialKind};
+use crate::store::{Change, Credential, CredentialKind, Store, StoreError};
 
 const LONGEST_LIFETIME: Duration = Duration::from_hours(24 * 366 * 100);
 
@@ -43,6 +43,12 @@ pub struct IssuedKey {
 }
 
 impl NewKey {
+    /// Why no key is made for the name, if none is. It would put an erased name back in the store.
+    pub async fn objection(&self, store: &Store) -> Result<Option<&'static str>, StoreError> {
+        let is_erased = store.people().read_names().await?.state_of(self.name.trim()).is_erased();
+        Ok(is_erased.then_some("that name is disabled; `toolgate principals enable` lets it have keys again"))
+    }
+
     /// `new_event` makes the event of a kind.
     pub fn issue(self, new_event: impl Fn(Kind) -> Event) -> Result<(IssuedKey, Vec<Change>), String> {
         let Identity { principal, groups } =
@@ -81,15 +87,14 @@ impl Revocation {
         }
         let changes = keys
             .iter()
-            .flat_map(|key| {
-                [
-                    Change::Withdraw(key.id),
-                    new_event(Kind::KeyRevocation(details(key))).of_principal(&key.principal).into(),
-                ]
-            })
+            .flat_map(|key| [Change::Withdraw(key.id), revocation_event(key, &new_event).into()])
             .collect();
         Ok((keys, changes))
     }
+}
+
+pub fn revocation_event(key: &Credential, new_event: impl Fn(Kind) -> Event) -> Event {
+    new_event(Kind::KeyRevocation(details(key))).of_principal(&key.principal)
 }
 
 fn details(key: &Credential) -> KeyDetails {

@@ -47,9 +47,11 @@ pub(super) async fn metrics(
         if let Err(ApiError { status: StatusCode::UNAUTHORIZED, message }) = &viewer
             && has_credential
         {
-            admin.note_refusal(head.uri, message).await;
+            admin.note_refusal(head.uri.clone(), admin.live.last().auth.access_of(&head), message).await;
         }
-        viewer?.require(Role::Auditor)?;
+        let viewer = viewer?;
+        admin.refuse_disabled(&viewer.identity.principal).await?;
+        viewer.require(Role::Auditor)?;
     }
     let text = admin
         .gate

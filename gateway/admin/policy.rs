@@ -45,6 +45,7 @@ pub(super) struct Rule {
     #[serde(rename = "for")]
     pub audience: Vec<String>,
     pub approvers: Vec<String>,
+    pub self_approval: bool,
     /// In the last 30 days.
     pub hits: u64,
 }
@@ -117,6 +118,7 @@ pub(super) async fn active_policy(service: &AdminService) -> Result<ActivePolicy
     let rules = rules.map(|(layer, rule)| Rule {
         audience: config.scoping.layers[layer].audience.names(),
         approvers: rule.approvers.clone(),
+        self_approval: !rule.excludes_asker,
         id: rule.id.clone(),
         effect: rule.effect,
         observed: rule.observed,

@@ -11,6 +11,7 @@ use axum::extract::rejection::{FormRejection, QueryRejection};
 use axum::extract::{Form, Query, State};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use http::header::SET_COOKIE;
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
@@ -23,9 +24,8 @@ use super::return_path::ReturnPath;
 use super::sign_in::{self, set_cookie};
 use super::state::Admin;
 use crate::config::{Config, Identity, Oidc, OidcClient};
-use crate::event::Kind;
 use crate::oidc::{Authorization, Callback, Grant, Provider, ProviderError};
-use crate::store::{Change, Credential, CredentialKind, new_secret};
+use crate::store::{Credential, CredentialKind, new_secret};
 
 pub(super) const START_PATH: &str = "/sign-in/oidc";
 pub(super) const CALLBACK_PATH: &str = "/sign-in/callback";
@@ -59,14 +59,14 @@ pub(super) async fn start(
 
 pub(super) async fn callback(
     State(admin): State<Arc<Admin>>,
-    headers: HeaderMap,
+    request: Parts,
     query: Result<Query<Callback>, QueryRejection>,
 ) -> Result<Response, ApiError> {
     let (config, Query(callback)) = (admin.live.last(), query?);
     let (oidc, settings) = console_client(&config)?;
     let name = cookie_name(&callback.state);
     let (own, next) =
-        begun(&headers, &name).filter(|(own, _)| own.is_answered_by(&callback)).ok_or_else(|| {
+        begun(&request.headers, &name).filter(|(own, _)| own.is_answered_by(&callback)).ok_or_else(|| {
             ApiError::unauthorized("this sign-in has taken too long, or it was begun in another browser")
         })?;
     let (redirect_uri, code_verifier) = (callback_url(&admin, &config), own.verifier());
@@ -82,7 +82,7 @@ pub(super) async fn callback(
     };
     let identity = verified(&admin, &config, token, audience).await?;
     let vouched = credential(CredentialKind::Browser, oidc, identity, None);
-    let signed_in = sign_in::by_credential(&admin, &vouched, &headers).await?.returning_to(next);
+    let signed_in = sign_in::by_credential(&admin, &vouched, &request).await?.returning_to(next);
     let spent = set_cookie(&admin, &format!("{name}="), SIGN_IN, Duration::ZERO);
     Ok((AppendHeaders([(SET_COOKIE, spent)]), signed_in).into_response())
 }
@@ -90,6 +90,7 @@ pub(super) async fn callback(
 /// It answers as the provider's token endpoint does, and adds the secret that the admin commands need.
 pub(super) async fn login(
     State(admin): State<Arc<Admin>>,
+    request: Parts,
     form: Result<Form<Grant>, FormRejection>,
 ) -> Result<Response, ApiError> {
     let Form(grant) =
@@ -108,9 +109,8 @@ pub(super) async fn login(
     let token = token.ok_or_else(|| ApiError::unauthorized(settings.lacks_audience()))?;
     let identity = verified(&admin, &config, token, &oidc.audience).await?;
     let login = credential(CredentialKind::Login, oidc, identity, Some(LOGIN_LIFETIME));
-    let (secret, event) =
-        (login.kind.new_secret(), config.stamp.event(Kind::SignIn).of_principal(&login.principal));
-    admin.store.commit(vec![Change::issue(login, &secret), event.into()]).await?;
+    let secret = login.kind.new_secret();
+    admin.store.commit(sign_in::issuing(&admin, login, &secret, &request).await?).await?;
     tokens.toolgate_login = Some(secret);
     Ok(Json(tokens).into_response())
 }

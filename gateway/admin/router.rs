@@ -67,8 +67,9 @@ async fn guard(State(admin): State<Arc<Admin>>, request: Request, next: Next) ->
         config.callers.admit_host(&request)?
     }
     let (has_credential, may_load) = (has_credential(&request), may_load_page(&request));
-    let uri = request.uri().clone();
-    let response = next.run(request).await;
+    let (head, body) = request.into_parts();
+    let (uri, access) = (head.uri.clone(), config.auth.access_of(&head));
+    let response = next.run(Request::from_parts(head, body)).await;
     if response.status() == StatusCode::UNAUTHORIZED && may_load && !is_api {
         return Ok(console::loader());
     }
@@ -76,7 +77,7 @@ async fn guard(State(admin): State<Arc<Admin>>, request: Request, next: Next) ->
     if let Some(Problem { error }) =
         problem.filter(|_| response.status() == StatusCode::UNAUTHORIZED && has_credential)
     {
-        admin.note_refusal(uri.clone(), &error).await;
+        admin.note_refusal(uri.clone(), access, &error).await;
     }
     Ok(if is_api { response } else { console::with_error_page(response, &admin, &uri) })
 }

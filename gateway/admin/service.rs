@@ -11,13 +11,14 @@ use http::request::Parts;
 use super::authenticate::authenticate;
 use super::error::ApiError;
 use super::messages::SessionKey;
+use super::reads::{RequestedRead, Subject};
 use super::state::Admin;
 use super::viewer::Viewer;
 use crate::approvals::{self, Answer, Answerer, Question};
 use crate::audit::report::{Report, ReportScope, report};
-use crate::audit::{Filter, Gaps, Reader, Record};
+use crate::audit::{Filter, Gaps, Reader, Record, log_read_once};
 use crate::config::Role;
-use crate::event::{Event, Id, Kind};
+use crate::event::{Access, Event, Id, Kind, Read, Stamp};
 use crate::inventory::{self, Tool, Version};
 use crate::policy::hashing::digest;
 use crate::store::{
@@ -34,6 +35,7 @@ const MAX_SEARCHED_BYTES: usize = 32 << 20;
 pub(super) struct AdminService {
     pub admin: Arc<Admin>,
     pub viewer: Viewer,
+    pub access: Option<Arc<Access>>,
 }
 
 pub(super) struct SearchResult {
@@ -47,7 +49,15 @@ impl FromRequestParts<Arc<Admin>> for AdminService {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, admin: &Arc<Admin>) -> Result<Self, ApiError> {
-        Ok(Self { viewer: authenticate(admin, request).await?, admin: Arc::clone(admin) })
+        let (viewer, access) =
+            (authenticate(admin, request).await?, admin.live.last().auth.access_of(request));
+        let access = access.map(|access| access.proved_by(viewer.credential_name()));
+        let service = Self { admin: Arc::clone(admin), viewer, access };
+        service.admit().await?;
+        if let Some(read) = service.access.as_ref().and_then(|_| RequestedRead::of(request)) {
+            service.log_read(read).await?;
+        }
+        Ok(service)
     }
 }
 
@@ -57,6 +67,54 @@ pub fn version_of(questions: &[Question]) -> String {
 }
 
 impl AdminService {
+    /// Refuses a viewer whose name is disabled, and notes the use of any other.
+    pub async fn admit(&self) -> Result<(), ApiError> {
+        let (gate, identity) = (&self.admin.gate, &self.viewer.identity);
+        self.admin.refuse_disabled(&identity.principal).await?;
+        gate.note(Vec::from_iter(gate.uses.of_caller(identity, self.access.as_deref()))).await;
+        Ok(())
+    }
+
+    /// A store that takes no writes can still be read, so a failure to write is only counted and reported.
+    async fn log_read(
+        &self,
+        RequestedRead { what, subject, selection }: RequestedRead,
+    ) -> Result<(), ApiError> {
+        let mut changes = Vec::new();
+        for of_principal in self.owners(subject).await? {
+            if of_principal.as_ref() != Some(&self.viewer.identity.principal) {
+                let event = self.event(Kind::Read(Read { what: what.clone(), of_principal }));
+                changes.extend(log_read_once(&self.admin.store, event, &selection).await?);
+            }
+        }
+        self.admin.gate.note(changes).await;
+        Ok(())
+    }
+
+    /// Whose data the viewer is about to see. `None` stands for everybody.
+    async fn owners(&self, subject: Subject) -> Result<BTreeSet<Option<String>>, ApiError> {
+        let mut named = match subject {
+            Subject::Questions => {
+                return Ok(self.questions().await?.into_iter().map(|own| Some(own.principal)).collect());
+            }
+            Subject::Event(id) => {
+                let lines = self.events_of(id).await?;
+                return Ok(lines
+                    .iter()
+                    .map(|(_, line)| Some(Record::new(line).text("principal").into()))
+                    .collect());
+            }
+            Subject::Principals(names) => names,
+            Subject::Session(id) => self.admin.store.people().owners_of_session(&id).await?,
+            Subject::Everyone => BTreeSet::new(),
+        };
+        if named.is_empty() {
+            return Ok(BTreeSet::from([self.viewer.scope().map(str::to_owned)]));
+        }
+        named.retain(|name| self.sees(name));
+        Ok(named.into_iter().map(Some).collect())
+    }
+
     pub async fn questions(&self) -> Result<Vec<Question>, ApiError> {
         let mut questions = approvals::waiting(&self.admin.store).await?;
         questions.retain(|question| self.sees(&question.principal) || self.may_answer(question));
@@ -66,6 +124,7 @@ impl AdminService {
     pub fn may_answer(&self, question: &Question) -> bool {
         let Viewer { identity, role, .. } = &self.viewer;
         match question.approvers.as_slice() {
+            _ if question.excludes_asker && question.principal == identity.principal => false,
             _ if *role == Role::Admin => true,
             [] => question.principal == identity.principal,
             approvers => approvers.iter().all(|groups| identity.is_in(groups)),
@@ -104,10 +163,7 @@ impl AdminService {
         };
         let question = self.questions().await?.into_iter().find(|question| question.id == id);
         if let Some(question) = question.as_ref().filter(|question| !self.may_answer(question)) {
-            return Err(ApiError::forbidden(format!(
-                "only {} or an admin can answer that",
-                question.answerers()
-            )));
+            return Err(ApiError::forbidden(format!("only {} can answer that", question.answerers())));
         }
         if let Some(question) = question.as_ref().filter(|own| own.always.is_none())
             && let Answer::Allow { always: true, .. } = answer
@@ -115,10 +171,7 @@ impl AdminService {
             return Err(ApiError::bad(question.why_not_always()));
         }
         if let Some(question) = question
-            && question
-                .settle(&self.admin.store, &self.admin.live.last().stamp, answer, Some(&by))
-                .await?
-                .is_none()
+            && question.settle(&self.admin.store, &self.stamp(), answer, Some(&by)).await?.is_none()
         {
             return Ok(question);
         }
@@ -209,7 +262,7 @@ impl AdminService {
         let grant =
             grant.ok_or_else(|| ApiError::not_found("there is no such grant; it may have been revoked"))?;
         self.viewer.require_owner_or_admin(&grant.principal)?;
-        let stamp = &self.admin.live.last().stamp;
+        let stamp = &self.stamp();
         let changes =
             approvals::revocations(stamp, std::slice::from_ref(&grant), &self.viewer.identity.principal);
         self.admin.store.commit(changes).await?;
@@ -260,7 +313,11 @@ impl AdminService {
     /// The event for something that the viewer does.
     pub fn event(&self, kind: Kind) -> Event {
         let (principal, via) = (&self.viewer.identity.principal, self.viewer.via);
-        self.admin.live.last().stamp.event(kind).done_by(principal, Some(via))
+        self.stamp().event(kind).done_by(principal, Some(via))
+    }
+
+    fn stamp(&self) -> Stamp {
+        self.admin.live.last().stamp.clone().with_access(self.access.clone())
     }
 }
 

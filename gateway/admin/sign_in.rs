@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Redirect, Response};
+use http::StatusCode;
 use http::header::SET_COOKIE;
-use http::{HeaderMap, StatusCode};
+use http::request::Parts;
 
 use super::authenticate::{console_key, issued};
 use super::error::ApiError;
@@ -32,32 +33,50 @@ impl SignedIn {
     }
 }
 
-pub(super) async fn by_key(admin: &Admin, secret: &str, headers: &HeaderMap) -> Result<SignedIn, ApiError> {
-    ensure_own_page(headers)?;
+pub(super) async fn by_key(admin: &Admin, secret: &str, request: &Parts) -> Result<SignedIn, ApiError> {
+    ensure_own_page(&request.headers)?;
     let key = console_key(admin, secret).await?;
-    by_credential(admin, &Credential { parent: Some(key.id), ..key }, headers).await
+    by_credential(admin, &Credential { parent: Some(key.id), ..key }, request).await
 }
 
 /// For the holder of a credential that has been checked.
 pub(super) async fn by_credential(
     admin: &Admin,
     by: &Credential,
-    headers: &HeaderMap,
+    request: &Parts,
 ) -> Result<SignedIn, ApiError> {
-    let (signed_in, changes) = admit_browser(admin, by, headers);
+    let (signed_in, changes) = admit_browser(admin, by, request).await?;
     admin.store.commit(changes).await?;
     Ok(signed_in)
 }
 
-pub(super) async fn by_link(admin: &Admin, secret: &str, headers: &HeaderMap) -> Result<SignedIn, ApiError> {
+pub(super) async fn by_link(admin: &Admin, secret: &str, request: &Parts) -> Result<SignedIn, ApiError> {
     let spent = || ApiError::new(StatusCode::UNAUTHORIZED, "this link has been used, or it has expired");
     let link = issued(admin, secret, CredentialKind::Link).await?.ok_or_else(spent)?;
-    let (signed_in, changes) = admit_browser(admin, &link, headers);
+    let (signed_in, changes) = admit_browser(admin, &link, request).await?;
     admin.store.redeem(link.id, changes).await?.then_some(signed_in).ok_or_else(spent)
 }
 
-fn admit_browser(admin: &Admin, by: &Credential, headers: &HeaderMap) -> (SignedIn, Vec<Change>) {
-    let (config, secret, proof) = (admin.live.last(), new_secret(), new_secret());
+/// The changes that store a new sign-in and log it, unless its name is disabled.
+pub(super) async fn issuing(
+    admin: &Admin,
+    new: Credential,
+    secret: &str,
+    request: &Parts,
+) -> Result<Vec<Change>, ApiError> {
+    admin.refuse_disabled(&new.principal).await?;
+    let config = admin.live.last();
+    let mut event = config.stamp.event(Kind::SignIn).of_principal(&new.principal);
+    event.header.access = config.auth.access_of(request).map(|access| access.proved_by(new.name_in_log()));
+    Ok(vec![Change::issue(new, secret), event.into()])
+}
+
+async fn admit_browser(
+    admin: &Admin,
+    by: &Credential,
+    request: &Parts,
+) -> Result<(SignedIn, Vec<Change>), ApiError> {
+    let (secret, proof) = (new_secret(), new_secret());
     let lifetime = if by.issuer.is_some() { VOUCHED_LIFETIME } else { BROWSER_LIFETIME };
     let browser = Credential::new(CredentialKind::Browser, &by.principal, Some(lifetime));
     let browser = Credential {
@@ -67,12 +86,9 @@ fn admit_browser(admin: &Admin, by: &Credential, headers: &HeaderMap) -> (Signed
         proof: Some(digest(&proof)),
         ..browser
     };
-    let changes = vec![
-        Change::issue(browser, &secret),
-        config.stamp.event(Kind::SignIn).of_principal(&by.principal).into(),
-    ];
-    let set_cookie = set_cookie(admin, &format!("{}={secret}", cookie_name(headers)), "/", lifetime);
-    (SignedIn { set_cookie, proof, next: ReturnPath::new("/") }, changes)
+    let changes = issuing(admin, browser, &secret, request).await?;
+    let set_cookie = set_cookie(admin, &format!("{}={secret}", cookie_name(&request.headers)), "/", lifetime);
+    Ok((SignedIn { set_cookie, proof, next: ReturnPath::new("/") }, changes))
 }
 
 pub(super) fn set_cookie(admin: &Admin, pair: &str, path: &str, lifetime: Duration) -> String {

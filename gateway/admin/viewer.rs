@@ -38,6 +38,11 @@ impl Viewer {
         if self.identity.principal == principal { Ok(()) } else { self.require(Role::Admin) }
     }
 
+    /// What the log calls their credential.
+    pub fn credential_name(&self) -> String {
+        self.credential.as_ref().map_or_else(|| self.via.replace(' ', "-"), Credential::name_in_log)
+    }
+
     pub fn browser(&self) -> Option<Id> {
         self.credential.as_ref().filter(|own| own.kind == CredentialKind::Browser).map(|own| own.id)
     }

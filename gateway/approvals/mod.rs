@@ -59,6 +59,9 @@ pub struct Question {
     pub actions: Vec<Scope>,
     /// If there are any, whoever answers has to be in one group of each list.
     pub approvers: Vec<Vec<String>>,
+    /// The principal whose call it is cannot answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excludes_asker: bool,
     pub rule: Option<String>,
     pub reason: String,
     /// Where the names came from that it is about.
@@ -140,13 +143,15 @@ impl Question {
         }
     }
 
-    /// Who can answer it, besides an admin.
+    /// Who can answer it.
     pub fn answerers(&self) -> String {
         let groups: Vec<_> = self.approvers.iter().map(|groups| groups.join(" or ")).collect();
-        if groups.is_empty() {
-            self.principal.clone()
-        } else {
-            format!("somebody in {}", groups.join(" and in "))
+        let (groups, asker) = (groups.join(" and in "), &self.principal);
+        match (groups.is_empty(), self.excludes_asker) {
+            (true, false) => format!("{asker} or an admin"),
+            (true, true) => format!("an admin other than {asker}"),
+            (false, false) => format!("somebody in {groups} or an admin"),
+            (false, true) => format!("somebody in {groups} or an admin, other than {asker},"),
         }
     }
 
@@ -171,6 +176,7 @@ impl Question {
                 input: self.input.clone(),
                 actions: self.actions.clone(),
                 approvers: self.approvers.clone(),
+                excludes_asker: self.excludes_asker,
                 rule: self.rule.clone(),
                 reason: self.reason.clone(),
                 trail: trail.iter().map(TrailEntry::without_passage).collect(),
@@ -229,6 +235,8 @@ impl Question {
         let mut event = self.event(stamp, answer.logged(by, self.always.is_some()));
         event.header.via = by.map(|by| by.via.to_owned());
         let mut changes = vec![event.into()];
+        // Only the answer says who gave it, so that erasing them finds their address.
+        let stamp = &stamp.clone().with_access(None);
         for scope in self.remembers.iter().filter(|_| matches!(answer, Answer::Allow { remember: true, .. }))
         {
             let key = Grant::key(&self.principal, &self.session, scope);

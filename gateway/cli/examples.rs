@@ -40,6 +40,10 @@ exceptions suggest --since 7d
 keys create ci --group bots --expires 90d
 keys list
 keys revoke ci
+principals list
+principals disable ci
+principals enable ci
+principals erase ci --yes
 report --since today
 report --since yesterday --until today --json
 report --by group --since 2026-10-01 --until 2027-01-01 --csv
@@ -63,6 +67,8 @@ backtest stricter.toml --since 30d
 purge --unused-for 90d
 replicas --json
 store copy postgres://localhost/toolgate
+store save-access access.json
+store restore-access access.json
 backup toolgate-copy.db
 completions zsh";
 

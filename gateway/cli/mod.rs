@@ -5,6 +5,7 @@ mod commands;
 mod examples;
 mod launch;
 mod output;
+mod reads;
 
 use std::io;
 use std::process::ExitCode;
@@ -12,11 +13,13 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 
 use commands::Arguments;
+use reads::CommandRead;
 
 pub fn main() -> ExitCode {
     let matches = examples::with_examples(Arguments::command()).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match crate::server::block_on(async || commands::run(arguments).await) {
+    let read = CommandRead::of(&matches);
+    match crate::server::block_on(async || commands::run(arguments, read).await) {
         Ok(code) => code,
         // Such as `head`, which has read all that it wants.
         Err(error)

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// On a loopback listener, with no authentication, every caller is this one.
-pub const LOCAL_PRINCIPAL: &str = "local";
+pub use crate::event::LOCAL_PRINCIPAL;
+
 const MAX_NAME_BYTES: usize = 200;
 
 /// Some people.

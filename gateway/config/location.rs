@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+use super::schema::Auth;
 use super::schema::config_file::{DataSettings, Store};
 use super::source::{Invalid, Source};
 use crate::audit::spending::ReportSettings;
@@ -73,6 +74,16 @@ impl Location {
     /// Needs nothing else to be valid, so that questions can be answered while a file is being mended.
     pub fn data_dir(&self) -> Result<PathBuf, Invalid> {
         self.data_dir_of(self.read::<DataSettings>()?.0.data_dir.as_deref())
+    }
+
+    /// It too needs nothing else to be valid. A table that cannot be read counts as one that turns it on.
+    pub fn has_auth(&self) -> bool {
+        #[derive(serde::Deserialize)]
+        struct Settings {
+            #[serde(default)]
+            auth: Auth,
+        }
+        self.read::<Settings>().map_or(true, |(settings, _)| settings.auth.is_on())
     }
 
     /// `None` for SQLite. It too needs nothing else to be valid.

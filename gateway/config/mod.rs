@@ -34,7 +34,7 @@ pub use callers::{Foreign, is_loopback};
 pub use cases::{Case, Cases};
 pub use declarations::RuleSource;
 pub use file_stamp::{FileStamp, file_stamp};
-pub use identity::{Audience, Identity, LOCAL_PRINCIPAL, Role};
+pub use identity::{Audience, BadName, Identity, LOCAL_PRINCIPAL, Role};
 pub use live::{Live, Reload};
 pub use location::{Location, home};
 pub use model_names::ModelNames;

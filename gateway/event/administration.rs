@@ -94,6 +94,31 @@ pub struct Purge {
     pub exceptions: usize,
 }
 
+/// Somebody is shown the data of others.
+#[derive(Clone, Debug, Serialize)]
+pub struct Read {
+    /// The page, the route of the API, or the command.
+    pub what: String,
+    /// `None` for everybody's.
+    pub of_principal: Option<String>,
+}
+
+/// How much a restored store has lost, because it was withdrawn after the backup.
+#[derive(Clone, Debug, Serialize)]
+pub struct Restore {
+    /// When the list of what holds was saved, if there was one.
+    pub saved: Option<String>,
+    #[serde(rename = "revoked_keys")]
+    pub keys: usize,
+    pub sign_ins: usize,
+    pub grants: usize,
+    pub exceptions: usize,
+    #[serde(rename = "disabled_names")]
+    pub disabled: usize,
+    #[serde(rename = "erased_names")]
+    pub erased: usize,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Backup {
     pub path: String,

@@ -109,8 +109,10 @@ mod tests {
 
     fn question(input: &str) -> Arc<LogEntry> {
         let (tool, reason, input) = ("Bash".to_owned(), String::new(), Json::parse(input).unwrap().owned());
-        let (actions, approvers, trail) = Default::default();
-        stamp().event(Question { tool, input, actions, approvers, rule: None, reason, trail }).serialize()
+        let (actions, approvers, excludes_asker, trail) = Default::default();
+        stamp()
+            .event(Question { tool, input, actions, approvers, excludes_asker, rule: None, reason, trail })
+            .serialize()
     }
 
     #[test]

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::id::Id;
 use super::time::now;
 
+/// On a loopback listener, with no authentication, every caller is this one.
+pub const LOCAL_PRINCIPAL: &str = "local";
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Header {
     // These two come before the event's type, so `LogEntry` writes them.
@@ -31,6 +34,16 @@ pub struct Header {
     pub question: Option<Id>,
     pub actor: Option<String>,
     pub via: Option<String>,
+    #[serde(flatten)]
+    pub access: Option<Arc<Access>>,
+}
+
+/// With what a request came, and from where. There is none without `[auth]`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Access {
+    /// A key's id, or else the credential's kind, with `:` and an id if it has one. `None` until one is accepted.
+    pub credential: Option<String>,
+    pub address: Option<String>,
 }
 
 /// Whose request an event is about.
@@ -50,6 +63,17 @@ pub struct Who {
 pub struct TraceIds {
     pub trace_id: String,
     pub span_id: String,
+}
+
+impl Access {
+    pub fn proved_by(self, credential: String) -> Arc<Self> {
+        Arc::new(Self { credential: Some(credential), ..self })
+    }
+
+    /// Tokens and sign-ins come and go, so their uses are kept together.
+    pub fn key_or_kind(&self) -> Option<&str> {
+        self.credential.as_deref()?.split(':').next()
+    }
 }
 
 impl Header {
@@ -73,6 +97,7 @@ impl Header {
             question: None,
             actor: None,
             via: None,
+            access: None,
         }
     }
 }

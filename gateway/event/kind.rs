@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::administration::{
-    Backup, Checkpoint, ExceptionDetails, Fork, KeyDetails, Purge, Reload, Revocation, SandboxNote, Start,
+    Backup, Checkpoint, ExceptionDetails, Fork, KeyDetails, Purge, Read, Reload, Restore, Revocation,
+    SandboxNote, Start,
 };
 use super::budget::BudgetWarning;
 use super::tools::{ToolDefinition, ToolsWithheld};
@@ -51,6 +52,10 @@ pub enum Kind {
     Checkpoint(Checkpoint),
     Key(KeyDetails),
     KeyRevocation(KeyDetails),
+    Disable,
+    Enable,
+    Read(Read),
+    Restore(Restore),
     SignIn,
     SignOut,
     SessionStop,
@@ -100,6 +105,10 @@ impl Kind {
             Self::Checkpoint(_) => "checkpoint",
             Self::Key(_) => "key",
             Self::KeyRevocation(_) => "key_revocation",
+            Self::Disable => "disable",
+            Self::Enable => "enable",
+            Self::Read(_) => "read",
+            Self::Restore(_) => "restore",
             Self::SignIn => "sign_in",
             Self::SignOut => "sign_out",
             Self::SessionStop => "session_stop",

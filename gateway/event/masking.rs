@@ -11,7 +11,7 @@ static USUAL: LazyLock<Secrets> = LazyLock::new(Secrets::usual);
 /// A shorter credential is a placeholder, which might be part of any text.
 const SHORTEST_CREDENTIAL: usize = 8;
 /// Events are looked up and added up by these, and none holds a model's text.
-const UNMASKED: [&str; 28] = [
+const UNMASKED: [&str; 30] = [
     "id",
     "time",
     "type",
@@ -24,6 +24,8 @@ const UNMASKED: [&str; 28] = [
     "policy",
     "ref",
     "question",
+    "credential",
+    "address",
     "agent",
     "api",
     "upstream",

@@ -19,12 +19,12 @@ mod tools;
 mod traffic;
 
 pub use administration::{
-    Backup, Checkpoint, ExceptionDetails, Fork, Head, KeyDetails, Purge, Reload, Revocation, SandboxNote,
-    Start,
+    Backup, Checkpoint, ExceptionDetails, Fork, Head, KeyDetails, Purge, Read, Reload, Restore, Revocation,
+    SandboxNote, Start,
 };
 pub use budget::{BudgetUnit, BudgetWarning};
 pub use entry::LogEntry;
-pub use header::{Header, TraceIds, Who};
+pub use header::{Access, Header, LOCAL_PRINCIPAL, TraceIds, Who};
 pub use id::Id;
 pub use id_start::{AmbiguousId, EmptyId, IdStart};
 pub use kind::Kind;

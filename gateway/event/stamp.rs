@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::entry::LogEntry;
-use super::header::{Header, TraceIds, Who};
+use super::header::{Access, Header, TraceIds, Who};
 use super::id::Id;
 use super::kind::Kind;
 use super::masking::Masker;
@@ -15,6 +15,7 @@ pub struct Stamp {
     /// A digest of the configuration and the policies.
     pub policy: Arc<str>,
     pub trace: Option<Arc<TraceIds>>,
+    pub access: Option<Arc<Access>>,
     masker: Masker,
 }
 
@@ -28,7 +29,7 @@ pub struct Event {
 
 impl Stamp {
     pub fn new(policy: &str, secrets: Arc<Secrets>) -> Self {
-        Self { policy: policy.into(), trace: None, masker: Masker::new(secrets) }
+        Self { policy: policy.into(), trace: None, access: None, masker: Masker::new(secrets) }
     }
 
     /// For one request, whose own credentials need have no known shape.
@@ -73,11 +74,16 @@ impl Stamp {
         Self { trace: trace.map(Arc::new), ..self.clone() }
     }
 
+    pub fn with_access(self, access: Option<Arc<Access>>) -> Self {
+        Self { access, ..self }
+    }
+
     pub fn event(&self, kind: impl Into<Kind>) -> Event {
         let header = Header {
             trace_id: self.trace.as_ref().map(|trace| trace.trace_id.clone()),
             span_id: self.trace.as_ref().map(|trace| trace.span_id.clone()),
             policy: Some(Arc::clone(&self.policy)),
+            access: self.access.clone(),
             ..Header::new()
         };
         Event { header, kind: kind.into(), masker: self.masker.clone() }

@@ -186,6 +186,8 @@ pub struct Question {
     pub actions: Vec<Scope>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<Vec<String>>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub excludes_asker: bool,
     pub rule: Option<String>,
     pub reason: String,
     /// Without its passages.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 
 use crate::config::{Config, Identity};
+use crate::event::Access;
 use crate::telemetry::Span;
 use crate::upstream::{ProviderKey, Target};
 use crate::wire::Api;
@@ -19,6 +20,7 @@ pub struct Inbound {
     pub identity: Identity,
     /// What proved that.
     pub secret: Option<String>,
+    pub access: Option<Arc<Access>>,
     pub api: Api,
     pub purpose: Purpose,
     pub target: Target,

@@ -41,6 +41,7 @@ mod shared;
 mod standing;
 mod titles;
 mod unjudged;
+mod uses;
 
 pub use admit::{OpenRequestPermit, Quotas, passes_unjudged};
 pub use failure::{Failure, error_response};

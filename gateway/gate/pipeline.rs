@@ -91,6 +91,7 @@ async fn run_phases(
     let journal = &Arc::new(Journal::new(&plan, &gate.log, &gate.telemetry));
     let hooks = &Arc::new(RequestHooks::new(&plan, &gate.hooks, &gate.log));
     let session = &gate.sessions.open(&plan);
+    journal.add(gate.uses.of_step(&plan));
 
     let (keys, question_key) = (MarkKeys::of(&plan, &request), resume::key(&plan, &request));
     let other_keys = keys.all().chain(secrets::key(&plan)).chain(question_key);

@@ -1,7 +1,7 @@
-//! The sessions that have a request open, and those that a person has stopped.
+//! The sessions that have a request open, and those that a person has stopped or whose principal is disabled.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
@@ -9,15 +9,21 @@ use super::outcome::{Halt, HaltCause};
 use super::plan::Plan;
 use crate::event::Id;
 use crate::policy::shell::join_quoted;
-use crate::store::{Stop, Store, StoreError};
+use crate::store::{Names, Stop, Store, StoreError};
 use crate::templates::template;
 
 #[derive(Default)]
 pub(super) struct Sessions {
     /// By the reference of each open request.
     open: Mutex<HashMap<Id, SessionName>>,
-    stops: watch::Sender<Vec<Stop>>,
+    stops: watch::Sender<Stops>,
     reading_stops: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Stops {
+    sessions: Vec<Stop>,
+    names: Arc<Names>,
 }
 
 /// One request's session, which counts as open while this lives.
@@ -48,8 +54,12 @@ impl Sessions {
 
     pub async fn read_stops(&self, store: &Store) -> Result<(), StoreError> {
         let _in_order = self.reading_stops.lock().await;
-        let stops = store.decisions().stops().await?;
-        self.stops.send_if_modified(|known| std::mem::replace(known, stops) != *known);
+        let stops =
+            Stops { names: store.people().read_names().await?, sessions: store.decisions().stops().await? };
+        self.stops.send_if_modified(|known| {
+            let earlier = std::mem::replace(known, stops);
+            earlier.sessions != known.sessions || !Arc::ptr_eq(&earlier.names, &known.names)
+        });
         Ok(())
     }
 
@@ -61,16 +71,14 @@ impl Sessions {
 impl OpenSession<'_> {
     /// The halt that a stop of this session calls for.
     pub fn stop(&self) -> Option<Halt> {
-        let stops = self.sessions.stops.borrow();
-        let stop = stops.iter().find(|stop| self.name.is_stopped_by(stop))?;
-        let reason = template!("stopped", by = stop.by, session = join_quoted(&[&stop.session]));
+        let reason = self.sessions.stops.borrow().reason_for(&self.name)?;
         Some(Halt { cause: HaltCause::Stop, reason })
     }
 
     /// Ends once this session is stopped.
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
         let (mut stops, name) = (self.sessions.stops.subscribe(), self.name.clone());
-        async move { drop(stops.wait_for(|stops| stops.iter().any(|stop| name.is_stopped_by(stop))).await) }
+        async move { drop(stops.wait_for(|stops| stops.reason_for(&name).is_some()).await) }
     }
 }
 
@@ -80,8 +88,12 @@ impl Drop for OpenSession<'_> {
     }
 }
 
-impl SessionName {
-    fn is_stopped_by(&self, stop: &Stop) -> bool {
-        stop.session == self.id && stop.principal == self.principal
+impl Stops {
+    fn reason_for(&self, SessionName { principal, id }: &SessionName) -> Option<String> {
+        if self.names.state_of(principal).is_refused() {
+            return Some(template!("disabled"));
+        }
+        let stop = self.sessions.iter().find(|stop| stop.session == *id && stop.principal == *principal)?;
+        Some(template!("stopped", by = stop.by, session = join_quoted(&[&stop.session])))
     }
 }

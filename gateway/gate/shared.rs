@@ -15,6 +15,7 @@ use super::review::RecentPrompts;
 use super::run_watch::RunRecords;
 use super::sandbox_notice::ToldRefusals;
 use super::sessions::Sessions;
+use super::uses::RecentUses;
 use crate::cache::Cache;
 use crate::config::{Config, Fixed};
 use crate::engine::WorkerPool;
@@ -32,6 +33,7 @@ pub struct Gate {
     pub client: Arc<Client>,
     pub rates: RateLimiter,
     pub failed_reload: FailedReload,
+    pub uses: RecentUses,
     pub(super) info: Arc<GatewayInfo>,
     pub(super) log: Arc<AuditLog>,
     pub(super) hooks: Arc<Runner>,
@@ -74,6 +76,7 @@ impl Gate {
             rates: RateLimiter::new(&log),
             log,
             failed_reload: FailedReload::default(),
+            uses: RecentUses::default(),
             sessions: Sessions::default(),
             locks: KeyedLocks::default(),
             recent_prompts: RecentPrompts::default(),
@@ -116,7 +119,7 @@ impl Gate {
         self.sessions.all_open()
     }
 
-    /// Brings the stops of the store into force here.
+    /// Brings the stops and the disabled names of the store into force here.
     pub async fn read_stops(&self) -> Result<(), StoreError> {
         self.sessions.read_stops(&self.store).await
     }

@@ -23,6 +23,8 @@ pub struct Rule {
     pub remembers_destination: bool,
     /// The groups that may answer its questions, if not the person whose call it is.
     pub approvers: Vec<String>,
+    /// The person whose call it is cannot answer its questions, whatever their role or groups.
+    pub excludes_asker: bool,
     /// Its questions are never put in the agent's screen, where a program could answer them.
     pub needs_outside_answer: bool,
     /// For a repository's allow, the folder that an action has to stay in.
@@ -48,6 +50,7 @@ impl Rule {
             to_gateway: false,
             remembers_destination: false,
             approvers: Vec::new(),
+            excludes_asker: false,
             needs_outside_answer: false,
             repository: None,
             observed: false,
@@ -62,7 +65,7 @@ impl Rule {
 
     /// Whether the person whose call it is may settle its questions for good.
     pub fn is_left_to_asker(&self) -> bool {
-        self.approvers.is_empty() && !self.needs_outside_answer
+        self.approvers.is_empty() && !self.excludes_asker && !self.needs_outside_answer
     }
 
     /// Its condition, for a person.

@@ -138,6 +138,7 @@ impl Policy {
                 } else if found.rule.effect == Effect::Ask {
                     let approvers = Some(found.rule.approvers.clone()).filter(|groups| !groups.is_empty());
                     raised.approvers.extend(approvers);
+                    raised.excludes_asker |= found.rule.excludes_asker;
                     raised.needs_outside_answer |= found.rule.needs_outside_answer;
                     asked_by_rule.add(Some(&found.rule), action);
                     add_cause(Cause::Rule(found.clone()))?;

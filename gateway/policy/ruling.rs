@@ -50,6 +50,7 @@ pub struct AskOrigin {
     pub layers: BTreeSet<usize>,
     /// Whoever answers has to be in one group of each list.
     pub approvers: BTreeSet<Vec<String>>,
+    pub excludes_asker: bool,
     pub needs_outside_answer: bool,
 }
 
@@ -93,12 +94,18 @@ impl Ruling {
 impl AskOrigin {
     /// Whether the person whose call it is may settle the question for good.
     pub fn is_left_to_asker(&self) -> bool {
-        self.approvers.is_empty() && !self.needs_outside_answer
+        !self.needs_approver() && !self.needs_outside_answer
+    }
+
+    /// Whether a rule says who has to answer, so that no mode, hook or screen of the asker's can.
+    pub fn needs_approver(&self) -> bool {
+        !self.approvers.is_empty() || self.excludes_asker
     }
 
     pub fn add(&mut self, other: &Self) {
         self.layers.extend(&other.layers);
         self.approvers.extend(other.approvers.iter().cloned());
+        self.excludes_asker |= other.excludes_asker;
         self.needs_outside_answer |= other.needs_outside_answer;
     }
 }

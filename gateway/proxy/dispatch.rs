@@ -15,6 +15,11 @@ pub(super) async fn dispatch(request: &mut Routed<'_>, route: Route) -> Result<R
     let quotas = Quotas::of(request.config, &request.identity);
     let is_metered = quotas.is_metered();
     let permit = request.gate.rates.admit(&request.identity.principal, quotas).await?;
+    if !matches!(route, Route::Inspect(..))
+        && let Some(used) = request.gate.uses.of_caller(&request.identity, request.access.as_deref())
+    {
+        Box::pin(request.gate.note(vec![used])).await;
+    }
     let holds_key = request.upstream.key.is_some();
     if !holds_key && sigv4::is_signed(&request.head.headers, &request.target.uri) {
         return Err(Failure::Signed(request.target.name.clone()));

@@ -11,14 +11,14 @@ use serde::de::DeserializeOwned;
 
 use super::body_reader::BodyReader;
 use super::dispatch::dispatch;
-use super::identity::identify;
+use super::identity::{Identified, admit_name, identify};
 use super::locate::{NO_ASK_PREFIX, config_for, locate};
 use super::reports;
 use super::routed::Routed;
 use super::routes::{self, Route};
 use super::run_upstreams::{RunUpstreams, take_ticket};
 use crate::config::{About, Config, Identity, Live, Reload};
-use crate::event::{self, Kind, SandboxNote};
+use crate::event::{self, Access, Kind, SandboxNote};
 use crate::gate::{APPROVED_PATH, Failure, Gate, RunReport, RunWatch, error_response};
 use crate::oidc;
 use crate::sandbox::relay::{NOTES_PATH, Note};
@@ -78,7 +78,8 @@ impl Proxy {
         }
         let mut body = (!body.is_end_stream()).then(|| upstream::chunks(upstream::boxed(body), BODY_TIMEOUT));
         let mut api = routes::likely_api(head.uri.path(), &head.headers);
-        let mut attempt = Attempt { uri: head.uri.clone(), trace: span.ids(), principal: None };
+        let access = config.auth.access_of(&head).map(Arc::new);
+        let mut attempt = Attempt { uri: head.uri.clone(), trace: span.ids(), principal: None, access };
         let mut refusal = None;
         let response = async {
             admission.map_err(|foreign| Failure::Forbidden(foreign.to_string()))?;
@@ -87,18 +88,23 @@ impl Proxy {
             }
             let is_about = head.uri.path() == About::PATH;
             let is_anonymous = !head.headers.contains_key(http::header::AUTHORIZATION);
-            let (identity, secret) = match identify(&self.gate, &self.tokens, &config, &mut head).await {
-                Err(Failure::Unauthenticated(_)) if is_about && is_anonymous => {
-                    return Ok(self.about(&config, None).await);
-                }
-                Ok((identity, _)) if is_about => {
-                    return Ok(self.about(&config, Some(&identity)).await);
-                }
-                caller => caller?,
-            };
-            attempt.principal = Some(identity.principal.clone());
+            let Identified { identity, secret, credential } =
+                match identify(&self.gate, &self.tokens, &config, &mut head).await {
+                    Err(Failure::Unauthenticated(_)) if is_about && is_anonymous => {
+                        return Ok(self.about(&config, None).await);
+                    }
+                    caller => caller?,
+                };
+            if let Some(access) = &mut attempt.access {
+                Arc::make_mut(access).credential = credential;
+            }
+            admit_name(&self.gate, &config, &identity, &mut attempt).await?;
+            if is_about {
+                return Ok(self.about(&config, Some(&identity)).await);
+            }
+            let access = attempt.access.clone();
             if head.uri.path() == NOTES_PATH && head.method == http::Method::POST {
-                return self.note_sandbox(&config, &identity, &mut body).await;
+                return self.note_sandbox(&config, &identity, access, &mut body).await;
             }
             if let Some(agent) = head.uri.path().strip_prefix(APPROVED_PATH) {
                 let event = self.read_json(&mut body, reports::MAX_HOOK_EVENT_BYTES).await?;
@@ -144,6 +150,7 @@ impl Proxy {
                 config,
                 identity,
                 secret,
+                access,
                 upstream,
                 target,
                 api,
@@ -177,12 +184,14 @@ impl Proxy {
         &self,
         config: &Config,
         identity: &Identity,
+        access: Option<Arc<Access>>,
         body: &mut Option<Chunks>,
     ) -> Result<Response<Body>, Failure> {
         let note: Note = self.read_json(body, MAX_NOTE_BYTES).await?;
         let Note { sandbox, program, cwd, host, allowed } = note;
         let kind = if host.is_some() { Kind::Connect } else { Kind::Sandbox };
         let mut event = config.stamp.event(kind(SandboxNote { program, cwd, host, allowed }));
+        event.header.access = access;
         event.header.sandbox = Some(sandbox.to_string());
         self.gate.store.commit(vec![event.of_principal(&identity.principal).into()]).await?;
         Ok(Response::default())

@@ -12,6 +12,7 @@ use hyper::body::Body as _;
 
 use super::body_reader::BodyReader;
 use crate::config::{Config, Identity, Upstream};
+use crate::event::Access;
 use crate::gate::{self, Failure, Gate, Inbound, OpenRequestPermit, Purpose, Unjudged, UpstreamChoice};
 use crate::telemetry::Span;
 use crate::upstream::cloud::Cloud;
@@ -26,6 +27,7 @@ pub(super) struct Routed<'c> {
     pub config: &'c Arc<Config>,
     pub identity: Identity,
     pub secret: Option<String>,
+    pub access: Option<Arc<Access>>,
     pub upstream: &'c Upstream,
     pub target: Target,
     pub api: Api,
@@ -53,6 +55,7 @@ impl Routed<'_> {
             config: Arc::clone(self.config),
             identity: self.identity.clone(),
             secret: self.secret.take(),
+            access: self.access.clone(),
             may_fetch_later: self.upstream.passes(&format!("{}/resp_1", self.path)),
             target: self.target.clone(),
             headers: std::mem::take(&mut self.head.headers),
@@ -81,7 +84,7 @@ impl Routed<'_> {
             .note(vec![
                 failure
                     .event(
-                        &self.config.stamp.in_trace(self.span.ids()),
+                        &self.config.stamp.in_trace(self.span.ids()).with_access(self.access.clone()),
                         &self.identity.principal,
                         &self.target,
                         !is_observing,

@@ -13,6 +13,10 @@ use crate::store::{Heartbeats, Store};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const SPENDING_INTERVAL: Duration = Duration::from_mins(1);
+/// Well within the time for which the store trusts the names that it has read.
+const NAMES_INTERVAL: Duration = Duration::from_millis(250);
+/// Only to notice that `[auth]` has been turned on.
+const NO_AUTH_INTERVAL: Duration = Duration::from_secs(5);
 const OVERDUE_INTERVAL: Duration = Duration::from_mins(1);
 
 pub async fn run(proxy: Arc<Proxy>) {
@@ -20,8 +24,8 @@ pub async fn run(proxy: Arc<Proxy>) {
     tokio::join!(
         reload_config(&proxy),
         sign_and_sweep(live, &gate.store),
-        follow_stops(gate),
         tend_spending(live, &gate.store),
+        follow_stops(live, gate),
         end_overdue_questions(live, &gate.store),
         gate.telemetry.follow(&gate.store),
         send_heartbeats(live, gate)
@@ -36,10 +40,18 @@ async fn reload_config(proxy: &Proxy) {
     }
 }
 
-/// Reads the stops that were made on another gateway. `send_heartbeats` reports a store that is away.
-async fn follow_stops(gate: &Gate) {
-    while gate.store.is_shared() {
-        gate.store.changed().await;
+/// Reads the stops and the disabled names that come from another gateway or from a command. `send_heartbeats` reports a
+/// store that is away.
+async fn follow_stops(live: &Live, gate: &Gate) {
+    loop {
+        if gate.store.is_shared() {
+            gate.store.changed().await;
+        } else if live.last().auth.is_on() {
+            tokio::time::sleep(NAMES_INTERVAL).await;
+        } else {
+            tokio::time::sleep(NO_AUTH_INTERVAL).await;
+            continue;
+        }
         gate.read_stops().await.ok();
     }
 }

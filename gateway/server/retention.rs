@@ -81,6 +81,7 @@ async fn sweep(store: &Store, unused_since: Option<String>) -> Result<bool, Stor
     Ok(exceptions
         + store.expiry().remove_grants(&scope).await?
         + store.tools().remove(&scope).await?
+        + store.people().remove_uses(&scope).await?
         + store.expiry().reduce_records(&scope, retention::after_retention).await?
         > 0)
 }

@@ -91,7 +91,7 @@ async fn answer(admin: &Arc<Admin>, click: &Click) -> Result<(), String> {
     let approver = Approver::in_slack(admin, identity.clone(), &click.user);
     if !approver.may_answer(question) {
         let (principal, answerers) = (&identity.principal, question.answerers());
-        return Err(format!("you are {principal} here, and only {answerers} or an admin can answer that"));
+        return Err(format!("you are {principal} here, and only {answerers} can answer that"));
     }
     // A client can send the click of a button that its message does not have.
     let shown = ShownQuestion::of(question, admin).await.map_err(store_failure)?;

@@ -48,7 +48,7 @@ struct Writer {
 }
 
 pub(super) fn is_posted(question: &Question, settings: &SlackSettings) -> bool {
-    settings.questions == PostedQuestions::All || !question.approvers.is_empty()
+    settings.questions == PostedQuestions::All || !question.approvers.is_empty() || question.excludes_asker
 }
 
 impl ShownQuestion {
@@ -118,7 +118,7 @@ impl Writer {
                 self.text.quote(&self.masked(passage));
             }
         }
-        self.fact("Can answer", &format!("{}, or an admin", question.answerers()));
+        self.fact("Can answer", question.answerers().trim_end_matches(','));
     }
 
     fn add_call(&mut self, question: &Question) {

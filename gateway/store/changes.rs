@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::captures::{self, Capture};
 use super::chain::Checkpoint;
@@ -12,9 +12,11 @@ use super::exceptions::ExceptionChange;
 use super::sql::values;
 use super::state::{self, StateRecord};
 use super::tree::Tree;
+use super::uses::LastUse;
 use super::writer::{Transaction, Workload};
 use crate::conversation::{Key, StateValues};
 use crate::event::{Event, Id, Kind, LogEntry, Redaction};
+use crate::policy::Effect;
 use crate::policy::hashing::sha256;
 
 #[derive(Clone, Debug)]
@@ -54,11 +56,52 @@ pub enum Change {
     /// With the digest of its secret.
     Issue([u8; 32], Credential),
     Withdraw(Id),
+    Use(Box<LastUse>),
 }
 
 impl Change {
     pub fn issue(credential: Credential, secret: &str) -> Self {
         Self::Issue(sha256(secret), credential)
+    }
+
+    /// Whose name it would store.
+    fn principals(&self) -> [Option<&String>; 2] {
+        let own = match self {
+            Self::Event(event) | Self::EventOnce(_, event) => match event.kind() {
+                Kind::Read(read) => return [event.header().principal.as_ref(), read.of_principal.as_ref()],
+                _ => event.header().principal.as_ref(),
+            },
+            Self::Redaction(event, _) => event.header.principal.as_ref(),
+            Self::Remember(record) | Self::RememberFirst(record) | Self::Append(record) => {
+                Some(&record.principal)
+            }
+            Self::Capture(capture) => Some(&capture.principal),
+            Self::Grant(_, grant) => Some(&grant.principal),
+            Self::Exception(ExceptionChange::Add(exception)) => Some(&exception.principal),
+            Self::Stop(stop) => return [Some(&stop.principal), Some(&stop.by)],
+            Self::Issue(_, credential) => Some(&credential.principal),
+            Self::Use(used) => Some(&used.principal),
+            Self::Checkpoint(_)
+            | Self::Forget(_)
+            | Self::Adopt(..)
+            | Self::CaptureReply(..)
+            | Self::Ask { .. }
+            | Self::Revoke(_)
+            | Self::Exception(_)
+            | Self::Resume(_)
+            | Self::Withdraw(_) => None,
+        };
+        [own, None]
+    }
+
+    /// Whether its caller goes on to act as if it had been stored.
+    fn is_relied_on(&self) -> bool {
+        match self {
+            Self::Event(event) => {
+                matches!(event.kind(), Kind::Verdict(verdict) if verdict.effect == Effect::Allow)
+            }
+            _ => matches!(self, Self::Ask { .. } | Self::Issue(..)),
+        }
     }
 
     /// Whether somebody may be waiting for it.
@@ -81,9 +124,25 @@ pub(super) fn workload(changes: &[Change]) -> Workload {
 
 /// Returns the values that were there already for [`Change::RememberFirst`].
 pub(super) fn apply(transaction: &mut Transaction<'_>, changes: &[Change]) -> Result<StateValues> {
-    let mut kept = StateValues::new();
-    changes.iter().try_for_each(|change| apply_one(transaction, change, &mut kept))?;
+    let (mut kept, erased) = (StateValues::new(), erased_among(transaction, changes)?);
+    ensure!(
+        erased.is_empty() || !changes.iter().any(Change::is_relied_on),
+        "that name has been erased, and takes nothing new until `toolgate principals enable`"
+    );
+    let is_wanted =
+        |change: &&Change| !change.principals().iter().flatten().any(|name| erased.contains(name));
+    changes.iter().filter(is_wanted).try_for_each(|change| apply_one(transaction, change, &mut kept))?;
     Ok(kept)
+}
+
+fn erased_among<'a>(transaction: &mut Transaction<'_>, changes: &'a [Change]) -> Result<Vec<&'a String>> {
+    let (mut erased, mut last) = (Vec::new(), None);
+    for name in changes.iter().flat_map(Change::principals).flatten() {
+        if last.replace(name) != Some(name) && transaction.is_erased(name)? {
+            erased.push(name);
+        }
+    }
+    Ok(erased)
 }
 
 fn apply_one(transaction: &mut Transaction<'_>, change: &Change, kept: &mut StateValues) -> Result<()> {
@@ -122,6 +181,7 @@ fn apply_one(transaction: &mut Transaction<'_>, change: &Change, kept: &mut Stat
         Change::Stop(stop) => stop.write(transaction.db),
         Change::Resume(stop) => stop.remove(transaction.db),
         Change::Issue(digest, credential) => credential.write(transaction.db, digest),
+        Change::Use(used) => used.write(transaction.db),
         Change::Withdraw(id) => transaction.db.run("DELETE FROM credentials WHERE id = ?1", values![id]),
     }
 }

@@ -28,6 +28,9 @@ pub struct Credential {
     /// The identity provider that has vouched for its holder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
+    /// Only a list of keys has it.
+    #[serde(default)]
+    pub last_used: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +60,11 @@ impl CredentialKind {
         Self::PREFIXES.into_iter().find(|(_, prefix)| secret.starts_with(prefix)).map(|(kind, _)| kind)
     }
 
+    /// Any other is a sign-in, or leads to one.
+    pub fn is_key(self) -> bool {
+        matches!(self, Self::Agent | Self::Console)
+    }
+
     pub fn new_secret(self) -> String {
         Self::PREFIXES
             .into_iter()
@@ -80,6 +88,16 @@ impl Credential {
             parent: None,
             proof: None,
             issuer: None,
+            last_used: None,
+        }
+    }
+
+    /// A sign-in that comes from a key goes by that key.
+    pub fn name_in_log(&self) -> String {
+        match self.parent {
+            Some(key) => key.to_string(),
+            None if self.kind.is_key() => self.id.to_string(),
+            None => format!("sign-in:{}", self.id),
         }
     }
 
@@ -122,11 +140,22 @@ impl Credentials<'_> {
 
     /// Oldest first.
     pub async fn keys(self) -> Result<Vec<Credential>, StoreError> {
-        let sql = "SELECT about FROM credentials WHERE kind IN ('agent', 'console')";
-        let mut keys = self.0.read(|db| db.all(sql, &[], read)).await?;
+        let sql = "SELECT about, used FROM credentials
+            LEFT JOIN (SELECT credential, max(last) AS used FROM uses GROUP BY credential) AS latest ON credential = id
+            WHERE kind IN ('agent', 'console')";
+        let with_use = |row: &mut Row| {
+            let key = read(row)?;
+            Ok(Credential { last_used: row.take()?, ..key })
+        };
+        let mut keys = self.0.read(move |db| db.all(sql, &[], with_use)).await?;
         keys.sort_by(|one, other| one.created.cmp(&other.created));
         Ok(keys)
     }
+}
+
+/// Of every kind, the expired ones too.
+pub(super) fn all(db: &mut dyn Db) -> Result<Vec<Credential>> {
+    db.all("SELECT about FROM credentials", &[], read)
 }
 
 fn read(row: &mut Row) -> Result<Credential> {

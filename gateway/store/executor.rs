@@ -11,6 +11,7 @@ use super::database::Database;
 use super::error::StoreError;
 use super::key_filter::KeyFilter;
 use super::log::Log;
+use super::names::NameCache;
 use super::signing_key::LazyKey;
 use super::sql::Db;
 use super::writer::{Job, Transaction, Watcher, Workload, Writer};
@@ -33,6 +34,7 @@ pub(super) struct Executor {
     pub has_failed_to_write: AtomicBool,
     /// Since the last commit. While budgets are checked, keeping the totals current is cheaper than batching them.
     pub has_read_spending: AtomicBool,
+    pub names: Arc<NameCache>,
     idle_readers: Arc<Mutex<Vec<Box<dyn Db>>>>,
     reading: Arc<Semaphore>,
     queue: mpsc::Sender<Job>,
@@ -50,7 +52,8 @@ impl Executor {
         };
         let gateway = Id::random();
         let log = Log::new(Arc::clone(&key), gateway, database.is_shared());
-        let writer = Writer::new(database.clone(), log, filter.clone(), watcher.clone());
+        let names = Arc::<NameCache>::default();
+        let writer = Writer::new(database.clone(), log, filter.clone(), Arc::clone(&names), watcher.clone());
         std::thread::Builder::new().name("store".to_owned()).spawn(|| writer.serve(jobs))?;
         Ok(Self {
             gateway,
@@ -58,6 +61,7 @@ impl Executor {
             key,
             has_failed_to_write: AtomicBool::new(false),
             has_read_spending: AtomicBool::new(false),
+            names,
             idle_readers: Arc::default(),
             reading: Arc::new(Semaphore::new(MAX_READERS)),
             queue,

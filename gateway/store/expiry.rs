@@ -78,15 +78,15 @@ impl Expiry<'_> {
     }
 
     /// Goes through all state records in short steps. Only a step that changes something holds up the writer.
-    async fn sweep(
+    pub(super) async fn sweep(
         &self,
         wanted: &str,
         given: [Option<String>; 2],
-        reduce: Reduce,
+        reduce: impl Fn(&str, &str) -> Option<String> + Clone + Send + 'static,
     ) -> Result<usize, StoreError> {
         let (mut count, mut next) = (0, Some(Vec::new()));
         while let Some(after) = next {
-            let (wanted, given) = (wanted.to_owned(), given.clone());
+            let (wanted, given, reduce) = (wanted.to_owned(), given.clone(), reduce.clone());
             let reductions;
             (reductions, next) = self.0.read(move |db| find(db, &wanted, &given, &after, reduce)).await?;
             if !reductions.is_empty() {
@@ -107,7 +107,7 @@ fn find(
     wanted: &str,
     [first, second]: &[Option<String>; 2],
     after: &[u8],
-    reduce: Reduce,
+    reduce: impl Fn(&str, &str) -> Option<String>,
 ) -> Result<(Vec<Reduction>, Option<Vec<u8>>)> {
     let sql = "SELECT key FROM memories WHERE key > ?1 ORDER BY key LIMIT ?2";
     let last: Option<Vec<u8>> = db.all(sql, values![after, STEP_ROWS], Row::take)?.pop();

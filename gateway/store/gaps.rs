@@ -59,6 +59,13 @@ pub(super) fn read(
     Ok(rows.into_iter().filter_map(tally).collect())
 }
 
+pub(super) fn remove(db: &mut dyn Db, principal: &str) -> Result<()> {
+    db.run(
+        "DELETE FROM tallies WHERE principal = '' AND measure = ?1",
+        values![format!("{principal}{MEASURE}")],
+    )
+}
+
 /// Their names come from the wire, so unlike other tallies they go when their events do.
 pub(super) fn prune(db: &mut dyn Db, hour_bytes: usize) -> Result<()> {
     let first: Option<String> = db.one("SELECT line FROM events ORDER BY position LIMIT 1", &[])?;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 
+use super::access::AccessLists;
 use super::captures::Captures;
 use super::changes::{self, Change};
 use super::credentials::Credentials;
@@ -21,6 +22,8 @@ use super::expiry::Expiry;
 use super::ids::{self, IdQuery};
 use super::integrity::Integrity;
 use super::meters::Meters;
+use super::people::People;
+use super::personal_data::PersonalData;
 use super::postgres::Address;
 use super::questions::Questions;
 use super::replicas::Replicas;
@@ -149,6 +152,10 @@ impl Store {
         self.0.database.is_shared()
     }
 
+    pub fn access_lists(&self) -> AccessLists<'_> {
+        AccessLists(&self.0)
+    }
+
     pub fn captures(&self) -> Captures<'_> {
         Captures(&self.0)
     }
@@ -179,6 +186,14 @@ impl Store {
 
     pub fn meters(&self) -> Meters<'_> {
         Meters(&self.0)
+    }
+
+    pub fn people(&self) -> People<'_> {
+        People(&self.0)
+    }
+
+    pub fn personal_data<'a>(&'a self, name: &'a str) -> PersonalData<'a> {
+        PersonalData { executor: &self.0, name }
     }
 
     pub fn questions(&self) -> Questions<'_> {

@@ -3,6 +3,7 @@
 //! [`Store`] commits changes, and has a handle for each other job. All of them go through the `executor` to a pool
 //! of readers or to the one `writer`. docs/store.md follows a step through it.
 
+mod access;
 mod captures;
 mod chain;
 mod changes;
@@ -22,6 +23,9 @@ mod integrity;
 mod key_filter;
 mod log;
 mod meters;
+mod names;
+mod people;
+mod personal_data;
 mod postgres;
 mod questions;
 mod replicas;
@@ -40,14 +44,15 @@ mod totals;
 mod trails;
 mod tree;
 mod upkeep;
+mod uses;
 mod writer;
 
+pub use access::{AccessList, Withdrawn};
 pub use captures::{Capture, Captured, Uncaptured};
 pub use chain::{Chain, Checkpoint, FORMAT};
 pub use changes::Change;
 pub use credentials::{Credential, CredentialKind, new_secret};
 pub use decisions::{Grant, Granted, Stop};
-pub use erasure::ErasedEvents;
 pub use error::StoreError;
 pub use events::{Cursor, Events, Lines, Lookup};
 pub use exceptions::{ExceptionChange, StoredException};
@@ -57,6 +62,7 @@ pub use handle::{Store, Stored};
 pub use ids::{IdKind, IdQuery};
 pub use integrity::CheckedColumns;
 pub use meters::{MeterChange, MeterKey, MeterReading};
+pub use names::Names;
 pub use postgres::Address;
 pub use replicas::{Heartbeats, ReplicaReport};
 pub use rollup::Session;
@@ -70,4 +76,5 @@ pub use totals::{SessionQuery, Spender, Tally};
 pub use trails::{Trails, trail_record};
 pub use tree::Tree;
 pub use upkeep::{Pruned, Retention};
+pub use uses::LastUse;
 pub use writer::Watcher;

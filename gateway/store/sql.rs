@@ -45,6 +45,12 @@ pub(super) trait Db: Send {
 
     /// Lets the database drop what has been deleted from its files. Returns false if a reader was in the way.
     fn scrub(&mut self) -> Result<bool>;
+
+    /// Goes further than `scrub`, and can take as long as reading the whole store.
+    fn vacuum(&mut self) -> Result<()>;
+
+    /// The store's own tables that have such a column.
+    fn tables_with(&mut self, column: &str) -> Result<Vec<String>>;
 }
 
 #[derive(Clone, Debug)]

@@ -87,6 +87,9 @@ impl Tools<'_> {
     ) -> Result<(), StoreError> {
         let events = new.iter().filter(|(_, event)| event.is_some()).count();
         let write = move |transaction: &mut Transaction<'_>| {
+            if new.first().map_or(Ok(false), |(tool, _)| transaction.is_erased(&tool.version.principal))? {
+                return Ok(());
+            }
             let sql = format!("UPDATE tools SET last = ?5 WHERE {KEY} AND last < ?5");
             for own in &seen_again {
                 transaction

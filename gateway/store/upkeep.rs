@@ -13,6 +13,7 @@ use super::exceptions::Exceptions;
 use super::executor::Executor;
 use super::expiry::{Expiry, IN_SCOPE, PurgeScope, Reduce, STEP_PAUSE, STEP_ROWS};
 use super::log::Log;
+use super::people::People;
 use super::rollup::{Rollup, log_bytes};
 use super::signing_key::{PublicKey, REGISTER};
 use super::sql::{Db, Row, values};
@@ -89,13 +90,20 @@ impl Upkeep<'_> {
         purged.grants = Expiry(self.0).remove_grants(&scope).await?;
         purged.exceptions = Exceptions(self.0).purge(&scope).await?;
         purged.definitions = Tools(self.0).remove(&scope).await?;
+        People(self.0).remove_uses(&scope).await?;
+        self.scrub_patiently().await?;
+        Ok(purged)
+    }
+
+    /// As `scrub`, with many tries.
+    pub(super) async fn scrub_patiently(self) -> Result<bool, StoreError> {
         for _ in 0..SCRUB_TRIES {
             if self.scrub().await? {
-                break;
+                return Ok(true);
             }
             tokio::time::sleep(STEP_PAUSE).await;
         }
-        Ok(purged)
+        Ok(false)
     }
 
     /// Takes what has been removed out of the store's files too. Returns false if that has to be tried again.

@@ -11,10 +11,11 @@ use super::database::Database;
 use super::error::StoreError;
 use super::key_filter::KeyFilter;
 use super::log::Log;
+use super::names::{NameCache, Names};
 use super::postgres;
 use super::sql::Db;
 use crate::conversation::Key;
-use crate::event::LogEntry;
+use crate::event::{LOCAL_PRINCIPAL, LogEntry};
 
 const MAX_GROUP: usize = 256;
 const MAX_TRIES: usize = 3;
@@ -51,6 +52,7 @@ pub(super) struct Transaction<'a> {
     pub db: &'a mut (dyn Db + 'static),
     pub log: &'a mut Log,
     filter: Option<&'a KeyFilter>,
+    names: &'a NameCache,
 }
 
 pub(super) struct Writer {
@@ -59,6 +61,7 @@ pub(super) struct Writer {
     connection: Option<Box<dyn Db>>,
     log: Log,
     filter: Option<Arc<KeyFilter>>,
+    names: Arc<NameCache>,
     watcher: Option<Arc<dyn Watcher>>,
 }
 
@@ -80,6 +83,15 @@ impl Transaction<'_> {
         self.log.append(self.db, event)
     }
 
+    /// Whether what is about this principal has to stay out of the store. A request can outlast its person's erasure.
+    pub fn is_erased(&mut self, principal: &str) -> Result<bool> {
+        if principal.is_empty() || principal == LOCAL_PRINCIPAL {
+            return Ok(false);
+        }
+        let names = self.names.current().map_or_else(|| Names::read(self.db).map(Arc::new), Ok)?;
+        Ok(names.state_of(principal).is_erased())
+    }
+
     /// Whatever writes a state record calls this, or else no request would look for the record.
     pub fn announce_key(&self, key: &Key) {
         self.filter.iter().for_each(|filter| filter.add(key));
@@ -91,9 +103,10 @@ impl Writer {
         database: Database,
         log: Log,
         filter: Option<Arc<KeyFilter>>,
+        names: Arc<NameCache>,
         watcher: Option<Arc<dyn Watcher>>,
     ) -> Self {
-        Self { database, connection: None, log, filter, watcher }
+        Self { database, connection: None, log, filter, names, watcher }
     }
 
     pub fn serve(mut self, mut queue: mpsc::Receiver<Job>) {
@@ -177,7 +190,8 @@ impl Writer {
     }
 
     fn run(&mut self, db: &mut (dyn Db + 'static), jobs: &mut [Job]) -> Result<()> {
-        let mut transaction = Transaction { db, log: &mut self.log, filter: self.filter.as_deref() };
+        let mut transaction =
+            Transaction { db, log: &mut self.log, filter: self.filter.as_deref(), names: &self.names };
         jobs.iter_mut().try_for_each(|job| (job.work)(&mut transaction))?;
         self.log.close(db, jobs.iter().all(|job| job.workload.may_defer_totals))
     }

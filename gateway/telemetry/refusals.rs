@@ -1,14 +1,14 @@
 //! Logging refused requests. Anybody who can reach a port can cause one, so only so many get an event each.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::{StatusCode, Uri};
 
 use super::metrics::Metrics;
 use crate::config::Config;
-use crate::event::{Refusal, TraceIds, shortened};
+use crate::event::{Access, Refusal, TraceIds, shortened};
 use crate::store::{Change, Store};
 
 const PERIOD: Duration = Duration::from_mins(1);
@@ -26,6 +26,7 @@ pub struct Attempt {
     pub trace: Option<TraceIds>,
     /// `None` until the caller has proved it.
     pub principal: Option<String>,
+    pub access: Option<Arc<Access>>,
 }
 
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl RefusalLog {
         }
         // A secret that is cut in two is no longer recognised, so it is masked first.
         let cut = |text: &str, length| shortened(config.stamp.mask(text).as_deref().unwrap_or(text), length);
-        let mut event = config.stamp.in_trace(attempt.trace).event(Refusal {
+        let mut event = config.stamp.in_trace(attempt.trace).with_access(attempt.access).event(Refusal {
             upstream,
             path: cut(attempt.uri.path(), MAX_PATH_CHARS),
             status: Some(status.as_u16()),

@@ -34,6 +34,10 @@ STATUSES = {
     "post /api/audit-checkpoint": [403, 403, 200, 200],
     "get /api/audit-export": [403, 403, 200, 200],
     "get /api/audit-feed": [403, 403, 200, 200],
+    "get /api/principals": [403, 403, 200, 200],
+    "post /api/principals/disable": [403, 403, 403, 200],
+    "post /api/principals/enable": [403, 403, 403, 200],
+    "post /api/principals/erase": [403, 403, 403, 200],
     "get /api/audit-keys": [403, 403, 200, 200],
     "get /api/audit-columns": [403, 403, 200, 200],
 }

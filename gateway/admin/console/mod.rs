@@ -21,7 +21,8 @@ use axum::extract::{Form, Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method, StatusCode, Uri};
+use http::request::Parts;
+use http::{Method, StatusCode, Uri};
 
 use super::error::{ApiError, Problem};
 use super::provider_sign_in::{self, CALLBACK_PATH, START_PATH};
@@ -95,21 +96,20 @@ pub(super) fn with_error_page(mut response: Response, admin: &Admin, asked: &Uri
 async fn sign_in_by_link(
     State(admin): State<Arc<Admin>>,
     Path(secret): Path<String>,
-    method: Method,
-    headers: HeaderMap,
+    request: Parts,
 ) -> Result<SignedIn, ApiError> {
     // A preview must not use the link up.
-    if method != Method::GET || headers.contains_key("sec-purpose") {
+    if request.method != Method::GET || request.headers.contains_key("sec-purpose") {
         return Err(ApiError::forbidden("open this link to sign in"));
     }
-    sign_in::by_link(&admin, &secret, &headers).await
+    sign_in::by_link(&admin, &secret, &request).await
 }
 
 async fn sign_in_by_key(
     State(admin): State<Arc<Admin>>,
-    headers: HeaderMap,
+    request: Parts,
     Form(fields): Form<HashMap<String, String>>,
 ) -> Result<SignedIn, ApiError> {
     let field = |name: &str| fields.get(name).map_or("", String::as_str);
-    Ok(sign_in::by_key(&admin, field("key"), &headers).await?.returning_to(ReturnPath::new(field("next"))))
+    Ok(sign_in::by_key(&admin, field("key"), &request).await?.returning_to(ReturnPath::new(field("next"))))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, bail};
 
 use crate::admin::{IssuedKey, NewKey, Revocation};
 use crate::cli::client::{AuditWriter, Connector};
@@ -36,9 +36,12 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
             let issued: IssuedKey = match remote {
                 Some(remote) => remote.post("keys", &key).await?,
                 None => {
-                    let writer = AuditWriter::new(&connector.location);
+                    let (store, writer) = (connector.new_store()?, AuditWriter::new(&connector.location));
+                    if let Some(objection) = key.objection(&store).await? {
+                        bail!(objection);
+                    }
                     let (issued, changes) = key.issue(|kind| writer.event(kind)).map_err(Error::msg)?;
-                    writer.commit(&connector.new_store()?, changes).await?;
+                    writer.commit(&store, changes).await?;
                     issued
                 }
             };
@@ -93,9 +96,10 @@ fn list(keys: &[Credential], as_json: bool) -> Result<()> {
             if key.kind == CredentialKind::Console { "console" } else { "agent" }.to_owned(),
             key.groups.join(","),
             local_time(&key.created),
+            key.last_used.as_deref().map_or_else(|| "never".to_owned(), local_time),
             expires + if key.has_expired() { " (expired)" } else { "" },
         ]
     };
-    let header = ["ID", "NAME", "FOR", "GROUPS", "CREATED", "EXPIRES"];
+    let header = ["ID", "NAME", "FOR", "GROUPS", "CREATED", "LAST USED", "EXPIRES"];
     Ok(write_table(&mut out, header, keys.iter().map(row))?)
 }

@@ -1,5 +1,6 @@
 //! The command line, and a module for each command.
 
+mod access;
 mod approval_hook;
 mod approvals;
 mod audit;
@@ -18,6 +19,7 @@ mod init;
 mod keys;
 mod login;
 mod policy;
+mod principals;
 mod purge;
 mod replicas;
 mod report;
@@ -38,6 +40,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::client::Connector;
 use super::output::Output;
+use super::reads::CommandRead;
 use crate::config::Location;
 use crate::event::IdStart;
 
@@ -105,6 +108,9 @@ enum Command {
     /// Make, list and revoke the keys of agents and people
     #[command(subcommand)]
     Keys(keys::Command),
+    /// List the people who use the gateway, and disable, enable or erase one
+    #[command(subcommand)]
+    Principals(principals::Command),
     /// Show what happened today: sessions and their cost, what was denied or asked, and the time spent waiting. With --by, split the bill
     Report(report::Arguments),
     /// Tell the story of a notice or an event: the call, the rule, the hooks, and who answered
@@ -130,7 +136,7 @@ enum Command {
     Purge(purge::Arguments),
     /// Show the version and the policy digest of each gateway on the store, and which failed to load a change
     Replicas(replicas::Arguments),
-    /// Move the store to PostgreSQL
+    /// Move the store to PostgreSQL, or keep a backup from bringing revoked access back
     #[command(subcommand)]
     Store(store::Command),
     /// Write a consistent copy of the store, also while a gateway runs
@@ -148,9 +154,15 @@ enum Command {
     },
 }
 
-pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<ExitCode> {
+pub async fn run(
+    Arguments { config, gateway, command }: Arguments,
+    read: Option<CommandRead>,
+) -> Result<ExitCode> {
     // Some commands work without a configuration, so it is looked for only by those that need it.
-    let connector = || Connector::new(Location::find(config)?, gateway);
+    let connector = || Connector::new(Location::find(config.clone())?, gateway.clone());
+    if let Some(read) = read {
+        read.log(&connector()?).await;
+    }
     match command {
         Command::Demo(arguments) => demo::run(arguments).await?,
         Command::Run(arguments) => return run::run(&connector()?, arguments).await,
@@ -173,6 +185,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Grants(command) => grants::run(&connector()?, command).await?,
         Command::Exceptions(command) => exceptions::run(&connector()?, command).await?,
         Command::Keys(command) => keys::run(&connector()?, command).await?,
+        Command::Principals(command) => principals::run(&connector()?, command).await?,
         Command::Report(arguments) => report::run(&connector()?, arguments).await?,
         Command::Explain { reference, output } => explain::run(&connector()?, &reference, output).await?,
         Command::Audit(command) => audit::run(&connector()?, command).await?,
@@ -181,7 +194,7 @@ pub async fn run(Arguments { config, gateway, command }: Arguments) -> Result<Ex
         Command::Backtest(arguments) => backtest::run(&connector()?, arguments).await?,
         Command::Purge(arguments) => purge::run(&connector()?, arguments).await?,
         Command::Replicas(arguments) => replicas::run(&connector()?, arguments).await?,
-        Command::Store(command) => store::run(&connector()?.location, command).await?,
+        Command::Store(command) => store::run(&connector()?, command).await?,
         Command::Backup { path } => backup::run(&connector()?, &path).await?,
         Command::Completions { shell } => print_completions(shell)?,
     }

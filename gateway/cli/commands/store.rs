@@ -1,12 +1,14 @@
-//! `toolgate store copy`: moving the store to PostgreSQL.
+//! `toolgate store`: moving the store to PostgreSQL, and making a restored one safe.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::client::{AuditWriter, read_keys};
+use super::access;
+use crate::cli::client::{AuditWriter, Connector, read_keys};
 use crate::config::Location;
 use crate::event::Kind;
 use crate::server::{DataDir, Lock};
@@ -21,9 +23,24 @@ pub enum Command {
         #[arg(value_name = "URL")]
         url: Option<String>,
     },
+    /// Write which keys, grants and exceptions hold and which names are refused, for `restore-access`
+    SaveAccess {
+        /// It is replaced, and holds no secret and no name
+        file: PathBuf,
+    },
+    /// After restoring a backup: revoke, disable and erase again what was withdrawn since
+    RestoreAccess(access::Source),
 }
 
-pub async fn run(location: &Location, Command::Copy { url }: Command) -> Result<()> {
+pub async fn run(connector: &Connector, command: Command) -> Result<()> {
+    match command {
+        Command::Copy { url } => copy(&connector.location, url).await,
+        Command::SaveAccess { file } => access::save(connector, &file).await,
+        Command::RestoreAccess(source) => access::restore(connector, source).await,
+    }
+}
+
+async fn copy(location: &Location, url: Option<String>) -> Result<()> {
     let address = url.map_or_else(|| Ok(location.store()?), |url| Address::parse(&url).map(Some))?;
     let address = address.context("name the database, here or as `url` under [store]")?;
     let (data_dir, writer) = (DataDir::of(location)?, AuditWriter::new(location));

@@ -172,6 +172,7 @@ pub fn rule(
         to_gateway: entry.to_gateway,
         remembers_destination: entry.remember == Some(Remember::Destination),
         approvers: entry.approvers,
+        excludes_asker: entry.self_approval == Some(false),
         needs_outside_answer: entry.answer == Some(AnswerPlace::Outside),
         repository: None,
         observed: false,

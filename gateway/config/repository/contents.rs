@@ -116,6 +116,11 @@ impl Contents {
         let place = entry.effect.span();
         // Either would let a yes count for more than the other layers say.
         let names_approvers = !std::mem::take(&mut entry.approvers).is_empty();
+        // No stranger's file may send a person's calls to others.
+        let excludes_asker = entry.self_approval.take() == Some(false);
+        if excludes_asker {
+            self.warn(place.clone(), "a repository cannot set `self_approval`, so the rule holds without it");
+        }
         if entry.remember.take().is_some() || names_approvers {
             self.warn(
                 place,
@@ -126,7 +131,7 @@ impl Contents {
         let (mut rule, writing) = toml_file::rule(entry, &self.source, &ReadOptions::default(), true)?;
         rule.condition =
             when.map(|when| toml_file::condition(&when, &self.source, Condition::untrusted)).transpose()?;
-        rule.needs_outside_answer |= names_approvers;
+        rule.needs_outside_answer |= names_approvers || excludes_asker;
         rule.id = own_id(&rule.id, scoping);
         let start = file.root.start.clone();
         let anchor = if rule.effect == Effect::Allow {

@@ -1,14 +1,18 @@
 //! The `[auth]` table: how callers prove who they are, and what that lets them do.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use http::HeaderMap;
+use http::request::Parts;
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::oidc::Oidc;
 use crate::config::identity::{Audience, Identity, Role};
+use crate::event::Access;
+
+const FORWARDED_FOR: &str = "x-forwarded-for";
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +24,9 @@ pub struct Auth {
     pub oidc: Option<Oidc>,
     /// Take the caller's name from a header that a proxy sets.
     pub proxy: Option<TrustedProxy>,
+    /// The load balancers whose `X-Forwarded-For` tells a client's address for the log: addresses, or networks.
+    #[schemars(with = "Vec<String>")]
+    load_balancers: Vec<Network>,
     /// They can do everything in the console and the admin API.
     pub admins: Audience,
     /// They can read everything.
@@ -71,15 +78,12 @@ impl Auth {
     pub fn vouched_for(&self, peer: IpAddr, headers: &HeaderMap) -> Option<Identity> {
         let proxy = self.proxy.as_ref()?;
         proxy.addresses.iter().find(|network| network.0.contains(&peer.to_canonical()))?;
-        let is_replaced = |name: &String| {
-            headers.get_all(Self::REPLACED_HEADER).iter().all(|list| {
-                list.to_str()
-                    .unwrap_or_default()
-                    .split(',')
-                    .any(|own| own.trim().eq_ignore_ascii_case(name.trim()))
-            })
-        };
-        proxy.groups_header.iter().chain([&proxy.header]).all(is_replaced).then_some(())?;
+        proxy
+            .groups_header
+            .iter()
+            .chain([&proxy.header])
+            .all(|name| is_replaced(name, headers))
+            .then_some(())?;
         let only = |name: &String| match headers.get_all(name.trim()).iter().collect::<Vec<_>>()[..] {
             [] => Some(""),
             [value] => str::from_utf8(value.as_bytes()).ok(),
@@ -88,6 +92,43 @@ impl Auth {
         let groups = proxy.groups_header.as_ref().map_or(Some(""), only)?;
         Identity::new(only(&proxy.header)?, groups.split(',')).ok()
     }
+
+    /// What the log says of a request, as far as that is known before its credential is.
+    pub fn access_of(&self, request: &Parts) -> Option<Access> {
+        let peer = request.extensions.get::<SocketAddr>().filter(|_| self.is_on())?;
+        Some(Access {
+            credential: None,
+            address: Some(self.client_address(peer.ip(), &request.headers).to_string()),
+        })
+    }
+
+    /// Each trusted hop adds the address of the one before it. What stands before the first other address is its own claim.
+    fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let trusted =
+            || self.load_balancers.iter().chain(self.proxy.iter().flat_map(|proxy| &proxy.addresses));
+        let lists = headers.get_all(FORWARDED_FOR).iter().filter(|_| is_replaced(FORWARDED_FOR, headers));
+        let mut hops =
+            lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b',')).rev().map(read_address);
+        let mut client = peer.to_canonical();
+        while trusted().any(|network| network.0.contains(&client))
+            && let Some(Some(earlier)) = hops.next()
+        {
+            client = earlier.to_canonical();
+        }
+        client
+    }
+}
+
+fn is_replaced(name: &str, headers: &HeaderMap) -> bool {
+    headers.get_all(Auth::REPLACED_HEADER).iter().all(|list| {
+        list.to_str().unwrap_or_default().split(',').any(|own| own.trim().eq_ignore_ascii_case(name.trim()))
+    })
+}
+
+/// Some load balancers add the port.
+fn read_address(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?.trim();
+    text.trim_matches(['[', ']']).parse().or_else(|_| text.parse().map(|own: SocketAddr| own.ip())).ok()
 }
 
 impl TryFrom<String> for Network {

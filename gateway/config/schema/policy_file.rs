@@ -82,6 +82,8 @@ pub struct RuleEntry {
     /// The groups that answer its questions, in place of the person whose call it is.
     #[serde(default)]
     pub approvers: Vec<String>,
+    /// With false, the person whose call it is cannot answer its questions, even as an approver or an admin.
+    pub self_approval: Option<bool>,
     /// Where its questions are answered. The default is "agent".
     pub answer: Option<AnswerPlace>,
     #[serde(default)]

@@ -157,10 +157,11 @@ pub(super) async fn turn_away(
     inbound: &Inbound,
     failure: Failure,
 ) -> Result<Unjudged<Response<Body>>, Failure> {
-    let Inbound { config, identity, api, target, headers, body, span, .. } = inbound;
+    let Inbound { config, identity, api, target, headers, body, span, access, .. } = inbound;
     let upstream = UpstreamChoice::new(config, target.clone(), "");
     let passes = passes_unjudged(config, identity, &upstream, &Method::POST);
-    let event = failure.event(&config.stamp.in_trace(span.ids()), &identity.principal, target, !passes);
+    let stamp = config.stamp.in_trace(span.ids()).with_access(access.clone());
+    let event = failure.event(&stamp, &identity.principal, target, !passes);
     log.note(vec![event.into()]).await;
     if !passes {
         return Err(failure);
@@ -192,7 +193,7 @@ pub fn passes_unjudged(
 fn draft(gateway: &Arc<GatewayInfo>, inbound: Inbound, caller: Caller, request: &Request<'_>) -> Plan {
     let outline = &request.outline;
     let credentials = credentials::of_request(&inbound);
-    let Inbound { config, identity, secret, api, purpose, target, headers, span, .. } = inbound;
+    let Inbound { config, identity, secret, access, api, purpose, target, headers, span, .. } = inbound;
     let who = Who {
         principal: identity.principal.clone(),
         agent: caller.profile.name.clone(),
@@ -217,7 +218,12 @@ fn draft(gateway: &Arc<GatewayInfo>, inbound: Inbound, caller: Caller, request: 
         declared: Default::default(),
         withholds_tools: false,
         reference: Id::random(),
-        stamp: config.stamp.hiding(&credentials).holding(gateway.secrets(&config)).in_trace(span.ids()),
+        stamp: config
+            .stamp
+            .hiding(&credentials)
+            .holding(gateway.secrets(&config))
+            .in_trace(span.ids())
+            .with_access(access),
         started: Instant::now(),
         config,
         api,

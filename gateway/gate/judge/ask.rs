@@ -88,7 +88,7 @@ impl Asker<'_> {
         grants::answer(plan, self.journal.store(), outcome).await?;
         for (_, verdict) in outcome.asks() {
             // A rule's approvers have the say, and the asker's mode does not speak for them.
-            if plan.config.mode == Mode::Yolo && verdict.raised.approvers.is_empty() {
+            if plan.config.mode == Mode::Yolo && !verdict.raised.needs_approver() {
                 verdict.decide(Effect::Allow, Decider::Yolo, None);
             }
         }

@@ -155,7 +155,7 @@ async fn ask_hooks(
     let mut rewrites = vec![None; judgement.parts.len()];
     let mut answers = Vec::new();
     for (at, reply) in asking.into_iter().zip(replies) {
-        let may_decide = |effect: &Effect| *effect > Effect::Allow || verdict.raised.approvers.is_empty();
+        let may_decide = |effect: &Effect| *effect > Effect::Allow || !verdict.raised.needs_approver();
         let effect = reply.effect_on(&verdict.raised.layers).filter(may_decide).unwrap_or(Effect::Ask);
         answers.push((effect, reply.reason()));
         rewrites[at] = reply.input;
@@ -185,8 +185,7 @@ async fn ask_hooks(
 
 /// A PermissionRequest hook has said yes to another input, and `after` is what the rules say to that.
 fn allow_rewritten(verdict: &mut Verdict, rewrite: Rewrite, after: Verdict) {
-    let asks_others =
-        !after.raised.approvers.is_empty() || !after.raised.layers.is_subset(&verdict.raised.layers);
+    let asks_others = after.raised.needs_approver() || !after.raised.layers.is_subset(&verdict.raised.layers);
     match after.effect {
         Effect::Ask if asks_others => {
             (verdict.asked, verdict.rule, verdict.reason) = (after.asked, after.rule, after.reason);

@@ -34,6 +34,7 @@ pub(super) fn grantable(verdict: &Verdict) -> impl Iterator<Item = Option<Scope>
         .approvers
         .iter()
         .map(|groups| format!(", approved by {}", groups.join(" or ")))
+        .chain(verdict.raised.excludes_asker.then(|| ", approved by another person".to_owned()))
         .collect();
     let scopes =
         verdict.asked.iter().map(|scope| scope.clone().filter(|scope| !approvals::KEY.is_match(&scope.path)));

@@ -97,7 +97,7 @@ fn subject(plan: &Plan, call: &Call, verdict: &Verdict) -> Key {
     let input = verdict.rewrite.as_ref().map_or(&call.input, Rewrite::shown_input).as_str().trim().to_owned();
     // A model seldom describes a command twice in the same words. In any other tool, a description may be what is sent.
     let input = if verdict.tool == "Bash" { essence(input) } else { input };
-    let approvers = serde_json::json!(verdict.raised.approvers).to_string();
+    let approvers = serde_json::json!([verdict.raised.approvers, verdict.raised.excludes_asker]).to_string();
     let cwd = plan.caller.place.cwd.as_deref().unwrap_or_default();
     let (who, why) = (&plan.who, verdict.explanation());
     let parts = [&who.session, &who.sub_agent, &call.name, &input, cwd, &why, &approvers];

@@ -179,9 +179,12 @@ impl<'a> Judge<'a> {
         Asker { journal, hooks, metrics, upstream, rules, session }
     }
 
-    /// The halt for a key that has ended since the request was admitted.
+    /// The halt for a key that has ended since the request was admitted, or a name that has been disabled.
     async fn revocation(&self) -> Result<Option<Halt>, StoreError> {
         let plan = self.journal.plan();
+        if plan.config.auth.is_on() && self.journal.store().people().is_disabled(&plan.who.principal).await? {
+            return Ok(Some(Halt { cause: HaltCause::Stop, reason: template!("disabled") }));
+        }
         let key = plan
             .secret
             .as_ref()

@@ -149,10 +149,7 @@ pub(super) fn takes_answer(plan: &Plan, verdict: &Verdict) -> bool {
         Some(place) => place == AnswerPlace::Agent,
         None => plan.header("x-toolgate-sandbox").is_none(),
     };
-    is_chosen
-        && plan.caller.may_ask
-        && verdict.raised.approvers.is_empty()
-        && !verdict.raised.needs_outside_answer
+    is_chosen && plan.caller.may_ask && verdict.raised.is_left_to_asker()
 }
 
 fn declares(request: &Request<'_>, name: &str) -> bool {

@@ -68,6 +68,7 @@ pub(super) async fn questions(rules: &Rules<'_>, outcome: &mut Outcome, limit: D
             said: said.clone(),
             actions: verdict.actions.clone(),
             approvers: verdict.raised.approvers.iter().cloned().collect(),
+            excludes_asker: verdict.raised.excludes_asker,
             rule: verdict.rule.clone(),
             reason: verdict.explanation(),
             trail: verdict.trail.iter().cloned().map(Origin::from).collect(),
@@ -91,13 +92,12 @@ pub(super) fn line(plan: &Plan, call: &Call, verdict: &Verdict, id: Id) -> Strin
         true => format!(" --config {}", join_quoted(&[&location.path.to_string_lossy()])),
         false => String::new(),
     };
-    let from: String = verdict
-        .raised
-        .approvers
-        .iter()
-        .take(1)
-        .map(|groups| format!(" from {}", groups.join(" or ")))
-        .collect();
+    let from = match (verdict.raised.approvers.first(), verdict.raised.excludes_asker) {
+        (Some(groups), true) => format!(" from another person in {}", groups.join(" or ")),
+        (Some(groups), false) => format!(" from {}", groups.join(" or ")),
+        (None, true) => " from an admin other than you".to_owned(),
+        (None, false) => String::new(),
+    };
     // A notice is cut at its end, where the command stands.
     let why = shortened(&verdict.explanation(), 300);
     let waits =

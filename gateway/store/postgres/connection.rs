@@ -188,6 +188,29 @@ impl Db for Postgres {
     fn scrub(&mut self) -> Result<bool> {
         Ok(true)
     }
+
+    /// The planner's statistics quote common values. `VACUUM FULL` would stop every gateway meanwhile.
+    fn vacuum(&mut self) -> Result<()> {
+        let sql = format!("VACUUM (ANALYZE) {}", Vec::from_iter(own_tables()).join(", "));
+        Ok(self.runtime.block_on(self.client.batch_execute(&sql))?)
+    }
+
+    fn tables_with(&mut self, column: &str) -> Result<Vec<String>> {
+        let sql = "SELECT CAST(attname AS TEXT) FROM pg_attribute WHERE attrelid = to_regclass(?1) AND CAST(attname AS TEXT) = ?2";
+        let mut tables = Vec::new();
+        for table in own_tables() {
+            tables.extend(
+                <dyn Db>::one::<String>(self, sql, values![table, column])?.map(|_| table.to_owned()),
+            );
+        }
+        Ok(tables)
+    }
+}
+
+/// The database may have those of other programs too.
+fn own_tables() -> impl Iterator<Item = &'static str> {
+    let lines = MIGRATIONS.iter().flat_map(|sql| sql.lines());
+    lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split_whitespace().next())
 }
 
 /// The transaction was rolled back in favour of another, and can be tried again.

@@ -12,7 +12,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior, params_from_iter};
 
 use super::files::Files;
-use crate::store::sql::{Db, Row, Value, migrations_after};
+use crate::store::sql::{Db, Row, Value, migrations_after, values};
 
 const MIGRATIONS: [&str; 4] = [
     include_str!("../migrations/sqlite/1.sql"),
@@ -174,6 +174,17 @@ impl Db for Sqlite {
         let is_busy = <dyn Db>::one::<i64>(self, "PRAGMA wal_checkpoint(TRUNCATE)", &[]);
         self.connection.busy_timeout(LOCK_TIMEOUT)?;
         Ok(is_busy? == Some(0))
+    }
+
+    /// `secure_delete` overwrites a row where it is, but not the copies that moving it has left in other pages.
+    fn vacuum(&mut self) -> Result<()> {
+        Ok(self.connection.execute_batch("VACUUM")?)
+    }
+
+    fn tables_with(&mut self, column: &str) -> Result<Vec<String>> {
+        let sql = "SELECT own.name FROM sqlite_schema AS own, pragma_table_info(own.name) AS columns
+            WHERE own.type = 'table' AND columns.name = ?1";
+        <dyn Db>::all(self, sql, values![column], Row::take)
     }
 }
 

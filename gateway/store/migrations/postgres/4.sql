@@ -1,5 +1,29 @@
 -- People.
 
+-- Those that are disabled or have been erased.
+CREATE TABLE names (
+    -- The name's HMAC under `key`.
+    digest TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    key TEXT NOT NULL,
+    -- Null once it is erased.
+    principal TEXT COLLATE "C",
+    state TEXT NOT NULL,
+    erased TEXT,
+    -- Random, and new with each change.
+    revision BIGINT NOT NULL
+);
+
+CREATE TABLE uses (
+    principal TEXT COLLATE "C" NOT NULL,
+    -- A key's id, or the kind of any other credential.
+    credential TEXT COLLATE "C" NOT NULL,
+    agent TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    member_of TEXT NOT NULL,
+    last TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (principal, credential, agent, version)
+);
+
 
 -- The log.
 

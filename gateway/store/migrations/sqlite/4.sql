@@ -1,5 +1,29 @@
 -- People.
 
+-- Those that are disabled or have been erased.
+CREATE TABLE names (
+    -- The name's HMAC under `key`.
+    digest TEXT NOT NULL PRIMARY KEY,
+    key TEXT NOT NULL,
+    -- Null once it is erased.
+    principal TEXT,
+    state TEXT NOT NULL,
+    erased TEXT,
+    -- Random, and new with each change.
+    revision INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE uses (
+    principal TEXT NOT NULL,
+    -- A key's id, or the kind of any other credential.
+    credential TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    version TEXT NOT NULL,
+    member_of TEXT NOT NULL,
+    last TEXT NOT NULL,
+    PRIMARY KEY (principal, credential, agent, version)
+) STRICT;
+
 
 -- The log.
 

@@ -1,0 +1,64 @@
+//! Whose data a request to the admin port reads.
+
+use std::collections::BTreeSet;
+
+use axum::extract::NestedPath;
+use http::request::Parts;
+
+use crate::event::Id;
+
+/// The first parts of the paths that show nobody's data. Any other counts as a read, so that no new route is forgotten.
+const IMPERSONAL: [&str; 9] =
+    ["status", "policy", "check", "ids", "openapi.yaml", "audit-keys", "audit-columns", "replicas", "me"];
+/// Each selection of these is logged, since they hand over a period at once.
+const EXPORTS: [&str; 1] = ["audit-export"];
+
+pub(super) struct RequestedRead {
+    /// The page, or the route of the API.
+    pub what: String,
+    pub subject: Subject,
+    pub selection: String,
+}
+
+pub(super) enum Subject {
+    /// Whoever has a question that the reader sees.
+    Questions,
+    /// The principal of an event or a question.
+    Event(Id),
+    Principals(BTreeSet<String>),
+    /// The principal of a session.
+    Session(String),
+    Everyone,
+}
+
+impl RequestedRead {
+    pub fn of(Parts { method, uri, extensions, .. }: &Parts) -> Option<Self> {
+        // A path of the API comes without `/api`.
+        let is_api = extensions.get::<NestedPath>().is_some();
+        let mut parts = uri.path().split('/').skip(1);
+        let what = parts.next().filter(|first| !first.is_empty()).unwrap_or("questions");
+        let query = uri.query().unwrap_or_default();
+        let given = |name: &'static str| {
+            let pairs = url::form_urlencoded::parse(query.as_bytes());
+            pairs
+                .filter(move |(own, value)| *own == name && !value.is_empty())
+                .map(|(_, value)| value.into_owned())
+        };
+        // Other routes ignore these two, and would show more than was logged.
+        let takes_session = ["events", "activity", "session", "grants"].contains(&what);
+        let takes_principal = takes_session
+            || ["tools", "tool", "tool-versions", "spending", "spending.csv"].contains(&what)
+            || (is_api && ["sessions", "report"].contains(&what));
+        let principals: BTreeSet<_> = given("principal").filter(|_| takes_principal).collect();
+        let subject = match (parts.next().and_then(|id| id.parse().ok()), given("session").next()) {
+            _ if !method.is_safe() || IMPERSONAL.contains(&what) => return None,
+            (Some(id), _) => Subject::Event(id),
+            _ if what == "questions" => Subject::Questions,
+            _ if !principals.is_empty() => Subject::Principals(principals),
+            (_, Some(session)) if takes_session => Subject::Session(session),
+            _ => Subject::Everyone,
+        };
+        let selection = if EXPORTS.contains(&what) { query } else { "" };
+        Some(Self { what: what.to_owned(), subject, selection: selection.to_owned() })
+    }
+}
