@@ -365,7 +365,7 @@ paths:
     post:
       summary: Refuse every credential of a name. It returns once that holds on every replica. For admins.
       requestBody: &person {required: true, content: {application/json: {schema: {type: object, required: [name], properties: {name: *text}}}}}
-      responses: &switched
+      responses: &name-switched
         "200":
           description: Whether the name was in the other state before, and whether anybody has used it
           content: {application/json: {schema: {type: object, required: [changed, known], properties: {changed: *flag, known: *flag}}}}
@@ -374,7 +374,7 @@ paths:
     post:
       summary: Undo that. For admins.
       requestBody: *person
-      responses: *switched
+      responses: *name-switched
   /api/principals/erase:
     post:
       summary: Remove all that is about a person. It cannot be undone. For admins.
