@@ -117,7 +117,7 @@ impl<'a> Record<'a> {
             "result" => format!("{}, {} bytes", self.text("tool"), self.text("bytes")),
             "hook" => of(&["event", "source", "reason", "error", "warning"]),
             "budget_warning" => {
-                format!("{} of {}", self.text("used"), of(&["limit", "unit", "period", "pool"]))
+                format!("{} of {}", self.text("used"), of(&["limit", "unit", "budget", "pool"]))
             }
             "answer" => of(&["answered_by", "reason"]),
             "sandbox" => of(&["sandbox", "program", "cwd"]),

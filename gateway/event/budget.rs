@@ -5,6 +5,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 pub struct BudgetWarning {
     /// `daily` or `monthly`.
+    #[serde(rename = "budget")]
     pub period: &'static str,
     pub unit: BudgetUnit,
     pub limit: f64,

@@ -17,12 +17,11 @@ pub(super) async fn tell(
 ) -> Result<(), StoreError> {
     let Some(outcome) = room_for_warning(rounds, outcomes) else { return Ok(()) };
     let (plan, warnings) = (rounds.plan, std::mem::take(&mut rounds.budget_warnings));
-    let told = journal.store().recall(warnings.iter().map(|own| key_of(plan, own)).collect()).await?;
-    for warning in warnings {
-        let key = key_of(plan, &warning);
-        if told.iter().any(|record| record.key == key) {
-            continue;
-        }
+    let keys: Vec<_> = warnings.iter().map(|own| keys_of(plan, own)).collect();
+    let told = journal.store().recall(keys.concat()).await?;
+    for (warning, keys) in warnings.into_iter().zip(keys) {
+        let is_told = told.iter().any(|record| keys.contains(&record.key));
+        let Some(key) = keys.last().copied().filter(|_| !is_told) else { continue };
         // Of requests that get here together, on any replica, only one finds its own value in the store afterwards.
         let value = format!("{} {}", warning.resets, Id::random());
         let mark = StateRecord { value: value.clone(), ..plan.state(key, &true) };
@@ -35,10 +34,15 @@ pub(super) async fn tell(
     Ok(())
 }
 
-/// A budget that has been raised is another one.
-fn key_of(plan: &Plan, BudgetWarning { period, unit, limit, pool, resets, .. }: &BudgetWarning) -> Key {
-    let builder = Key::builder(Key::BUDGET_NOTICE, &plan.who.principal).with(period).with(resets);
-    builder.with([*unit as u8]).with(limit.to_be_bytes()).with(pool.as_deref().unwrap_or_default()).finish()
+/// Those of the marks that keep the notice from this reply, with its own last. A budget that was raised is a new one.
+fn keys_of(plan: &Plan, BudgetWarning { period, unit, limit, pool, resets, .. }: &BudgetWarning) -> Vec<Key> {
+    let budget = Key::builder(Key::BUDGET_NOTICE, &plan.who.principal).with(period).with(resets);
+    let budget =
+        budget.with([*unit as u8]).with(limit.to_be_bytes()).with(pool.as_deref().unwrap_or_default());
+    // Such a run does not print the notice, so it must not use up the one that the person will see.
+    let is_headless = plan.caller.profile.prints_only_last_text(&plan.headers);
+    let headless = is_headless.then(|| budget.clone().with("headless").finish());
+    [budget.finish()].into_iter().chain(headless).collect()
 }
 
 fn line(BudgetWarning { period, unit, limit, used, pool, resets }: &BudgetWarning) -> String {

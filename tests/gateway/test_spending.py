@@ -211,3 +211,29 @@ def test_a_released_store_adds_up(gateway):
     assert requests
     for by in DIMENSIONS:
         assert_equals_log(report(gateway, by), requests)
+
+
+def test_an_erased_person_is_left_out_as_in_the_log_and_the_report_says_so(gateway, provider):
+    gateway.write("prices.toml", "m = { input = 10000, output = 0 }")
+    gateway.start(settings=SETTINGS)
+    provider.says(*[[bash("ls")]] * 6)
+    for at, name in enumerate(["stayer", "leaver"] * 3):
+        agent = Agent(gateway, apis.ANTHROPIC, session=str(at), key=gateway.key(name, "--group", "dev"))
+        agent.headers["x-toolgate-cwd"] = f"/home/{name}"
+        agent.step(f"go {at}")
+        if at % 2 and gateway.database:
+            gateway.sql(f"SELECT setval('positions', nextval('positions') + {BLOCK})")
+        elif at % 2:
+            gateway.sql(
+                f"INSERT INTO events SELECT max(position) + {BLOCK}, 'gap', NULL, NULL, NULL, 0, '{{}}' FROM events"
+            )
+    gateway.key("last")
+    assert set(costs(report(gateway, "principal"))) == {"stayer", "leaver"}
+    assert gateway.sql("SELECT count(*) FROM spending WHERE project = '/home/leaver'") == "2"
+    gateway.output("principals", "erase", "leaver", "--yes")
+    assert gateway.sql("SELECT count(*) FROM spending WHERE principal || project LIKE '%leaver%'") == "0"
+    events = [json.loads(line) for line in gateway.output("audit", "export").splitlines() if line != "{}"]
+    for by in DIMENSIONS:
+        assert_equals_log(bill := report(gateway, by), requests_in(events))
+        assert bill["totals"]["requests"] == 3 and "erased people" in bill["notes"][-1]
+        assert bill["erased_events"] == sum(event["type"] == "erased" for event in events) > 0

@@ -139,3 +139,15 @@ def test_the_notice_waits_for_a_reply_that_a_person_reads_and_the_model_never_se
     reply = agent.step("go on")
     assert f"] You have used {TOLD} of your daily budget: $8.31 of $10.00." in reply.text and reply.commands == ["ls"]
     assert agent.step().text == "Done." and b"toolgate" not in provider.requests[-1].raw
+
+
+def test_a_headless_run_does_not_use_up_the_notice_that_the_person_sees(gateway, provider):
+    gateway.start(settings=quota(tokens_per_day=100_000))
+    provider.says(*[[bash("ls")]] * 5)
+    told = []
+    for at, entry in enumerate(["cli", "sdk-cli", "sdk-cli", "cli", "cli"]):
+        provider.extra_tokens = 0 if at else 80_000
+        agent = Agent(gateway, apis.ANTHROPIC)
+        agent.headers["user-agent"] = f"claude-cli/2.1.0 (external, {entry})"
+        told.append(TOLD in agent.step(f"go {at}").text)
+    assert told == [False, True, False, True, False]
