@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::cloud_service::CloudService;
+use super::managed::ManagedSettings;
 use super::pattern::Pattern;
 use crate::policy::lazy_regex::LazyRegex;
 
@@ -50,6 +51,8 @@ pub struct Launch {
     pub approval_hook: Option<ApprovalHook>,
     /// The lasting settings, for a person. `{gateway}` stands for its address.
     pub instructions: String,
+    pub credential_helper: Option<CredentialHelper>,
+    pub managed_settings: Option<ManagedSettings>,
     /// The arguments that go on with a session. `{session}` stands for its id.
     pub resume: Vec<String>,
 }
@@ -61,6 +64,19 @@ impl Launch {
             self.endpoints.iter().flat_map(|own| own.variable.iter().chain(&own.reads).chain(&own.hints));
         of_endpoints.map(String::as_str).chain(["TOOLGATE_URL"])
     }
+}
+
+/// A command that the agent runs for its key, again and again. What it prints takes the place of the provider's key.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CredentialHelper {
+    /// The gateway has to hold the key of this one.
+    pub upstream: String,
+    /// Indicators that the agent is set to run `toolgate token`.
+    pub in_use: Vec<Indicator>,
+    /// For a person. `{gateway}` stands for its address. `{command}` stands for the helper as a line for a shell,
+    /// and `{program}` and `{arguments}` for its words, each as JSON.
+    pub instructions: String,
 }
 
 /// The folder from which an agent's relative paths start.

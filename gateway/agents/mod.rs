@@ -8,6 +8,7 @@ mod extends;
 mod guards;
 mod guesses;
 pub mod launch;
+pub mod managed;
 mod mcp;
 mod pattern;
 mod profile;

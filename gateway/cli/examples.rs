@@ -9,7 +9,9 @@ run -- claude
 run --sandbox workspace-write -- codex
 serve --config team/toolgate.toml
 connect claude-code
+connect --managed claude-code
 doctor
+doctor --managed
 check 'git push -f origin main'
 check 'Read(.env)'
 init
@@ -25,6 +27,9 @@ login gate.example.com
 login --device
 logout
 whoami --json
+token
+token --save
+relay --port 8790
 console --print
 approvals list --json
 approvals watch

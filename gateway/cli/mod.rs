@@ -6,6 +6,7 @@ mod examples;
 mod launch;
 mod output;
 mod reads;
+mod relay;
 
 use std::io;
 use std::process::ExitCode;

@@ -22,4 +22,5 @@ pub use handler::Proxy;
 pub use listener::{listen, listen_on};
 pub use locate::NO_ASK_PREFIX;
 pub use reports::{MAX_HOOK_EVENT_BYTES, QUESTIONS_PREFIX};
+pub use routes::likely_api;
 pub use workers::Workers;

@@ -22,7 +22,7 @@ pub(super) fn clean_request_headers(headers: &mut HeaderMap) {
     remove(headers, |name| name.starts_with("x-toolgate-") || matches!(name, "host" | "expect"));
 }
 
-pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
+pub fn remove_connection_headers(headers: &mut HeaderMap) {
     remove(headers, |_| false);
 }
 

@@ -19,5 +19,6 @@ pub use chain::Chain;
 pub use client::{Client, REPEATABLE_BYTES, SendError, Target, Unreachable};
 pub use connect::{Connector, Stream, through_proxy};
 pub use encoding::{Encoding, UnknownEncoding};
+pub use headers::remove_connection_headers;
 pub use http1::BUFFER_BYTES;
 pub use provider_key::ProviderKey;

@@ -244,7 +244,8 @@ def test_run_sends_the_roots_to_a_gateway_that_cannot_look_them_up(gateway, prov
     agent = gateway.write("claude", '#!/bin/sh\necho "$ANTHROPIC_CUSTOM_HEADERS"')
     assert f"x-toolgate-roots: {shop}," in gateway.output("--gateway", address, "run", "--", agent, **options)
     command = ["--gateway", address, "run", "--no-ask", "--", "printenv", "OPENAI_BASE_URL"]
-    path = gateway.output(*command, **options).strip().removeprefix(address) + "/responses"
+    # What follows the relay's address and its pass.
+    path = "/" + gateway.output(*command, **options).strip().split("/", 4)[4] + "/responses"
     provider.says([writing(shop.parent / name) for name in ["beside/vendor/a", "beside/api/vendor/a", "vendor/a"]])
     headers = {"x-toolgate-key": key, "x-toolgate-cwd": str(shop / "api")}
     assert send(gateway.port, path, {"input": "hi"}, headers).done().status == 200

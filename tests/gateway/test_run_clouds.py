@@ -259,8 +259,10 @@ def test_a_teams_gateway_uses_only_its_own_upstreams_and_credentials(gateway, pr
     assert refused.returncode == 1 and "[upstreams.bedrock]" in refused.stderr
     gateway.config.write_text(f"{gateway.config.read_text()}\n{entry}")
     run = Run(laptop, {})
-    assert (run.env[BASE], run.env["AWS_REGION"]) == (f"http://127.0.0.1:{gateway.port}/prod", "ap-south-1")
-    assert run.env["AWS_BEARER_TOKEN_BEDROCK"] == key and "the gateway's key pays" in run.end()
+    assert (run.env[BASE], run.env["AWS_REGION"]) == (f"{run.env['TOOLGATE_URL']}/prod", "ap-south-1")
+    assert (
+        run.env["AWS_BEARER_TOKEN_BEDROCK"] == run.env["TOOLGATE_KEY"] != key and "the gateway's key pays" in run.end()
+    )
     assert "upstream prod is in ap-south-1" in Run(laptop, {"AWS_REGION": "us-east-1"}).end()
     assert invoke(f"http://127.0.0.1:{gateway.port}/~cloud-0123456789AB/prod", {"x-toolgate-key": key}).status == 403
 

@@ -22,10 +22,9 @@ class Run:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.process = gateway.spawn("run", *flags, "--", "sh", "-c", script, env=env, **pipes)
         self.url = urllib.parse.urlsplit(self.process.stdout.readline().strip())
-        self.headers = {"x-toolgate-key": env["TOOLGATE_KEY"]} if env else {}
 
     def ask(self, prompt):
-        return send(self.url.port, f"{self.url.path}/responses", {"input": prompt}, self.headers)
+        return send(self.url.port, f"{self.url.path}/responses", {"input": prompt})
 
     def end(self):
         said = self.process.communicate("\n", timeout=PATIENCE)[1]

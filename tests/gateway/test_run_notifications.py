@@ -39,7 +39,6 @@ class Run:
         self.terminal, self.shown = ours, b""
         url, *headers = self.process.stdout.readline().strip().split("|")
         self.url, self.headers = urllib.parse.urlsplit(url), dict(own.split(": ") for own in headers if own)
-        self.headers |= {"x-toolgate-key": env["TOOLGATE_KEY"]} if "TOOLGATE_KEY" in (env or {}) else {}
 
     def ask(self, prompt, **headers):
         _, body = apis.ANTHROPIC.request([apis.ANTHROPIC.prompt(prompt)], True, False)

@@ -200,7 +200,7 @@ def test_opencode_is_left_only_the_providers_that_lead_to_the_gateway(gateway, p
     assert enabled() == ["own"]
 
 
-def test_a_provider_of_codexs_own_gets_the_key_and_no_argument_shows_it(gateway, provider, set_up):
+def test_a_provider_of_codexs_own_gets_the_pass_and_no_argument_shows_it(gateway, provider, set_up):
     gateway.write("held", "held-key-1")
     key = gateway.start(upstream='key_file = "held"', settings=KEYS).key("ann")
     azure = (
@@ -209,7 +209,12 @@ def test_a_provider_of_codexs_own_gets_the_key_and_no_argument_shows_it(gateway,
     set_up("codex", {CODEX: azure, "TOOLGATE_KEY": key})
     lines = gateway.output("run", "--", "codex").splitlines()
     assert 'model_providers.azure.env_http_headers.x-toolgate-key="TOOLGATE_KEY"' in lines
-    assert {line.partition("=")[0] for line in lines if key in line} == {"AZURE_KEY", "CODEX_API_KEY", "TOOLGATE_KEY"}
+    assert {line.partition("=")[0] for line in lines if "tgr_" in line} == {
+        "AZURE_KEY",
+        "CODEX_API_KEY",
+        "TOOLGATE_KEY",
+    }
+    assert key not in str(lines)
 
 
 def test_a_subscription_is_served_with_the_gateways_key_and_both_commands_say_who_pays(gateway, provider, set_up):

@@ -47,6 +47,8 @@ NOT_RUN = [
     "exceptions confirm",
     "exceptions remove",
     "grants revoke",
+    "login",
+    "relay",
     "replicas",
     "run",
     "serve",
@@ -54,6 +56,7 @@ NOT_RUN = [
     "sessions resume",
     "sessions stop",
     "store copy",
+    "token",
     "trust",
 ]
 

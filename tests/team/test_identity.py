@@ -308,18 +308,13 @@ def test_run_connect_and_doctor_use_a_gateway_elsewhere(gateway, tmp_path_factor
     laptop.env |= {"TOOLGATE_KEY": key, "TOOLGATE_TOKEN": "for-the-person"}
     for address in [url, gateway.admin_url]:
         env = dict(line.split("=", 1) for line in laptop.output("run", "--gateway", address, "--", "env").splitlines())
-        assert (env["OPENAI_BASE_URL"], env["OPENAI_API_KEY"]) == (
-            url + "/openai/v1",
-            key,
-        ) and "TOOLGATE_TOKEN" not in env
+        assert env["OPENAI_BASE_URL"] == f"{env['TOOLGATE_URL']}/~relay-{env['OPENAI_API_KEY']}/openai/v1"
+        assert key not in str(env) and "TOOLGATE_TOKEN" not in env
     assert "knows you as ann" in laptop.output("doctor") and not list((laptop.folder / "home").iterdir())
     gateway.configure(settings=f'public_url = "https://gate.example"\nadmin_url = "https://console.example/"\n{KEYS}')
     instructions = laptop.output("connect", "claude-code")
-    assert (
-        "https://gate.example/anthropic" in instructions
-        and "ANTHROPIC_AUTH_TOKEN" in instructions
-        and "systemd" not in instructions
-    )
+    assert "https://gate.example/anthropic" in instructions and "--gateway https://gate.example" in instructions
+    assert "toolgate-relay" in instructions and '"serve"' not in instructions and key not in instructions
     agent = Agent(gateway, apis.CHAT, key=key)
     gateway.provider.says([bash("touch asked-1")])
     assert agent.begin("go").seen.wait_for(r"https://console.example/questions/(\w+) ") == gateway.next_question()

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::OptionFuture;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use url::Url;
 
 use super::admin::AdminClient;
+use super::credential::{AgentCredential, as_bearer};
 use super::destination::Destination;
 use super::http::fetch;
 use super::login::{Logins, SignIn};
@@ -121,36 +123,49 @@ impl Connector {
     /// The gateway that `--gateway` names, if it names one.
     pub async fn destination(&self) -> Result<Option<Destination>> {
         let Some(url) = &self.url else { return Ok(None) };
-        let (client, key) = (self.client(), secret(KEY_VARIABLE));
+        let client = self.client();
         let mut found = about(&client, url.as_str(), None).await?;
         let url = address(url, &found, false);
-        let sign_in = self.sign_in().filter(|_| key.is_none() && found.login.is_some());
-        if let Some(sign_in) = &sign_in {
-            found = about(&client, &url, Some(&sign_in.token().await?.secret)).await?;
-        } else if found.is_admin_port || key.is_some() {
-            found = about(&client, &url, key.as_deref()).await?;
+        let credential = AgentCredential::find(&url, || self.sign_in().filter(|_| found.login.is_some()));
+        if let Some(credential) = &credential {
+            found = about(&client, &url, Some(&credential.current().await?)).await?;
+        } else if found.is_admin_port {
+            found = about(&client, &url, None).await?;
         }
-        Ok(Some(Destination {
-            url,
-            aliases: Vec::new(),
-            is_local: false,
-            about: found,
-            key,
-            sign_in,
-            watch: None,
-            configuration: "the gateway's configuration".to_owned(),
-        }))
+        Ok(Some(Destination::new(url, found, credential, "the gateway's configuration".to_owned())))
+    }
+
+    /// The agents' address of the gateway, as far as that is known without asking it.
+    pub fn known_url(&self) -> Result<String> {
+        if let Some(url) = &self.url {
+            return Ok(url.as_str().trim_end_matches('/').to_owned());
+        }
+        let config = Config::load(&self.location)?;
+        Ok(config.public_url.clone().unwrap_or_else(|| Destination::local(&config, config.fixed.listen).url))
+    }
+
+    /// For the gateway at `url`. It needs no network.
+    pub fn credential(&self, url: &str) -> Option<AgentCredential> {
+        AgentCredential::find(url, || self.sign_in())
+    }
+
+    pub fn required_credential(&self, url: &str) -> Result<AgentCredential> {
+        self.credential(url).with_context(|| {
+            format!("you have no credential for {url}; run `toolgate login`, or save a key with `toolgate token --save`")
+        })
     }
 
     /// What a gateway tells the holder of its key.
     pub async fn about(&self, gateway: &Destination) -> Result<About> {
-        about(&self.client(), &gateway.url, gateway.credential().await?.as_deref()).await
+        let secret = OptionFuture::from(gateway.credential.as_ref().map(AgentCredential::current)).await;
+        about(&self.client(), &gateway.url, secret.transpose()?.as_deref()).await
     }
 
     /// What the gateway at `url` knows of a run with `--no-ask`.
     pub async fn run_report(&self, url: &str, run: Id) -> Result<RunReport> {
         // The gateway needs no key for this, but a proxy before it may.
-        fetch(&self.client(), &format!("{url}{}{run}", RunReport::PATH), with_key(), None).await
+        let headers = as_bearer(self.credential(url).as_ref()).await.unwrap_or_default();
+        fetch(&self.client(), &format!("{url}{}{run}", RunReport::PATH), headers, None).await
     }
 
     /// What an agent's hook is to print for its `event`. It runs before every call, so it reads no file that it can do without.
@@ -158,8 +173,10 @@ impl Connector {
         let url = self.url.as_ref().context("it needs --gateway")?;
         let client =
             if url.scheme() == "https" { self.client() } else { Arc::new(Client::new(Default::default())) };
-        let url = format!("{}{APPROVED_PATH}{agent}", url.as_str().trim_end_matches('/'));
-        tokio::time::timeout(HOOK_TIMEOUT, fetch(&client, &url, with_key(), Some(event))).await?
+        let gateway = url.as_str().trim_end_matches('/');
+        let headers = as_bearer(self.credential(gateway).as_ref()).await?;
+        let url = format!("{gateway}{APPROVED_PATH}{agent}");
+        tokio::time::timeout(HOOK_TIMEOUT, fetch(&client, &url, headers, Some(event))).await?
     }
 
     pub fn watch(&self, gateway: &Destination, run: RunWatch) -> WatchClient {
@@ -171,11 +188,6 @@ impl Connector {
             Config::load(&self.location).map(|config| config.fixed.extra_roots.clone()).unwrap_or_default(),
         ))
     }
-}
-
-fn with_key() -> HeaderMap {
-    let key = secret(KEY_VARIABLE).and_then(|key| format!("Bearer {key}").parse().ok());
-    key.map(|key| (AUTHORIZATION, key)).into_iter().collect()
 }
 
 pub async fn about(client: &Client, url: &str, key: Option<&str>) -> Result<About> {

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use serde::de::DeserializeOwned;
 
+use super::credential::{AgentCredential, as_bearer};
 use super::destination::Destination;
 use super::http::{fetch, query};
 use crate::audit::Gaps;
@@ -18,14 +17,12 @@ pub struct WatchClient {
     client: Arc<Client>,
     gateway: String,
     run: RunWatch,
-    headers: HeaderMap,
+    credential: Option<AgentCredential>,
 }
 
 impl WatchClient {
     pub(super) fn new(client: Arc<Client>, gateway: &Destination, run: RunWatch) -> Self {
-        let key = gateway.key.as_ref().and_then(|key| format!("Bearer {key}").parse().ok());
-        let headers = key.map(|key| (AUTHORIZATION, key)).into_iter().collect();
-        Self { client, gateway: gateway.url.clone(), run, headers }
+        Self { client, gateway: gateway.url.clone(), run, credential: gateway.credential.clone() }
     }
 
     /// Waits for a while for a question other than the `newest` that is known. Empty if none has come.
@@ -47,7 +44,7 @@ impl WatchClient {
     }
 
     async fn fetch<T: DeserializeOwned>(&self, path: &str, pair: [(&str, Option<String>); 1]) -> Result<T> {
-        fetch(&self.client, &format!("{}{path}?{}", self.gateway, query(pair)), self.headers.clone(), None)
-            .await
+        let headers = as_bearer(self.credential.as_ref()).await?;
+        fetch(&self.client, &format!("{}{path}?{}", self.gateway, query(pair)), headers, None).await
     }
 }

@@ -21,12 +21,14 @@ mod login;
 mod policy;
 mod principals;
 mod purge;
+mod relay;
 mod replicas;
 mod report;
 mod run;
 mod serve;
 mod sessions;
 mod store;
+mod token;
 mod tools;
 mod trust;
 mod whoami;
@@ -75,7 +77,7 @@ enum Command {
     /// Print the lasting settings for an agent, and a service that keeps the gateway running
     Connect(connect::Arguments),
     /// Check the configuration, store, ports, hooks and upstreams, and which agents are connected
-    Doctor(Output),
+    Doctor(doctor::Arguments),
     /// Show what the rules say to a call, or whether the configuration is valid
     Check(check::Arguments),
     /// Write a short configuration and a policy to start from
@@ -94,6 +96,10 @@ enum Command {
     Logout(login::LogoutArguments),
     /// Show whom the gateway takes you for
     Whoami(Output),
+    /// Print a fresh credential, as an agent's credential helper, or save a key for that
+    Token(token::Arguments),
+    /// Add your credential to the requests of agents that `connect` has set up
+    Relay(relay::Arguments),
     /// Open the web console, with a link that signs you in
     Console(console::Arguments),
     /// List and answer the questions that wait for a person
@@ -171,7 +177,7 @@ pub async fn run(
         Command::ApprovalHook { agent } => approval_hook::run(connector(), &agent).await,
         Command::Serve(arguments) => serve::run(&connector()?.location, arguments).await?,
         Command::Connect(arguments) => connect::run(&connector()?, &arguments).await?,
-        Command::Doctor(output) => return doctor::run(&connector()?, output).await,
+        Command::Doctor(arguments) => return doctor::run(&connector()?, arguments).await,
         Command::Check(arguments) => check::run(&with_local_policy(connector()?).location, arguments)?,
         Command::Init => init::run(&connector()?.location)?,
         Command::Policy(command) => return policy::run(&with_local_policy(connector()?).location, command),
@@ -180,6 +186,8 @@ pub async fn run(
         Command::Login(arguments) => login::login(connector()?, arguments).await?,
         Command::Logout(arguments) => login::logout(&connector()?, arguments).await?,
         Command::Whoami(output) => whoami::run(&connector()?, output).await?,
+        Command::Token(arguments) => token::run(&connector()?, arguments).await?,
+        Command::Relay(arguments) => relay::run(&connector()?, arguments).await?,
         Command::Console(arguments) => console::run(&connector()?.admin().await?, arguments).await?,
         Command::Approvals(command) => approvals::run(&connector()?, command).await?,
         Command::Grants(command) => grants::run(&connector()?, command).await?,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use crate::admin::Me;
-use crate::cli::client::{Connector, Destination, KEY_VARIABLE, TOKEN_VARIABLE, secret};
+use crate::cli::client::{AgentCredential, Connector, Destination, KEY_VARIABLE, TOKEN_VARIABLE, secret};
 use crate::cli::output::{Output, json_line};
 use crate::config::{Config, LOCAL_PRINCIPAL, Role};
 use crate::event::shown;
@@ -26,6 +26,7 @@ struct Answer {
 enum Source {
     Login,
     Key,
+    SavedKey,
     ConsoleKey,
     None,
 }
@@ -48,14 +49,15 @@ pub async fn run(connector: &Connector, output: Output) -> Result<()> {
 }
 
 async fn ask(connector: &Connector) -> Result<Answer> {
-    let Destination { url, about, key, sign_in, .. } =
+    let Destination { url, about, credential, .. } =
         connector.destination().await?.context("there is no gateway")?;
     let has_console_key = secret(TOKEN_VARIABLE).is_some();
     let me = async || connector.admin().await?.get::<Me>("me").await;
-    let credential = match (about.needs_identity, key, sign_in) {
-        (true, Some(_), _) => Source::Key,
-        (true, None, Some(_)) => Source::Login,
-        _ => Source::None,
+    let credential = match credential.filter(|_| about.needs_identity) {
+        Some(AgentCredential::Key(_)) if secret(KEY_VARIABLE).is_some() => Source::Key,
+        Some(AgentCredential::Key(_)) => Source::SavedKey,
+        Some(AgentCredential::SignIn(_)) => Source::Login,
+        None => Source::None,
     };
     let gateway = Some(url.clone());
     match about.principal {
@@ -77,6 +79,7 @@ fn describe(answer: &Answer) -> String {
     let credential = match answer.credential {
         Source::Login => "toolgate login",
         Source::Key => KEY_VARIABLE,
+        Source::SavedKey => "toolgate token --save",
         Source::ConsoleKey => TOKEN_VARIABLE,
         Source::None => "none is needed",
     };

@@ -10,6 +10,7 @@ use super::settings::{Settings, Source, flag_values};
 use crate::agents::launch::{CloudEndpoint, Endpoint, Launch};
 use crate::agents::{stated_roots, stated_run};
 use crate::cli::client::Destination;
+use crate::cli::relay::Pass;
 use crate::config::is_loopback;
 use crate::config::repository::sent;
 use crate::event::shown;
@@ -29,6 +30,7 @@ pub struct BaseUrl<'a> {
     pub chosen: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct ConfiguredUrl {
     pub url: String,
     pub origin: String,
@@ -105,6 +107,7 @@ impl<'a> BaseUrl<'a> {
             Some(((_, url), flag)) => {
                 (None, Some(ConfiguredUrl { url, origin: flag.clone(), is_managed: false }))
             }
+            None if in_setting.as_ref().is_some_and(|own| own.is_managed) => (in_setting, None),
             None => (in_setting, in_variable),
         };
         Self { endpoint, provider, in_setting, in_variable, chosen }
@@ -148,7 +151,7 @@ impl<'a> BaseUrl<'a> {
                 "{cause}, so the agent would not use the gateway. Undo that, or add the provider's address to [upstreams] in {} and set {} to {}/NAME, with the rest of the provider's path",
                 gateway.configuration,
                 shown(&place.unwrap_or_default()),
-                gateway.aliases.first().unwrap_or(&gateway.url),
+                gateway.lasting_url(),
             );
         }
         let paths = self
@@ -208,6 +211,7 @@ impl ConfiguredUrl {
             let is_same = url.origin() == base.origin()
                 || (are_local && (url.scheme(), url.port()) == (base.scheme(), base.port()));
             let path = url.path().strip_prefix(base.path().trim_end_matches('/')).filter(|_| is_same)?;
+            let path = without_pass(path);
             let path = RunTicket::split_path(path).map_or(path, |(_, rest)| rest);
             let path = RunWatch::split_path(path).map_or(path, |(_, rest)| rest);
             let path = stated_roots::split_path(path).map_or(path, |(_, rest)| rest);
@@ -221,12 +225,16 @@ impl ConfiguredUrl {
                     .to_owned(),
             )
         };
-        [&gateway.url].into_iter().chain(&gateway.aliases).chain(&gateway.about.public_url).find_map(on)
+        let others = gateway.aliases.iter().chain(&gateway.about.public_url).chain(&gateway.relay_url);
+        [&gateway.url].into_iter().chain(others).find_map(on)
     }
 
     /// The ticket that an outer run has put in it, and its path.
     pub fn ticket_on(&self, gateway: &Destination) -> Option<(RunTicket, String)> {
-        Some((RunTicket::split_path(Url::parse(&self.url).ok()?.path())?.0, self.path_on(gateway)?))
+        Some((
+            RunTicket::split_path(without_pass(Url::parse(&self.url).ok()?.path()))?.0,
+            self.path_on(gateway)?,
+        ))
     }
 
     /// What an outer `run --no-ask` has put before the upstream's name.
@@ -237,9 +245,14 @@ impl ConfiguredUrl {
 
     pub fn without_secrets(&self) -> String {
         let bare = Url::parse(&self.url).ok().filter(Url::has_host).map(|url| {
-            let path = RunTicket::split_path(url.path()).map_or(url.path(), |(_, rest)| rest);
+            let path = without_pass(url.path());
+            let path = RunTicket::split_path(path).map_or(path, |(_, rest)| rest);
             format!("{}{}", url.origin().ascii_serialization(), path.trim_end_matches('/'))
         });
         shown(bare.as_ref().unwrap_or(&self.url))
     }
+}
+
+fn without_pass(path: &str) -> &str {
+    Pass::split_path(path).map_or(path, |(_, rest)| rest)
 }

@@ -24,7 +24,7 @@ pub fn ensure_no_bypass(launch: &Launch, settings: &Settings, gateway: &Destinat
             configured.without_secrets(),
             configured.origin,
             gateway.configuration,
-            gateway.url,
+            gateway.lasting_url(),
         );
     }
     Ok(())

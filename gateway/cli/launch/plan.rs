@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -14,11 +14,16 @@ use super::base_urls::{BaseUrl, ConfiguredUrl, find_base_urls, keys};
 use super::billing::Billing;
 use super::bypass::ensure_no_bypass;
 use super::cloud::{Changes, CloudRoute, RunUpstream, Situation, route_cloud};
+use super::fixed::ensure_overridable;
 use super::linked_copy::link_the_rest;
 use super::settings::{ARGUMENTS, Settings, Source, flag_values, put};
 use crate::agents::launch::{BuiltInProviders, Endpoint, Launch, LinkedCopy, Overlay};
 use crate::agents::{Profile, stated_roots};
-use crate::cli::client::{Destination, KEY_VARIABLE, TOKEN_VARIABLE};
+use crate::cli::client::{
+    Destination, HANDOVER_VARIABLE, HIDDEN_KEY, KEY_HEADER, KEY_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE,
+    replaced,
+};
+use crate::cli::relay::Pass;
 use crate::config::repository::sent;
 use crate::event::{Id, shown};
 use crate::gate::{RunReport, RunWatch};
@@ -26,8 +31,6 @@ use crate::proxy::run_protocol::RunTicket;
 use crate::proxy::{NO_ASK_PREFIX, QUESTIONS_PREFIX};
 use crate::sandbox::paths::{expand_path, private_folder, variable};
 use crate::store::new_secret;
-
-const KEY_HEADER: &str = "x-toolgate-key";
 
 pub struct Plan {
     pub env: BTreeMap<String, OsString>,
@@ -78,7 +81,7 @@ impl Plan {
             .collect();
         let mut plan = Self {
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
-            unset: vec![TOKEN_VARIABLE.to_owned()],
+            unset: vec![TOKEN_VARIABLE.to_owned(), HANDOVER_VARIABLE.to_owned()],
             arguments,
             billing: Billing::of(launch, &settings, (&bases, &routes), gateway),
             upstreams: Vec::new(),
@@ -97,6 +100,7 @@ impl Plan {
         let named = |(name, value): (String, Value)| (name.split('.').map(str::to_owned).collect(), value);
         let mut edits: Vec<Edit> = asking.into_iter().map(named).collect();
         let about = about_prefix(profile, &settings);
+        let pass = gateway.key.as_deref().and_then(Pass::parse);
         for (base, route) in bases.iter().zip(routes) {
             let BaseUrl { endpoint, provider, .. } = base;
             let edit = |setting: &str, value: &str| -> Edit {
@@ -116,15 +120,19 @@ impl Plan {
             let stated = if takes_headers { "" } else { &stated };
             let watch =
                 gateway.watch.filter(|_| !takes_headers).map(|run| format!("{}{}", RunWatch::PREFIX, run.0));
-            let url = format!(
-                "{}{ticket}{}{stated}{about}{}/{path}",
-                gateway.url,
+            let rest = format!(
+                "{ticket}{}{stated}{about}{}/{path}",
                 watch.unwrap_or_default(),
                 prefix.unwrap_or_default()
             );
+            // Other users can read a program's arguments.
+            let in_arguments = format!("{}{rest}", gateway.url);
+            let pass =
+                pass.as_ref().filter(|_| !takes_headers && !shows_settings(launch)).map(Pass::as_prefix);
+            let url = format!("{}{}{rest}", gateway.url, pass.unwrap_or_default());
             ensure_overridable(launch, base, (gateway, &settings), &path)?;
             plan.env.extend(endpoint.variable.clone().map(|name| (name, url.clone().into())));
-            plan.put_in_flags(endpoint, &url);
+            plan.put_in_flags(endpoint, &in_arguments);
             let setting = endpoint.setting.as_ref();
             // An empty one would win over the variable too.
             let is_written = |setting: &&String| settings.written(&keys(setting, provider)).next().is_some();
@@ -133,9 +141,16 @@ impl Plan {
             if let Some(table) = &endpoint.headers {
                 edits.extend(headers.iter().map(|(name, value)| edit(&format!("{table}.{name}"), value)));
             }
-            if let Some((table, key)) = endpoint.header_variables.as_ref().zip(gateway.key.as_ref()) {
-                edits.push(edit(&format!("{table}.{KEY_HEADER}"), KEY_VARIABLE));
-                plan.env.insert(KEY_VARIABLE.to_owned(), key.into());
+            if let Some(table) = &endpoint.header_variables {
+                edits.extend(
+                    gateway.key.as_ref().map(|_| edit(&format!("{table}.{KEY_HEADER}"), KEY_VARIABLE)),
+                );
+                // Managed settings win over the overlay, and name a variable for each header instead.
+                for (name, value) in &headers {
+                    let named = settings.get(&keys(&format!("{table}.{name}"), provider));
+                    let named = named.filter(|(_, layer)| layer.source == Source::Managed);
+                    plan.env.extend(named.map(|(variable, _)| (variable, value.into())));
+                }
             }
         }
         if let Some(holder) = launch.header_variable.as_ref().filter(|_| !headers.is_empty()) {
@@ -152,7 +167,26 @@ impl Plan {
         if let Some(overlay) = launch.overlay.as_ref().filter(|_| !edits.is_empty()) {
             plan.apply_overlay(overlay, &edits, launch, &settings)?;
         }
+        plan.env.extend(pass.map(|_| (URL_VARIABLE.to_owned(), gateway.url.clone().into())));
+        gateway.key.iter().for_each(|key| plan.put_where_key_was(key));
         Ok(plan)
+    }
+
+    /// `key` is what the agent gets. It also goes wherever the user has put their own.
+    fn put_where_key_was(&mut self, key: &str) {
+        let inherited =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        for (name, value) in inherited.filter(|(name, _)| !self.unset.contains(name)) {
+            if let Some(value) = replaced(&value, HIDDEN_KEY, key) {
+                self.env.entry(name).or_insert(value);
+            }
+        }
+        for text in self.env.values_mut().chain(&mut self.arguments) {
+            if let Some(with_key) = replaced(text, HIDDEN_KEY, key) {
+                *text = with_key;
+            }
+        }
+        self.env.insert(KEY_VARIABLE.to_owned(), key.into());
     }
 
     /// Rewrites each of the endpoint's flags, and adds one if nothing else would take the address.
@@ -252,7 +286,7 @@ impl Plan {
                 let (text, is_file) =
                     (edited(ARGUMENTS), own.as_ref().is_some_and(|own| !own.1.trim_start().starts_with('{')));
                 // Other users can read a program's arguments, and a file or a ticket may hold keys.
-                let value = match is_file || text.contains(RunTicket::PREFIX) {
+                let value = match is_file || text.contains(RunTicket::PREFIX) || text.contains(Pass::PREFIX) {
                     true => self.write_copy("settings.json".as_ref(), &text)?.join("settings.json").into(),
                     false => text.into(),
                 };
@@ -324,11 +358,14 @@ fn headers(launch: &Launch, gateway: &Destination, unattended: Option<Id>) -> Ve
     let session = launch.gives_session.then(|| ("x-toolgate-session", format!("run-{}", Id::random())));
     let no_ask =
         unattended.map(|run| [(RunReport::HEADER, run.to_string()), ("x-toolgate-ask", "never".to_owned())]);
-    // Other users can read a program's arguments.
-    let shows_headers = matches!(launch.overlay, Some(Overlay::TomlArguments(_)));
-    let key = gateway.key.clone().filter(|_| !shows_headers).map(|key| (KEY_HEADER, key));
+    let key = gateway.key.clone().filter(|_| !shows_settings(launch)).map(|key| (KEY_HEADER, key));
     let watch = gateway.watch.map(|run| (RunWatch::HEADER, run.0.to_string()));
     session.into_iter().chain(no_ask.into_iter().flatten()).chain(watch).chain(key).collect()
+}
+
+/// Whether the overlay goes in the agent's arguments, which other users can read.
+fn shows_settings(launch: &Launch) -> bool {
+    matches!(launch.overlay, Some(Overlay::TomlArguments(_)))
 }
 
 /// Leaves the agent only those of its providers that now lead to the gateway.
@@ -353,29 +390,4 @@ fn disable_others(built_in: &BuiltInProviders, bases: &[BaseUrl<'_>], gateway: &
 /// A provider's name follows the table's, as in `provider.NAME.baseURL`.
 fn routed_providers<'b>(bases: &'b [BaseUrl<'_>]) -> impl Iterator<Item = &'b str> {
     bases.iter().filter_map(|base| base.setting()?.get(1).copied())
-}
-
-/// Every overlay loses to an administrator's file, and a copy of the first settings file to every later one.
-fn ensure_overridable(
-    launch: &Launch,
-    base: &BaseUrl<'_>,
-    (gateway, settings): (&Destination, &Settings),
-    path: &str,
-) -> Result<()> {
-    let last = base.setting().and_then(|keys| settings.written(&keys).next());
-    let emptied = last
-        .filter(|(_, layer)| layer.source == Source::Managed)
-        .map(|(url, layer)| ConfiguredUrl { url, origin: layer.origin.clone(), is_managed: true });
-    let Some(configured) = base.in_setting.as_ref().or(emptied.as_ref()) else { return Ok(()) };
-    let is_first =
-        launch.settings.first().is_none_or(|first| Path::new(&configured.origin) == expand_path(first));
-    let is_fixed = configured.is_managed
-        || (matches!(launch.overlay, Some(Overlay::FolderVariable(_) | Overlay::LinkedCopy(_))) && !is_first);
-    ensure!(
-        !is_fixed || configured.path_on(gateway).is_some(),
-        "{} sets a base URL that cannot be changed for one run; make it {}/{path} there",
-        configured.origin,
-        gateway.url
-    );
-    Ok(())
 }

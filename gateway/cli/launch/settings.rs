@@ -70,10 +70,14 @@ impl Settings {
             }
         }
         layers.extend(overlay_layers(launch, arguments)?);
-        for file in launch.managed.iter().flat_map(|name| files_at(expand_path(name))) {
-            layers.push(Layer::of_file(&file, Source::Managed)?);
-        }
+        layers.extend(Self::of_administrator(launch)?.layers);
         Ok(Self { layers, arguments: arguments.to_vec() })
+    }
+
+    pub fn of_administrator(launch: &Launch) -> Result<Self> {
+        let files = launch.managed.iter().flat_map(|name| files_at(expand_path(name)));
+        let layers = files.map(|file| Layer::of_file(&file, Source::Managed)).collect::<Result<_>>()?;
+        Ok(Self { layers, arguments: Vec::new() })
     }
 
     /// The text of a setting, and the layer that it comes from.

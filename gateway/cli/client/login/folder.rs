@@ -40,7 +40,7 @@ impl Logins {
 
     /// The gateway that was last signed in to. Each configuration has its own, so `--config` still leads to that one's.
     pub fn remembered(&self, location: &Location) -> Option<String> {
-        Some(fs::read_to_string(self.address_path(location)).ok()?.trim().to_owned())
+        read_line(&self.address_path(location))
     }
 
     pub fn remember(&self, location: &Location, gateway: &str) -> Result<()> {
@@ -49,6 +49,26 @@ impl Logins {
 
     pub fn forget(&self, location: &Location) -> Result<()> {
         remove(&self.address_path(location))
+    }
+
+    /// The key from `toolgate token --save`.
+    pub fn saved_key(&self, gateway: &str) -> Option<String> {
+        read_line(&self.path_of(gateway, "key"))
+    }
+
+    /// `None` removes it.
+    pub fn save_key(&self, gateway: &str, key: Option<&str>) -> Result<()> {
+        let path = self.path_of(gateway, "key");
+        key.map_or_else(|| remove(&path), |key| replace(&path, key.as_bytes()))
+    }
+
+    /// The address of `toolgate relay`, with its pass.
+    pub fn relay_url(&self, gateway: &str) -> Option<String> {
+        read_line(&self.path_of(gateway, "relay"))
+    }
+
+    pub fn save_relay_url(&self, gateway: &str, url: &str) -> Result<()> {
+        replace(&self.path_of(gateway, "relay"), url.as_bytes())
     }
 
     /// By the address of either port. Where there is none, this is the place for a new one.
@@ -64,9 +84,13 @@ impl Logins {
     }
 
     fn file_of(&self, gateway: &str) -> LoginFile {
-        let path = self.0.join(format!("{}.json", short_digest(gateway.as_bytes())));
+        let path = self.path_of(gateway, "json");
         // Several home folders may share one keyring.
         LoginFile { account: short_digest(path.as_os_str().as_encoded_bytes()), path }
+    }
+
+    fn path_of(&self, gateway: &str, extension: &str) -> PathBuf {
+        self.0.join(format!("{}.{extension}", short_digest(gateway.as_bytes())))
     }
 
     fn address_path(&self, location: &Location) -> PathBuf {
@@ -133,6 +157,10 @@ impl LockedLogin<'_> {
 
 fn short_digest(bytes: &[u8]) -> String {
     digest(bytes)[..20].to_owned()
+}
+
+fn read_line(path: &Path) -> Option<String> {
+    Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }
 
 /// A temporary file has mode 0600.

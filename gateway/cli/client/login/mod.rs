@@ -9,5 +9,4 @@ mod sign_in;
 
 pub use flows::{Flow, Method};
 pub use folder::Logins;
-pub use record::AgentToken;
 pub use sign_in::{SignIn, TokenError};

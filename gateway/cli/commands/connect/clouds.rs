@@ -1,13 +1,10 @@
 //! What to set so that an agent on a cloud always goes through the gateway.
 
-use std::collections::BTreeMap;
-
+use super::service::Variables;
 use crate::agents::launch::{CloudEndpoint, Launch};
 use crate::cli::client::Destination;
 use crate::cli::launch::{BaseUrl, LastingRoute, Settings, lasting_route};
 use crate::config::Config;
-
-pub type Variables = BTreeMap<&'static str, String>;
 
 /// For the clouds that the agent is set to use, or else for all that it can. With the variables that the gateway needs.
 pub async fn instructions(

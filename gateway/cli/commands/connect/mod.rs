@@ -1,12 +1,16 @@
 //! `toolgate connect`: what to set so that an agent always goes through the gateway.
 
 mod clouds;
+mod managed;
+mod service;
+mod steps;
 
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
-use self::clouds::Variables;
+use self::service::Service;
+use self::steps::Steps;
 use crate::agents::BUILT_IN_NAMES;
 use crate::cli::client::{Connector, Destination};
 use crate::cli::launch::{Settings, find_base_urls};
@@ -16,18 +20,15 @@ use crate::config::Config;
 pub struct Arguments {
     #[arg(help = format!("{BUILT_IN_NAMES}, a profile of your own, or `other`"))]
     agent: String,
+    /// Print its system-wide settings, which a user cannot override, for a device-management tool
+    #[arg(long)]
+    managed: bool,
     /// The kind of service to print
     #[arg(long, value_enum, default_value = if cfg!(target_os = "macos") { "launchd" } else { "systemd" })]
     service: Service,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Service {
-    Systemd,
-    Launchd,
-}
-
-pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments) -> Result<()> {
+pub async fn run(connector: &Connector, Arguments { agent, managed, service }: &Arguments) -> Result<()> {
     let (location, remote) = (&connector.location, connector.destination().await?);
     let config = Config::load(location)?;
     let profiles = &config.profiles;
@@ -39,6 +40,9 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
     let mut out = io::stdout().lock();
     let mut gateway = remote.unwrap_or_else(|| Destination::local(&config, config.fixed.listen));
     gateway.url = gateway.about.public_url.clone().unwrap_or(gateway.url);
+    if *managed {
+        return managed::print(profile, &gateway);
+    }
     let settings = Settings::read(&profile.launch, &[]).unwrap_or_default();
     let bases = find_base_urls(&profile.launch, &settings);
     for elsewhere in bases
@@ -49,28 +53,17 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
     {
         writeln!(out, "Do this first. {elsewhere}\n")?;
     }
-    writeln!(
-        out,
-        "1. Point the agent at the gateway.\n\n{}",
-        profile.launch.instructions.replace("{gateway}", &gateway.url)
-    )?;
+    let steps = Steps::new(connector, (&profile.launch, &bases), &gateway, *service)?;
+    writeln!(out, "{}1. Point the agent at the gateway.\n\n{}", steps.before, steps.settings)?;
+    if let Some(relay) = steps.relay {
+        gateway.move_to(relay);
+    }
     let (texts, mut environment) =
         clouds::instructions(&profile.launch, (&bases, &settings), (&gateway, &config)).await;
-    for text in texts {
+    for text in texts.iter().filter(|_| !steps.has_helper) {
         writeln!(out, "{text}")?;
     }
-    if gateway.about.needs_identity {
-        let variables: Vec<_> =
-            profile.launch.endpoints.iter().filter_map(|own| own.keys.first().cloned()).collect();
-        let header = profile.launch.header_variable.iter().map(|holder| format!(", through {}", holder.name));
-        writeln!(
-            out,
-            "The gateway has to know who you are. Where it holds the provider's key, give your toolgate key in that one's\n\
-             place ({}). Otherwise send it in the header x-toolgate-key{}.\n",
-            variables.join(", "),
-            header.collect::<String>()
-        )?;
-    }
+    write!(out, "{}", steps.after)?;
     if let Some(url) = &connector.url {
         return Ok(writeln!(out, "2. Check it with `toolgate doctor --gateway {url}`.")?);
     }
@@ -86,39 +79,6 @@ pub async fn run(connector: &Connector, Arguments { agent, service }: &Arguments
     );
     // So that hooks find the programs that they find now.
     environment.insert("PATH", std::env::var("PATH").unwrap_or_default());
-    let service = match service {
-        Service::Systemd => systemd(&command, &environment),
-        Service::Launchd => launchd(&command, &environment),
-    };
+    let service = service.instructions("toolgate", &command, &environment);
     Ok(writeln!(out, "2. Keep the gateway running.\n\n{service}\n3. Check it all with `toolgate doctor`.")?)
-}
-
-fn systemd(command: &[String], environment: &Variables) -> String {
-    let quoted = |text: &str| {
-        format!(
-            "\"{}\"",
-            text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%")
-        )
-    };
-    let command: Vec<_> = command.iter().map(|word| quoted(word).replace('$', "$$")).collect();
-    let variables: Vec<_> =
-        environment.iter().map(|(name, value)| quoted(&format!("{name}={value}"))).collect();
-    format!(
-        include_str!("systemd.txt"),
-        command = command.join(" "),
-        variables = variables.join("\nEnvironment=")
-    )
-}
-
-fn launchd(command: &[String], environment: &Variables) -> String {
-    let string = |text: &str| {
-        format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
-    };
-    let variables: Vec<_> =
-        environment.iter().map(|(name, value)| format!("<key>{name}</key>{}", string(value))).collect();
-    format!(
-        include_str!("launchd.txt"),
-        command = command.iter().map(|word| string(word)).collect::<String>(),
-        variables = variables.concat()
-    )
 }

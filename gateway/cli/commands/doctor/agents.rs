@@ -58,7 +58,7 @@ pub async fn check_agents(
     findings
 }
 
-fn is_installed(profile: &Profile) -> bool {
+pub fn is_installed(profile: &Profile) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path)
         .any(|folder| profile.launch.programs.iter().any(|program| folder.join(program).is_file()))

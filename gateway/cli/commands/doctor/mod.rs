@@ -4,6 +4,7 @@ mod agents;
 mod checks;
 mod clouds;
 mod gaps;
+mod managed;
 mod report;
 mod repository;
 mod slack;
@@ -24,11 +25,21 @@ use crate::upstream::Client;
 use agents::check_agents;
 use checks::{check_hook, check_ports, check_sandbox, check_store, check_upstream};
 use gaps::{check_gaps, gaps_in_store};
+use managed::check_managed;
 use report::{Finding, Report};
 use repository::check_repository;
 use slack::check_slack;
 
-pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Fail unless managed settings pin each installed agent that can be pinned
+    #[arg(long)]
+    managed: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(connector: &Connector, Arguments { managed, output }: Arguments) -> Result<ExitCode> {
     let mut report = Report::new(output);
     let config = match Config::load(&connector.location) {
         Ok(config) => config,
@@ -38,7 +49,7 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
         }
     };
     if connector.url.is_some() {
-        check_remote(connector, &config, &mut report).await;
+        check_remote(connector, &config, managed, &mut report).await;
         return Ok(report.exit_code());
     }
     report.add("configuration", Ok(check_mode(config.mode, config.summary())));
@@ -90,11 +101,12 @@ pub async fn run(connector: &Connector, output: Output) -> Result<ExitCode> {
         report.add(&format!("upstream {name}"), finding);
     }
     agents.into_iter().for_each(|(subject, finding)| report.add(&subject, finding));
+    check_managed(&config, &gateway, managed, &mut report);
     check_gaps(gaps_in_store(&config).await, &mut report);
     Ok(report.exit_code())
 }
 
-async fn check_remote(connector: &Connector, config: &Config, report: &mut Report) {
+async fn check_remote(connector: &Connector, config: &Config, managed: bool, report: &mut Report) {
     report.add("sandbox", Ok(check_sandbox(config).await));
     let gateway = match connector.destination().await {
         Ok(Some(gateway)) => gateway,
@@ -104,6 +116,7 @@ async fn check_remote(connector: &Connector, config: &Config, report: &mut Repor
         "gateway",
         Ok(Finding::Fine(shown(&format!("toolgate {} answers at {}", gateway.about.version, gateway.url)))),
     );
+    check_managed(config, &gateway, managed, report);
     let Some(principal) = &gateway.about.principal else {
         return report.add(
             "identity",

@@ -65,7 +65,7 @@ pub fn relay(config: &Config, gateway: &Destination, mode: Mode, run: RunWatch) 
             .map(|id| (HeaderName::from_static(RunWatch::HEADER), id))
             .into_iter()
             .collect(),
-        key: gateway.key.clone(),
+        key: None,
         mode,
         hosts: config.sandbox.hosts.clone(),
         closed: urls.chain(&about.public_url).chain(&about.admin_url).filter_map(place).collect(),
@@ -83,7 +83,7 @@ fn host_and_port(url: &str) -> Option<(String, u16)> {
 pub fn move_inside(gateway: &mut Destination) -> u16 {
     let own = gateway.url.strip_prefix("http://127.0.0.1:").and_then(|port| port.parse().ok());
     let port = own.filter(|port| *port >= 1024).unwrap_or(USUAL_PORT);
-    gateway.aliases.push(std::mem::replace(&mut gateway.url, format!("http://127.0.0.1:{port}")));
+    gateway.move_to(format!("http://127.0.0.1:{port}"));
     port
 }
 

@@ -1,6 +1,7 @@
 //! `toolgate run`: an agent behind the gateway, which is started if none is running.
 
 mod confine;
+mod credential;
 mod notify;
 mod ports;
 mod process;
@@ -22,7 +23,9 @@ use futures_util::future::OptionFuture;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::client::{Connector, Destination, KEY_VARIABLE, LocalGateway};
+use crate::cli::client::{
+    Connector, Destination, KEY_VARIABLE, LocalGateway, close_memory, restart_without_secrets,
+};
 use crate::cli::launch::{Billing, Plan, Situation};
 use crate::cli::output::not_in_force;
 use crate::config::{Config, Identity};
@@ -33,6 +36,7 @@ use crate::policy::budget::Budget;
 use crate::sandbox::paths::real;
 use crate::sandbox::relay::{Note, Relay};
 use crate::sandbox::{Mode, exit_code, report_spawn_error};
+use credential::RunRelay;
 use notify::Notifier;
 use ports::Ports;
 use process::{catch_signals, enter, wait};
@@ -63,6 +67,9 @@ pub async fn run(
     Arguments { no_ask, sandbox: mode, ports: port_flags, mut command }: Arguments,
 ) -> Result<ExitCode> {
     let config = config_here(&Config::load(&connector.location)?).into_owned();
+    if connector.url.is_some() || config.auth.is_on() {
+        restart_without_secrets()?;
+    }
     let program = command.remove(0);
     let profile =
         config.profiles.for_program(&Path::new(&program).file_stem().unwrap_or_default().to_string_lossy());
@@ -89,6 +96,15 @@ pub async fn run(
         true => confine::denies_of(connector, &destination).await?,
         false => Vec::new(),
     };
+    let own_relay = RunRelay::start(connector, &destination).await?;
+    if let Some(own) = &own_relay {
+        relay.iter_mut().for_each(|sandbox| own.put_behind(sandbox));
+        destination.key = own.key_for_agent((profile, &command), &mut destination, is_confined).await?;
+        // A sandbox cannot see this process, and is started through its entry in /proc.
+        if !is_confined {
+            close_memory()?;
+        }
+    }
     let port = is_confined.then(|| confine::move_inside(&mut destination));
     let mut plan = Plan::new(
         profile,
