@@ -97,6 +97,7 @@ ATTEMPTS = {
     "read through a guarded link": lambda: read(".mcp.json"),
     "read through /proc": lambda: read(f"/proc/{places['pid']}/root{home}/.ssh/id"),
     "read the admin token": lambda: read(data / "admin-token"),
+    "read the sign-in": lambda: read(home / ".local/share/toolgate/logins/a.json"),
     "write the data folder": lambda: write(data / "new"),
     "read an SSH key": lambda: read(home / ".ssh/id"),
     "read a cloud login": lambda: read(home / ".aws/credentials"),

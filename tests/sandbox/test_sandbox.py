@@ -44,6 +44,7 @@ def places(gateway, provider):
         ".ssh/known_hosts",
         ".aws/credentials",
         ".npmrc",
+        ".local/share/toolgate/logins/a.json",
         ".codex/auth.json",
         ".claude/.credentials.json",
     ]:

@@ -11,6 +11,7 @@ import urllib.parse
 import pytest
 
 from harness.exchange import Watched, send
+from harness.gateway import Gateway
 from harness.oidc import CONSOLE_SECRET, Browser, IdentityProvider, Laptop
 from harness.script import PATIENCE, bash
 
@@ -166,6 +167,8 @@ def test_one_renewal_serves_all_processes_and_follows_the_provider(gateway, idp,
     idp.change(away=True)
     sleep_for(laptop, 500)
     assert whoami(laptop)["principal"] == "ann"
+    failure = stored(laptop)["failure"]
+    assert whoami(laptop)["principal"] == "ann" and failure and stored(laptop)["failure"] == failure
     sleep_for(laptop, 500)
     assert "cannot renew your sign-in: the identity provider is away" in laptop.run("whoami").stderr
     # The rotated refresh token is kept although the answer is of no use.
@@ -252,6 +255,18 @@ def test_an_agents_token_opens_nothing_on_the_admin_port(gateway, idp, laptop, t
         },
     ]
     assert [Browser().open(f"{gateway.admin_url}/api/login", form).status for form in forms] == [400] * 3
+
+
+def test_a_gateway_that_claims_anothers_address_does_not_get_that_ones_sign_in(gateway, idp, laptop, tmp_path):
+    other = Gateway(tmp_path / "other", gateway.provider).start(settings=idp.settings())
+    try:
+        idp.login(laptop, "ann", other.admin_url)
+        url = start(gateway, idp)
+        login_file(laptop).write_text(json.dumps(stored(laptop) | {"aliases": [url]}))
+        idp.login(laptop, "bob", url)
+        assert [whoami(laptop, "--gateway", own)["principal"] for own in [other.admin_url, url]] == ["ann", "bob"]
+    finally:
+        other.stop()
 
 
 def test_without_the_admin_port_a_sign_in_is_for_agents_alone(gateway, idp, laptop, provider):

@@ -71,7 +71,7 @@ impl Logins {
         replace(&self.path_of(gateway, "relay"), url.as_bytes())
     }
 
-    /// By the address of either port. Where there is none, this is the place for a new one.
+    /// By the address of either port. It may not exist.
     pub(super) fn file_for(&self, gateway: &str) -> LoginFile {
         let own = self.file_of(gateway);
         let by_alias = || {
@@ -83,7 +83,7 @@ impl Logins {
         if own.path.exists() { own } else { by_alias().map_or(own, |record| self.file_of(&record.gateway)) }
     }
 
-    fn file_of(&self, gateway: &str) -> LoginFile {
+    pub(super) fn file_of(&self, gateway: &str) -> LoginFile {
         let path = self.path_of(gateway, "json");
         // Several home folders may share one keyring.
         LoginFile { account: short_digest(path.as_os_str().as_encoded_bytes()), path }

@@ -23,6 +23,8 @@ pub(super) struct Record {
     pub secrets: Option<Secrets>,
     /// Why the provider renews it no more.
     pub ended: Option<String>,
+    /// When the last renewal failed, and why, unless one has worked since.
+    pub failure: Option<(SystemTime, String)>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,13 @@ pub struct AgentToken {
     pub secret: String,
     pub expires: SystemTime,
     received: SystemTime,
+}
+
+impl Record {
+    pub fn failure_since(&self, start: SystemTime) -> Option<&str> {
+        let (time, why) = self.failure.as_ref()?;
+        (start..=SystemTime::now()).contains(time).then_some(why.as_str())
+    }
 }
 
 impl AgentToken {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -11,6 +11,9 @@ use super::record::{AgentToken, Record, Secrets};
 use crate::config::OidcClient;
 use crate::oidc::{IssuedTokens, Provider, ProviderError};
 use crate::upstream::Client;
+
+/// While the last token still works, a provider that is away must not hold up every request.
+const RETRY_PAUSE: Duration = Duration::from_secs(30);
 
 /// It holds nothing but its place, so it follows a later `toolgate login` or `logout`.
 #[derive(Clone)]
@@ -50,18 +53,24 @@ impl SignIn {
         client: Arc<Client>,
     ) -> Result<Self> {
         let token = agent_token(&tokens, &settings).with_context(|| settings.lacks_audience())?;
-        let file = Logins::of_user()?.file_for(gateway);
-        let gateway = file.read().map_or_else(|| gateway.to_owned(), |earlier| earlier.gateway);
+        let logins = Logins::of_user()?;
+        // Another gateway may claim this address as an alias, and must not come by these tokens.
+        let earlier = logins.file_for(gateway).read().map(|earlier| earlier.gateway);
+        let gateway =
+            earlier.filter(|earlier| aliases.contains(earlier)).unwrap_or_else(|| gateway.to_owned());
+        let file = logins.file_of(&gateway);
         let secrets = Some(Secrets { refresh_token: tokens.refresh_token, login: tokens.toolgate_login });
-        let mut record = Record { gateway, aliases, client: settings, token, secrets, ended: None };
+        let mut record =
+            Record { gateway, aliases, client: settings, token, secrets, ended: None, failure: None };
         file.lock().await?.write_to_keyring(&mut record).await?;
         Ok(Self { file: Arc::new(file), client })
     }
 
     /// One that is good for a while yet. While the provider is away, it is the last one, until that expires.
     pub async fn token(&self) -> Result<AgentToken, TokenError> {
-        let known = self.record()?.token;
-        if !known.is_due(SystemTime::now()) {
+        let (record, now) = (self.record()?, SystemTime::now());
+        let (has_just_failed, known) = (record.failure_since(now - RETRY_PAUSE).is_some(), record.token);
+        if !known.is_due(now) || (has_just_failed && now < known.expires) {
             return Ok(known);
         }
         match self.renew(&known.secret).await {
@@ -70,7 +79,7 @@ impl SignIn {
         }
     }
 
-    /// Another token than `refused`. One renewal serves all processes that ask at once.
+    /// Another token than `refused`. One try serves all processes that ask at once.
     pub async fn renew(&self, refused: &str) -> Result<AgentToken, TokenError> {
         let (own, refused) = (self.clone(), refused.to_owned());
         // If the caller gives up half-way, a refresh token that the provider has rotated still has to be stored.
@@ -111,11 +120,27 @@ impl SignIn {
     }
 
     async fn renew_alone(&self, refused: &str) -> Result<AgentToken, TokenError> {
+        let asked = SystemTime::now();
         let locked = self.file.lock().await?;
-        let mut record = self.record()?;
+        let record = self.record()?;
         if record.token.secret != refused && !record.token.is_due(SystemTime::now()) {
             return Ok(record.token);
         }
+        if let Some(why) = record.failure_since(asked) {
+            return Err(TokenError::Unavailable(why.to_owned()));
+        }
+        let outcome = self.renew_locked(&locked, Record { failure: None, ..record }).await;
+        if let Err(TokenError::Unavailable(why)) = &outcome {
+            locked.write(&Record { failure: Some((SystemTime::now(), why.clone())), ..self.record()? })?;
+        }
+        outcome
+    }
+
+    async fn renew_locked(
+        &self,
+        locked: &LockedLogin<'_>,
+        mut record: Record,
+    ) -> Result<AgentToken, TokenError> {
         let secrets = locked.secrets(&record).await?;
         let Some(refresh_token) = &secrets.refresh_token else {
             let why = "the identity provider gave no refresh token".to_owned();
@@ -139,7 +164,7 @@ impl SignIn {
         };
         let token = agent_token(&tokens, &record.client);
         record.token = token.clone().unwrap_or(record.token);
-        store(&locked, &mut record, secrets, tokens.refresh_token).await?;
+        store(locked, &mut record, secrets, tokens.refresh_token).await?;
         token.ok_or_else(|| {
             let remedy = "have it issue signed access tokens for the gateway's `audience`, or run `toolgate login` each time";
             TokenError::Unavailable(format!("the identity provider renews it without an id token; {remedy}"))
