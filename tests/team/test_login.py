@@ -323,6 +323,21 @@ def test_the_consoles_sign_in_works_once_in_its_own_browser_and_on_any_replica(r
     second.until(lambda: second.admin("/api/me", headers=headers).status == 401)
 
 
+def test_a_disabled_name_cannot_sign_in_and_its_sign_ins_stop(gateway, idp, laptop):
+    idp.login(laptop, "bob", start(gateway, idp))
+    headers, browser = idp.console(gateway, "bob"), Browser()
+    gateway.output("principals", "disable", "bob")
+    assert gateway.admin("/api/me", headers=headers).status == 401
+    assert all("disabled" in laptop.run(*command).stderr for command in [["whoami"], ["keys", "list"]])
+    code, output = idp.try_login(laptop, "bob", "--browser")
+    assert code == 1 and "disabled" in output
+    refusal = browser.open(gateway.admin_url + idp.console_callback(gateway, "bob", browser))
+    assert refusal.status == 401 and b"disabled" in refusal.body and "set-cookie" not in refusal.headers
+    assert len(gateway.events("sign_in")) == 2
+    gateway.output("principals", "enable", "bob")
+    assert "as bob." in idp.login(laptop, "bob")
+
+
 def test_approvers_and_required_claims_go_by_the_token(gateway, idp, laptop, provider, one_agent, tmp_path):
     policy = '[[rules]]\nid = "release"\nmatch = ["Bash(touch *)"]\neffect = "ask"\napprovers = ["release"]'
     url, approver = (
