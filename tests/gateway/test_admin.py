@@ -44,7 +44,9 @@ def test_every_route_needs_a_token_and_answers_as_described(gateway):
     ids["grants"] = gateway.events("grant")[0]["id"]
     gateway.output("approvals", "allow", gateway.questions()[0]["id"], "--always")
     ids["exceptions"] = gateway.events("exception")[0]["id"]
-    for method, path in OPERATIONS:
+    # It takes the identity provider's code, and no credential.
+    assert gateway.admin("/api/login", {}).status == 400
+    for method, path in [own for own in OPERATIONS if own[1] != "/api/login"]:
         address = (
             path.replace("{id}", ids.get(path.split("/")[2], ""))
             + f"?call=ls&times=1&of=session&start={scene.SHOP[:4]}"

@@ -244,6 +244,7 @@ def test_an_agents_token_opens_nothing_on_the_admin_port(gateway, idp, laptop, t
             assert gateway.admin("/api/sign-in-links", {}, headers).status == 401
         assert Browser().open(f"{gateway.admin_url}/sign-in", {"key": given}).status == 401
     assert send(gateway.port, "/~toolgate", headers=bearer(pair), method="GET").status == 401
+    assert gateway.admin("/api/login", {}, bearer(token)).status == 400
     forms = [
         {"grant_type": "refresh_token", "refresh_token": secrets["refresh_token"]},
         {"grant_type": "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token": token},

@@ -18,6 +18,8 @@ ROUTES = [
     (method, path)
     for path, own in yaml.safe_load((ROOT / "docs/admin-api.yaml").read_text())["paths"].items()
     for method in own
+    # It takes the identity provider's code, and no credential. test_login.py has its refusals.
+    if path != "/api/login"
 ]
 # The status for the owner of the data, another member, an auditor and an admin. Other routes give all four a 200.
 STATUSES = {
