@@ -27,8 +27,8 @@ policies = ["builtin:baseline", "team.toml", { file = "contractors.toml", groups
 data_dir = "data"
 store.url_env = "STORE_URL"
 auth.keys = true
-upstreams.anthropic = { url = "http://127.0.0.1:9", key_env = "ANTHROPIC_API_KEY" }
-upstreams.openai = { url = "http://127.0.0.1:9", key_file = "absent.key" }
+upstreams.anthropic = { url = "PROVIDER", key_env = "ANTHROPIC_API_KEY" }
+upstreams.openai = { url = "PROVIDER", key_file = "absent.key" }
 exceptions = [
   { rule = "no-deploy", match = ["Bash(deploy preview)"] },
   { rule = "no-deploy", groups = ["release"] },
@@ -56,11 +56,15 @@ CASES = """cases = [
 ]"""
 
 
+def configure(gateway, old="", new=""):
+    gateway.config.write_text(CONFIGURATION.replace(old, new).replace("PROVIDER", gateway.provider.url))
+
+
 @pytest.fixture
 def team(gateway):
     for name, text in {"team.toml": TEAM, "contractors.toml": CONTRACTORS, "cases.toml": CASES}.items():
         gateway.write(name, text)
-    gateway.config.write_text(CONFIGURATION)
+    configure(gateway)
     return gateway
 
 
@@ -82,7 +86,7 @@ def test_the_real_configuration_passes_and_the_neighbours_agree(team):
 
 def test_a_change_of_the_configuration_that_undoes_an_example_or_a_case_fails(team):
     def run(old, new, *arguments):
-        team.config.write_text(CONFIGURATION.replace(old, new))
+        configure(team, old, new)
         return team.run("policy", "test", "team.toml", "contractors.toml", *arguments)
 
     for old, new, said in [
@@ -102,7 +106,7 @@ def test_a_change_of_the_configuration_that_undoes_an_example_or_a_case_fails(te
     team.write("cases.toml", '[[cases]]\ncall = "deploy prod"\neffect = "deny"')
     done = run('publish-package = "off"', 'no-deploy = "ask"', "--cases", "cases.toml")
     assert done.returncode == 1 and "cases.toml:2" in done.stdout and "it gets ask by the rule no-deploy" in done.stdout
-    team.config.write_text(CONFIGURATION.replace("publish-package", "pubilsh-package"))
+    configure(team, "publish-package", "pubilsh-package")
     assert "did you mean `publish-package`?" in team.run("policy", "test").stderr
 
 

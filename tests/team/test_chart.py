@@ -22,13 +22,13 @@ CHART = ROOT / "deploy/helm/toolgate"
 URLS = {"publicUrl": "https://gate.example.com", "adminUrl": "https://console.example.com"}
 CONFIGURATION = """\ufeffpolicies = ["team.toml"]\r
 exceptions = [{ rule = "no-denied", match = ["Bash(touch denied-2)"], expires = 2999-03-31 }]\r
-quotas = [{ tokens_per_month = 500_000_000, usd_per_day = 0.5e3 }]\r
+quotas = [{ groups = ["interns"], tokens_per_month = 500_000_000, usd_per_day = 0.5e3 }]\r
 overrides = { "Bash(a b)" = "off" }\r
 upstreams.anthropic.url = "PROVIDER"\r
 [auth]\r
 keys = true\r
 auditors.groups = ["monitoring"]\r
-oidc = { issuer = "http://127.0.0.1:9", audience = "toolgate", client_id = "toolgate", console_client_id = "console" }\r
+oidc = { issuer = "PROVIDER", audience = "toolgate", client_id = "toolgate", console_client_id = "console" }\r
 """
 EVERYTHING = URLS | {
     "config": CONFIGURATION,

@@ -27,7 +27,6 @@ const MIGRATIONS: [&str; 4] = [
 ];
 /// A migration may build an index of a large table.
 const MIGRATION_TIMEOUT: Duration = Duration::from_mins(30);
-const MIGRATION_TRIES: usize = 5;
 const MAX_DEFERRED: usize = 256;
 /// The first halves of the keys of advisory locks.
 const WRITING: u32 = 0x7467_6174;
@@ -55,29 +54,19 @@ impl Postgres {
         Ok(db)
     }
 
-    /// Brings the format up to date. Several gateways may do so at once, and others may be writing.
+    /// Brings the format up to date. Several gateways may do so at once.
     pub fn prepare(mut self) -> Result<()> {
-        for _ in 1..MIGRATION_TRIES {
-            match self.migrate() {
-                Err(error) if is_deadlock(&error) => self.batch("ROLLBACK")?,
-                outcome => return outcome,
-            }
-        }
-        self.migrate()
-    }
-
-    fn migrate(&mut self) -> Result<()> {
         self.batch_within(
             MIGRATION_TIMEOUT,
             &format!("BEGIN; SELECT pg_advisory_xact_lock({MIGRATING}, 0)"),
         )?;
-        if <dyn Db>::one::<Option<String>>(self, "SELECT to_regclass('toolgate')::text", &[])?
+        if <dyn Db>::one::<Option<String>>(&mut self, "SELECT to_regclass('toolgate')::text", &[])?
             .flatten()
             .is_none()
         {
             self.batch("CREATE TABLE toolgate (format BIGINT NOT NULL); INSERT INTO toolgate VALUES (0); CREATE SEQUENCE positions")?;
         }
-        let version: u64 = <dyn Db>::one(self, "SELECT format FROM toolgate", &[])?.unwrap_or_default();
+        let version: u64 = <dyn Db>::one(&mut self, "SELECT format FROM toolgate", &[])?.unwrap_or_default();
         for sql in migrations_after(&MIGRATIONS, version as usize)? {
             self.batch_within(MIGRATION_TIMEOUT, &format!("{sql} UPDATE toolgate SET format = format + 1"))?;
         }
