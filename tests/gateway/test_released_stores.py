@@ -1,8 +1,6 @@
 """What a released version stored opens whole. The folders of tests/stores are never changed."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
@@ -10,6 +8,7 @@ from harness import apis
 from harness.client import Agent
 from harness.conversations import Conversation
 from harness.gateway import ROOT
+from harness.released import install_store
 from harness.script import bash
 
 FORMATS = sorted(path.stem for path in (ROOT / "gateway/store/migrations/sqlite").glob("*.sql"))
@@ -29,14 +28,8 @@ def test_both_databases_have_a_migration_for_each_format():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_store_of_each_format_opens_and_its_conversations_go_on(gateway, provider, format):
-    stored, data = ROOT / "tests/stores" / format, gateway.folder / "data"
+    stored = install_store(gateway, format)
     expected = json.loads((stored / "expected.json").read_text())
-    data.mkdir()
-    shutil.copy(stored / "audit-keys.pub", data)
-    if gateway.database:
-        subprocess.run([*gateway.database[0].psql(gateway.database[1]), "-f", stored / "postgres.sql"], check=True)
-    else:
-        shutil.copy(stored / "toolgate.db", data)
     gateway.start(policy=expected["policy"])
     assert gateway.output("audit", "export").startswith((stored / "log.jsonl").read_text())
     for command, printed in expected["printed"].items():

@@ -1,6 +1,7 @@
-"""The store that the released version wrote, in PostgreSQL."""
+"""The stores that released versions wrote."""
 
 import json
+import shutil
 import subprocess
 
 from . import apis
@@ -17,6 +18,18 @@ def released_database(postgres):
     url = postgres.new_database()
     subprocess.run([*postgres.psql(url), "-f", STORED / "postgres.sql"], check=True, stdout=subprocess.DEVNULL)
     return postgres, url
+
+
+def install_store(gateway, format):
+    """Gives a gateway that has not started the store of a format. Returns that store's folder."""
+    stored, data = ROOT / "tests/stores" / format, gateway.folder / "data"
+    data.mkdir()
+    shutil.copy(stored / "audit-keys.pub", data)
+    if gateway.database:
+        subprocess.run([*gateway.database[0].psql(gateway.database[1]), "-f", stored / "postgres.sql"], check=True)
+    else:
+        shutil.copy(stored / "toolgate.db", data)
+    return stored
 
 
 def resume(gateway, api=apis.ANTHROPIC):

@@ -46,6 +46,8 @@ enum Sink {
 
 pub(super) async fn run(log: &dyn Events, arguments: Arguments) -> Result<()> {
     let Arguments { lines, output, selection: Selection { filter, after, format } } = arguments;
+    // A wrong credential fails here, before anything is tried again.
+    let end = first_position(log, Cursor::END).await?;
     let filter = checked(filter, log).await?;
     let format = format.or(if output.is_some() { Format::Json } else { Format::Table });
     let (mut sink, after) = match output {
@@ -58,7 +60,7 @@ pub(super) async fn run(log: &dyn Events, arguments: Arguments) -> Result<()> {
     };
     let mut place = match (after, lines.or(filter.since.is_none().then_some(USUAL_LINES))) {
         (Some(cursor), _) => Place::Checked(cursor),
-        (None, Some(count)) => Place::After(before_latest(log, &filter, format, count).await?),
+        (None, Some(count)) => Place::After(before_latest(log, end, &filter, format, count).await?),
         (None, None) => Place::After(0),
     };
     loop {
@@ -76,10 +78,16 @@ pub(super) async fn run(log: &dyn Events, arguments: Arguments) -> Result<()> {
     }
 }
 
-/// The position after which the last `count` events come that would be listed.
-async fn before_latest(log: &dyn Events, filter: &Filter, format: Format, count: u16) -> Result<u64> {
-    let mut start = first_position(log, Cursor::END).await?;
-    let (mut earlier, mut found) = (Reader::new(log, Cursor::Before(start + 1), filter.lookup()), 0);
+/// The position after which the last `count` events up to `end` come that would be listed.
+async fn before_latest(
+    log: &dyn Events,
+    end: u64,
+    filter: &Filter,
+    format: Format,
+    count: u16,
+) -> Result<u64> {
+    let mut start = end;
+    let (mut earlier, mut found) = (Reader::new(log, Cursor::Before(end + 1), filter.lookup()), 0);
     while found < count
         && let Some((position, line)) = earlier.next().await?
     {

@@ -61,8 +61,8 @@ pub(super) async fn run(connector: &Connector, arguments: Arguments) -> Result<(
     );
     let mut trust = Trust::only(&keys);
     let pins = read_pins(&checkpoint, &mut trust)?;
-    let findings = match file {
-        Some(path) => check_export(&path, trust, pins)?,
+    let findings = match &file {
+        Some(path) => check_export(path, trust, pins)?,
         None => {
             let mut verifier = Verifier::new(trust, pins);
             let misfiled = check_store(connector, &mut verifier).await?;
@@ -78,12 +78,16 @@ pub(super) async fn run(connector: &Connector, arguments: Arguments) -> Result<(
         let covers = statement.covers(&Period { since, until });
         ensure!(covers, "the export does not have all of that period. {}", about_period(statement).join(" "));
     }
-    let text = if json { json_line(&findings)? } else { findings.sentences(are_from_store).join("\n") };
+    let text = if json {
+        json_line(&findings)?
+    } else {
+        findings.sentences(file.is_some(), are_from_store).join("\n")
+    };
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 impl Findings {
-    fn sentences(&self, has_keys_from_store: bool) -> Vec<String> {
+    fn sentences(&self, is_file: bool, has_keys_from_store: bool) -> Vec<String> {
         let Report { counts, writers, unsigned, pruned, pins } = &self.report;
         let what = if self.period.is_some() { "export" } else { "log" };
         let mut all = vec![format!(
@@ -91,6 +95,9 @@ impl Findings {
             counts.events, counts.checkpoints
         )];
         all.extend(self.period.iter().flat_map(about_period));
+        all.extend((is_file && self.period.is_none()).then(|| {
+            "The file is the log up to its last line. It is sealed for no period, so it may have been cut there.".to_owned()
+        }));
         all.extend(has_keys_from_store.then(|| {
             "This trusted the keys that are registered in the store, where whoever can change it can add one. Give your own copies with --key.".to_owned()
         }));
