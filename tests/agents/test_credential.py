@@ -7,8 +7,7 @@ import re
 import pytest
 
 from harness.exchange import send
-from harness.laptop import printed_json, start_plainly, start_relay, start_team, use_team
-from harness.oidc import IdentityProvider
+from harness.laptop import printed_json, sign_in_to_team, start_plainly, start_relay, start_team, use_team
 from harness.script import Text
 
 LONG = pytest.mark.skipif(not os.environ.get("TEST_LONG"), reason="only with TEST_LONG=1")
@@ -40,12 +39,7 @@ def test_under_run_no_command_sees_the_key(real, gateway, provider, request):
 
 @pytest.mark.parametrize("real", ["claude-code", *long("codex", "gemini-cli")], indirect=True)
 def test_after_connect_the_agent_works_past_the_tokens_expiry(real, gateway, provider, request):
-    issuer = IdentityProvider({"ann": ["dev"]}, seconds=4, backdated=30)
-    request.addfinalizer(issuer.close)
-    team = start_team(gateway.folder, provider, issuer.settings())
-    request.addfinalizer(team.stop)
-    use_team(gateway, team)
-    issuer.login(gateway, "ann")
+    issuer, team = sign_in_to_team(gateway, request, seconds=4)
     if real.name == "gemini-cli":
         start_relay(gateway, request)
     printed = gateway.output("connect", real.name)
@@ -68,3 +62,8 @@ def test_after_connect_the_agent_works_past_the_tokens_expiry(real, gateway, pro
     done = start_plainly(gateway, real.command("look"), cwd=real.project)
     assert "All done." in done.stdout, done
     assert "PATH=" in seen_by(real) and "eyJ" not in seen_by(real)
+
+    # `run` still works with those settings.
+    provider.forget()
+    provider.says([Text("Also under run.")])
+    assert "Also under run." in gateway.output("run", "--", *real.command("again"), cwd=real.project)

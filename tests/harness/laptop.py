@@ -6,6 +6,7 @@ import subprocess
 
 from .exchange import Watched
 from .gateway import KEYS, Gateway
+from .oidc import IdentityProvider
 from .servers import free_port
 
 HELD_KEY = "held-key-1"
@@ -26,6 +27,17 @@ def use_team(laptop, team):
     laptop.config.write_text("")
     laptop.env = {name: value for name, value in laptop.env.items() if not name.endswith("API_KEY")}
     laptop.env["TOOLGATE_URL"] = team.url
+
+
+def sign_in_to_team(laptop, request, seconds):
+    """As ann, with tokens that the gateway refuses after `seconds`. Returns the identity provider and the gateway."""
+    issuer = IdentityProvider({"ann": ["dev"]}, seconds=seconds, backdated=30)
+    request.addfinalizer(issuer.close)
+    team = start_team(laptop.folder, laptop.provider, issuer.settings())
+    request.addfinalizer(team.stop)
+    use_team(laptop, team)
+    issuer.login(laptop, "ann")
+    return issuer, team
 
 
 def start_relay(laptop, request):

@@ -14,8 +14,7 @@ import trustme
 
 from harness.exchange import Exchange, send
 from harness.gateway import KEYS
-from harness.laptop import HELD_KEY, printed_json, start_relay, start_team, use_team
-from harness.oidc import IdentityProvider
+from harness.laptop import HELD_KEY, printed_json, sign_in_to_team, start_relay, start_team, use_team
 from harness.script import PATIENCE, Pause, Raw, Text, bash
 
 pytestmark = pytest.mark.slow
@@ -133,12 +132,7 @@ def test_the_relay_checks_the_gateways_certificate_as_the_commands_do(gateway, p
 
 
 def test_a_token_that_the_gateway_refuses_is_renewed_until_the_sign_in_ends(gateway, provider, request):
-    issuer = IdentityProvider({"ann": ["dev"]}, seconds=3, backdated=30)
-    request.addfinalizer(issuer.close)
-    team = start_team(gateway.folder, provider, issuer.settings())
-    request.addfinalizer(team.stop)
-    use_team(gateway, team)
-    issuer.login(gateway, "ann")
+    issuer, team = sign_in_to_team(gateway, request, seconds=3)
     old, run = gateway.output("token").strip(), Run(gateway)
     assert "eyJ" not in str(run.env)
     team.until(lambda: send(team.port, "/~toolgate", None, {"authorization": f"Bearer {old}"}, "GET").status == 401)

@@ -17,7 +17,7 @@ const AT_THE_NETWORK: &str = "Let only the gateway hold the providers' keys, and
 /// Only the file goes to standard output.
 pub fn print(profile: &Profile, gateway: &Destination) -> Result<()> {
     let managed = profile.launch.managed_settings.as_ref().with_context(|| {
-        format!("{} cannot be pinned: it has no system-wide setting for its address that a user cannot override. {AT_THE_NETWORK}", profile.name)
+        format!("{} cannot be pinned: toolgate knows of no system-wide setting for its address that a user cannot override. {AT_THE_NETWORK}", profile.name)
     })?;
     let (command, has_helper) =
         (HelperCommand::new(gateway, None)?, helper_for(&profile.launch, gateway).is_some());
