@@ -1,13 +1,12 @@
 """Real agents that have only a toolgate key, on two replicas behind nginx."""
 
-import re
 import subprocess
 
 import pytest
 
-from harness.gateway import KEYS, POLICY, ROOT, Gateway
+from harness.gateway import KEYS, POLICY, Gateway
 from harness.script import PATIENCE, Pause, Raw, Text, Think
-from harness.servers import free_port, nginx
+from harness.servers import free_port, load_balancer
 
 
 @pytest.mark.parametrize("real", ["claude-code", "codex", "gemini-cli", "dsh", "agents-sdk-responses"], indirect=True)
@@ -17,13 +16,6 @@ def test_a_task_is_finished_although_a_replica_is_killed(real, gateway, provider
     for replica in replicas:
         replica.env["PROVIDER_KEY"] = "held-key-1"
         request.addfinalizer(replica.start(settings=KEYS, upstream='key_env = "PROVIDER_KEY"').stop)
-    site = re.sub(r"(?m)^ *ssl_.*$| ssl\b", "", (ROOT / "deploy/nginx.conf").read_text())
-    for number, replica in enumerate(replicas, 1):
-        site = site.replace(f"10.0.0.{number}:8787", f"127.0.0.1:{replica.port}")
-        site = site.replace(f"10.0.0.{number}:8788", f"127.0.0.1:{replica.admin_port}")
-    site = site.replace("listen 443", f"listen 127.0.0.1:{port}", 1).replace(
-        "listen 443", f"listen 127.0.0.1:{admin_port}"
-    )
     gateway.config.write_text("")
     gateway.env = {name: value for name, value in gateway.env.items() if not name.endswith("API_KEY")}
     gateway.env |= {"TOOLGATE_URL": f"http://127.0.0.1:{port}", "TOOLGATE_KEY": replicas[0].key("ann")}
@@ -36,7 +28,7 @@ def test_a_task_is_finished_although_a_replica_is_killed(real, gateway, provider
         [Text("All done.")],
     )
     with (
-        nginx(tmp_path, site),
+        load_balancer(tmp_path, replicas, port, admin_port),
         gateway.spawn("run", "--", *real.command("make the files"), cwd=real.project, stdout=subprocess.PIPE) as agent,
     ):
         assert pause.reached.wait(PATIENCE)

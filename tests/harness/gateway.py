@@ -68,7 +68,7 @@ class Gateway:
         (folder / "home").mkdir(parents=True, exist_ok=True)
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder / "home"), **NO_METADATA}
         self.prefix, self.binary = [], BINARY
-        self.listen = "127.0.0.1:0"
+        self.listen = self.admin_listen = "127.0.0.1:0"
         # Entries that every later configuration has too.
         self.more_upstreams = ""
         self.configure()
@@ -79,7 +79,9 @@ class Gateway:
         names += [] if "[upstreams.bedrock]" in settings else ["bedrock"]
         upstreams = "".join(f'[upstreams.{name}]\nurl = "{url or self.provider.url}"\n{upstream}\n' for name in names)
         listed = re.sub(r'"(\w+)": ', r"\1 = ", json.dumps(["policy.toml", *policies], default=str))
-        top = f'listen = "{self.listen}"\nadmin_listen = "127.0.0.1:0"\ndata_dir = "data"\npolicies = {listed}\n'
+        top = (
+            f'listen = "{self.listen}"\nadmin_listen = "{self.admin_listen}"\ndata_dir = "data"\npolicies = {listed}\n'
+        )
         top += f'store.url = "{self.database[1]}"\n' if self.database else ""
         (self.folder / "policy.toml").write_text(policy)
         self.config.write_text(f"{top}{settings}\n{upstreams}{self.more_upstreams}")

@@ -5,6 +5,7 @@ import glob
 import itertools
 import os
 import pathlib
+import re
 import shutil
 import signal
 import socket
@@ -14,6 +15,7 @@ import sys
 import pytest
 
 from .exchange import Watched
+from .gateway import ROOT
 from .script import PATIENCE
 
 # Neither runs as root without more users than a namespace has.
@@ -102,3 +104,14 @@ def nginx(folder, site):
     finally:
         process.terminate()
         process.wait(PATIENCE)
+
+
+def load_balancer(folder, replicas, port, admin_port):
+    """The shipped nginx.conf without its TLS lines, in front of two running replicas."""
+    site = re.sub(r"(?m)^ *ssl_.*$| ssl\b", "", (ROOT / "deploy/nginx.conf").read_text())
+    for number, replica in enumerate(replicas, 1):
+        site = site.replace(f"10.0.0.{number}:8787", f"127.0.0.1:{replica.port}")
+        site = site.replace(f"10.0.0.{number}:8788", f"127.0.0.1:{replica.admin_port}")
+    for own in [port, admin_port]:
+        site = site.replace("listen 443", f"listen 127.0.0.1:{own}", 1)
+    return nginx(folder, site)
