@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag toolgate:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag toolgate:0.2.0 .
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock askama.toml README.md ./

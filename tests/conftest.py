@@ -17,10 +17,19 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="keep each gateway's store in PostgreSQL")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """To keep the suite short, the `api` fixture gives Bedrock's APIs only to the tests that ask for them."""
     marked = pytest.Item.get_closest_marker
     items[:] = [item for item in items if marked(item, "with_clouds") or not marked(item, "cloud_api")]
+    if not os.environ.get("TEST_LONG"):
+        items[:] = [item for item in items if not is_long(item, config.getoption("postgres"))]
+
+
+def is_long(item, is_on_postgres):
+    """The store treats the APIs alike, so its second database usually gets one that sends its history and one that need not."""
+    api = item.callspec.params.get("api") if hasattr(item, "callspec") else None
+    is_further_api = api not in (None, apis.ANTHROPIC, apis.RESPONSES)
+    return item.get_closest_marker("long") or (is_on_postgres and is_further_api)
 
 
 @pytest.hookimpl(wrapper=True)

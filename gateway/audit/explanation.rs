@@ -1,7 +1,5 @@
 //! The explanation of a reference: the calls, what decided them, and what came of that.
 
-use std::collections::BTreeSet;
-
 use super::{Reader, Record, Zone};
 use crate::event::{Id, shortened};
 use crate::json::Json;
@@ -10,7 +8,6 @@ use crate::store::{Cursor, Events, Lookup, StoreError, Trails};
 
 /// How far into the session a released call's result is looked for.
 const RESULT_WITHIN_EVENTS: usize = 500;
-const MAX_LINKED_ROUNDS: usize = 16;
 const MAX_REASON_CHARS: usize = 200;
 /// Those that some events have beside `time`.
 const TIME_FIELDS: [&str; 2] = ["expires", "unused_since"];
@@ -33,24 +30,8 @@ pub struct QuestionOutcome {
     pub is_pending: bool,
 }
 
-/// The event with this id, and all that share its reference. Empty if there is none. Where a retry has taken a question
-/// over, both rounds belong together.
+/// The event with this id, and all that share its reference. Empty if there is none.
 pub async fn events(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
-    let mut events = round(store, id).await?;
-    let records = || events.iter().map(|(_, line)| Record::new(line));
-    let own: BTreeSet<_> = records().map(|record| record.text("id")).collect();
-    let links = records().flat_map(|record| [record.text("retry_ref"), record.text("question")]);
-    let links: BTreeSet<_> = links.filter(|link| !link.is_empty() && !own.contains(link)).collect();
-    let links: Vec<Id> = links.iter().filter_map(|link| link.parse().ok()).take(MAX_LINKED_ROUNDS).collect();
-    for link in links {
-        events.extend(round(store, link).await?);
-    }
-    events.sort();
-    events.dedup();
-    Ok(events)
-}
-
-async fn round(store: &dyn Events, id: Id) -> Result<Vec<(u64, String)>, StoreError> {
     let own = store.events_of(id).await?;
     match own.first().and_then(|(_, line)| Record::new(line).text("ref").parse().ok()) {
         Some(reference) if reference != id => store.events_of(reference).await,
@@ -119,10 +100,7 @@ pub async fn explain(store: &dyn Events, id: Id, zone: &Zone) -> Result<Vec<Sect
     let mut results: Vec<_> = results.iter().map(|line| Record::new(line)).collect();
     let mut trails = Trails::new();
     if records.iter().any(|record| record.0.get("trail").exists()) {
-        let references: BTreeSet<_> = records.iter().map(|record| record.text("ref")).collect();
-        for reference in references {
-            trails.extend(store.trails_of(reference.parse().unwrap_or(id)).await?);
-        }
+        trails = store.trails_of(last.text("ref").parse().unwrap_or(id)).await?;
     }
     let mut sections = vec![context(*last, zone)];
     let keys: Vec<_> =

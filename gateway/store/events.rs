@@ -1,5 +1,7 @@
 //! Reading the log.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 
 use super::error::StoreError;
@@ -7,8 +9,10 @@ use super::ids::IdQuery;
 use super::sql::{Db, Row, equals, values};
 use super::trails::Trails;
 use crate::event::Id;
+use crate::json::Json;
 
 const PAGE_BYTES: usize = 1 << 20;
+const MAX_LINKED_ROUNDS: usize = 16;
 
 /// Each with its position.
 pub type Lines = Vec<(u64, String)>;
@@ -19,7 +23,7 @@ pub trait Events: Send + Sync {
     /// The next few. None means that there are no more.
     async fn events(&self, from: Cursor, lookup: Lookup) -> Result<Lines, StoreError>;
 
-    /// Those that have this id or this reference.
+    /// Those that have this id or this reference. Where a retry has taken a question over, both rounds belong together.
     async fn events_of(&self, id: Id) -> Result<Lines, StoreError>;
 
     /// The trails of those same events, where their passages are still stored.
@@ -76,10 +80,25 @@ pub(super) fn page(db: &mut dyn Db, from: Cursor, lookup: Lookup) -> anyhow::Res
 }
 
 pub(super) fn with_id(db: &mut dyn Db, id: Id) -> anyhow::Result<Lines> {
-    let mut events =
-        db.all("SELECT position, line FROM events WHERE id = ?1 OR ref = ?1", values![id], line)?;
+    let sql = "SELECT position, line FROM events WHERE id = ?1 OR ref = ?1";
+    let mut events = db.all(sql, values![id], line)?;
+    for link in links(&events).into_iter().take(MAX_LINKED_ROUNDS) {
+        events.extend(db.all(sql, values![link], line)?);
+    }
     events.sort();
+    events.dedup();
     Ok(events)
+}
+
+/// The rounds that have taken over a question of these events, and the questions that their verdicts have taken over.
+fn links(events: &Lines) -> Vec<Id> {
+    let fields = events.iter().filter_map(|(_, line)| Json::parse(line).ok());
+    let fields: Vec<_> = fields.map(|event| event.fields(["id", "type", "question", "retry_ref"])).collect();
+    let own: HashSet<_> = fields.iter().map(|[id, ..]| id.raw()).collect();
+    let links = fields
+        .iter()
+        .map(|[_, kind, question, retry]| if kind.text() == "verdict" { question } else { retry });
+    links.filter(|link| !own.contains(link.raw())).filter_map(|link| link.text().parse().ok()).collect()
 }
 
 fn line(row: &mut Row) -> anyhow::Result<(u64, String)> {

@@ -1,7 +1,6 @@
 """What the commands of real agents see of the credential, under `run` and after `connect`."""
 
 import json
-import os
 import re
 
 import pytest
@@ -10,12 +9,11 @@ from harness.exchange import send
 from harness.laptop import printed_json, sign_in_to_team, start_plainly, start_relay, start_team, use_team
 from harness.script import Text
 
-LONG = pytest.mark.skipif(not os.environ.get("TEST_LONG"), reason="only with TEST_LONG=1")
 pytestmark = pytest.mark.slow
 
 
 def long(*names):
-    return [pytest.param(name, marks=LONG) for name in names]
+    return [pytest.param(name, marks=pytest.mark.long) for name in names]
 
 
 def seen_by(real):

@@ -1,5 +1,3 @@
--- People.
-
 -- Those that are disabled or have been erased.
 CREATE TABLE names (
     -- The name's HMAC under `key`.
@@ -23,12 +21,6 @@ CREATE TABLE uses (
     last TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (principal, credential, agent, version)
 );
-
-
--- The log.
-
-
--- Spending and rates.
 
 -- The blocks of the log whose requests have been added up. A block is 16,384 positions.
 CREATE TABLE spending_blocks (
@@ -82,14 +74,8 @@ CREATE TABLE open_requests (
     PRIMARY KEY (principal, pool, per_minute, gateway)
 );
 
-
--- Replicas.
-
 -- What each of `gateways` says of itself, as JSON.
 CREATE TABLE gateway_reports (
     id TEXT COLLATE "C" NOT NULL PRIMARY KEY,
     report TEXT COLLATE "C" NOT NULL
 );
-
-
--- Questions.
