@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::approvals::{Answer, Question};
-use crate::config::{BadName, Identity};
+use crate::config::{BadName, Identity, LOCAL_PRINCIPAL};
 use crate::event::{Event, Kind, Stamp};
 use crate::store::{LastUse, Store, StoreError};
 use crate::templates::template;
@@ -71,6 +71,11 @@ pub struct Principals<'a> {
 impl Person {
     pub fn checked(&self) -> Result<String, BadName> {
         Identity::new(&self.name, [""; 0]).map(|identity| identity.principal)
+    }
+
+    /// All of a store that has been used without `[auth]` is `local`'s, so that name can be erased too.
+    pub fn erasable(&self) -> Result<String, BadName> {
+        if self.name.trim() == LOCAL_PRINCIPAL { Ok(LOCAL_PRINCIPAL.to_owned()) } else { self.checked() }
     }
 }
 

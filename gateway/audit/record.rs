@@ -138,6 +138,19 @@ impl<'a> Record<'a> {
             }
             "tools_withheld" => self.0.get("tools").items().map(Json::text).collect::<Vec<_>>().join(", "),
             "erased" => "an event of a person who has been erased".to_owned(),
+            "read" => {
+                let whose = Some(self.text("of_principal")).filter(|name| !name.is_empty());
+                format!(
+                    "{} by {}, of {}",
+                    self.text("what"),
+                    self.text("actor"),
+                    whose.as_deref().unwrap_or("everybody")
+                )
+            }
+            "disable" | "enable" => {
+                let name = Some(self.text("principal")).filter(|name| !name.is_empty());
+                format!("{} by {}", name.as_deref().unwrap_or("an erased name"), self.text("actor"))
+            }
             "checkpoint" => of(&["writer", "seq", "key"]),
             _ => of(&[
                 "edit",

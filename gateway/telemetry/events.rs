@@ -15,7 +15,7 @@ use crate::json::Json;
 use crate::wire::usage::Usage;
 
 /// The fields that a log record has. Any other may hold or quote a prompt, an input or a result.
-const PUBLIC_FIELDS: [&str; 55] = [
+const PUBLIC_FIELDS: [&str; 59] = [
     "id",
     "type",
     "ref",
@@ -66,6 +66,10 @@ const PUBLIC_FIELDS: [&str; 55] = [
     "revoked_by",
     "actor",
     "via",
+    "credential",
+    "address",
+    "what",
+    "of_principal",
     "key_id",
     "console",
     "expires",

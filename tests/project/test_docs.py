@@ -56,6 +56,7 @@ NOT_RUN = [
     "sessions resume",
     "sessions stop",
     "store copy",
+    "store restore-access",
     "token",
     "trust",
 ]

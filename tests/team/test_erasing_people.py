@@ -112,6 +112,16 @@ def test_erasing_ends_open_requests_and_leaves_an_enabled_name_free(gateway, pro
     assert status(gateway.start(), {"x-user": NAME}) == 200
 
 
+def test_all_of_a_store_without_auth_can_be_erased(gateway, provider, one_agent):
+    gateway.start()
+    one_agent.finish(begin(one_agent, bash(f"echo {WORD}")))
+    assert traces(gateway.finish()) == [WORD]
+    assert "disable" not in gateway.output("principals", "erase", "local", "--yes") and traces(gateway) == []
+    gateway.start()
+    assert one_agent.finish(begin(one_agent, bash("ls"))).commands == ["ls"]
+    assert "intact" in gateway.output("audit", "verify")
+
+
 def restored(gateway, folder, backup):
     """A gateway on a new store that has been filled from a backup."""
     if not gateway.database:

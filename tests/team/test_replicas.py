@@ -180,9 +180,11 @@ def test_a_copy_is_whole_and_its_conversations_go_on(tmp_path, provider, replica
     exchange = agent.begin("go")
     laptop.answer("allow", "--remember"), agent.finish(exchange)
     refused = laptop.run("store", "copy", replica.database[1])
-    laptop.finish().output("store", "copy", replica.database[1])
+    # An export is logged, so it comes before the copy.
+    before = laptop.finish().output("audit", "export")
+    laptop.output("store", "copy", replica.database[1])
     assert "stop it" in refused.stderr and "events already" in laptop.run("store", "copy", replica.database[1]).stderr
-    assert replica.output("audit", "export").startswith(laptop.output("audit", "export"))
+    assert replica.output("audit", "export").startswith(before)
     for command in [
         ["sessions", "list"],
         ["sessions", "request", "session-1", "2"],

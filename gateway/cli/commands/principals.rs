@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use crate::admin::{Erased, Person, Principal, Principals, Switched};
 use crate::cli::client::{AuditWriter, Connector};
 use crate::cli::output::{Output, json_line, local_time, write_table};
-use crate::event::shown;
+use crate::event::{LOCAL_PRINCIPAL, shown};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,13 +42,13 @@ pub async fn run(connector: &Connector, command: Command) -> Result<()> {
         Command::Disable(person) => set_disabled(connector, &person, true).await,
         Command::Enable(person) => set_disabled(connector, &person, false).await,
         Command::Erase { person, yes, output } => {
-            let name = person.checked()?;
+            let name = person.erasable()?;
             ensure!(
                 yes,
                 "this removes all that is about {}, and cannot be undone; add --yes to do it",
                 shown(&name)
             );
-            report_erasure(&erase(connector, &person, &name).await?, output)
+            report_erasure(&erase(connector, &person, &name).await?, &name, output)
         }
     }
 }
@@ -118,8 +118,8 @@ async fn erase(connector: &Connector, person: &Person, name: &str) -> Result<Era
     Ok(erased)
 }
 
-fn report_erasure(erased: &Erased, output: Output) -> Result<()> {
-    let text = if output.json { json_line(erased)? } else { sentences(erased).join("\n") };
+fn report_erasure(erased: &Erased, name: &str, output: Output) -> Result<()> {
+    let text = if output.json { json_line(erased)? } else { sentences(erased, name).join("\n") };
     writeln!(io::stdout(), "{text}")?;
     match &erased.free_space_error {
         Some(error) => {
@@ -131,6 +131,7 @@ fn report_erasure(erased: &Erased, output: Output) -> Result<()> {
 
 fn sentences(
     Erased { events, redacted, mentions, damaged, disabled, in_postgres, .. }: &Erased,
+    name: &str,
 ) -> Vec<String> {
     let standing = match disabled {
         true => "The name stays disabled.",
@@ -149,7 +150,7 @@ fn sentences(
         (*mentions > 0).then(|| format!("Events of others that keep it, in their own calls: {mentions}.")),
         (*damaged > 0)
             .then(|| format!("Lines that were damaged before, and still fail verification: {damaged}.")),
-        Some(standing.to_owned()),
+        (name != LOCAL_PRINCIPAL).then(|| standing.to_owned()),
         Some(elsewhere.to_owned()),
     ];
     lines.into_iter().flatten().collect()
