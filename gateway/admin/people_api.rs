@@ -1,31 +1,27 @@
 //! The admin API's routes for principals.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::rejection::JsonRejection;
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use http::StatusCode;
 
 use super::error::ApiError;
 use super::principals::{Erased, Person, Principal, Principals, Switched};
 use super::service::AdminService;
-use super::state::Admin;
 use crate::config::Role;
 
 type Body = Result<Json<Person>, JsonRejection>;
 
-pub(super) fn routes() -> Router<Arc<Admin>> {
-    Router::new()
-        .route("/principals", get(list))
-        .route("/principals/disable", post(|service, person| set_disabled(service, person, true)))
-        .route("/principals/enable", post(|service, person| set_disabled(service, person, false)))
-        .route("/principals/erase", post(erase))
-}
-
-async fn list(service: AdminService) -> Result<Json<Vec<Principal>>, ApiError> {
+pub(super) async fn list(service: AdminService) -> Result<Json<Vec<Principal>>, ApiError> {
     service.viewer.require(Role::Auditor)?;
     Ok(Json(Principal::list(&service.admin.store).await?))
+}
+
+pub(super) async fn disable(service: AdminService, person: Body) -> Result<Json<Switched>, ApiError> {
+    set_disabled(service, person, true).await
+}
+
+pub(super) async fn enable(service: AdminService, person: Body) -> Result<Json<Switched>, ApiError> {
+    set_disabled(service, person, false).await
 }
 
 async fn set_disabled(
@@ -39,7 +35,7 @@ async fn set_disabled(
     Ok(Json(principals.set_disabled(&name, disables).await?))
 }
 
-async fn erase(service: AdminService, person: Body) -> Result<Json<Erased>, ApiError> {
+pub(super) async fn erase(service: AdminService, person: Body) -> Result<Json<Erased>, ApiError> {
     let name = another_name(&service, person)?;
     // It goes on if the client gives up.
     let erasing = tokio::spawn(async move {
