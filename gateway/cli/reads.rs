@@ -91,7 +91,9 @@ impl CommandRead {
         }
         let writer = AuditWriter::new(&connector.location);
         match log_read_once(store, writer.event(Kind::Read(self.read)), &self.selection).await? {
-            Some(change) => writer.commit(store, vec![change]).await,
+            Some(change) if store.integrity().has_signing_key() => writer.commit(store, vec![change]).await,
+            // A new key would be a stranger's to whoever verifies the log. A gateway's next checkpoint covers the event.
+            Some(change) => Ok(store.commit(vec![change]).await.map(drop)?),
             None => Ok(()),
         }
     }

@@ -59,6 +59,10 @@ impl<'a> Columns<'a> {
 pub struct Integrity<'a>(pub(super) &'a Executor);
 
 impl<'a> Integrity<'a> {
+    pub fn has_signing_key(self) -> bool {
+        self.0.key.exists()
+    }
+
     /// This process's key, once it is among the signers.
     pub async fn signing_key(self) -> Result<&'a SigningKey, StoreError> {
         self.0.key.prepare().await?;

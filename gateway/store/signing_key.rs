@@ -81,6 +81,11 @@ impl LazyKey {
         Ok(())
     }
 
+    /// False if signing would make a new one.
+    pub fn exists(&self) -> bool {
+        self.source.is_some() || self.data_dir.join(PRIVATE).exists()
+    }
+
     pub fn get(&self) -> Result<&SigningKey> {
         match (self.key.get(), &self.source) {
             (None, None) => self.keep(read_or_make(&self.data_dir)?),

@@ -226,7 +226,8 @@ def test_what_commands_write_is_exported_once(gateway, collector, is_running):
     without = {"OTEL_EXPORTER_OTLP_ENDPOINT": ""}
     key = gateway.output("keys", "create", "ann", env=without).strip()
     gateway.output("keys", "revoke", "ann"), gateway.output("purge", "--principal", "ann")
-    events = gateway.finish().start().finish().events()
+    # With [auth], this export would log a read after the last gateway has gone.
+    events = gateway.finish().start().finish().configure().events()
     records = [attributes(record) for record in collector.items("logs")]
     assert sorted(record["toolgate.id"] for record in records) == sorted(event["id"] for event in events)
     [made] = [record for record in records if record["toolgate.type"] == "key"]
