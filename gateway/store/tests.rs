@@ -150,7 +150,8 @@ async fn a_record_is_found_whoever_wrote_it_and_however_many_there_are() {
 async fn absent_keys_need_no_query_until_another_process_writes() {
     let folder = TempDir::new().unwrap();
     let database = database::Database::prepare(&folder.path().join(Store::FILE), None).unwrap();
-    let executor = executor::Executor::start(database, folder.path(), None).unwrap();
+    let signing_key = signing_key::LazyKey::new(folder.path(), None);
+    let executor = executor::Executor::start(database, signing_key.into(), None).unwrap();
     let needs_query = || executor.narrow(&mut (0..100).map(key).collect());
     let write = || executor.write(|own| changes::apply(own, &[remember(key(100))]));
     write().await.unwrap();

@@ -23,6 +23,8 @@ LISTINGS = [
     "exceptions list --json",
     "grants list --json",
     "keys list --json",
+    "principals list --json",
+    "report --by principal --since 2026-01-01 --until 2100-01-01 --json",
     "sessions list --json",
     "sessions request chat 2",
     "tools list --json",
@@ -57,6 +59,9 @@ with tempfile.TemporaryDirectory() as scratch:
     agent.step()
     gateway.output("sessions", "stop", "stopped")
     gateway.key("ci", "--group", "bots")
+    for name in ["leaver", "erased"]:
+        gateway.key(name), gateway.output("principals", "disable", name)
+    gateway.output("principals", "erase", "erased", "--yes")
     gateway.finish()
     log = gateway.output("audit", "export")
     printed = {command: gateway.output(*command.split()) for command in LISTINGS}

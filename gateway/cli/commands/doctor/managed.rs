@@ -30,7 +30,8 @@ pub fn check_managed(config: &Config, gateway: &Destination, are_required: bool,
             }
             continue;
         };
-        if !Path::new(managed.path_here()).exists() && !(has_team && is_installed(profile)) {
+        let is_relevant = Path::new(managed.path_here()).exists() || (has_team && is_installed(profile));
+        if !is_relevant {
             continue;
         }
         let finding = match Settings::of_administrator(&profile.launch) {
