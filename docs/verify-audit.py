@@ -9,30 +9,32 @@ import json
 import re
 import sys
 from collections.abc import Iterable
+from typing import Any, TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 LINE = re.compile(rb'((.*),"hash":"([0-9a-f]{64})")(?:,"signature":"([0-9a-f]{128})")?}\n?')
 PURPOSES = {"checkpoint": "checkpoint", "period_end": "period"}
+T = TypeVar("T")
 
 
-def require(holds: object, number: int, rule: str) -> None:
+def require(holds: T | None, number: int, rule: str) -> T:
     if not holds:
         raise ValueError(f"line {number} breaks the rule of {rule}")
+    return holds
 
 
-def unsealed(line: bytes, number: int, keys: list[str]) -> dict:
+def unsealed(line: bytes, number: int, keys: list[str]) -> dict[str, Any]:
     """The event of a line whose hash and signature are right."""
-    parts = LINE.fullmatch(line)
-    require(parts, number, "the hash")
-    event = json.loads(line)
+    parts = require(LINE.fullmatch(line), number, "the hash")
+    event: dict[str, Any] = json.loads(line)
     is_replaced = event.get("type") == "erased" or "erasure" in event
-    purpose = PURPOSES.get(event.get("type"), "erasure" if is_replaced else None)
+    purpose = PURPOSES.get(event.get("type", ""), "erasure" if is_replaced else None)
     digest = hashlib.sha256(parts[1] if purpose == "erasure" else parts[2]).hexdigest()
     require(purpose == "erasure" or digest.encode() == parts[3], number, "the hash")
     require(bool(purpose) == bool(parts[4]), number, "signatures")
     if purpose:
-        signers = event.get("erasure", {}).get("keys") if purpose == "erasure" else [event["key"]]
+        signers = event.get("erasure", {}).get("keys", []) if purpose == "erasure" else [event["key"]]
         require(signers and set(signers) <= set(keys), number, "signatures")
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signers[-1]))
         key.verify(bytes.fromhex(event["signature"]), f"toolgate {purpose} {digest}".encode())
@@ -85,8 +87,7 @@ def verify_period(lines: Iterable[bytes], keys: list[str]) -> int:
             require((period["events"], period["digest"]) == (number - 2, digest.hexdigest()), number, "the digest")
             require(set(period["keys"]) <= set(keys), number, "signatures")
         digest.update(line)
-    require(period, number, "the last line")
-    return period["unsigned"]
+    return int(require(period, number, "the last line")["unsigned"])
 
 
 def verify(lines: Iterable[bytes], keys: list[str]) -> int:

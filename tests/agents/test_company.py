@@ -86,7 +86,7 @@ def audit(auditor, period):
         report = json.loads(auditor.output("report", "--by", by, "--json", *period))
         assert report["totals"]["requests"] == len(requests)
         assert (
-            report["totals"]["output_tokens"] == sum(own["usage"]["output"] for own in requests if "usage" in own) > 0
+            report["totals"]["output_tokens"] == sum(own["usage"]["output_tokens"] for own in requests if "usage" in own) > 0
         )
         assert report["totals"]["cost_usd"] == pytest.approx(sum(own.get("cost_usd", 0) for own in requests))
     return exported, {row["name"] for row in report["rows"]}
