@@ -18,6 +18,7 @@ from harness.laptop import HELD_KEY
 from harness.oidc import IdentityProvider, Laptop
 from harness.script import PATIENCE, Text, Think
 from harness.servers import free_port, load_balancer
+from harness.traffic import priced_request
 
 __all__ = ["browser", "page"]
 
@@ -82,13 +83,13 @@ def audit(auditor, period):
         (offline.folder / "export").write_text("".join(kept))
         assert offline.run("audit", "verify", "--file", "export", "--key", "keys", *period).returncode == code
     requests = [event for event in map(json.loads, lines) if event["type"] == "request"]
+    tokens = sum(own["usage"]["output_tokens"] for own in requests if "usage" in own)
+    cost = sum(own.get("cost_usd", 0) for own in requests)
+    assert tokens > 0 and cost > 0
     for by in ["group", "project", "model", "agent", "principal"]:
         report = json.loads(auditor.output("report", "--by", by, "--json", *period))
-        assert report["totals"]["requests"] == len(requests)
-        assert (
-            report["totals"]["output_tokens"] == sum(own["usage"]["output_tokens"] for own in requests if "usage" in own) > 0
-        )
-        assert report["totals"]["cost_usd"] == pytest.approx(sum(own.get("cost_usd", 0) for own in requests))
+        totals = [report["totals"][name] for name in ["requests", "output_tokens", "cost_usd"]]
+        assert totals == pytest.approx([len(requests), tokens, cost])
     return exported, {row["name"] for row in report["rows"]}
 
 
@@ -133,7 +134,7 @@ def test_a_person_signs_in_works_is_approved_across_a_restart_and_is_erased(real
     assert real.created() == ["released-1", "seen"] and "eyJ" not in (real.project / "seen").read_text()
 
     provider.is_aside = lambda request: True
-    Agent(b, apis.ANTHROPIC, key=approver.output("token").strip()).step("hello")
+    priced_request(b, headers={"x-toolgate-key": approver.output("token").strip()})
     token = gateway.output("token").strip()
     assert status_of(token) == 200 and LEAVER in admin.output("principals", "list")
     admin.output("principals", "disable", LEAVER)
