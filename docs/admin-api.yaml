@@ -386,13 +386,14 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [events, redacted, mentions, damaged, disabled, free_space_error, in_postgres]
+                required: [events, redacted, mentions, damaged, disabled, known, free_space_error, in_postgres]
                 properties:
                   events: {type: integer, description: The person's own.}
                   redacted: {type: integer, description: Events of others that have lost the name.}
                   mentions: {type: integer, description: Events of others that keep it in their own calls.}
                   damaged: {type: integer, description: Lines that were not intact before.}
                   disabled: *flag
+                  known: {type: boolean, description: False if nobody has used the name.}
                   free_space_error: {type: [string, "null"], description: Why the database's files may still hold what was removed.}
                   in_postgres: *flag
         default: *problem

@@ -54,6 +54,8 @@ pub struct Erased {
     /// The lines that were not intact before.
     pub damaged: u64,
     pub disabled: bool,
+    /// As in [`Switched`].
+    pub known: bool,
     /// Why the database's files may still have what was removed.
     pub free_space_error: Option<String>,
     pub in_postgres: bool,
@@ -127,8 +129,7 @@ impl Principals<'_> {
     /// Once it returns, that holds on every replica.
     pub async fn set_disabled(&self, name: &str, disables: bool) -> Result<Switched, StoreError> {
         let (people, kind) = (self.store.people(), if disables { Kind::Disable } else { Kind::Enable });
-        let known =
-            people.has_data(name).await? || people.read_names().await?.last_erasure_of(name).is_some();
+        let known = self.is_known(name).await?;
         let changed = people.set_disabled(name, disables, (self.new_event)(kind)).await?;
         if disables {
             self.end_questions(name).await?;
@@ -138,7 +139,7 @@ impl Principals<'_> {
 
     /// If it is cut short, the name stays refused, and running it again completes it.
     pub async fn erase(&self, name: &str) -> Result<Erased, StoreError> {
-        let data = self.store.personal_data(name);
+        let (data, known) = (self.store.personal_data(name), self.is_known(name).await?);
         data.close_name().await?;
         self.end_questions(name).await?;
         let log = self.store.erasure().erase_events(name, (self.new_event)(Kind::Erasure)).await?;
@@ -154,9 +155,15 @@ impl Principals<'_> {
             mentions: log.mentions,
             damaged: log.damaged,
             disabled,
+            known: known || log.redacted > 0,
             free_space_error,
             in_postgres: self.store.is_shared(),
         })
+    }
+
+    async fn is_known(&self, name: &str) -> Result<bool, StoreError> {
+        let people = self.store.people();
+        Ok(people.has_data(name).await? || people.read_names().await?.last_erasure_of(name).is_some())
     }
 
     /// An open request ends its own, but no request waits for one in an agent's screen.

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::event::ERASED_NAME;
 pub use crate::event::LOCAL_PRINCIPAL;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -32,7 +33,7 @@ pub enum Role {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "a principal's name has 1 to {MAX_NAME_BYTES} bytes and no invisible characters, and is not `{LOCAL_PRINCIPAL}`"
+    "a principal's name has 1 to {MAX_NAME_BYTES} bytes and no invisible characters, and is not `{LOCAL_PRINCIPAL}` or `{ERASED_NAME}`"
 )]
 pub struct BadName;
 
@@ -63,7 +64,7 @@ impl Identity {
             .into_iter()
             .map(|group| group.as_ref().trim().to_owned())
             .filter(|group| !group.is_empty());
-        (is_valid && name != LOCAL_PRINCIPAL)
+        (is_valid && ![LOCAL_PRINCIPAL, ERASED_NAME].contains(&name))
             .then(|| Self { principal: name.to_owned(), groups: groups.collect() })
             .ok_or(BadName)
     }

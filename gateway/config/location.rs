@@ -10,7 +10,7 @@ use super::schema::config_file::{DataSettings, Store};
 use super::source::{Invalid, Source};
 use crate::audit::spending::ReportSettings;
 use crate::store::Address;
-use crate::upstream::key::KeySource;
+use crate::upstream::key::{KeySource, read_variable};
 
 /// Where `toolgate.toml` is.
 #[derive(Clone, Debug)]
@@ -107,7 +107,7 @@ impl Location {
         let url = match (url, url_env) {
             (Some(_), Some(_)) => return Err(fault("give only one of `url` and `url_env`".to_owned())),
             (_, Some(name)) => {
-                Some(std::env::var(name).map_err(|_| fault(format!("the variable {name} is not set")))?)
+                Some(read_variable(name).map_err(|error| fault(format!("`url_env`: {error}")))?)
             }
             (url, None) => url.clone(),
         };

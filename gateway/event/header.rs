@@ -9,6 +9,8 @@ use super::time::now;
 
 /// On a loopback listener, with no authentication, every caller is this one.
 pub const LOCAL_PRINCIPAL: &str = "local";
+/// It stands where the name of a person stood who has been erased.
+pub const ERASED_NAME: &str = "[erased]";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Header {

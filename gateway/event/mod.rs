@@ -24,7 +24,7 @@ pub use administration::{
 };
 pub use budget::{BudgetUnit, BudgetWarning};
 pub use entry::LogEntry;
-pub use header::{Access, Header, LOCAL_PRINCIPAL, TraceIds, Who};
+pub use header::{Access, ERASED_NAME, Header, LOCAL_PRINCIPAL, TraceIds, Who};
 pub use id::Id;
 pub use id_start::{AmbiguousId, EmptyId, IdStart};
 pub use kind::Kind;

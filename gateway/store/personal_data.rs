@@ -13,10 +13,9 @@ use super::people::People;
 use super::sql::{Db, Row, values};
 use super::upkeep::Upkeep;
 use super::writer::Transaction;
-use crate::event::now;
+use crate::event::{ERASED_NAME, now};
 use crate::templates::template;
 
-const ERASED: &str = "[erased]";
 /// Their rows go in short steps, and not with one statement.
 const LARGE_TABLES: [&str; 2] = ["events", "memories"];
 
@@ -37,7 +36,7 @@ impl PersonalData<'_> {
             let state = if is_disabled { NameState::DisabledAndErased } else { NameState::Erasing };
             names.set(*db, &name, state, names.last_erasure_of(&name))?;
             // Gateways quote this in their halts, so they have to read it again before the log is searched.
-            db.run("UPDATE stops SET stopped_by = ?2 WHERE stopped_by = ?1", values![name, ERASED])
+            db.run("UPDATE stops SET stopped_by = ?2 WHERE stopped_by = ?1", values![name, ERASED_NAME])
         };
         self.executor.write(close).await?;
         People(self.executor).wait_for_gateways().await
@@ -127,8 +126,8 @@ fn remove_mentions(db: &mut dyn Db, name: &str) -> Result<()> {
         "DELETE FROM exception_uses WHERE id IN (SELECT id FROM exceptions WHERE principal = ?1)",
         values![name],
     )?;
-    db.run("UPDATE exceptions SET answered_by = ?2 WHERE answered_by = ?1", values![name, ERASED])?;
-    db.run("UPDATE stops SET stopped_by = ?2 WHERE stopped_by = ?1", values![name, ERASED])?;
+    db.run("UPDATE exceptions SET answered_by = ?2 WHERE answered_by = ?1", values![name, ERASED_NAME])?;
+    db.run("UPDATE stops SET stopped_by = ?2 WHERE stopped_by = ?1", values![name, ERASED_NAME])?;
     let sql = "SELECT id, answer FROM questions WHERE replace(answer, ?1, '') != answer";
     let read = |row: &mut Row| Ok((row.take::<String>()?, row.take::<String>()?));
     for (id, answer) in db.all(sql, values![in_json(name)], read)? {
@@ -136,7 +135,7 @@ fn remove_mentions(db: &mut dyn Db, name: &str) -> Result<()> {
         if let Some(reason) =
             answer.get_mut("reason").filter(|own| own.as_str().is_some_and(|own| own.contains(name)))
         {
-            *reason = ERASED.into();
+            *reason = ERASED_NAME.into();
             db.run("UPDATE questions SET answer = ?2 WHERE id = ?1", values![id, answer.to_string()])?;
         }
     }
@@ -151,7 +150,7 @@ fn stop_notice(name: &str) -> String {
 
 /// The same words after a longer name are another person's.
 fn without_stop(value: &str, notice: &str) -> String {
-    let anonymous = stop_notice(ERASED);
+    let anonymous = stop_notice(ERASED_NAME);
     [" ", "\""].iter().fold(value.to_owned(), |value, before| {
         value.replace(&format!("{before}{notice}"), &format!("{before}{anonymous}"))
     })

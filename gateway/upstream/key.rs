@@ -58,6 +58,7 @@ const ACCOUNT_PARAMETERS: [&str; 6] =
 /// Of the headers and the parameters that belong to an AWS signature.
 const SIGNATURE_PREFIX: &str = "x-amz-";
 const BETA_HEADER: HeaderName = HeaderName::from_static("anthropic-beta");
+const MAX_WORD_OF_VARIABLE: usize = 20;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 /// After a fetch that failed, or that gave the refused key again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -85,6 +86,17 @@ pub struct HeldKey {
     last_failure: Mutex<Option<(Instant, Fetched)>>,
 }
 
+/// For a setting that names a variable. The error does not quote a secret that was written in the place of the name.
+pub fn read_variable(name: &str) -> Result<String> {
+    let is_word = |word: &str| {
+        word.len() <= MAX_WORD_OF_VARIABLE && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
+    std::env::var(name).ok().with_context(|| match name.split('_').all(is_word) {
+        true => format!("{name} is not set"),
+        false => "no variable has that name; the setting takes the name of one, and not its value".to_owned(),
+    })
+}
+
 impl KeySource {
     pub fn variable(&self) -> Option<&str> {
         if let Self::Variable(name) = self { Some(name) } else { None }
@@ -92,7 +104,7 @@ impl KeySource {
 
     pub async fn read(&self) -> Result<String> {
         Ok(match self {
-            Self::Variable(name) => std::env::var(name).ok().with_context(|| format!("{name} is not set"))?,
+            Self::Variable(name) => read_variable(name)?,
             Self::File(path) => {
                 std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
             }

@@ -123,6 +123,21 @@ def test_a_kept_checkpoint_shows_a_cut_and_a_rollback(gateway, provider):
         assert cause in pinned().stderr
 
 
+def test_a_checkpoint_that_retention_has_removed_is_no_success(gateway, provider):
+    pin = talk(gateway.start(), provider, "first").gateway.finish().output("audit", "checkpoint")
+    gateway.start(settings='[audit]\nkeep_for = "1ms"')
+    gateway.until(lambda: int(gateway.sql("SELECT min(position) FROM events")) > json.loads(pin)["pos"])
+    done = gateway.finish().run("audit", "verify", "--checkpoint", pin)
+    assert done.returncode == 1 and "give a newer one" in done.stderr
+
+
+def test_an_export_says_when_it_makes_a_new_key(gateway, provider):
+    talk(gateway.start(), provider, "first").gateway.finish()
+    assert gateway.run("audit", "export", "--since", "1h").stderr == ""
+    (gateway.folder / "data/audit-key").unlink()
+    assert "a new one seals" in gateway.run("audit", "export", "--since", "1h").stderr
+
+
 def test_gateways_with_empty_folders_share_a_configured_key(gateway, provider, tmp_path):
     key = Ed25519PrivateKey.generate()
     seed, public = key.private_bytes_raw().hex(), key.public_key().public_bytes_raw().hex()
@@ -142,6 +157,7 @@ def test_gateways_with_empty_folders_share_a_configured_key(gateway, provider, t
         assert not (own.folder / "data/audit-key").exists()
     for settings, cause in [
         ('signing_key_env = "ABSENT"', "ABSENT is not set"),
+        (f'signing_key_env = "{seed}"', "and not its value"),
         ('signing_key_command = "echo not-a-secret-key"', "openssl rand"),
         ('signing_key_command = "exit 3"', "signing_key_command"),
         ('signing_key_env = "A"\nsigning_key_file = "b"', "only one of"),

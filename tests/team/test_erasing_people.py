@@ -68,11 +68,14 @@ def test_nothing_of_an_erased_person_stays_or_comes_back(pair, provider):
     gateway.admin("/api/sessions/stop", {"session": "session-1"}, own)
     assert NAME in bob.finish(begin(bob, bash("ls"))).text
     gateway.output("sessions", "list", "--principal", NAME)
+    assert status(gateway, {"x-toolgate-key": "tgk_revoked", "x-forwarded-for": ADDRESS}) == 401
+    gateway.database or gateway.output("backup", f"before-{NAME}.db")
     waiting = begin(agent, bash(f"touch asked-{WORD}-4"))
     gateway.next_question()
     assert traces(gateway) == [NAME, WORD, ADDRESS]
     before = [own["id"] for own in gateway.events(None, "--principal", "bob")]
 
+    assert "nobody has used" in other.run("principals", "erase", NAME.upper(), "--yes").stderr
     assert "--yes" in other.run("principals", "erase", NAME).stderr
     other.output("principals", "disable", NAME)
     assert agent.finish(waiting).calls == []
@@ -84,7 +87,7 @@ def test_nothing_of_an_erased_person_stays_or_comes_back(pair, provider):
     assert "[erased] has stopped" in bob.finish(begin(bob, bash("ls"))).text
     for headers in [{"x-toolgate-key": key}, {"x-user": NAME, "x-forwarded-for": ADDRESS}]:
         assert status(gateway, headers) == gateway.admin("/api/status", headers={"x-user": NAME}).status == 401
-    assert "disabled" in other.run("keys", "create", NAME).stderr
+    assert "disabled" in other.run("keys", "create", NAME).stderr and other.run("keys", "create", "[erased]").returncode
     other.output("principals", "disable", NAME), other.output("audit", "search", "--principal", NAME)
     assert NAME not in listed(gateway) and traces(gateway) == []
     report, requests = json.loads(gateway.output("report", "--by", "principal", "--json")), gateway.events("request")

@@ -94,16 +94,20 @@ async fn set_disabled(connector: &Connector, person: &Person, disables: bool) ->
             switched
         }
     };
-    let name = shown(&name);
     if disables && !known {
-        eprintln!("toolgate: warning: nobody has used the name {name} here; names are compared exactly");
+        warn_of_unknown(&name);
     }
+    let name = shown(&name);
     Ok(match (disables, changed) {
         (true, true) => writeln!(io::stdout(), "Disabled {name}, until `toolgate principals enable`."),
         (true, false) => writeln!(io::stdout(), "{name} is disabled already."),
         (false, true) => writeln!(io::stdout(), "Enabled {name}."),
         (false, false) => writeln!(io::stdout(), "{name} is not disabled."),
     }?)
+}
+
+fn warn_of_unknown(name: &str) {
+    eprintln!("toolgate: warning: nobody has used the name {} here; names are compared exactly", shown(name));
 }
 
 async fn erase(connector: &Connector, person: &Person, name: &str) -> Result<Erased> {
@@ -119,6 +123,9 @@ async fn erase(connector: &Connector, person: &Person, name: &str) -> Result<Era
 }
 
 fn report_erasure(erased: &Erased, name: &str, output: Output) -> Result<()> {
+    if !erased.known {
+        warn_of_unknown(name);
+    }
     let text = if output.json { json_line(erased)? } else { sentences(erased, name).join("\n") };
     writeln!(io::stdout(), "{text}")?;
     match &erased.free_space_error {

@@ -71,6 +71,8 @@ pub(in crate::gate) async fn check_budgets(
                 }
                 if used / limit >= WARNING_SHARE {
                     let (period, pool, resets) = (*name, pool.clone(), reset.to_string());
+                    // A sum of fractions has noise in its last digits.
+                    let used = (used * 1e6).round() / 1e6;
                     warnings.push(BudgetWarning { period, unit, limit, used, pool, resets });
                 }
             }

@@ -2,6 +2,9 @@
 
 pub(super) mod replacement;
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +17,9 @@ use super::expiry::STEP_PAUSE;
 use super::sql::{Db, values};
 use super::writer::Transaction;
 use crate::event::Event;
+use crate::json::Json;
+
+const MAX_ADDRESSES: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ErasedEvents {
@@ -51,9 +57,10 @@ impl Erasure<'_> {
             transaction.log.checkpoint(transaction.db, Checkpoint::default()).map(|()| position)
         };
         let erasure = self.0.write(announce).await?;
+        let person = Arc::new(Person::new(name, self.addresses_of(name).await?));
         let (mut total, mut after) = (ErasedEvents::default(), 0);
         loop {
-            let person = Person::new(name);
+            let person = Arc::clone(&person);
             let Page { last, mentions, replacements } =
                 self.0.read(move |db| Page::read(db, &person, after)).await?;
             let Some(last) = last else { return Ok(total) };
@@ -67,6 +74,24 @@ impl Erasure<'_> {
                 (after, total.mentions) = (last, total.mentions + mentions);
             }
         }
+    }
+
+    /// Those that the person's requests have come from.
+    async fn addresses_of(&self, name: &str) -> Result<HashSet<String>, StoreError> {
+        let (mut addresses, mut after) = (HashSet::new(), 0);
+        while addresses.len() < MAX_ADDRESSES {
+            let own = Lookup { principal: Some(name.to_owned()), ..Lookup::default() };
+            let page = self.0.read(move |db| events::page(db, Cursor::After(after), own.clone())).await?;
+            let Some((last, _)) = page.last() else { break };
+            after = *last;
+            let events = page.iter().filter_map(|(_, line)| Json::parse(line).ok());
+            // Another event of theirs may have the address of an approver or an admin.
+            let requests =
+                events.filter(|event| matches!(event.get("type").escaped(), "request" | "refusal"));
+            addresses.extend(requests.map(|event| event.get("address").text().into_owned()));
+        }
+        addresses.remove("");
+        Ok(addresses)
     }
 }
 

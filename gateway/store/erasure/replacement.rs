@@ -1,15 +1,14 @@
 //! What takes an event's place when a person is erased. docs/audit-format.md has the format. No I/O.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
-use crate::event::{Id, printable_line};
+use crate::event::{ERASED_NAME, Id, printable_line};
 use crate::json::Json;
 use crate::policy::hashing::digest;
 use crate::store::seal::{Purpose, Seal};
 use crate::store::signing_key::SigningKey;
 
-/// It stands where the name stood.
-const NO_NAME: &str = "[erased]";
 /// What a person has done to the gateway or to others' data stays in the log, without their name.
 pub(in crate::store) const KEPT_TYPES: [&str; 8] =
     ["erasure", "purge", "backup", "copy", "read", "disable", "enable", "restore"];
@@ -19,6 +18,8 @@ const ACTOR_NAMES: [&str; 3] = ["actor", "answered_by", "revoked_by"];
 const NAME_FIELDS: [&str; 1] = ["of_principal"];
 /// They tell who has acted as well as a name does.
 const ACTOR_FIELDS: [&str; 3] = ["slack_user", "credential", "address"];
+/// `ann` is no word of `ann.lee@example.com`. In a file's name they only part words.
+const JOINERS: &[char] = &['.', '-', '_', '@', '+'];
 /// A replacement has these as they were, so that the chain goes through it.
 const CHAIN_FIELDS: [&str; 7] = ["v", "pos", "writer", "seq", "after", "prev", "hash"];
 
@@ -26,6 +27,7 @@ pub(super) struct Person {
     name: String,
     /// As a line spells it.
     escaped: String,
+    addresses: HashSet<String>,
 }
 
 /// What an event has of a person.
@@ -57,14 +59,16 @@ pub(super) enum Extent {
 }
 
 impl Person {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, addresses: HashSet<String>) -> Self {
         let quoted = printable_line(&serde_json::Value::from(name).to_string());
-        Self { name: name.to_owned(), escaped: quoted[1..quoted.len() - 1].to_owned() }
+        Self { name: name.to_owned(), escaped: quoted[1..quoted.len() - 1].to_owned(), addresses }
     }
 
     pub fn find_in(&self, line: &str) -> Finding {
-        let event = line.contains(&self.escaped).then(|| Json::parse(line).unwrap_or_default());
-        let Some(event) = event else { return Finding::default() };
+        if !line.contains(&self.escaped) && !line.contains(r#""type":"refusal""#) {
+            return Finding::default();
+        }
+        let event = Json::parse(line).unwrap_or_default();
         let [kind, principal, other, time, question] =
             event.fields(["type", "principal", "of_principal", "time", "question"]);
         let was_theirs = self.is(principal);
@@ -81,7 +85,8 @@ impl Person {
         };
         let closed = content.as_ref().map(|content| format!("{content}}}"));
         let left = closed.as_deref().map_or(event, |own| Json::parse(own).unwrap_or_default());
-        let is_mentioned = !event.exists() || left.with_strings(|text| self.taken_from(text)).is_some();
+        let is_mentioned = (!event.exists() && line.contains(&self.escaped))
+            || left.with_strings(|text| self.taken_from(text, JOINERS)).is_some();
         let replacement = content.map(|content| {
             let chain = CHAIN_FIELDS.iter().zip(event.fields(CHAIN_FIELDS)).filter(|(_, own)| own.exists());
             let chain =
@@ -96,9 +101,16 @@ impl Person {
         field.is_string() && field.text() == self.name
     }
 
+    /// A revoked key or an expired token proves no name, so only the address tells whose request was refused.
+    fn may_have_sent(&self, event: Json<'_>) -> bool {
+        let [kind, principal, address] = event.fields(["type", "principal", "address"]);
+        kind.escaped() == "refusal" && !principal.is_string() && self.addresses.contains(&*address.text())
+    }
+
     /// The start of an object. `None` if that would change nothing.
     fn without_name(&self, event: Json<'_>) -> Option<String> {
-        let has_acted = event.fields(ACTOR_NAMES).into_iter().any(|field| self.is(field));
+        let has_acted =
+            event.fields(ACTOR_NAMES).into_iter().any(|field| self.is(field)) || self.may_have_sent(event);
         let (texts, mut content, mut has_changed) = (texts_with_names(event), String::new(), false);
         for (key, value) in event.entries() {
             let name = key.escaped();
@@ -106,14 +118,16 @@ impl Person {
                 continue;
             }
             if has_acted && ACTOR_FIELDS.contains(&name) {
+                has_changed = true;
                 continue;
             }
             let new: Option<serde_json::Value> = match name {
                 "principal" => self.is(value).then_some(serde_json::Value::Null),
                 _ if ACTOR_NAMES.contains(&name) || NAME_FIELDS.contains(&name) => {
-                    self.is(value).then(|| NO_NAME.into())
+                    self.is(value).then(|| ERASED_NAME.into())
                 }
-                _ if texts.contains(&name) => self.taken_from(&value.text()).map(Into::into),
+                "path" if texts.contains(&name) => self.taken_from(&value.text(), &[]).map(Into::into),
+                _ if texts.contains(&name) => self.taken_from(&value.text(), JOINERS).map(Into::into),
                 _ => None,
             };
             has_changed |= new.is_some();
@@ -124,21 +138,20 @@ impl Person {
         has_changed.then_some(content)
     }
 
-    /// The text without the name, if it has that as a word. `ann` is no word of `joann` or `ann.lee@example.com`.
-    fn taken_from(&self, text: &str) -> Option<String> {
-        fn goes_on(mut letters: impl Iterator<Item = char>) -> bool {
+    /// The text without the name, if it has that as a word. One of `joiners` between two words makes them one.
+    fn taken_from(&self, text: &str, joiners: &[char]) -> Option<String> {
+        let goes_on = |letters: &mut dyn Iterator<Item = char>| {
             let next = letters.next();
-            let joined =
-                if matches!(next, Some('.' | '-' | '_' | '@' | '+')) { letters.next() } else { next };
+            let joined = if next.is_some_and(|own| joiners.contains(&own)) { letters.next() } else { next };
             joined.is_some_and(char::is_alphanumeric)
-        }
+        };
         let (mut without, mut done) = (String::new(), 0);
         for (start, name) in text.match_indices(&self.name) {
             let (before, end) = (&text[..start], start + name.len());
-            let is_word = !goes_on(before.chars().rev()) && !goes_on(text[end..].chars());
+            let is_word = !goes_on(&mut before.chars().rev()) && !goes_on(&mut text[end..].chars());
             // An earlier erasure has left this word.
-            if is_word && !(before.ends_with('[') && text[start - 1..].starts_with(NO_NAME)) {
-                without.extend([&text[done..start], NO_NAME]);
+            if is_word && !(before.ends_with('[') && text[start - 1..].starts_with(ERASED_NAME)) {
+                without.extend([&text[done..start], ERASED_NAME]);
                 done = end;
             }
         }

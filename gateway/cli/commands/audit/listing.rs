@@ -95,6 +95,11 @@ pub(super) fn is_listed(filter: &Filter, format: Format, line: &str) -> bool {
 
 async fn export_from_store(connector: &Connector, period: Period) -> Result<()> {
     let (store, mut export) = (connector.store()?, PeriodExport::new(period));
+    if !store.integrity().has_signing_key() {
+        eprintln!(
+            "toolgate: warning: there is no signing key here, so a new one seals this export, and the auditor needs `toolgate audit keys` again. To use the gateway's, add --gateway"
+        );
+    }
     let mut progress = Progress::through(&store, "Reading", true).await?;
     while let Some(part) = export.next(&store).await? {
         io::stdout().write_all(part.as_bytes())?;

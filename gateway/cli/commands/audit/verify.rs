@@ -73,6 +73,10 @@ pub(super) async fn run(connector: &Connector, arguments: Arguments) -> Result<(
             Findings { report, period: None }
         }
     };
+    ensure!(
+        checkpoint.is_empty() || findings.report.pins.found > 0,
+        "retention has removed every checkpoint that you gave, so a cut or a rollback would not show; give a newer one"
+    );
     if since.is_some() || until.is_some() {
         let statement = findings.period.as_ref().context("the file is not sealed for any period")?;
         let covers = statement.covers(&Period { since, until });
