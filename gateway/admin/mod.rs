@@ -30,6 +30,7 @@ pub use approver::Approver;
 pub use keys::{IssuedKey, NewKey, Revocation, revocation_event};
 pub use messages::{Me, SessionKey, SignInLink, Status, StopResponse};
 pub use principals::{Erased, Person, Principal, Principals, Switched};
+pub use reads::COMMAND_HEADER;
 pub use replicas::{ListedReplica, own_report};
 pub use router::{handle, router};
 pub use service::version_of;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use axum::extract::NestedPath;
 use http::request::Parts;
 
+use super::headers::text;
 use crate::event::Id;
 
 /// The first parts of the paths that show nobody's data. Any other counts as a read, so that no new route is forgotten.
@@ -12,6 +13,10 @@ const IMPERSONAL: [&str; 9] =
     ["status", "policy", "check", "ids", "openapi.yaml", "audit-keys", "audit-columns", "replicas", "me"];
 /// Each selection of these is logged, since they hand over a period at once.
 const EXPORTS: [&str; 1] = ["audit-export"];
+
+/// The command that is reading, a colon, and a digest of its arguments. Several commands share the route `events`.
+pub const COMMAND_HEADER: &str = "x-toolgate-command";
+const MAX_COMMAND_BYTES: usize = 32;
 
 pub(super) struct RequestedRead {
     /// The page, or the route of the API.
@@ -32,7 +37,7 @@ pub(super) enum Subject {
 }
 
 impl RequestedRead {
-    pub fn of(Parts { method, uri, extensions, .. }: &Parts) -> Option<Self> {
+    pub fn of(Parts { method, uri, headers, extensions, .. }: &Parts) -> Option<Self> {
         // A path of the API comes without `/api`.
         let is_api = extensions.get::<NestedPath>().is_some();
         let mut parts = uri.path().split('/').skip(1);
@@ -58,7 +63,15 @@ impl RequestedRead {
             (_, Some(session)) if takes_session => Subject::Session(session),
             _ => Subject::Everyone,
         };
-        let selection = if EXPORTS.contains(&what) { query } else { "" };
-        Some(Self { what: what.to_owned(), subject, selection: selection.to_owned() })
+        let is_command = |name: &str| {
+            name.len() <= MAX_COMMAND_BYTES && name.bytes().all(|own| own.is_ascii_lowercase() || own == b' ')
+        };
+        let (what, selection) = match text(headers, COMMAND_HEADER).split_once(':') {
+            _ if EXPORTS.contains(&what) => (what.to_owned(), query),
+            // The route stays, since the rest is only the client's word.
+            Some((command, arguments)) if is_command(command) => (format!("{what} for {command}"), arguments),
+            _ => (what.to_owned(), ""),
+        };
+        Some(Self { what, subject, selection: selection.to_owned() })
     }
 }

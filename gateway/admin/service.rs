@@ -243,8 +243,11 @@ impl AdminService {
         let event = self.event(if stops { Kind::SessionStop } else { Kind::SessionResume });
         let event = event.of_principal(&principal).in_session(&session);
         let stop = Stop { session, principal, by: self.viewer.identity.principal.clone() };
-        let change = if stops { Change::Stop(stop) } else { Change::Resume(stop) };
+        let change = if stops { Change::Stop(stop.clone()) } else { Change::Resume(stop.clone()) };
         self.admin.store.commit(vec![change, event.into()]).await?;
+        let is_stopped =
+            |own: &Question| stops && own.principal == stop.principal && own.session == stop.session;
+        approvals::cancel_unattended(&self.admin.store, &self.admin.live.last().stamp, is_stopped).await?;
         Ok(self.admin.gate.read_stops().await?)
     }
 

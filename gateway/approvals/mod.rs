@@ -215,7 +215,7 @@ impl Question {
         stamp: &Stamp,
         retry: event::QuestionRetry,
     ) -> Result<bool, StoreError> {
-        let unless = (timestamp(SystemTime::now() - GRACE), to_text(&Answer::Cancelled));
+        let unless = (earliest_usable_expiry(), to_text(&Answer::Cancelled));
         store.questions().take_over(self.id, unless, vec![self.event(stamp, retry).into()]).await
     }
 
@@ -326,9 +326,28 @@ pub async fn waiting(store: &Store) -> Result<Vec<Question>, StoreError> {
     store.questions().open().await?.iter().map(|question| from_text(question)).collect()
 }
 
-/// Those that wait for the agent's retry, since their replica has stopped.
-pub async fn unattended(store: &Store) -> Result<Vec<Question>, StoreError> {
-    store.questions().unattended().await?.iter().map(|question| from_text(question)).collect()
+/// Ends some of the questions that wait for the agent's retry, since their replica has stopped.
+pub async fn cancel_unattended(
+    store: &Store,
+    stamp: &Stamp,
+    is_over: impl Fn(&Question) -> bool,
+) -> Result<(), StoreError> {
+    for question in store.questions().unattended().await? {
+        if let Some(question) = Some(from_text(&question)?).filter(&is_over) {
+            question.settle(store, stamp, &Answer::Cancelled, None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The answer to another replica's question, if no request has used it.
+pub async fn missed_answer(store: &Store, question: Id) -> Result<Option<Answer>, StoreError> {
+    store.questions().missed_answer(question).await?.map(|answer| from_text(&answer)).transpose()
+}
+
+/// A question that has expired before this time is of no use to any request.
+pub fn earliest_usable_expiry() -> String {
+    timestamp(SystemTime::now() - GRACE)
 }
 
 /// What became of a question, as a sentence. `None` if it waits, or was never asked.
@@ -338,7 +357,7 @@ pub async fn ending(log: &dyn Events, id: Id) -> Result<Option<String>, StoreErr
 
 /// Ends the questions that nobody waits for any more: those of a gateway that has died, and those that are overdue.
 pub async fn cancel_orphans(store: &Store, stamp: &Stamp) -> Result<(), StoreError> {
-    for question in store.questions().orphans(event::now(), timestamp(SystemTime::now() - GRACE)).await? {
+    for question in store.questions().orphans(event::now(), earliest_usable_expiry()).await? {
         let question: Question = from_text(&question)?;
         let ending = if question.time_left().is_zero() { Answer::TimedOut } else { Answer::Cancelled };
         question.settle(store, stamp, &ending, None).await?;

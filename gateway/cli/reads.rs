@@ -7,6 +7,7 @@ use super::client::{AuditWriter, Connector};
 use crate::audit::log_read_once;
 use crate::config::LOCAL_PRINCIPAL;
 use crate::event::{Kind, Read};
+use crate::policy::hashing::digest;
 use crate::store::Store;
 
 /// They show what people have done.
@@ -62,6 +63,11 @@ impl CommandRead {
             session: given("session"),
             selection,
         })
+    }
+
+    /// What a gateway is told, so that it logs this command apart from others.
+    pub fn label(&self) -> String {
+        format!("{}:{}", self.read.what, digest(&self.selection))
     }
 
     /// A store that takes no writes can still be read, so a failure is only reported.

@@ -8,6 +8,7 @@ mod budget_notice;
 mod call_summary;
 mod check_loops;
 mod compact;
+mod earlier_questions;
 mod failure;
 mod forward;
 mod held;

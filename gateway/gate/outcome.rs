@@ -172,7 +172,8 @@ impl Outcome {
     pub fn exchange(&self, api: Api) -> Exchange {
         let pending = match &self.posed {
             Some(_) => Some(template!("cancelled")),
-            None => self.has_asks().then(|| template!("cancelled-while-asking")),
+            // The reference makes each such result differ, so that restarts in a row are no loop.
+            None => self.has_asks().then(|| template!("cancelled-while-asking", reference = self.reference)),
         };
         let fate = |(call, verdict): (&Call, &Verdict)| {
             let text = pending.clone().or_else(|| refusal(verdict));

@@ -8,6 +8,7 @@ use http::Response;
 
 use super::admit::{self, Admitted, OpenRequestPermit};
 use super::compact::Compactor;
+use super::earlier_questions::EarlierQuestions;
 use super::failure::Failure;
 use super::forward::Forwarder;
 use super::hooks::RequestHooks;
@@ -94,11 +95,13 @@ async fn run_phases(
     journal.add(gate.uses.of_step(&plan));
 
     let (keys, question_key) = (MarkKeys::of(&plan, &request), resume::key(&plan, &request));
-    let other_keys = keys.all().chain(secrets::key(&plan)).chain(question_key);
+    let earlier_key = gate.store.is_shared().then(|| EarlierQuestions::key(&plan));
+    let other_keys = keys.all().chain(secrets::key(&plan)).chain(question_key).chain(earlier_key);
     let (restored, mut marks) = reply
         .keep_alive(restore::restore(journal, &gate.locks, &request, questions.as_deref(), other_keys))
         .await?;
     let due = resume::due(&plan, questions.and_then(|own| own.latest), question_key, &mut marks);
+    let earlier_questions = EarlierQuestions::take(&mut marks, earlier_key);
     let lessons = reply.keep_alive(secrets::find(&plan, &request, &restored.records, &mut marks)).await?;
     let standing = reply
         .keep_alive(provenance::follow(journal, body, &request, &restored.records, (keys, marks)))
@@ -117,6 +120,7 @@ async fn run_phases(
         }
     }
     let mut rounds = Rounds::new(&plan, body, request, &reviewed.records, standing, reply.seed());
+    rounds.earlier_questions = earlier_questions;
     reply.keep_alive(secrets::keep(journal, lessons, &rounds)).await?;
     let halt = reply.keep_alive(check_loops::check(journal, session, &mut rounds, reviewed.halt)).await?;
     rounds.refusals = Refusal::all_in(&plan, rounds.history.request());

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::earlier_questions::EarlierQuestions;
 use super::outcome::{Halt, HaltCause, Outcome};
 use super::plan::Plan;
 use super::sandbox_refusal::Refusal;
@@ -31,6 +32,7 @@ pub(super) struct Rounds<'a> {
     pub refusals: Vec<Refusal>,
     /// Of the caller's budgets that are nearly spent.
     pub budget_warnings: Vec<BudgetWarning>,
+    pub earlier_questions: EarlierQuestions,
     /// The rounds that the gateway has answered itself.
     pub hidden: Vec<HiddenRound>,
     /// The reply can carry notices. Otherwise it is recognised by its fingerprint.
@@ -75,6 +77,7 @@ impl<'a> Rounds<'a> {
             standing,
             refusals: Vec::new(),
             budget_warnings: Vec::new(),
+            earlier_questions: EarlierQuestions::default(),
             hidden: Vec::new(),
             takes_notices: !seed.structured,
             reply_id: own_reply.map(|reply| reply.view().get("id").text().into_owned()).unwrap_or_default(),

@@ -10,9 +10,11 @@ use super::error::StoreError;
 use super::events::{self, Cursor, Lookup};
 use super::executor::Executor;
 use super::names::{NameRecord, NameState, Names};
+use super::questions::CLAIMED;
 use super::sql::{Db, Row, values};
 use super::writer::Transaction;
-use crate::event::now;
+use crate::conversation::Key;
+use crate::event::{LOCAL_PRINCIPAL, now};
 use crate::json::Json;
 
 /// The fields by which an event names a person.
@@ -23,11 +25,15 @@ const NAME_FIELDS: [&str; 5] = ["principal", "actor", "answered_by", "revoked_by
 #[serde(deny_unknown_fields)]
 pub struct AccessList {
     pub time: String,
+    /// A cursor for the log's last event at that time.
+    pub log_end: String,
     /// The ids of those that held at that time.
     pub keys: BTreeSet<String>,
     pub grants: BTreeSet<String>,
     pub exceptions: BTreeSet<String>,
     pub names: Vec<NameRecord>,
+    /// A digest of each session that was stopped.
+    pub stops: BTreeSet<String>,
 }
 
 /// What a restored store had, and a list has not.
@@ -45,8 +51,8 @@ pub struct Withdrawn {
 pub struct AccessLists<'a>(pub(super) &'a Executor);
 
 impl AccessLists<'_> {
-    pub async fn current(self) -> Result<AccessList, StoreError> {
-        let read = |db: &mut dyn Db| {
+    pub async fn current(self, log_end: String) -> Result<AccessList, StoreError> {
+        let read = move |db: &mut dyn Db| {
             let time = now();
             let mut names: Vec<_> = Names::read(db)?.records().cloned().collect();
             // Its erasure may not have ended.
@@ -58,6 +64,8 @@ impl AccessLists<'_> {
             let keys = keys.map(|key| key.id.to_string()).collect();
             Ok(AccessList {
                 time,
+                log_end: log_end.clone(),
+                stops: sessions_in(db, "stops")?.iter().map(digest_of).collect(),
                 keys,
                 grants: ids(db, "grants")?,
                 exceptions: ids(db, "exceptions")?,
@@ -82,6 +90,14 @@ impl AccessLists<'_> {
             withdrawn.grants = keep_only(*db, "grants", &list.grants)?;
             withdrawn.exceptions = keep_only(*db, "exceptions", &list.exceptions)?;
             withdrawn.names = add_names(*db, &list.names, &known)?;
+            for (principal, session) in
+                sessions_in(*db, "sessions")?.into_iter().filter(|own| list.stops.contains(&digest_of(own)))
+            {
+                let sql = "INSERT INTO stops VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+                db.run(sql, values![session, principal, LOCAL_PRINCIPAL])?;
+            }
+            // An answer may have been used, and a question answered, after the backup.
+            db.run("UPDATE questions SET gateway = ?1 WHERE gateway != ?1", values![CLAIMED])?;
             Ok(withdrawn)
         };
         self.0.write(apply).await
@@ -107,6 +123,17 @@ impl AccessLists<'_> {
 
 fn ids(db: &mut dyn Db, table: &str) -> Result<BTreeSet<String>> {
     Ok(db.all(&format!("SELECT id FROM {table}"), &[], Row::take::<String>)?.into_iter().collect())
+}
+
+/// Each with its principal first.
+fn sessions_in(db: &mut dyn Db, table: &str) -> Result<Vec<(String, String)>> {
+    db.all(&format!("SELECT DISTINCT principal, session FROM {table}"), &[], |row| {
+        Ok((row.take()?, row.take()?))
+    })
+}
+
+fn digest_of((principal, session): &(String, String)) -> String {
+    hex::encode(Key::builder("stop", principal).with(session).finish().digest)
 }
 
 /// Returns how many went.

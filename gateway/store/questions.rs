@@ -13,7 +13,7 @@ const ANSWER: &str = "SELECT answer FROM questions WHERE id = ?1 AND answer IS N
 /// In the place of a question's gateway: its replica has stopped, and no other has taken it over.
 const UNATTENDED: &str = "unattended";
 /// In the same place: a request has used its answer.
-const CLAIMED: &str = "claimed";
+pub(super) const CLAIMED: &str = "claimed";
 
 pub struct Questions<'a>(pub(super) &'a Executor);
 
@@ -86,6 +86,12 @@ impl Questions<'_> {
     pub async fn claim(self, question: Id) -> Result<bool, StoreError> {
         let sql = "UPDATE questions SET gateway = ?1 WHERE id = ?2 AND gateway != ?1";
         self.0.write(move |transaction| Ok(transaction.db.count(sql, values![CLAIMED, question])? > 0)).await
+    }
+
+    /// `None` unless the question is another gateway's, and has an answer that nobody has claimed.
+    pub async fn missed_answer(self, question: Id) -> Result<Option<String>, StoreError> {
+        let (sql, own) = (format!("{ANSWER} AND gateway NOT IN (?2, ?3)"), self.0.gateway);
+        self.0.read(move |db| db.one(&sql, values![question, own, CLAIMED])).await
     }
 
     /// When each question from a position of the log on expires, or would have, by its id.

@@ -117,6 +117,12 @@ def test_doctor_checks_them(real, gateway, team):
     for name, said in [("allowedProviders", "does not set allowedProviders"), ("apiKeyHelper", "no credential helper")]:
         file.write_text(json.dumps({key: value for key, value in pinned.items() if key != name}))
         assert said in report()
+    for helper, said in [
+        ("/opt/none/toolgate token", "does not have"),
+        ("toolgate --gateway http://127.0.0.1:1 token", "for the gateway"),
+    ]:
+        file.write_text(json.dumps(pinned | {"apiKeyHelper": helper}))
+        assert report().startswith("FAIL") and said in report()
     for later in [{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}, {"allowedProviders": ["bedrock"]}, "{"]:
         gateway.write("etc/claude-code/managed-settings.d/later.json", later)
         assert report().startswith("FAIL") and "later.json" in report()
@@ -124,6 +130,7 @@ def test_doctor_checks_them(real, gateway, team):
     for agent in ["codex", "opencode", "kilo"]:
         install_managed(gateway, agent)
         assert report(agent=agent).startswith("ok")
+    assert "credential of opencode: it is pinned" in gateway.run("doctor").stdout
     assert report(agent="kilo", KILO_TEST_MANAGED_CONFIG_DIR="own").startswith("FAIL")
     refused = gateway.run("connect", "--managed", "gemini-cli")
     assert (refused.returncode, refused.stdout) == (1, "") and "cannot be pinned" in refused.stderr

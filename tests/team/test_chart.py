@@ -117,6 +117,8 @@ def test_values_that_could_not_work_are_refused_with_their_remedy(helm):
         ({"config": "[auth"}, "not valid TOML"),
         ({"config": 'mode = "observe"'}, "nothing would authenticate"),
         ({"config": 'auth.keys = true\nstore.url = "postgres://a"'}, "use `database`"),
+        ({"config": 'auth.keys = true\nupstreams.anthropic.key_env = "A"'}, "from `providerKeys`"),
+        ({"config": 'auth.keys = true\naudit.signing_key_file = "a"'}, "`signingKey.secret`"),
         ({"oidcClientSecret": {"secret": "login"}}, "needs [auth.oidc]"),
         ({"ingress": {"enabled": True}}, "needs `publicUrl`"),
         ({"ingress": {"enabled": True}} | dict.fromkeys(URLS, "https://a.example"), "different ones"),

@@ -146,6 +146,8 @@ def test_a_restored_backup_brings_back_nothing_that_was_withdrawn(pair, tmp_path
         answered(Agent(gateway, apis.CHAT, key=keys[name]), command, gateway.token, remember=True)
     backup, access = tmp_path / "backup", tmp_path / "access.json"
     backup.write_bytes(dump(gateway)) if gateway.database else gateway.output("backup", backup)
+    gateway.output("store", "save-access", access)
+    gateway.admin("/api/sessions/stop", {"session": "session-1", "principal": "kept"})
     gateway.output("keys", "revoke", "revoked"), gateway.output("grants", "revoke", "--all")
     gateway.output("principals", "disable", "disabled"), gateway.output("principals", "disable", NAME)
     gateway.output("principals", "erase", NAME, "--yes"), gateway.output("store", "save-access", access)
@@ -154,6 +156,8 @@ def test_a_restored_backup_brings_back_nothing_that_was_withdrawn(pair, tmp_path
     new = restored(gateway, tmp_path / "new", backup)
     assert traces(new, [NAME, WORD]) == [NAME, WORD] and new.run("store", "restore-access").returncode == 2
     assert "is no file from" in new.run("store", "restore-access", backup.with_name("new") / "toolgate.toml").stderr
+    saved, refused = access.read_text(), new.run("store", "save-access", access)
+    assert refused.returncode == 1 and "restore-access" in refused.stderr and access.read_text() == saved
     assert "Names disabled again: 2. Erased again: 1." in new.output("store", "restore-access", access)
     assert "Keys: 0." in (again := new.output("store", "restore-access", access)) and "Erased again: 0." in again
     try:
@@ -162,6 +166,8 @@ def test_a_restored_backup_brings_back_nothing_that_was_withdrawn(pair, tmp_path
         assert [status(new, {"x-user": name}) for name in keys] == [200, 200, 401, 401]
         cookie = {"cookie": browser["cookie"].replace(str(gateway.admin_port), str(new.admin_port), 1)}
         assert new.admin("/api/status", headers=browser | cookie).status == 401
+        assert "has stopped" in Agent(new, apis.CHAT, key=keys["kept"]).step("go").text
+        new.output("store", "save-access", access)
         assert new.admin("/api/grants").json == [] and listed(new)["disabled"]["disabled"]
         assert traces(new, [NAME, WORD]) == [] and len(new.events("restore")) == 2
         new.output("store", "restore-access", "--revoke-all")

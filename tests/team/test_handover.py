@@ -8,7 +8,7 @@ import pytest
 from harness import apis
 from harness.client import Agent
 from harness.gateway import KEYS, POLICY
-from harness.script import Call, Text, bash
+from harness.script import PATIENCE, Call, Pause, Text, bash
 
 AT_ONCE = 'shutdown_timeout = "1ms"\n'
 MAIL = '[[rules]]\nid = "mail"\nmatch = ["mcp__mail__send"]\neffect = "ask"\n'
@@ -140,13 +140,36 @@ def test_of_two_requests_that_wait_for_one_question_one_gets_the_yes_and_the_oth
 def test_a_model_whose_agent_keeps_the_broken_reply_is_told_to_call_again(pair, provider):
     a, b = pair
     agent = Agent(a, apis.ANTHROPIC)
-    provider.says([Text("May I?"), bash("touch asked-1")], [bash("touch asked-1")], [Text("Done.")])
-    exchange = agent.begin("go")
-    notice, id = json.loads(exchange.seen.wait_for(r'"\\n\\n\[toolgate [^"]*"')), a.next_question()
-    a.finish(), b.output("approvals", "allow", id)
-    agent.history.append(
-        {"role": "assistant", "content": [{"type": "text", "text": own} for own in ("May I?", notice)]}
-    )
+    provider.says(*([Text("May I?"), bash("touch asked-1")] for _ in range(4)), [Text("Done.")])
+    for prompt in ["go", "Resume.", "Resume."]:
+        exchange = agent.begin(prompt)
+        notice, id = json.loads(exchange.seen.wait_for(r'"\\n\\n\[toolgate [^"]*"')), a.next_question()
+        blocks = [{"type": "text", "text": text} for text in ("May I?", notice)]
+        agent.history.append({"role": "assistant", "content": blocks})
+        a.finish().start()
+    b.output("approvals", "allow", id)
     agent.gateway = b
-    assert agent.turn("Resume.").text == "Done." and agent.ran == ["touch asked-1"]
-    assert "same call again" in provider.requests[-1].results[0]
+    assert agent.turn("Resume.").text == "Done." and agent.ran == ["touch asked-1"] and len(b.events("question")) == 1
+    told = provider.requests[-1].results[:3]
+    assert all("same call again" in text for text in told) and len(set(told)) == 3
+
+
+def test_a_halt_holds_whatever_the_model_calls_next_and_only_once(pair, provider):
+    a, b = pair
+    agent = Agent(a, apis.CHAT)
+    provider.says([bash("touch asked-1")], [pause := Pause(), bash("touch other")], [bash("ls")])
+    [id] = interrupt(agent, a, b)
+    exchange = agent.begin()
+    assert pause.reached.wait(PATIENCE)
+    b.output("approvals", "deny", id, "--halt", "--reason", "not today")
+    pause.resume.set()
+    reply = agent.finish(exchange)
+    assert reply.calls == [] and "not today" in reply.text and agent.step("go on").commands == ["ls"]
+
+
+def test_stopping_the_session_ends_a_question_that_waits_for_a_retry(pair, provider):
+    a, b = pair
+    provider.says([bash("touch asked-1")])
+    interrupt(Agent(a, apis.CHAT), a, b)
+    b.output("sessions", "stop", "session-1")
+    assert ids(b) == []

@@ -173,6 +173,20 @@ def test_reading_the_data_of_others_is_logged_once(gateway, provider):
     assert all(own["address"] == "127.0.0.1" and own["credential"] for own in reads if own["actor"] == "sam")
 
 
+def test_each_command_through_the_gateway_is_a_read_of_its_own(gateway):
+    gateway.start(settings=TEAM).key("ann")
+    sam = {"TOOLGATE_URL": gateway.admin_url, "TOOLGATE_TOKEN": gateway.key("sam", "--console", "--group", "security")}
+    for command in ["search --principal ann", "search --type key", "export", "export --type key"]:
+        gateway.output("audit", *command.split(), env=sam)
+    reads = [(own["what"], own.get("of_principal")) for own in gateway.events("read") if own["actor"] == "sam"]
+    assert set(reads) == {
+        ("events for audit search", "ann"),
+        ("events for audit search", None),
+        ("events for audit export", None),
+    }
+    assert reads.count(("events for audit export", None)) >= 2 and reads[1] == ("events for audit search", None)
+
+
 def test_a_lone_developers_log_gets_nothing_new(gateway, provider, one_agent):
     gateway.start()
     one_agent.finish(begin(one_agent, bash("ls")))

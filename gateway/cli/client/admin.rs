@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::http::{fetch, query, stream};
 use super::login::SignIn;
-use crate::admin::Status;
+use crate::admin::{COMMAND_HEADER, Status};
 use crate::audit::Record;
 use crate::config::Location;
 use crate::event::Id;
@@ -28,6 +28,8 @@ pub struct AdminClient {
     /// Its token goes along with `token`, which is then the secret of `toolgate login`.
     pub sign_in: Option<SignIn>,
     pub client: Arc<Client>,
+    /// For the gateway's log of reads.
+    pub reading: Option<String>,
 }
 
 impl AdminClient {
@@ -38,6 +40,7 @@ impl AdminClient {
             token: data_dir.token()?,
             sign_in: None,
             client,
+            reading: None,
         })
     }
 
@@ -45,7 +48,7 @@ impl AdminClient {
         let token = sign_in.login_secret().await?.context(
             "the admin port could not be reached over https when you signed in; run `toolgate login` again",
         )?;
-        Ok(Self { url, token, sign_in: Some(sign_in), client })
+        Ok(Self { url, token, sign_in: Some(sign_in), client, reading: None })
     }
 
     pub fn require(data_dir: &DataDir) -> Result<Self> {
@@ -74,7 +77,11 @@ impl AdminClient {
             Some(sign_in) => format!("Bearer {}.{}", self.token, sign_in.token().await?.secret),
             None => format!("Bearer {}", self.token),
         };
-        Ok(HeaderMap::from_iter([(AUTHORIZATION, bearer.parse()?)]))
+        let mut headers = HeaderMap::from_iter([(AUTHORIZATION, bearer.parse()?)]);
+        if let Some(label) = &self.reading {
+            headers.insert(COMMAND_HEADER, label.parse()?);
+        }
+        Ok(headers)
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Option<String>) -> Result<T> {

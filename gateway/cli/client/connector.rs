@@ -30,6 +30,8 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Connector {
     pub location: Location,
     pub url: Option<Url>,
+    /// The label of a command that reads people's data.
+    pub reading: Option<String>,
 }
 
 pub fn parse_url(text: &str) -> Result<Url> {
@@ -41,10 +43,10 @@ pub fn parse_url(text: &str) -> Result<Url> {
 
 impl Connector {
     /// Without a `gateway`, it is the one that `toolgate login` has remembered, if any.
-    pub fn new(location: Location, gateway: Option<String>) -> Result<Self> {
+    pub fn new(location: Location, gateway: Option<String>, reading: Option<String>) -> Result<Self> {
         let gateway =
             gateway.filter(|url| !url.is_empty()).or_else(|| Logins::of_user().ok()?.remembered(&location));
-        Ok(Self { url: gateway.map(|url| parse_url(&url)).transpose()?, location })
+        Ok(Self { url: gateway.map(|url| parse_url(&url)).transpose()?, location, reading })
     }
 
     /// Of the gateway that `--gateway` names, or else of the one that runs here.
@@ -66,7 +68,8 @@ impl Connector {
         if let Some(sign_in) =
             self.sign_in().filter(|_| found.login.is_some() && secret(TOKEN_VARIABLE).is_none())
         {
-            return AdminClient::signed_in(admin, sign_in, client).await.map(Some);
+            let signed_in = AdminClient::signed_in(admin, sign_in, client).await?;
+            return Ok(Some(AdminClient { reading: self.reading.clone(), ..signed_in }));
         }
         // The token in `data_dir` goes to no other gateway than its own.
         let own = DataDir::of(&self.location).ok().filter(|data_dir| {
@@ -80,7 +83,7 @@ impl Connector {
             let first = if found.login.is_some() { "run `toolgate login`, or " } else { "" };
             format!("{first}set {TOKEN_VARIABLE} to a key from `toolgate keys create NAME --console`")
         })?;
-        Ok(Some(AdminClient { url: admin, token, sign_in: None, client }))
+        Ok(Some(AdminClient { url: admin, token, sign_in: None, client, reading: self.reading.clone() }))
     }
 
     /// The gateway that `--gateway` names, or else the one that runs here.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::credential::AgentCredential;
 use super::handover::HIDDEN_KEY;
 use super::login::{Logins, SignIn};
+use super::secrets::KEY_VARIABLE;
 use crate::config::{About, Config};
 use crate::gate::RunWatch;
 use crate::server::{DataDir, local_url};
@@ -58,6 +59,14 @@ impl Destination {
     pub fn needs_credential(&self) -> bool {
         self.about.needs_identity
             && (self.is_local || self.credential.is_some() || self.about.principal.is_none())
+    }
+
+    /// For somebody whom the gateway does not know.
+    pub fn how_to_be_known(&self) -> String {
+        match self.about.login {
+            Some(_) => format!("run `toolgate login {}`", self.lasting_url()),
+            None => format!("save your key with `toolgate token --save`, or set {KEY_VARIABLE} to it"),
+        }
     }
 
     /// The toolgate key, if it can go in the place of the provider's for this path on the gateway.

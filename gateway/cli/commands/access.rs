@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::admin::{Principals, revocation_event};
+use crate::audit::{FeedCursor, FeedError, Reader, Record};
 use crate::cli::client::{AuditWriter, Connector};
 use crate::cli::output::local_time;
 use crate::event::{Kind, Restore};
-use crate::store::{AccessList, Change, Store, Withdrawn};
+use crate::store::{AccessList, Change, Cursor, Events, Lookup, Store, Withdrawn};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -22,7 +23,20 @@ pub struct Source {
 }
 
 pub async fn save(connector: &Connector, path: &Path) -> Result<()> {
-    let list = connector.store()?.access_lists().current().await?;
+    let store = connector.store()?;
+    if let Ok(earlier) = read_list(path) {
+        ensure!(
+            goes_on_from(&store, &earlier).await?,
+            "{} knows of events that this store does not have, so it stays as it is. If the store is a restored backup, run \
+             `toolgate store restore-access` with that file first. Otherwise choose another file",
+            path.display()
+        );
+    }
+    let last = store.events(Cursor::END, Lookup::default()).await?;
+    let list = store
+        .access_lists()
+        .current(last.first().map(FeedCursor::at).unwrap_or_default().to_string())
+        .await?;
     let write = || {
         let path = std::path::absolute(path)?;
         // The earlier list stays until this one is whole.
@@ -72,6 +86,26 @@ pub async fn restore(connector: &Connector, Source { file, .. }: Source) -> Resu
         "Withdrawn. Keys: {revoked}. Sign-ins: {sign_ins}. Grants: {grants}. Exceptions: {exceptions}.\n\
          Names disabled again: {names}. Erased again: {erased}.\n{rest}"
     )?)
+}
+
+/// False for a backup that is older than the list, until it has been cut down to one.
+async fn goes_on_from(store: &Store, list: &AccessList) -> Result<bool> {
+    let end: FeedCursor = list.log_end.parse().map_err(anyhow::Error::msg)?;
+    match end.next_page(store).await {
+        Ok(_) | Err(FeedError::Pruned(_)) => return Ok(true),
+        Err(FeedError::Diverged(_)) => {}
+        Err(FeedError::Store(error)) => return Err(error.into()),
+    }
+    let mut latest = Reader::new(store, Cursor::END, Lookup::default());
+    while let Some((_, line)) = latest.next().await?
+        && let event = Record::new(&line)
+        && *event.text("time") >= *list.time
+    {
+        if event.is("restore") {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Returns the names whose erasure the store did not have yet.

@@ -165,7 +165,8 @@ pub async fn run(
     read: Option<CommandRead>,
 ) -> Result<ExitCode> {
     // Some commands work without a configuration, so it is looked for only by those that need it.
-    let connector = || Connector::new(Location::find(config.clone())?, gateway.clone());
+    let reading = read.as_ref().map(CommandRead::label);
+    let connector = || Connector::new(Location::find(config.clone())?, gateway.clone(), reading.clone());
     if let Some(read) = read {
         read.log(&connector()?).await;
     }

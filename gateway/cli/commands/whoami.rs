@@ -32,9 +32,13 @@ enum Source {
 }
 
 pub async fn run(connector: &Connector, output: Output) -> Result<()> {
-    let answer = match connector.gateway_url() {
-        Some(url) => ask(&Connector { location: connector.location.clone(), url: Some(url) }).await?,
-        None if Config::load(&connector.location)?.auth.is_on() => {
+    // A gateway that has been killed leaves its address behind, and one without `[auth]` need not be asked.
+    let is_alone = connector.url.is_none() && !Config::load(&connector.location)?.auth.is_on();
+    let answer = match connector.gateway_url().filter(|_| !is_alone) {
+        Some(url) => {
+            ask(&Connector { location: connector.location.clone(), url: Some(url), reading: None }).await?
+        }
+        None if !is_alone => {
             bail!("no gateway is running to ask; start one with `toolgate serve`, or name one with --gateway")
         }
         None => Answer {

@@ -27,11 +27,13 @@ impl Progress {
 
     /// Through the positions of the log.
     pub async fn through(store: &dyn Events, label: &'static str, prints: bool) -> Result<Self> {
-        Ok(Self::new(
-            label,
-            first_position(store, Cursor::START).await?..first_position(store, Cursor::END).await?,
-            prints,
-        ))
+        let mut progress = Self::new(label, 0..0, prints);
+        // A gateway logs this as a read of everybody's events, so it is left out where nothing is shown.
+        if progress.next.is_some() {
+            progress.range =
+                first_position(store, Cursor::START).await?..first_position(store, Cursor::END).await?;
+        }
+        Ok(progress)
     }
 
     pub fn set_position(&mut self, point: u64) {

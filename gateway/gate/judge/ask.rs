@@ -124,7 +124,9 @@ impl Asker<'_> {
         let limit = time_limit(plan, reply.is_streamed());
         let new = reply.keep_alive(question::questions(self.rules, outcome, limit)).await;
         outcome.progress.has_asked = true;
-        let awaited = reply.keep_alive(handover::take_over(self.journal, outcome, new)).await?;
+        let awaited = reply
+            .keep_alive(handover::take_over(self.journal, &mut rounds.earlier_questions, outcome, new))
+            .await?;
         let new = || awaited.iter().enumerate().filter(|(_, own)| !own.is_taken_over);
         let lines: Vec<_> = outcome
             .asks()
@@ -149,9 +151,8 @@ impl Asker<'_> {
         let answers = try_join_all(awaited.iter().map(|own| self.wait(own, limit, &halted)));
         let answers = reply.wait_for_person(answers).await?;
         // Only now, so that a stop in the meantime leaves every answer to the retry.
-        let claims =
-            awaited.iter().zip(answers).map(|(own, answer)| handover::claim(self.journal, own, answer));
-        let answers = reply.keep_alive(try_join_all(claims)).await?;
+        let claiming = handover::claim(self.journal, &mut rounds.earlier_questions, &awaited, answers);
+        let answers = reply.keep_alive(claiming).await?;
         open.answered();
         outcome.progress.seen.extend(awaited.iter().map(|own| Seen::of(&own.question)));
         let masked = |reason: String| plan.current_stamp().masked(reason);

@@ -130,6 +130,13 @@ impl<'a> Judge<'a> {
         reply: &mut ReplyWriter,
     ) -> Result<Vec<Outcome>, Failure> {
         let (plan, has_other_choices) = (self.journal.plan(), outcomes.len() > 1);
+        if rounds.earlier_questions.ids().next().is_some()
+            && let Some(halt) =
+                reply.keep_alive(handover::missed_halt(self.journal, &rounds.earlier_questions)).await?
+        {
+            outcomes.iter_mut().for_each(|outcome| outcome.halt(halt.clone()));
+            return Ok(outcomes);
+        }
         for choice in 0..outcomes.len() {
             // The reply after an answer in the agent's screen has no text to put such a call in.
             let has_text_calls = outcomes[choice].calls().any(|(call, _)| is_text_call(call.json.view()));

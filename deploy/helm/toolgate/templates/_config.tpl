@@ -24,9 +24,16 @@
 {{- with .Values.publicUrl }}{{ $_ := set $added "public_url" . }}{{ end }}
 {{- with .Values.adminUrl }}{{ $_ := set $added "admin_url" . }}{{ end }}
 {{- range .Values.providerKeys }}
+{{- $own := dig "upstreams" .upstream dict $config }}
+{{- range $key := list "key_env" "key_file" "key_command" "credentials" }}
+{{- if hasKey $own $key }}{{ fail (printf "remove the upstream's `%s` from `config`, or its entry from `providerKeys`" $key) }}{{ end }}
+{{- end }}
 {{- $_ := merge $added (dict "upstreams" (dict .upstream (dict "key_file" (printf "/run/secrets/toolgate/%s.key" .upstream)))) }}
 {{- end }}
 {{- if .Values.signingKey.secret }}
+{{- range $key := list "signing_key_env" "signing_key_file" "signing_key_command" }}
+{{- if hasKey ($config.audit | default dict) $key }}{{ fail (printf "remove `%s` from `config`, or leave `signingKey.secret` empty" $key) }}{{ end }}
+{{- end }}
 {{- $_ := set $added "audit" (dict "signing_key_env" "TOOLGATE_SIGNING_KEY") }}
 {{- end }}
 {{- if .Values.oidcClientSecret.secret }}

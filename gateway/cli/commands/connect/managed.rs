@@ -38,8 +38,9 @@ pub fn print(profile: &Profile, gateway: &Destination) -> Result<()> {
     let mut advice = vec![managed.advice.trim().to_owned()];
     if has_helper {
         advice.push(format!(
-            "Each machine needs toolgate at {}. Each person runs `toolgate login`, or `toolgate token --save`, once.",
-            command.with("token")[0]
+            "Each machine needs toolgate at {}. Each person runs `toolgate login {url}`, or `toolgate --gateway {url} token --save`, once.",
+            command.with("token")[0],
+            url = gateway.url
         ));
     } else if gateway.needs_credential() {
         advice.push(format!(

@@ -75,7 +75,8 @@ pub async fn run(Arguments { stay }: Arguments) -> Result<()> {
         has_shown_notice: Notify::new(),
     };
     let typed = (io::stdin().is_terminal() && io::stdout().is_terminal()).then(typed_lines);
-    let demo = Demo { script, agent, gateway, connector: Connector { location, url: None }, typed };
+    let demo =
+        Demo { script, agent, gateway, connector: Connector { location, url: None, reading: None }, typed };
     let outcome = tokio::select! {
         outcome = demo.play(stay) => outcome,
         _ = interrupt.recv() => Ok(()),

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::agents::is_installed;
@@ -39,6 +39,13 @@ pub fn check_managed(config: &Config, gateway: &Destination, are_required: bool,
             Ok(settings) if !has_team && !sets_address(managed, &settings) => continue,
             settings => settings.and_then(|settings| check_pins((profile, managed), &settings, gateway)),
         };
+        if let Ok(Finding::Fine(_)) = finding
+            && gateway.needs_credential()
+            && helper_for(&profile.launch, gateway).is_none()
+        {
+            let text = "it is pinned and can use no credential helper, so its commands can read its key, and a token is not renewed";
+            report.add(&format!("credential of {}", profile.name), Ok(Finding::Warning(text.to_owned())));
+        }
         match finding {
             Ok(Finding::Warning(text)) if are_required => report.add(&subject, Err(anyhow::Error::msg(text))),
             finding => report.add(&subject, finding),
@@ -98,8 +105,38 @@ fn check_pins(
             "{path} names no credential helper, so the agent needs a key that its commands can read; {remedy}"
         )));
     }
+    for name in managed.with_helper.keys() {
+        let keys = keys(name, "");
+        if let Some((_, layer)) = settings.written(&keys).next() {
+            check_helper(lookup(&layer.values, &keys), gateway)
+                .map_err(|why| anyhow!("{}: {}; {remedy}", layer.origin, shown(&why)))?;
+        }
+    }
     let unless: String = managed.escapes.iter().map(|name| format!(", unless a user sets {name}")).collect();
     Ok(Finding::Fine(format!("{path} pins it to the gateway{unless}")))
+}
+
+/// The setting is a command line, or has a `command` and `args`. It comes from the administrator's own machine, where
+/// toolgate may be elsewhere.
+fn check_helper(setting: &Value, gateway: &Destination) -> Result<(), String> {
+    let first_word = |line: &str| match line.strip_prefix('\'') {
+        Some(quoted) => quoted.split('\'').next().map(str::to_owned),
+        None => line.split_whitespace().next().map(str::to_owned),
+    };
+    let program =
+        setting.as_str().and_then(first_word).or_else(|| Some(setting["command"].as_str()?.to_owned()));
+    if let Some(program) = program.filter(|own| own.starts_with('/') && !Path::new(own).is_file()) {
+        return Err(format!("its credential helper is {program}, which this machine does not have"));
+    }
+    let text = setting.to_string();
+    let mut words = text
+        .split([' ', '"', '\'', ','])
+        .filter(|word| !word.is_empty())
+        .skip_while(|word| *word != "--gateway");
+    match words.nth(1).filter(|url| as_url(&format!("{url}/")).path_on(gateway).is_none()) {
+        Some(url) => Err(format!("its credential helper is for the gateway {url}")),
+        None => Ok(()),
+    }
 }
 
 /// An administrator may choose another upstream, and shorten a list of what is allowed.

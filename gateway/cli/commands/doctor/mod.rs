@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use futures_util::future::join_all;
 
-use crate::cli::client::{Connector, Destination, KEY_VARIABLE};
+use crate::cli::client::{Connector, Destination};
 use crate::cli::output::{Output, not_in_force};
 use crate::config::{About, Config, Mode};
 use crate::event::{Id, shown};
@@ -120,7 +120,7 @@ async fn check_remote(connector: &Connector, config: &Config, managed: bool, rep
     let Some(principal) = &gateway.about.principal else {
         return report.add(
             "identity",
-            Err(anyhow::anyhow!("it has to know who you are; set {KEY_VARIABLE} to your key")),
+            Err(anyhow::anyhow!("it has to know who you are; {}", gateway.how_to_be_known())),
         );
     };
     report.add("identity", Ok(Finding::Fine(format!("it knows you as {}", shown(principal)))));

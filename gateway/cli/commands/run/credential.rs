@@ -66,7 +66,10 @@ impl RunRelay {
         let remedy = match uses_credential_helper(&profile.launch, &settings) {
             true if key_of_variable().is_none() => return Ok(None),
             true => format!("Save the key with `toolgate token --save`, and unset {KEY_VARIABLE}"),
-            false => format!("See `toolgate connect {}`", profile.name),
+            false => format!(
+                "Remove that setting, or have its owner do so, and `run` uses its relay; see also `toolgate connect {}`",
+                profile.name
+            ),
         };
         let key = self.credential.current().await?;
         // An outer run has hidden it already.

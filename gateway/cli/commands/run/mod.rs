@@ -23,9 +23,7 @@ use futures_util::future::OptionFuture;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::client::{
-    Connector, Destination, KEY_VARIABLE, LocalGateway, close_memory, restart_without_secrets,
-};
+use crate::cli::client::{Connector, Destination, LocalGateway, close_memory, restart_without_secrets};
 use crate::cli::launch::{Billing, Plan, Situation};
 use crate::cli::output::not_in_force;
 use crate::config::{Config, Identity};
@@ -193,8 +191,9 @@ async fn find_gateway(connector: &Connector, config: &Config) -> Result<(Destina
     };
     ensure!(
         destination.about.principal.is_some(),
-        "the gateway at {} has to know who you are; set {KEY_VARIABLE} to your key",
-        destination.url
+        "the gateway at {} has to know who you are; {}",
+        destination.url,
+        destination.how_to_be_known()
     );
     let problem = local.as_ref().map_or(&destination.about.config_error, |local| &local.status.config_error);
     if let Some(problem) = problem {
