@@ -15,7 +15,7 @@ const IMPERSONAL: [&str; 9] =
 const EXPORTS: [&str; 1] = ["audit-export"];
 
 /// The command that is reading, a colon, and a digest of its arguments. Several commands share the route `events`.
-pub const COMMAND_HEADER: &str = "x-toolgate-command";
+pub const COMMAND_HEADER: &str = "toolgate-command";
 const MAX_COMMAND_BYTES: usize = 32;
 
 pub(super) struct RequestedRead {

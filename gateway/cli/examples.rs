@@ -57,6 +57,7 @@ audit export --since 7d --csv
 audit search --effect deny --since 2h
 audit tail --type verdict
 audit verify
+audit checkpoint
 audit keys
 audit schema
 sessions list --agent codex

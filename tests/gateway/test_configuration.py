@@ -94,6 +94,6 @@ def test_denied_steps_count_towards_a_loop(gateway, provider, agent):
 def test_a_store_from_a_newer_toolgate_is_left_alone(gateway):
     gateway.start().stop()
     with contextlib.closing(sqlite3.connect(gateway.folder / "data/toolgate.db")) as store:
-        assert store.execute("PRAGMA user_version").fetchone() == (3,)
+        assert store.execute("PRAGMA user_version").fetchone() == (4,)
         store.execute("PRAGMA user_version = 99")
     assert "upgrade toolgate" in gateway.run("serve").stderr

@@ -34,7 +34,7 @@ def printed(*arguments, env=None):
 
 def commands(*path):
     listing = re.search(r"Commands:\n(.*?)\n\n", printed(*path, "--help"), re.S)
-    names = re.findall(r"(?m)^  ([a-z]+)", listing[1]) if listing else []
+    names = re.findall(r"(?m)^  ([a-z-]+)", listing[1]) if listing else []
     return [path, *(inner for name in names if name != "help" for inner in commands(*path, name))]
 
 
