@@ -8,6 +8,7 @@ pub mod room;
 mod scan;
 mod size;
 mod split;
+mod storage;
 mod strict;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::room::{copy_of, text_with_room};
 use super::scan::{container_extent, string_length, unescape};
+use super::storage::Storage;
 
 /// One valid JSON value, or the absence of one, so that lookups can be chained.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +29,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn owned(self) -> JsonBuf {
-        JsonText(Cow::Owned(copy_of(self.0)))
+        JsonText(copy_of(self.0).into())
     }
 
     /// Starts an edited copy. Anything but an object starts an empty one.
@@ -143,7 +144,7 @@ impl<'a> Json<'a> {
             copied = start + old.0.len();
         }
         out.push_str(&self.0[copied..]);
-        JsonText(Cow::Owned(out))
+        JsonText(out.into())
     }
 
     /// This value with the strings that `change` gives a new text for, keys included. `None` if it gives none.
@@ -178,7 +179,7 @@ impl<'a> Json<'a> {
             out.extend([if position == 0 { "" } else { separator }, &item.0]);
         }
         out.push(']');
-        JsonText(Cow::Owned(out))
+        JsonText(out.into())
     }
 
     /// Where `inner`, a slice of this value, starts.
@@ -231,8 +232,8 @@ pub(super) fn select<'a, const N: usize>(
 }
 
 /// Valid JSON text that is borrowed until it is edited.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct JsonText<'a>(pub(super) Cow<'a, str>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JsonText<'a>(pub(super) Storage<'a>);
 
 pub type JsonBuf = JsonText<'static>;
 
@@ -242,7 +243,7 @@ impl JsonText<'_> {
     }
 
     pub fn into_string(self) -> String {
-        self.0.into_owned()
+        self.0.into_string()
     }
 
     /// A string joined from [`Json::escaped`] fragments.
@@ -255,22 +256,13 @@ impl JsonText<'_> {
         out.push('"');
         out.extend(escaped.iter().copied());
         out.push('"');
-        JsonText(Cow::Owned(out))
-    }
-}
-
-impl Clone for JsonText<'_> {
-    fn clone(&self) -> Self {
-        Self(match &self.0 {
-            Cow::Borrowed(text) => Cow::Borrowed(text),
-            Cow::Owned(text) => Cow::Owned(copy_of(text)),
-        })
+        JsonText(out.into())
     }
 }
 
 impl<'a> From<Json<'a>> for JsonText<'a> {
     fn from(json: Json<'a>) -> Self {
-        Self(Cow::Borrowed(json.0))
+        Self(Storage::Borrowed(json.0))
     }
 }
 
@@ -320,7 +312,7 @@ pub trait ToJson {
     fn to_json(&self) -> JsonBuf {
         let mut out = String::new();
         self.write_json(&mut out);
-        JsonText(Cow::Owned(out))
+        JsonText(out.into())
     }
 
     /// A long message is not copied where it can be moved.

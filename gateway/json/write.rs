@@ -1,6 +1,5 @@
 //! Writing plain values as JSON, and raw JSON through serde.
 
-use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -30,7 +29,7 @@ impl ToJson for JsonText<'_> {
     }
 
     fn into_json(self) -> JsonBuf {
-        if self.0.is_empty() { Json::NULL.owned() } else { JsonText(Cow::Owned(self.into_string())) }
+        if self.0.is_empty() { Json::NULL.owned() } else { JsonText(self.0.into_owned()) }
     }
 }
 

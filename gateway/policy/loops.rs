@@ -10,6 +10,8 @@ use super::pattern::{Pattern, Reading, Subject};
 use crate::json::parse_to_compare;
 use crate::json::room::serialize;
 
+/// Of an input whose spacing and order of fields are left out of its signature.
+const MAX_PARSED_BYTES: usize = 4 << 20;
 const LONGEST_CYCLE: usize = 5;
 /// From this many repeats on, the model is nudged.
 pub const NUDGE_FROM: usize = 3;
@@ -64,7 +66,9 @@ pub fn sign<T: AsRef<[u8]>>(texts: impl IntoIterator<Item = T>) -> String {
 
 /// An input without its spacing, its order of fields and its free-text description.
 pub fn essence(text: String) -> String {
-    let Some(mut input) = parse_to_compare(&text) else { return text };
+    // No model writes that much, and the allocator would keep the room of the parsed copy.
+    let parsed = (text.len() <= MAX_PARSED_BYTES).then(|| parse_to_compare(&text)).flatten();
+    let Some(mut input) = parsed else { return text };
     drop(text);
     if let Some(fields) = input.as_object_mut() {
         fields.remove("description");

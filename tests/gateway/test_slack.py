@@ -136,9 +136,14 @@ def test_the_message_says_how_its_question_ended(gateway, slack, one_agent):
     start(gateway.finish(), slack, settings='shutdown_timeout = "1ms"')
     _, question = posted()
     gateway.finish()
-    ends(question, "Cancelled")
+    if gateway.database:
+        # It waits for the agent's retry.
+        start(gateway, slack)
+        slack.click(slack.message(question), "Deny", "U0ME")
+    ends(question, "Denied by local (slack)" if gateway.database else "Cancelled")
+    gateway.finish()
     start(gateway, slack, settings='approvals.timeout = "2s"')
-    ends(posted()[1], "Denied, since nobody answered in time.")
+    ends(posted("touch asked-12")[1], "Denied, since nobody answered in time.")
     gateway.finish()
     assert len(slack.messages) == 7 and gateway.sql("SELECT count(*) FROM memories WHERE kind LIKE 'slack%'") == "0"
 
