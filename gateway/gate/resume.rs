@@ -140,11 +140,8 @@ impl Resumer<'_> {
         };
         Ok(exchange.and_then(|exchange| {
             let held: HeldRound = serde_json::from_str(exchange.held.as_ref()?.view().raw()).ok()?;
-            let question = &held.open.question;
             let returned = match sent {
-                _ if (&question.session, &question.sub_agent) != (&plan.who.session, &plan.who.sub_agent) => {
-                    return None;
-                }
+                _ if !held.open.question.is_of(&plan.who) => return None,
                 Some(sent) if sent.digest == held.open.digest => sent.returned,
                 Some(_) => Returned::Unknown,
                 None => Returned::Dismissed,
